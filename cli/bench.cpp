@@ -1,0 +1,71 @@
+#include "harness/bench.h"
+
+#include "cli/selection.h"
+#include "harness/backends.h"
+#include "harness/install.h"
+#include "harness/json.h"
+#include "harness/text.h"
+#include "properties/ops.h"
+
+namespace lastbit::cli {
+namespace {
+
+constexpr int kBenchVersion = 1;
+
+// Timing needs the device in this process, so no worker stands in between.
+const lb_subject& subject_to_time(const Options& options) {
+  if (options.backends.size() > 1) fail("bench takes one backend");
+  const auto opened = options.backends.empty() && options.plugin.empty()
+                          ? open_gpu_or(all_ops(), "ref")
+                          : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
+  const SubjectInfo& info = opened->info();
+  if (info.device.empty()) fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());
+  return choose_subject(load_subjects(info.plugin.empty() ? backend_library(info.name) : info.plugin), info.name);
+}
+
+// The parameters that the user gave, which are what tells one row from the next.
+std::string describe_given(const Space& space, const Params& params) {
+  std::string words = space.op->name;
+  for (std::size_t i = 0; i < space.given.size(); ++i) {
+    const Param& param = space.op->params[i];
+    if (!space.given[i].empty()) words += text(" {}={}", param.name, param.spell(params.at(i)));
+  }
+  return words;
+}
+
+}  // namespace
+
+Status bench_command(const Options& options) {
+  const Space space = select_one(options, "bench");
+  for (const char* name : {"rows", "cols"}) {
+    if (space.given[space.op->index_of(name)].empty()) fail("bench needs a shape, as in rows=4096 cols=7168");
+  }
+  if (!options.json.empty()) require_writable(options.json);
+  PluginSubject subject(subject_to_time(options));
+  if (!subject.info().implements(space.op->name)) fail("{} does not implement {}", subject.info().name, space.op->name);
+
+  Status status = Status::passed;
+  Json report{{"format", "lastbit-bench"}, {"version", kBenchVersion}, {"device", subject.info().device}, {"rows", Json::array()}};
+  for (const Params& params : space.combinations()) {
+    const Measurement row = measure(params, subject);
+    print(text("{}: {:.1f} us, {:.0f} GB/s, {:.1f}% of copy ({:.0f} GB/s on {}); {}\n", describe_given(space, params),
+               row.microseconds, row.gigabytes_a_second(row.microseconds), row.percent_of_copy(),
+               row.gigabytes_a_second(row.copy_microseconds), subject.info().device,
+               row.problem ? "WRONG: " + row.problem->headline : "matches the reference"));
+    if (row.problem) {
+      for (const Fact& fact : row.problem->facts) print(text("  {:<9} {}\n", fact.label, fact.text));
+      status = Status::finding;
+    }
+    report["rows"].push_back({{"op", space.op->name},
+                              {"params", params.describe()},
+                              {"bytes", row.bytes},
+                              {"microseconds", row.microseconds},
+                              {"copy_microseconds", row.copy_microseconds},
+                              {"percent_of_copy", row.percent_of_copy()},
+                              {"correct", !row.problem}});
+  }
+  if (!options.json.empty()) write_file(options.json, dump_json(report));
+  return status;
+}
+
+}  // namespace lastbit::cli

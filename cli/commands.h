@@ -1,0 +1,37 @@
+// The commands of `lastbit`. Each returns its exit status, or throws Error.
+#pragma once
+
+#include <optional>
+
+#include "harness/campaign.h"
+
+namespace lastbit::cli {
+
+struct Options {
+  std::vector<std::string> words;  // Ops and NAME=VALUES, or paths.
+  std::vector<std::string> backends;
+  std::string plugin;
+  std::vector<std::string> inputs;
+  std::string output;
+  std::optional<int64_t> cases;
+  std::optional<double> seconds;
+  std::uint64_t seed = 0;
+  Values values = Values::any;
+  Layouts layouts = Layouts::any;
+  CampaignOptions campaign;
+  std::string json;
+  std::string junit;
+};
+
+Status check_command(const Options& options);
+Status sweep_command(const Options& options);
+Status replay_command(const Options& options);
+Status shrink_command(const Options& options);
+Status run_command(const Options& options);
+Status bench_command(const Options& options);
+Status ops_command(const Options& options);
+
+// Writes results to standard output at once.
+void print(const std::string& results);
+
+}  // namespace lastbit::cli

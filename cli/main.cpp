@@ -1,0 +1,156 @@
+// The command line's grammar. What the commands do is in the files beside this one.
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "harness/backends.h"
+#include "harness/parallel.h"
+#include "harness/text.h"
+
+namespace lastbit::cli {
+namespace {
+
+// Options are read by the parser of op parameters, so that all bad values get the same kind of message.
+CLI::Option* add_parsed(CLI::App& command, const Param& param, const std::string& type, std::function<void(Value)> store) {
+  return command
+      .add_option_function<std::string>(
+          param.name, [param, store = std::move(store)](const std::string& word) { store(param.parse(word)); }, param.help)
+      ->type_name(type);
+}
+
+CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& help, std::function<void(double)> store) {
+  const Param param = real(name, {1}, 0.001F, 1e7F, help);
+  return add_parsed(command, param, "SECONDS", [=](Value value) { store(std::stod(param.spell(value))); });
+}
+
+void add_subject(CLI::App& command, Options& options) {
+  command.add_option("--backend", options.backends, "Who computes; with --plugin, which of its subjects")
+      ->type_name(join(kBackendNames, "|"))
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--plugin", options.plugin, "A shared library with somebody else's kernel")->type_name("LIB.so");
+}
+
+void add_timeout(CLI::App& command, Options& options) {
+  add_seconds(command, "--timeout", "A small case that takes longer has hung (10)",
+              [&](double seconds) { options.campaign.check.timeout_seconds = seconds; });
+}
+
+void add_judging(CLI::App& command, Options& options) {
+  add_subject(command, options);
+  add_timeout(command, options);
+  command.add_flag("--exact-allocations", options.campaign.check.exact_allocations,
+                   "Allocate each tensor alone and without guards, for a memory checker");
+  command.add_option("--json", options.json, "Write the report as JSON")->type_name("FILE");
+  command.add_option("--junit", options.junit, "Write the report as JUnit XML")->type_name("FILE");
+}
+
+void add_search(CLI::App& command, Options& options) {
+  add_judging(command, options);
+  command.add_option("--findings", options.campaign.findings_folder, "Where findings are saved (lastbit-findings)")->type_name("DIR");
+  add_parsed(command, integer("--jobs", {1}, 1, 1024, "Cases to check at once (one a core)"), "N",
+             [&](Value jobs) { options.campaign.jobs = static_cast<int>(jobs); });
+}
+
+void add_preconditions(CLI::App& command, Options& options) {
+  add_parsed(command, choice("--values", kValuesNames, "No NaN or Inf; nor subnormals and extremes"), join(kValuesNames, "|"),
+             [&](Value values) { options.values = static_cast<Values>(values); });
+  add_parsed(command, choice("--layouts", kLayoutsNames, "Bases and pitches on 16 bytes; aligned bases and no gaps"),
+             join(kLayoutsNames, "|"), [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
+}
+
+CLI::Option* add_inputs(CLI::App& command, Options& options) {
+  return command.add_option("--input", options.inputs, "A safetensors or .npy file")
+      ->type_name("[NAME=]FILE[:TENSOR]")
+      ->allow_extra_args(false);
+}
+
+int run_program(int argc, char** argv) {
+  Options options;
+  options.campaign.program = argv[0];
+  options.campaign.jobs = core_count();
+  Status status = Status::not_run;
+
+  CLI::App app("Judges GPU kernels bit for bit against CPU reference models.", "lastbit");
+  app.footer("Exit status: 0 all passed, 1 a finding, 2 could not run.");
+  app.set_version_flag("--version", "lastbit " LASTBIT_VERSION);
+  app.require_subcommand(1);
+  std::vector<std::string> names;
+  const auto add = [&](const std::string& name, const std::string& help, const std::string& operands,
+                       const std::string& example, Status (*run)(const Options&)) -> CLI::App& {
+    names.push_back(name);
+    CLI::App& command = *app.add_subcommand(name, help);
+    command.add_option("operands", options.words, operands)->type_name("")->required(!operands.starts_with('['));
+    command.footer("Example: lastbit " + name + " " + example);
+    command.callback([&, run] { status = run(options); });
+    return command;
+  };
+
+  CLI::App& check = add("check", "Run property tests, or judge a kernel on given tensors", "[OP...] [NAME=VALUES...]",
+                        "mx_quantize to=e4m3,e5m2 cols=32..4096:32 --cases 5000", check_command);
+  CLI::Option* cases = add_parsed(check, integer("--cases", {1}, 1, Value{1} << 48, "Cases for each op and backend (1000)"),
+                                  "N", [&](Value count) { options.cases = count; });
+  add_seconds(check, "--time", "Draw cases for this long in all", [&](double seconds) { options.seconds = seconds; })->excludes(cases);
+  add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
+  add_preconditions(check, options);
+  add_inputs(check, options);
+  add_search(check, options);
+
+  CLI::App& run = add("run", "Compute an op's outputs for given tensors", "OP [NAME=VALUE...]",
+                      "mx_quantize to=e5m2 --input model.safetensors:wte.weight --output q.safetensors", run_command);
+  add_inputs(run, options)->required();
+  run.add_option("--output", options.output, "Where the outputs go")->type_name("OUT.safetensors")->required();
+  add_subject(run, options);
+  add_timeout(run, options);
+
+  add_judging(add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu", replay_command), options);
+
+  CLI::App& shrink = add("shrink", "Make a failing saved case as small as it can be", "CASE [NAME=VALUES...]",
+                         "big.json --plugin libmine.so", shrink_command);
+  add_preconditions(shrink, options);
+  add_search(shrink, options);
+
+  add_search(add("sweep", "Check a cast on every input: all 2^32, from f32", "[NAME=VALUES...]", "to=e4m3,e5m2", sweep_command), options);
+
+  CLI::App& bench = add("bench", "Time a kernel beside a copy of as many bytes", "OP NAME=VALUES...",
+                        "mx_quantize dtype=bf16 rows=4096 cols=7168", bench_command);
+  add_subject(bench, options);
+  bench.add_option("--json", options.json, "Write the figures as JSON")->type_name("FILE");
+
+  add("ops", "List the ops and their parameters", "[OP...]", "cast", ops_command);
+
+  if (argc < 2) fail("a command is needed: {}. See lastbit --help", join(names));
+  if (argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0) fail("unknown command '{}'. The commands: {}", argv[1], join(names));
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const auto chosen = app.get_subcommands();
+    fail("{}. See lastbit {}--help", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
+  }
+  return static_cast<int>(status);
+}
+
+}  // namespace
+
+void print(const std::string& results) {
+  if (std::fputs(results.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    fail("cannot write the results: {}", std::strerror(errno));
+  }
+}
+
+}  // namespace lastbit::cli
+
+int main(int argc, char** argv) {
+  // A file-size limit then gives an error that we report, with the partial file removed.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return lastbit::cli::run_program(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("lastbit: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lastbit: %s\n", lastbit::printable(error.what()).c_str());
+  }
+  return static_cast<int>(lastbit::Status::not_run);
+}

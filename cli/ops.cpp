@@ -1,0 +1,41 @@
+#include "properties/ops.h"
+
+#include "cli/commands.h"
+#include "harness/text.h"
+
+namespace lastbit::cli {
+namespace {
+
+std::string describe(const Op& op) {
+  const Params defaults(op);
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  for (const TensorSpec& spec : op.tensors(defaults)) (spec.is_written() ? outputs : inputs).push_back(spec.name);
+  std::string out = text("{}: {} -> {}\n  {}\n", op.name, join(inputs), join(outputs), op.help);
+  for (const Param& param : op.params) {
+    const std::string values = param.kind == Param::Kind::choice   ? join(param.choices, "|")
+                               : param.kind == Param::Kind::extent ? "N"
+                                                                   : defaults.spell(param.name);
+    const std::string setting = param.name + "=" + values;
+    constexpr std::size_t kColumn = 34;
+    out += setting.size() < kColumn ? text("    {:<{}}{}\n", setting, kColumn, param.help)
+                                    : text("    {}\n    {:<{}}{}\n", setting, "", kColumn, param.help);
+  }
+  for (const Preset& preset : op.presets) {
+    out += text("    preset={}: {}\n      {}\n", preset.name, join(preset.settings, " "), preset.help);
+  }
+  return out;
+}
+
+}  // namespace
+
+Status ops_command(const Options& options) {
+  std::string out;
+  for (const std::string& name : options.words.empty() ? names_of(all_ops()) : options.words) {
+    out += describe(find_op(all_ops(), name)) + "\n";
+  }
+  print(out + "The first value listed is the default.\n");
+  return Status::passed;
+}
+
+}  // namespace lastbit::cli

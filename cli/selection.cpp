@@ -1,0 +1,74 @@
+#include "cli/selection.h"
+
+#include <algorithm>
+
+#include "harness/text.h"
+#include "properties/ops.h"
+
+namespace lastbit::cli {
+namespace {
+
+bool takes(const Op& op, const std::string& setting) {
+  const std::string name = split_setting(setting).first;
+  return name == "preset" ? !op.presets.empty() : op.find(name).has_value();
+}
+
+[[noreturn]] void fail_unknown_parameter(const std::vector<const Op*>& ops, const std::string& setting) {
+  if (ops.size() == 1) const Space throws_with_the_ops_parameters(*ops.front(), {setting});
+  std::set<std::string> names;
+  for (const Op* op : ops) {
+    for (const Param& param : op->params) names.insert(param.name);
+    if (!op->presets.empty()) names.insert("preset");
+  }
+  fail("none of these ops has a parameter '{}'. Their parameters: {}", split_setting(setting).first,
+       join({names.begin(), names.end()}));
+}
+
+}  // namespace
+
+Selection select(const Options& options) {
+  Selection selection;
+  std::vector<const Op*> ops;
+  for (const std::string& word : options.words) {
+    if (word.find('=') != std::string::npos) {
+      selection.settings.push_back(word);
+    } else if (const Op* op = &find_op(all_ops(), word); std::ranges::count(ops, op) == 0) {
+      ops.push_back(op);
+    }
+  }
+  selection.ops_were_named = !ops.empty();
+  if (ops.empty()) {
+    for (const Op& op : all_ops()) ops.push_back(&op);
+  }
+  for (const std::string& setting : selection.settings) {
+    if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting); })) fail_unknown_parameter(ops, setting);
+  }
+  for (const Op* op : ops) {
+    std::vector<std::string> settings = selection.settings;
+    std::erase_if(settings, [&](const std::string& setting) { return !takes(*op, setting); });
+    try {
+      // An op that none of the settings concerns is not what the user asked about.
+      if (!selection.ops_were_named && settings.empty() && !selection.settings.empty()) continue;
+      Space space(*op, settings);
+      space.values = options.values;
+      space.layouts = options.layouts;
+      space.simplest();
+      selection.spaces.push_back(std::move(space));
+    } catch (const Error& error) {
+      if (selection.ops_were_named) throw;
+      selection.not_run.push_back(text("{}: {}", op->name, error.what()));
+    }
+  }
+  if (selection.spaces.empty()) throw Error(join(selection.not_run, "\n"));
+  return selection;
+}
+
+Space select_one(const Options& options, std::string_view command) {
+  const auto is_op = [](const std::string& word) { return word.find('=') == std::string::npos; };
+  if (std::ranges::count_if(options.words, is_op) != 1) {
+    fail("{} takes exactly one op, from: {}", command, join(names_of(all_ops())));
+  }
+  return select(options).spaces.front();
+}
+
+}  // namespace lastbit::cli

@@ -1,0 +1,224 @@
+#include "harness/campaign.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <mutex>
+
+#include "harness/files.h"
+#include "harness/parallel.h"
+#include "harness/progress.h"
+#include "harness/shrink.h"
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kShrinkSeconds = 60;
+constexpr double kElementsAtOnce = 32e6;
+constexpr int64_t kElementsWorthSavingWhole = 1 << 20;
+// A plugin that puts an address in each message must not cause a thousand shrinks.
+constexpr std::size_t kMaxSignatures = 16;
+
+std::optional<Problem> compare_with_reference(const SavedCase& saved) {
+  if (saved.expected.empty()) return std::nullopt;
+  const Tensors now = reference_outputs(saved.test);
+  std::optional<Problem> problem;
+  for (const auto& entry : saved.expected) {
+    const std::string& name = entry.first;
+    const Format& format = entry.second.format();
+    entry.second.for_each([&](int64_t line, int64_t col) {
+      const Code stored = entry.second.at(line, col);
+      const Code code = now.at(name).at(line, col);
+      if (problem || stored == code || (is_nan(format, stored) && is_nan(format, code))) return;
+      problem = {.kind = Problem::Kind::reference_changed,
+                 .tensor = name,
+                 .headline = "the reference no longer gives the saved result",
+                 .facts = {{"saved", describe_element(saved.expected, {name, line, col})},
+                           {"reference", describe_element(now, {name, line, col})}}};
+    });
+  }
+  return problem;
+}
+
+}  // namespace
+
+// The failures of one run that share a signature.
+struct Campaign::Sighting {
+  int64_t first_index;
+  Problem problem;  // Of the first case, with the pattern of all.
+  int64_t cases = 1;
+  std::string unshrunk_path = {};
+};
+
+void Campaign::run(const CaseSource& source, Subject& subject) {
+  Run summary(*source.op, subject.info(), source.description);
+  std::map<std::string, Sighting> sightings;
+  const Stopwatch watch;
+  double usual_seconds = 0;
+  {
+    Progress progress(text("{} on {}", summary.op, subject.info().name));
+    std::mutex mutex;
+    int64_t next = 0;
+    int64_t done = 0;
+    double seconds_lost = 0;
+
+    const auto record = [&](int64_t index, const Case& test, const Verdict& verdict) {
+      summary.count(test, verdict);
+      if (!verdict.ruined_process) usual_seconds = std::max(usual_seconds, verdict.seconds);
+      for (const Problem& problem : verdict.problems) {
+        if (sightings.size() == kMaxSignatures && !sightings.contains(problem.signature())) continue;
+        const auto [entry, is_new] = sightings.try_emplace(problem.signature(), Sighting{index, problem});
+        Sighting& sighting = entry->second;
+        if (!is_new) {
+          ++sighting.cases;
+          const Pattern pattern = sighting.problem.pattern += problem.pattern;
+          if (index < sighting.first_index) std::tie(sighting.first_index, sighting.problem) = std::tie(index, problem);
+          sighting.problem.pattern = pattern;
+        } else if (test.shape().elements() <= kElementsWorthSavingWhole) {
+          // Saved at once, so that a run which is killed loses nothing.
+          sighting.unshrunk_path = save(test, problem, source.origin(index), subject);
+        }
+      }
+      ++done;
+      const double by_count = source.done_after ? source.done_after(done) : static_cast<double>(done) / static_cast<double>(source.count);
+      progress.show(source.seconds > 0 ? watch.seconds() / source.seconds : by_count, source.origin(index));
+    };
+
+    const int jobs = static_cast<int>(std::clamp<double>(kElementsAtOnce / (source.largest_elements + 1), 1, options_.jobs));
+    run_on_threads(static_cast<int>(std::min<int64_t>(jobs, source.count)), [&] {
+      std::unique_lock lock(mutex);
+      while (next < source.count && summary.stopped_early.empty() &&
+             (source.seconds <= 0 || next == 0 || watch.seconds() < source.seconds)) {
+        const int64_t index = next++;
+        lock.unlock();
+        try {
+          const Stopwatch one_case;
+          const Case test = source.make(index);
+          const Verdict verdict = check(test, subject, options_.check);
+          lock.lock();
+          record(index, test, verdict);
+          // A hang costs a time-out, and a GPU fault a new context. Some are enough.
+          if (verdict.ruined_process) seconds_lost += one_case.seconds();
+          if (seconds_lost > 2 * options_.check.timeout_seconds && next < source.count) {
+            summary.stopped_early = text("hangs and crashes had taken {:.0f} s", seconds_lost);
+          }
+        } catch (...) {
+          if (!lock.owns_lock()) lock.lock();
+          next = source.count;  // Stops the other threads.
+          throw;
+        }
+      }
+    });
+  }
+  summary.seconds = watch.seconds();
+  options_.on_run(report_.runs.emplace_back(std::move(summary)));
+
+  std::vector<Sighting> in_order;
+  in_order.reserve(sightings.size());
+  for (auto& [signature, sighting] : sightings) in_order.push_back(std::move(sighting));
+  std::ranges::stable_sort(in_order, {}, &Sighting::first_index);
+  for (Sighting& sighting : in_order) add_finding(source, subject, std::move(sighting), usual_seconds);
+}
+
+void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting sighting, double usual_seconds) {
+  const std::string signature = sighting.problem.signature();
+  const std::string backend = subject.info().label();
+  const auto drop_unshrunk = [&] {
+    std::error_code ignored;
+    const bool in_use = std::ranges::count(report_.findings, sighting.unshrunk_path, &Finding::path) > 0;
+    if (!in_use) fs::remove(sighting.unshrunk_path, ignored);
+  };
+  // Waiting out the full time-out at each step would make a hang too slow to shrink.
+  CheckOptions hasty = options_.check;
+  hasty.timeout_seconds = std::min(hasty.timeout_seconds, 0.25 + 4 * usual_seconds);
+  const auto shows_problem = [&](const Case& test) { return check(test, subject, hasty).find(signature) != nullptr; };
+
+  // A bug in shared source shows on each backend, and is one finding.
+  for (const auto& [test, place] : shrunk_) {
+    Finding& earlier = report_.findings[place];
+    if (&test.op() != source.op || earlier.problem.signature() != signature ||
+        std::ranges::count(earlier.backends, backend) > 0 || !shows_problem(test)) {
+      continue;
+    }
+    earlier.backends.push_back(backend);
+    return drop_unshrunk();
+  }
+
+  const Progress progress(text("shrinking a finding of {} on {}", source.op->name, subject.info().name));
+  Case first = source.make(sighting.first_index);
+  std::string origin = text("{} ({}){}", source.origin(sighting.first_index), first.shape().describe(),
+                            sighting.cases > 1 ? text(", and {} more", with_commas(sighting.cases - 1)) : "");
+  const Space space = source.shrink_space(first);
+  auto [smallest, finished] = shrink(std::move(first), space, shows_problem, kShrinkSeconds);
+  if (!finished) origin += text("; shrinking stopped after {} s", kShrinkSeconds);
+
+  Problem problem = sighting.problem;
+  const Verdict confirmation = check(smallest, subject, options_.check);
+  if (const Problem* confirmed = confirmation.find(signature)) {
+    problem = *confirmed;
+    problem.pattern = sighting.problem.pattern;
+  } else {
+    smallest = source.make(sighting.first_index);
+    origin += "; it does not fail every time, and is shown as it was first seen";
+  }
+  const std::string path = save(smallest, problem, origin, subject);
+  report_.findings.push_back(
+      {source.op->name, {backend}, std::move(problem), describe_case(smallest), origin, path, replay_command(path, subject)});
+  shrunk_.emplace_back(std::move(smallest), report_.findings.size() - 1);
+  drop_unshrunk();
+}
+
+void Campaign::replay(const std::vector<std::pair<std::string, SavedCase>>& cases_by_path, Subject& subject) {
+  const Op& op = cases_by_path.front().second.test.op();
+  Run summary(op, subject.info(), "replayed");
+  summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
+  const Stopwatch watch;
+  for (const auto& [path, saved] : cases_by_path) {
+    Verdict verdict = check(saved.test, subject, options_.check);
+    if (auto changed = compare_with_reference(saved)) verdict.problems.insert(verdict.problems.begin(), *changed);
+    verdict.variants.clear();
+    summary.count(saved.test, verdict);
+    for (const Problem& problem : verdict.problems) {
+      const auto earlier = std::ranges::find_if(report_.findings, [&, &file = path](const Finding& finding) {
+        return finding.path == file && finding.problem.signature() == problem.signature();
+      });
+      if (earlier != report_.findings.end()) {
+        earlier->backends.push_back(summary.backend);
+        continue;
+      }
+      std::vector<Fact> setup = describe_case(saved.test);
+      setup.insert(setup.begin(), {"note", saved.note});
+      report_.findings.push_back({op.name, {summary.backend}, problem, setup, path, path, replay_command(path, subject)});
+    }
+  }
+  summary.seconds = watch.seconds();
+  options_.on_run(report_.runs.emplace_back(std::move(summary)));
+}
+
+std::string Campaign::save(const Case& test, const Problem& problem, const std::string& origin,
+                           const Subject& subject) const {
+  std::error_code error;
+  fs::create_directories(options_.findings_folder, error);
+  if (error) fail("cannot create the folder {} for findings: {}", options_.findings_folder, error.message());
+  // Named by its contents, so that finding it again replaces it, and another finding does not.
+  const std::uint64_t digest = hash(hash(0, problem.signature()), to_json(SavedCase{test}));
+  const fs::path path = fs::path(options_.findings_folder) / text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
+  write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline, text("{}: {}", subject.info().name, origin)}));
+  return path;
+}
+
+std::string Campaign::replay_command(const std::string& path, const Subject& subject) const {
+  const auto as_operand = [](const std::string& file) { return shell_quote(file.starts_with('-') ? "./" + file : file); };
+  const SubjectInfo& info = subject.info();
+  std::string command = shell_quote(options_.program) + " replay " + as_operand(path);
+  if (!info.plugin.empty()) command += " --plugin " + as_operand(info.plugin);
+  command += " --backend " + shell_quote(info.name);
+  if (options_.check.timeout_seconds != CheckOptions{}.timeout_seconds) {
+    command += text(" --timeout {}", options_.check.timeout_seconds);
+  }
+  return command + (options_.check.exact_allocations ? " --exact-allocations" : "");
+}
+
+}  // namespace lastbit

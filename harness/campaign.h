@@ -1,0 +1,44 @@
+// Runs series of cases on subjects, and turns the failures into shrunk, saved findings.
+#pragma once
+
+#include "harness/case_file.h"
+#include "harness/check.h"
+#include "harness/report.h"
+#include "harness/source.h"
+
+namespace lastbit {
+
+struct CampaignOptions {
+  CheckOptions check;
+  int jobs = 1;
+  std::string findings_folder = "lastbit-findings";
+  std::string program = "lastbit";  // How a replay command starts.
+  std::function<void(const Run&)> on_run = [](const Run&) {};
+};
+
+class Campaign {
+ public:
+  explicit Campaign(CampaignOptions options) : options_(std::move(options)) {}
+
+  // Goes on after a failure, and reports each distinct problem once.
+  void run(const CaseSource& source, Subject& subject);
+
+  // Runs saved cases of one op as they are. Each failure is a finding of its own.
+  void replay(const std::vector<std::pair<std::string, SavedCase>>& cases_by_path, Subject& subject);
+
+  Report& report() { return report_; }
+
+ private:
+  struct Sighting;
+
+  void add_finding(const CaseSource& source, Subject& subject, Sighting sighting, double usual_seconds);
+  std::string save(const Case& test, const Problem& problem, const std::string& origin, const Subject& subject) const;
+  std::string replay_command(const std::string& path, const Subject& subject) const;
+
+  CampaignOptions options_;
+  Report report_;
+  // The smallest case of each finding from run(), and the finding's place in the report.
+  std::vector<std::pair<Case, std::size_t>> shrunk_;
+};
+
+}  // namespace lastbit

@@ -1,0 +1,24 @@
+// The one check behind the command line, the property tests and the fuzzer.
+#pragma once
+
+#include "harness/case.h"
+#include "harness/subject.h"
+#include "harness/verdict.h"
+
+namespace lastbit {
+
+struct CheckOptions {
+  double timeout_seconds = 10;  // For one call of a small case. A large case gets more in proportion.
+  bool exact_allocations = false;
+};
+
+// Runs the case under each poison, confirms that guards and inputs are intact, and judges the outputs.
+Verdict check(const Case& test, Subject& subject, const CheckOptions& options = {});
+
+// The subject's outputs, unjudged. Throws if it gives none.
+Tensors compute(const Case& test, Subject& subject, const CheckOptions& options = {});
+
+// The reference's outputs. One that the call leaves alone keeps its input, or is zero.
+Tensors reference_outputs(const Case& test);
+
+}  // namespace lastbit

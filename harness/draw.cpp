@@ -1,0 +1,196 @@
+#include "harness/draw.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "harness/fill.h"
+
+namespace lastbit {
+namespace {
+
+// The elements that a case may have. Small cases find most bugs soonest, and the rest span many blocks.
+constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,   600,   600,    2000,   2000,
+                                           6000, 6000, 6000, 20000, 20000, 20'000, 50'000, 150'000};
+
+// Past what gridDim.y and a 16-bit index can hold.
+constexpr int64_t kLongExtent = 65'536;
+
+Value draw_free_value(const Param& param, Value fallback, Choices& choices) {
+  // The default is what users run most, so it gets more than its share.
+  if (choices.below(4) == 0) return fallback;
+  switch (param.kind) {
+    case Param::Kind::choice: return choices.below(std::ssize(param.choices));
+    case Param::Kind::seed: return static_cast<Value>(choices.bits(choices.pick({1, 4, 8, 8})) << choices.pick({0, 0, 32}));
+    case Param::Kind::integer:
+      if (!choices.one_in(3)) return choices.pick(param.edges);
+      return std::clamp(choices.pick(param.edges) + choices.below(81) - 40, static_cast<Value>(param.least),
+                        static_cast<Value>(param.most));
+    default: return choices.pick(param.edges);
+  }
+}
+
+// From 1 to about `limit`: a small size, a multiple of a tile or its neighbour, or most of the room.
+int64_t draw_extent(const Param& param, int64_t limit, bool last, Choices& choices) {
+  const int64_t style = choices.below(8);
+  if (style < 2 || limit < 8) return 1 + choices.below(std::min<int64_t>(limit, style == 0 ? 4 : 72));
+  const int64_t room = last || choices.one_in(4) ? limit : std::max<int64_t>(limit >> choices.below(10), 8);
+  const int64_t size = room / 2 + choices.below(room / 2) + 1;
+  const int64_t tile = param.edges.empty() ? 1 : choices.pick(param.edges);
+  if (style == 7 || tile > limit) return size;
+  return std::max<int64_t>(std::max(size / tile * tile, tile) + choices.pick({0, 0, 1, -1}), 1);
+}
+
+void draw_extents(const Space& space, Params& params, Choices& choices) {
+  int64_t budget = choices.pick(kBudgets);
+  std::vector<std::size_t> free;
+  for (std::size_t i = 0; i < space.given.size(); ++i) {
+    if (space.op->params[i].kind != Param::Kind::extent) continue;
+    const ValueSet& given = space.given[i];
+    if (given.empty()) {
+      free.push_back(i);
+      continue;
+    }
+    // Half the time among the first values only, which keeps a wide range cheap.
+    params.set(i, given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
+    budget = std::max<int64_t>(budget / std::max<Value>(params.at(i), 1), 3);
+  }
+  if (free.empty()) return;
+  // Whichever extent goes first has the most room. Mostly that is the innermost.
+  std::ranges::reverse(free);
+  if (choices.one_in(3)) std::swap(free.front(), free[choices.below(std::ssize(free))]);
+
+  if (choices.one_in(100) && budget >= 64) {
+    for (const std::size_t i : free) params.set(i, 1 + choices.below(2));
+    params.set(choices.pick(free), kLongExtent + choices.below(3000));
+    return;
+  }
+  for (const std::size_t i : free) {
+    const bool last = i == free.back();
+    // Leaves room for a second row: a tail bug often shows only in the row after it.
+    const int64_t size = draw_extent(space.op->params[i], std::max<int64_t>(budget / (last ? 1 : 2), 2), last, choices);
+    params.set(i, size);
+    budget /= size;
+  }
+  if (choices.one_in(32)) params.set(choices.pick(free), 0);
+}
+
+Params draw_params(const Space& space, Choices& choices) {
+  constexpr int kAttempts = 4;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Params params(*space.op);
+    for (std::size_t i = 0; i < space.given.size(); ++i) {
+      const Param& param = space.op->params[i];
+      const ValueSet& given = space.given[i];
+      if (param.kind == Param::Kind::extent) continue;
+      const Value fallback = space.default_at(params, i);
+      params.set(i, !given.empty()     ? given[choices.below(given.size())]
+                    : space.is_free(i) ? draw_free_value(param, fallback, choices)
+                                       : fallback);
+    }
+    if (space.op->conflict_in(params).empty()) return params;
+  }
+  return space.simplest();
+}
+
+enum class LayoutStyle { contiguous, aligned, one_odd, all_odd };
+
+Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices) {
+  const int64_t per_vector = 16 / unit_bytes(format);
+  Layout layout{.pad_rows = padded};
+  if (padded && choices.one_in(4)) layout.offset = per_vector * (1 + choices.below(3));
+  if (padded && choices.one_in(4)) layout.gap = per_vector * (1 + choices.below(3));
+  if (!odd) return layout;
+  // Bit 0 moves the base and bit 1 the pitch: an aligned first row says nothing about the second.
+  const int64_t what = 1 + choices.below(3);
+  if ((what & 1) != 0) layout.offset = 1 + choices.below(per_vector - 1);
+  if ((what & 2) != 0) layout.gap = 1 + choices.below(per_vector + 1);
+  return layout;
+}
+
+std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, Choices& choices) {
+  using enum LayoutStyle;
+  const LayoutStyle style = space.layouts == Layouts::contiguous ? contiguous
+                            : space.layouts == Layouts::aligned
+                                ? aligned
+                                : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd, one_odd, all_odd});
+  std::map<std::string, Layout> layouts;
+  if (style == contiguous) return layouts;
+  const TensorSpec* chosen = &specs[choices.below(std::ssize(specs))];
+  for (const TensorSpec& spec : specs) {
+    const bool odd = style == all_odd || (style == one_odd && &spec == chosen);
+    layouts[spec.name] = draw_layout(*spec.format, odd, style == aligned || !choices.one_in(3), choices);
+  }
+  return layouts;
+}
+
+int64_t draw_position(int64_t extent, Choices& choices) {
+  const int64_t where = choices.below(4);
+  return where == 0 ? extent - 1 : where == 1 ? 0 : choices.below(extent);
+}
+
+// A special value at an end or in any lane, or a run, row or column of zeros among normal ones.
+void draw_patch(Tensor& tensor, Choices& choices) {
+  const Format& format = tensor.format();
+  const Shape& shape = tensor.shape();
+  const int64_t line = draw_position(shape.lines(), choices);
+  const int64_t col = draw_position(shape.cols, choices);
+  const int64_t kind = choices.below(8);
+  if (kind < 5) return tensor.set(line, col, choices.pick(special_codes(format)));
+  if (kind == 5) return tensor.set(line, col, static_cast<Code>(choices.bits(4)) & format.storage_mask());
+  const Code zero = format.has_minus_zero() && choices.one_in(2) ? format.sign_bit() : 0;
+  const auto [height, width] =
+      choices.pick<std::pair<int64_t, int64_t>>({{1, 32}, {1, 128}, {1, shape.cols}, {1, shape.cols}, {32, 1}});
+  for (int64_t i = line / height * height; i < std::min(round_up(line + 1, height), shape.lines()); ++i) {
+    for (int64_t j = col / width * width; j < std::min(round_up(col + 1, width), shape.cols); ++j) {
+      tensor.set(i, j, zero);
+    }
+  }
+}
+
+Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
+  Tensor tensor(*spec.format, spec.shape);
+  if (spec.shape.elements() == 0) return tensor;
+  // An integer input that has fills of its own is a size or a mask, of which arbitrary bits test little.
+  const bool own = !spec.fills.empty() && choices.below(8) >= (spec.format->is_integer() ? 1 : 4);
+  const std::vector<Fill>& fills = own ? spec.fills : generic_fills();
+  const Fill& fill = fills[choices.below(std::ssize(fills))];
+  Rng rng(choices.bits(4));
+  fill(tensor, rng);
+  for (int patches = choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches) draw_patch(tensor, choices);
+  restrict_values(tensor, values);
+  return tensor;
+}
+
+}  // namespace
+
+Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
+  Choices choices(bytes);
+  Case drawn{draw_params(space, choices)};
+  draw_extents(space, drawn.params, choices);
+  const TensorSpecs specs = drawn.specs();
+  drawn.layouts = draw_layouts(space, specs, choices);
+  drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
+  for (const TensorSpec& spec : specs) {
+    if (spec.is_read()) drawn.inputs.emplace(spec.name, draw_input(spec, space.values, choices));
+  }
+  return drawn;
+}
+
+Case draw(const Space& space, std::uint64_t seed, int64_t index) {
+  Rng rng(hash(hash(seed, space.op->name), index));
+  std::array<std::uint8_t, kDrawBytes> bytes{};
+  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(rng.next());
+  return draw(space, bytes);
+}
+
+double largest_draw(const Space& space) {
+  double elements = 1;
+  for (std::size_t i = 0; i < space.given.size(); ++i) {
+    if (space.op->params[i].kind != Param::Kind::extent) continue;
+    elements *= space.given[i].empty() ? 3 : static_cast<double>(space.given[i].at_or_below(INT64_MAX));
+  }
+  return std::max<double>(elements, 4 * kLongExtent);
+}
+
+}  // namespace lastbit

@@ -1,0 +1,192 @@
+#include "harness/given.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+using Stored = std::map<std::string, StoredTensor>;
+
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+std::string some_names(const std::vector<StoredTensor>& tensors) {
+  constexpr std::size_t kShown = 12;
+  const std::string shown = join(names_of(std::span(tensors).first(std::min(tensors.size(), kShown))));
+  return tensors.size() > kShown ? text("{}, and {} more", shown, tensors.size() - kShown) : shown;
+}
+
+// A file's name may itself hold = or :, so the longest reading that names a file wins.
+std::optional<std::pair<std::string, std::string>> split_file_and_tensor(const std::string& words) {
+  if (exists(words)) return std::pair(words, "");
+  for (auto colon = words.rfind(':'); colon != std::string::npos && colon > 0; colon = words.rfind(':', colon - 1)) {
+    if (exists(words.substr(0, colon))) return std::pair(words.substr(0, colon), words.substr(colon + 1));
+  }
+  return std::nullopt;
+}
+
+std::pair<std::string, std::vector<StoredTensor>> open_argument(std::string words, std::string name) {
+  const std::size_t name_end = words.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_");
+  if (!split_file_and_tensor(words) && name_end != std::string::npos && words[name_end] == '=') {
+    name = words.substr(0, name_end);
+    words.erase(0, name_end + 1);
+  }
+  const auto [path, wanted] = split_file_and_tensor(words).value_or(std::pair(words.substr(0, words.rfind(':')), ""));
+  std::vector<StoredTensor> tensors = open_tensor_file(path);
+  if (tensors.empty()) fail("{} holds no tensors", path);
+  if (wanted.empty()) return {name, tensors};
+  const auto found = std::ranges::find(tensors, wanted, &StoredTensor::name);
+  if (found != tensors.end()) return {name, {*found}};
+  if (tensors.front().name.empty()) fail("{} holds one unnamed array. Leave out ':{}'", path, wanted);
+  fail("{} has no tensor '{}'. Its tensors: {}", path, wanted, some_names(tensors));
+}
+
+// Unsigned integers are how files hold a format that they have no name for.
+bool can_hold(const Format& stored, const Format& wanted) {
+  return stored == wanted || (stored.kind == Format::Kind::unsigned_integer && unit_bytes(stored) == unit_bytes(wanted));
+}
+
+// Missing leading dimensions are 1, and extra ones fold into the first.
+Shape folded_shape(const StoredTensor& stored, const Format& format, int rank) {
+  std::vector<int64_t> dims = stored.dims;
+  if (std::ssize(dims) < rank) dims.insert(dims.begin(), rank - dims.size(), 1);
+  for (; std::ssize(dims) > rank; dims.erase(dims.begin())) dims[1] *= dims[0];
+  dims.insert(dims.begin(), 3 - dims.size(), 1);
+  return {rank, dims[0], dims[1], dims[2] * stored.format->storage_bits / format.storage_bits};
+}
+
+// Narrows the space to the format of the main input's file.
+void take_format(Space& space, const StoredTensor& main) {
+  const auto index = space.op->find(space.op->format_param);
+  if (!index) return;
+  const Param& param = space.op->params[*index];
+  ValueSet& given = space.given[*index];
+  const auto named = main.format == nullptr ? std::nullopt : param.try_parse(main.format->name);
+  if (named && (given.empty() || given.contains(*named))) {
+    given = ValueSet(*named);
+  } else if (given.empty()) {
+    const bool could_hold = main.format != nullptr && std::ranges::any_of(param.choices, [&](const std::string& name) {
+      return can_hold(*main.format, *find_format(name));
+    });
+    fail("its type is {}, and {} takes {}{}", main.type, space.op->name, param.legal_values(),
+         could_hold ? text(". If it holds the bits of one of those, say which with {}=", param.name) : "");
+  }
+}
+
+void take_extents(const Space& space, const Stored& stored, Params& params) {
+  const Op& op = *space.op;
+  const TensorSpecs specs = op.tensors(params);
+  std::map<std::string, Shape> shapes;
+  for (const TensorSpec& spec : specs) {
+    const auto found = stored.find(spec.name);
+    if (found == stored.end()) continue;
+    const StoredTensor& tensor = found->second;
+    if (tensor.format == nullptr || !can_hold(*tensor.format, *spec.format)) {
+      fail("the input {} must be of type {} here, and {} is {}", spec.name, spec.format->name, tensor.label(), tensor.type);
+    }
+    shapes[spec.name] = folded_shape(tensor, *spec.format, spec.shape.rank);
+  }
+  if (op.extents_from) {
+    op.extents_from(shapes, params);
+  } else {
+    const Shape& main = shapes.at(specs.front().name);
+    if (op.find("batch")) params.set("batch", main.batch);
+    params.set("rows", main.rows);
+    params.set("cols", main.cols);
+  }
+  // An extent that the user gave wins, if the bytes allow it: only they know that an FP4 row is odd.
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    if (op.params[i].kind == Param::Kind::extent && !space.given[i].empty()) {
+      params.set(i, space.given[i].at_or_below(params.at(i)));
+    }
+  }
+}
+
+void require_matching_inputs(const Params& params, const Stored& stored) {
+  std::vector<std::string> inputs;
+  for (const TensorSpec& spec : params.op().tensors(params)) {
+    if (!spec.is_read()) continue;
+    inputs.push_back(spec.name);
+    const auto found = stored.find(spec.name);
+    if (found == stored.end()) {
+      if (spec.is_written()) continue;  // It starts as zeros.
+      fail("the input {0} is missing. Give it as --input {0}=FILE", spec.name);
+    }
+    const Shape shape = folded_shape(found->second, *spec.format, spec.shape.rank);
+    if (shape.batch != spec.shape.batch || shape.rows != spec.shape.rows ||
+        row_bytes(*spec.format, shape.cols) != row_bytes(*spec.format, spec.shape.cols)) {
+      fail("the input {} must be {} here, and {} is {}", spec.name, spec.shape.describe(), found->second.label(), shape.describe());
+    }
+  }
+  for (const auto& [name, tensor] : stored) {
+    if (std::ranges::count(inputs, name) > 0) continue;
+    fail("{} takes no input '{}' with these parameters. Its inputs: {}", params.op().name, name, join(inputs));
+  }
+}
+
+std::vector<GivenCase> cases_for(Space space, const Stored& stored, const std::string& main_name) {
+  const Op& op = *space.op;
+  take_format(space, stored.at(main_name));
+  const Space with_extents = space;
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    // An optional input counts when it is given.
+    if (stored.contains(op.params[i].name) && space.given[i].empty()) space.given[i] = ValueSet(1);
+    if (op.params[i].kind == Param::Kind::extent) space.given[i] = {};
+  }
+  std::vector<GivenCase> cases;
+  for (Params params : space.combinations()) {
+    take_extents(with_extents, stored, params);
+    require_matching_inputs(params, stored);
+    cases.push_back({params, stored, stored.at(main_name).label()});
+  }
+  return cases;
+}
+
+}  // namespace
+
+Case GivenCase::load() const {
+  Case test{params};
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_read()) continue;
+    const auto stored = inputs.find(spec.name);
+    test.inputs.emplace(spec.name, stored == inputs.end() ? Tensor(*spec.format, spec.shape)
+                                                          : stored->second.read(*spec.format, spec.shape));
+  }
+  return test;
+}
+
+GivenCases given_cases(const Space& space, const std::vector<std::string>& arguments, bool each_tensor) {
+  const std::string main_name = space.op->tensors(Params(*space.op)).front().name;
+  Stored stored;
+  std::vector<StoredTensor> mains;
+  for (const std::string& argument : arguments) {
+    const auto [name, tensors] = open_argument(argument, main_name);
+    const bool many_allowed = each_tensor && name == main_name;
+    if (tensors.size() > 1 && !many_allowed) {
+      fail("{0} holds {1} tensors. Pick one as {0}:TENSOR, from: {2}", tensors[0].file->path(), tensors.size(), some_names(tensors));
+    }
+    if (!stored.emplace(name, tensors.front()).second && !many_allowed) fail("the input {} is given twice", name);
+    if (name == main_name) mains.insert(mains.end(), tensors.begin(), tensors.end());
+  }
+  if (mains.empty()) fail("the input {0} is missing. Give it as --input {0}=FILE", main_name);
+
+  GivenCases given;
+  for (const StoredTensor& main : mains) {
+    stored.at(main_name) = main;
+    try {
+      std::ranges::move(cases_for(space, stored, main_name), std::back_inserter(given.cases));
+    } catch (const Error& error) {
+      given.unfit.push_back(text("{}: {}", main.label(), error.what()));
+    }
+  }
+  if (!given.cases.empty()) return given;
+  if (mains.size() == 1) throw Error(given.unfit.front());
+  fail("none of the {} tensors fits {}. The first is {}", mains.size(), space.op->name, given.unfit.front());
+}
+
+}  // namespace lastbit

@@ -1,0 +1,109 @@
+// All that the harness knows about an op. It is data: properties/ holds one description an op.
+#pragma once
+
+#include <functional>
+
+#include "harness/param.h"
+#include "harness/random.h"
+#include "harness/tensor.h"
+#include "harness/want.h"
+
+namespace lastbit {
+
+// Sets every element of an input.
+using Fill = std::function<void(Tensor&, Rng&)>;
+
+enum class Role { input, output, in_out };
+
+struct TensorSpec {
+  std::string name;
+  Role role;
+  const Format* format;
+  Shape shape;
+
+  // Inputs: patterns that aim at this op's edges, drawn beside the generic ones.
+  std::vector<Fill> fills = {};
+  // Inputs: realistic data for benchmarks, where normal values are not.
+  Fill typical = {};
+
+  // Outputs: scales are judged before the data that they scale, since a wrong scale explains its block.
+  bool is_scale = false;
+  bool nan_bits_matter = false;
+  // Outputs: the first row and the first column that belong to a last, short block, if there is one.
+  std::optional<int64_t> short_block_row = {};
+  std::optional<int64_t> short_block_col = {};
+
+  bool is_read() const { return role != Role::output; }
+  bool is_written() const { return role != Role::input; }
+};
+
+using TensorSpecs = std::vector<TensorSpec>;
+
+struct Call {
+  const Params& params;
+  const Tensors& inputs;
+  // What the kernel returned, for expectations that follow it. Null when only the reference's codes are asked for.
+  const Tensors* outputs = nullptr;
+
+  const Tensor& operator[](const std::string& name) const { return inputs.at(name); }
+};
+
+// One labelled line of a finding.
+struct Fact {
+  std::string label;
+  std::string text;
+};
+
+struct Element {
+  std::string tensor;
+  int64_t line;
+  int64_t col;
+};
+
+struct Preset {
+  std::string name;
+  std::vector<std::string> settings;  // NAME=VALUE
+  std::string help;
+};
+
+struct Op {
+  std::string name;
+  std::string help;
+  std::vector<Param> params;
+  std::vector<Preset> presets = {};
+
+  // Why these values cannot go together, or empty. Prefer making every combination legal.
+  std::function<std::string(const Params&)> conflict = {};
+
+  // The main input comes first, and outputs are in their public order. An optional input is listed when the
+  // switch of its name is on.
+  std::function<TensorSpecs(const Params&)> tensors;
+
+  // The parameter that names the main input's format, if any does.
+  std::string format_param = "dtype";
+  // Sets the extents from given inputs. By default batch, rows and cols are those of the main input.
+  std::function<void(const std::map<std::string, Shape>&, Params&)> extents_from = {};
+
+  std::function<void(const Call&, Want&)> expect;
+
+  // What a reader needs to see why an output element should be what it should: its input, its block's scale.
+  std::function<std::vector<Fact>(const Call&, const Element&)> explain;
+
+  std::optional<std::size_t> find(std::string_view param_name) const;
+  std::size_t index_of(std::string_view param_name) const;  // Throws, naming the op's parameters.
+  const Param& param(std::string_view param_name) const { return params[index_of(param_name)]; }
+  std::string conflict_in(const Params& values) const { return conflict ? conflict(values) : ""; }
+};
+
+using Ops = std::span<const Op>;
+
+// Throws, naming the ops that there are.
+const Op& find_op(Ops ops, std::string_view name);
+
+// Runs the op's `expect`.
+Want expectations(const Call& call);
+
+// "x[3, 4] = 0x3f80 (1)"
+std::string describe_element(const Tensors& tensors, const Element& element);
+
+}  // namespace lastbit

@@ -1,0 +1,120 @@
+#include "harness/pattern.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+struct Place {
+  const char* words;
+  bool (*holds)(const TensorSpec& spec, int64_t line, int64_t col);
+};
+
+// The first that fits is reported.
+constexpr std::array kPlaceList = std::to_array<Place>({
+    {"only the last, short block",
+     [](const TensorSpec& spec, int64_t line, int64_t col) {
+       return line % spec.shape.rows >= spec.short_block_row.value_or(INT64_MAX) ||
+              col >= spec.short_block_col.value_or(INT64_MAX);
+     }},
+    {"only the last column", [](const TensorSpec& spec, int64_t, int64_t col) { return col == spec.shape.cols - 1; }},
+    {"only the columns after the last multiple of 8",
+     [](const TensorSpec& spec, int64_t, int64_t col) { return col >= spec.shape.cols / 8 * 8; }},
+    {"only the last row", [](const TensorSpec& spec, int64_t line, int64_t) { return line == spec.shape.lines() - 1; }},
+    {"only the first column", [](const TensorSpec&, int64_t, int64_t col) { return col == 0; }},
+    {"only odd columns", [](const TensorSpec&, int64_t, int64_t col) { return col % 2 == 1; }},
+    {"only even columns", [](const TensorSpec&, int64_t, int64_t col) { return col % 2 == 0; }},
+    {"never the first row", [](const TensorSpec&, int64_t line, int64_t) { return line > 0; }},
+});
+
+// The first that fits all wrong elements is reported. The order is that of manners_of().
+constexpr std::array kMannerWords{"was never written", "is NaN",         "should be NaN", "has only its sign wrong",
+                                  "is one too high",   "is one too low", "is one code off", "is zero"};
+
+auto manners_of(const Format& format, Code expected, Code actual, bool unwritten) {
+  const bool numbers = !is_nan(format, expected) && !is_nan(format, actual);
+  const int64_t excess = numbers ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected)) : 0;
+  const bool neighbour = numbers && std::abs(ordinal(format, actual) - ordinal(format, expected)) == 1;
+  return std::array{unwritten,
+                    is_nan(format, actual),
+                    is_nan(format, expected),
+                    (expected ^ actual) == format.sign_bit(),
+                    neighbour && excess > 0,
+                    neighbour && excess < 0,
+                    neighbour,
+                    decode(format, actual) == 0};
+}
+
+// The share of a tensor's elements that lie in a place, from an even sample that includes the ends.
+double share(const Place& place, const TensorSpec& spec) {
+  constexpr int64_t kSamples = 33;
+  const int64_t lines = std::min(spec.shape.lines(), kSamples);
+  const int64_t cols = std::min(spec.shape.cols, 4 * kSamples);
+  const auto spread = [](int64_t i, int64_t samples, int64_t extent) {
+    return samples == 1 ? 0 : i * (extent - 1) / (samples - 1);
+  };
+  int64_t inside = 0;
+  for (int64_t i = 0; i < lines; ++i) {
+    for (int64_t j = 0; j < cols; ++j) {
+      inside += place.holds(spec, spread(i, lines, spec.shape.lines()), spread(j, cols, spec.shape.cols)) ? 1 : 0;
+    }
+  }
+  return static_cast<double>(std::max<int64_t>(inside, 1)) / static_cast<double>(lines * cols);
+}
+
+}  // namespace
+
+Pattern::Pattern(const TensorSpec& spec)
+    : noun_(spec.is_scale ? "scale" : "element"), cases_(1), total_(spec.shape.elements()) {
+  static_assert(kPlaceList.size() == kPlaces && kMannerWords.size() == kManners);
+}
+
+void Pattern::add(const TensorSpec& spec, int64_t line, int64_t col, Code expected, Code actual, bool unwritten) {
+  ++wrong_;
+  for (std::size_t i = 0; i < kPlaces; ++i) wrong_in_place_[i] += kPlaceList[i].holds(spec, line, col) ? 1 : 0;
+  const auto manners = manners_of(*spec.format, expected, actual, unwritten);
+  for (std::size_t i = 0; i < kManners; ++i) wrong_in_manner_[i] += manners[i] ? 1 : 0;
+}
+
+void Pattern::close(const TensorSpec& spec) {
+  // Neighbours fail together, so one case counts as a few independent errors at most.
+  const auto independent = static_cast<double>(std::min<int64_t>(wrong_, 3));
+  for (std::size_t i = 0; i < kPlaces; ++i) {
+    if (wrong_in_place_[i] == wrong_) luck_[i] = independent * std::log2(share(kPlaceList[i], spec));
+  }
+}
+
+Pattern& Pattern::operator+=(const Pattern& other) {
+  if (noun_.empty()) noun_ = other.noun_;
+  cases_ += other.cases_;
+  total_ += other.total_;
+  wrong_ += other.wrong_;
+  for (std::size_t i = 0; i < kPlaces; ++i) {
+    wrong_in_place_[i] += other.wrong_in_place_[i];
+    luck_[i] += other.luck_[i];
+  }
+  for (std::size_t i = 0; i < kManners; ++i) wrong_in_manner_[i] += other.wrong_in_manner_[i];
+  return *this;
+}
+
+std::string Pattern::describe() const {
+  if (wrong_ == 0) return "";
+  constexpr double kUnlikely = -7;
+  std::vector<std::string> parts;
+  for (std::size_t i = 0; i < kPlaces && parts.empty(); ++i) {
+    if (wrong_in_place_[i] == wrong_ && luck_[i] < kUnlikely) parts.emplace_back(kPlaceList[i].words);
+  }
+  const std::string subject = wrong_ == 1 ? "the wrong " : wrong_ == total_ ? "every " : "every wrong ";
+  const auto* manner = std::ranges::find(wrong_in_manner_, wrong_);
+  if (manner != wrong_in_manner_.end()) {
+    parts.push_back(subject + noun_ + " " + kMannerWords[manner - wrong_in_manner_.begin()]);
+  }
+  if (parts.empty()) parts.push_back(wrong_ == total_ ? "every " + noun_ + " is wrong" : "none found");
+  return text("{} ({} of {}{})", join(parts, "; "), with_commas(wrong_), counted(total_, noun_),
+              cases_ > 1 ? text(", in {} failing cases", with_commas(cases_)) : "");
+}
+
+}  // namespace lastbit

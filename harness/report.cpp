@@ -1,0 +1,98 @@
+#include "harness/report.h"
+
+#include <algorithm>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+std::string describe_data(const std::string& name, const Tensors& inputs) {
+  constexpr int64_t kShown = 6;
+  const Tensor& tensor = inputs.at(name);
+  const int64_t total = tensor.shape().elements();
+  if (total == 0) return name + " is empty";
+  std::vector<std::string> shown;
+  int64_t nonzero = 0;
+  tensor.for_each([&](int64_t line, int64_t col) {
+    if (tensor.at(line, col) != 0 && ++nonzero <= kShown) shown.push_back(describe_element(inputs, {name, line, col}));
+  });
+  if (nonzero == 0) return text("every bit of {} is 0", name);
+  if (nonzero > kShown) return text("{} has {}: see the saved case", name, counted(nonzero, "non-zero element"));
+  return join(shown) + (nonzero < total ? ", and the rest is 0" : "");
+}
+
+}  // namespace
+
+Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from)
+    : op(of.name),
+      backend(on.label()),
+      device(on.device),
+      source(std::move(cases_from)),
+      variants_not_run(on.variants_by_op.at(of.name)) {}
+
+void Run::count(const Case& test, const Verdict& verdict) {
+  if (verdict.refusal && verdict.problems.empty()) {
+    constexpr std::size_t kMaxReasons = 8;
+    const bool listed = refusals.size() < kMaxReasons || refusals.contains(*verdict.refusal);
+    ++refusals[listed ? *verdict.refusal : "other reasons"];
+    return;
+  }
+  ++(verdict.passed() ? passed : failed);
+  const Shape shape = test.shape();
+  input_elements += shape.elements();
+  output_elements += verdict.output_elements;
+  open_elements += verdict.open_elements;
+  if (shape.elements() >= largest.elements()) largest = shape;
+  if (verdict.most_blocks > 0) multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
+  for (const std::string& variant : verdict.variants) {
+    variants_run.insert(variant);
+    variants_not_run.erase(variant);
+  }
+}
+
+int64_t Run::refused() const {
+  int64_t total = 0;
+  for (const auto& [reason, cases] : refusals) total += cases;
+  return total;
+}
+
+Status Run::status() const {
+  if (failed > 0) return Status::finding;
+  return passed == 0 || refused() > passed ? Status::not_run : Status::passed;
+}
+
+Status Report::status() const {
+  const auto any = [&](Status wanted) { return std::ranges::count(runs, wanted, &Run::status) > 0; };
+  if (!findings.empty() || any(Status::finding)) return Status::finding;
+  return runs.empty() || any(Status::not_run) ? Status::not_run : Status::passed;
+}
+
+std::vector<Fact> describe_case(const Case& test) {
+  std::vector<Fact> facts{{"case", test.params.describe()}};
+  for (const TensorSpec& spec : test.specs()) {
+    const Layout layout = test.layout(spec.name);
+    const int64_t width = row_bytes(*spec.format, spec.shape.cols);
+    const int64_t pitch = layout.pitch_bytes(*spec.format, spec.shape.cols);
+    std::vector<std::string> oddities;
+    if (layout.offset != 0) {
+      oddities.push_back(text("starts {} past an aligned address", counted(layout.offset_bytes(*spec.format), "byte")));
+    }
+    if (pitch != width) oddities.push_back(text("has rows of {}, {} apart", counted(width, "byte"), pitch));
+    if (!oddities.empty()) facts.push_back({"layout", spec.name + " " + join(oddities, ", and ")});
+  }
+  for (const TensorSpec& spec : test.specs()) {
+    if (spec.is_read()) facts.push_back({"data", describe_data(spec.name, test.inputs)});
+  }
+  return facts;
+}
+
+std::vector<Fact> Finding::facts() const {
+  std::vector<Fact> all = setup;
+  all.insert(all.end(), problem.facts.begin(), problem.facts.end());
+  all.insert(all.end(), {{"pattern", problem.pattern.describe()}, {"seen in", origin}, {"replay", replay_command}});
+  std::erase_if(all, [](const Fact& fact) { return fact.text.empty(); });
+  return all;
+}
+
+}  // namespace lastbit

@@ -1,0 +1,75 @@
+// What a command did: what ran, what did not, and what was found.
+#pragma once
+
+#include "harness/case.h"
+#include "harness/subject.h"
+#include "harness/verdict.h"
+
+namespace lastbit {
+
+inline constexpr int kReportVersion = 1;
+
+enum class Status { passed = 0, finding = 1, not_run = 2 };  // The values are the exit statuses.
+
+// One op on one subject.
+struct Run {
+  Run(const Op& of, const SubjectInfo& on, std::string cases_from);
+
+  std::string op;
+  std::string backend;
+  std::string device;
+  std::string source;  // "drawn from seed 0"
+
+  int64_t passed = 0;
+  int64_t failed = 0;
+  std::map<std::string, int64_t> refusals;  // By reason.
+  int64_t input_elements = 0;
+  int64_t output_elements = 0;
+  int64_t open_elements = 0;
+  Shape largest = Shape::of(0, 0);
+  std::optional<int64_t> multi_block_cases;  // Nothing if the subject does not report its launches.
+  std::set<std::string> variants_run;
+  std::set<std::string> variants_not_run;
+  std::string stopped_early;
+  double seconds = 0;
+
+  void count(const Case& test, const Verdict& verdict);
+  int64_t refused() const;
+  // A run that was mostly refusals did not run.
+  Status status() const;
+};
+
+struct Finding {
+  std::string op;
+  std::vector<std::string> backends;  // Where it was seen, first where it was shrunk.
+  Problem problem;                    // As the smallest case shows it.
+  std::vector<Fact> setup;            // The smallest case.
+  std::string origin;
+  std::string path;
+  std::string replay_command;
+
+  // Every line that a reader sees, in order.
+  std::vector<Fact> facts() const;
+};
+
+// The parameters, the layouts that are not plain, and the data if there is little of it.
+std::vector<Fact> describe_case(const Case& test);
+
+struct Report {
+  std::vector<Run> runs;
+  std::vector<Finding> findings;
+  std::vector<std::string> not_run;
+  std::vector<std::string> preconditions;  // Those that the user stated.
+
+  Status status() const;
+};
+
+std::string to_text(const Run& run);
+std::string to_text(const Finding& finding);
+// What follows the runs' own lines: the findings, what did not run, and the verdict.
+std::string closing_text(const Report& report);
+
+std::string to_json(const Report& report);
+std::string to_junit(const Report& report);
+
+}  // namespace lastbit

@@ -1,0 +1,91 @@
+// The safetensors format: a 64-bit length, a JSON header of that length, and the data.
+#include <algorithm>
+
+#include "harness/json.h"
+#include "harness/tensor_file.h"
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+constexpr int64_t kMaxHeaderBytes = 100'000'000;  // The safetensors library's own limit.
+
+struct TypeName {
+  std::string_view name;
+  const Format* format;
+};
+
+constexpr TypeName kTypes[] = {
+    {"F32", &formats::f32},      {"BF16", &formats::bf16},            {"F16", &formats::f16},
+    {"F8_E4M3", &formats::e4m3}, {"F8_E4M3FNUZ", &formats::e4m3fnuz}, {"F8_E5M2", &formats::e5m2},
+    {"F8_E8M0", &formats::e8m0}, {"F8_E5M2FNUZ", &formats::e5m2fnuz}, {"I8", &formats::int8},
+    {"I16", &formats::int16},    {"I32", &formats::int32},            {"U8", &formats::u8},
+    {"U16", &formats::u16},      {"U32", &formats::u32},              {"BOOL", &formats::u8},
+    {"F4", &formats::e2m1},
+};
+
+}  // namespace
+
+std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<const InputFile>& file) {
+  std::uint64_t length = 0;
+  file->read(0, {reinterpret_cast<std::uint8_t*>(&length), sizeof length});
+  if (length > kMaxHeaderBytes) fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
+  const auto data_start = static_cast<int64_t>(8 + length);
+  if (data_start > file->size()) {
+    fail("it is cut short: it has {} bytes, and its header alone needs {}", with_commas(file->size()), with_commas(data_start));
+  }
+  const Json header = parse_json(file->read_text(8, data_start - 8));
+
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, entry] : JsonView(header, "").members()) {
+    if (name == "__metadata__") continue;
+    StoredTensor tensor{.file = file, .name = name, .type = entry["dtype"].string()};
+    const auto* type = std::ranges::find(kTypes, tensor.type, &TypeName::name);
+    if (type != std::end(kTypes)) tensor.format = type->format;
+    for (const JsonView& extent : entry["shape"].elements()) tensor.dims.push_back(extent.count());
+    const std::vector<JsonView> range = entry["data_offsets"].elements();
+    constexpr int64_t kMaxOffset = int64_t{1} << 62;
+    if (range.size() != 2 || range[0].count(kMaxOffset) > range[1].count(kMaxOffset)) {
+      fail("{}.data_offsets must be a start and an end", name);
+    }
+    tensor.offset = data_start + range[0].count();
+    tensor.bytes = range[1].count() - range[0].count();
+    if (tensor.format != nullptr && tensor.bytes != stored_bytes(tensor.dims, tensor.format->storage_bits)) {
+      fail("{} has {} bytes of data, and its shape and type need {}", name, tensor.bytes,
+           stored_bytes(tensor.dims, tensor.format->storage_bits));
+    }
+    tensors.push_back(std::move(tensor));
+  }
+  return tensors;
+}
+
+void write_safetensors(const std::string& path, const TensorSpecs& specs, const Tensors& tensors) {
+  // The widest elements go first, so that each tensor is aligned for a reader that maps the file.
+  TensorSpecs outputs = specs;
+  std::erase_if(outputs, [](const TensorSpec& spec) { return !spec.is_written(); });
+  std::ranges::stable_sort(outputs, std::greater(), [](const TensorSpec& spec) { return unit_bytes(*spec.format); });
+
+  Json header = Json::object();
+  std::vector<std::span<const std::uint8_t>> parts(2);
+  std::size_t offset = 0;
+  for (const TensorSpec& spec : outputs) {
+    // safetensors packs FP4 and FP6 without regard to rows, so ours are stored as bytes.
+    const auto* type = std::ranges::find(kTypes, spec.format, &TypeName::format);
+    const bool as_bytes = type == std::end(kTypes) || spec.format->storage_bits < 8;
+    std::vector<int64_t> dims = spec.shape.dims();
+    if (as_bytes) dims.back() = row_bytes(*spec.format, dims.back());
+    parts.push_back(tensors.at(spec.name).bytes());
+    header[spec.name] = {{"dtype", as_bytes ? "U8" : type->name},
+                         {"shape", dims},
+                         {"data_offsets", {offset, offset + parts.back().size()}}};
+    offset += parts.back().size();
+  }
+  std::string json = header.dump();
+  json.resize(round_up(std::ssize(json), 8), ' ');
+  const std::uint64_t length = json.size();
+  parts[0] = {reinterpret_cast<const std::uint8_t*>(&length), sizeof length};
+  parts[1] = bytes_of(json);
+  write_file(path, parts);
+}
+
+}  // namespace lastbit

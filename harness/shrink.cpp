@@ -1,0 +1,247 @@
+#include "harness/shrink.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/fill.h"
+#include "harness/stopwatch.h"
+
+namespace lastbit {
+namespace {
+
+// Up to this many non-zero elements are simplified one by one.
+constexpr int64_t kFewElements = 12;
+
+// The part of `old` that fits `spec`: its start, or its end.
+Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
+  Tensor tensor(*spec.format, spec.shape);
+  const Shape& from = old.shape();
+  const auto source = [&](int64_t index, int64_t old_extent, int64_t extent) {
+    return index + (keep_end ? std::max<int64_t>(old_extent - extent, 0) : 0);
+  };
+  tensor.generate([&](int64_t line, int64_t col) -> Code {
+    const int64_t b = source(line / spec.shape.rows, from.batch, spec.shape.batch);
+    const int64_t i = source(line % spec.shape.rows, from.rows, spec.shape.rows);
+    const int64_t j = source(col, from.cols, spec.shape.cols);
+    if (b >= from.batch || i >= from.rows || j >= from.cols) return 0;
+    const Code code = old.at(b * from.rows + i, j);
+    return old.format() == *spec.format ? code : encode(*spec.format, decode(old.format(), code), Overflow::special);
+  });
+  return tensor;
+}
+
+Case with_params(const Case& from, const Params& params, Values values, bool keep_end) {
+  Case next{.params = params, .thread_order = from.thread_order};
+  for (const TensorSpec& spec : next.specs()) {
+    if (from.layouts.contains(spec.name)) next.layouts[spec.name] = from.layout(spec.name);
+    if (!spec.is_read()) continue;
+    const auto old = from.inputs.find(spec.name);
+    Tensor tensor = old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : crop(old->second, spec, keep_end);
+    restrict_values(tensor, values);
+    next.inputs.emplace(spec.name, std::move(tensor));
+  }
+  return next;
+}
+
+// Orders codes from simple to not: 1 first, then short fractions, exponents near 0, positive signs.
+auto complexity(const Format& format, Code code) {
+  const Code magnitude = code & format.magnitude_mask();
+  const Code fraction = format.is_integer() ? magnitude : magnitude & ((Code{1} << format.fraction_bits) - 1);
+  const int exponent = format.is_integer() ? 0 : static_cast<int>(magnitude >> format.fraction_bits) - format.bias;
+  return std::tuple(std::popcount(fraction), std::abs(exponent), code);
+}
+
+std::vector<Code> simpler_codes(const Format& format, Code code) {
+  const Code one = encode(format, 1, Overflow::saturate);
+  const int fraction_bits = format.is_integer() ? format.storage_bits - 1 : format.fraction_bits;
+  const Code fraction_mask = (Code{1} << fraction_bits) - 1;
+  const Code rest = code & (fraction_mask | format.sign_bit());
+  std::vector<Code> codes{one, code & format.magnitude_mask(), code & ~fraction_mask};
+  if (!format.is_integer()) {
+    const int field = static_cast<int>((code & format.magnitude_mask()) >> fraction_bits);
+    for (const int nearer : {format.bias, (field + format.bias) / 2, field + (field < format.bias ? 1 : -1)}) {
+      codes.push_back((rest | static_cast<Code>(nearer) << fraction_bits) & format.storage_mask());
+    }
+  }
+  for (int bits = fraction_bits / 2; bits > 1; bits /= 2) codes.push_back(code >> bits << bits);
+  for (int bit = 0; bit < fraction_bits; ++bit) codes.push_back(code & ~(Code{1} << bit));
+  std::erase_if(codes, [&](Code other) { return other == 0 || complexity(format, other) >= complexity(format, code); });
+  return codes;
+}
+
+class Candidates {
+ public:
+  Candidates(std::shared_ptr<const Case> from, const Space& space) : from_(std::move(from)), space_(space) {}
+
+  std::vector<Candidate> all() && {
+    const std::vector<Param>& params = from_->op().params;
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      if (params[i].kind == Param::Kind::extent) crop_extent(i);
+    }
+    for (std::size_t i = 0; i < params.size(); ++i) {
+      if (params[i].kind != Param::Kind::extent) reset_param(i);
+    }
+    reset_layouts();
+    if (from_->thread_order != 0) edit([](Case& next) { next.thread_order = 0; });
+    for (const auto& [name, tensor] : from_->inputs) simplify_data(name, tensor);
+    return std::move(list_);
+  }
+
+ private:
+  void edit(std::function<void(Case&)> change) {
+    list_.emplace_back([from = from_, change = std::move(change)] {
+      Case next = *from;
+      change(next);
+      return next;
+    });
+  }
+
+  std::optional<Params> admitted(std::size_t index, Value value) const {
+    Params params = from_->params;
+    params.set(index, value);
+    return space_.admit(params);
+  }
+
+  void reshape(const Params& params, bool keep_end) {
+    list_.emplace_back([from = from_, params, values = space_.values, keep_end] {
+      return with_params(*from, params, values, keep_end);
+    });
+  }
+
+  void crop_extent(std::size_t index) {
+    const Value old = from_->params.at(index);
+    if (old <= 1) return;
+    // Cuts of a power of two keep blocks and vectors aligned as they were.
+    std::vector<Value> sizes{1, 2, old / 2};
+    for (auto cut = static_cast<Value>(std::bit_floor<std::uint64_t>(old - 1)); cut > 0; cut /= 2) {
+      sizes.push_back(old - cut);
+    }
+    std::vector<Value> tried;
+    for (const Value size : sizes) {
+      const auto params = admitted(index, size);
+      if (size < 1 || !params || params->at(index) >= old || std::ranges::count(tried, params->at(index)) > 0) continue;
+      tried.push_back(params->at(index));
+      reshape(*params, false);
+      reshape(*params, true);
+    }
+  }
+
+  void reset_param(std::size_t index) {
+    const Value old = from_->params.at(index);
+    const Value fallback = space_.default_at(from_->params, index);
+    if (old == fallback) return;
+    std::vector<Value> values{fallback};
+    const Param::Kind kind = from_->op().params[index].kind;
+    if (kind == Param::Kind::integer && old > 1) values.insert(values.end(), {1, old / 2, old - 1});
+    if (kind == Param::Kind::seed) values.push_back(static_cast<Value>(old & (old - std::uint64_t{1})));
+    for (const Value value : values) {
+      const auto params = admitted(index, value);
+      if (params && params->at(index) == value) reshape(*params, false);
+    }
+  }
+
+  void reset_layouts() {
+    const bool aligned = space_.layouts == Layouts::aligned;
+    for (const auto& [name, old] : from_->layouts) {
+      std::vector<Layout> layouts{{0, aligned && old.pad_rows, 0}, {0, old.pad_rows, old.gap}, {old.offset, old.pad_rows, 0}};
+      if (!aligned) {
+        layouts.push_back({old.offset, false, old.gap});
+        layouts.push_back({std::min<int64_t>(old.offset, 1), old.pad_rows, old.gap});
+        layouts.push_back({old.offset, old.pad_rows, std::min<int64_t>(old.gap, 1)});
+      }
+      for (const Layout& layout : layouts) {
+        if (layout != old) edit([name = name, layout](Case& next) { next.layouts[name] = layout; });
+      }
+    }
+  }
+
+  // Sets the elements at positions first..last-1, in row-major order, to `code`.
+  void overwrite(const std::string& name, int64_t first, int64_t last, Code code) {
+    edit([=](Case& next) {
+      Tensor& tensor = next.inputs.at(name);
+      const int64_t cols = tensor.shape().cols;
+      for (int64_t at = first; at < last; ++at) tensor.set(at / cols, at % cols, code);
+    });
+  }
+
+  void simplify_data(const std::string& name, const Tensor& tensor) {
+    const Format& format = tensor.format();
+    const int64_t cols = tensor.shape().cols;
+    // The blank value is zero bits, or 1 in a format whose zero bits are an extreme.
+    const Code one = encode(format, 1, Overflow::saturate);
+    const Code blank = format.kind == Format::Kind::power_of_two ? one : 0;
+    std::vector<int64_t> marked;
+    bool only_ones = true;
+    tensor.for_each([&](int64_t line, int64_t col) {
+      const Code code = tensor.at(line, col);
+      if (code != blank) marked.push_back(line * cols + col);
+      only_ones &= code == blank || code == one;
+    });
+    const int64_t count = std::ssize(marked);
+    for (int64_t parts = 1; parts < 2 * std::min<int64_t>(count, 64); parts *= 2) {
+      for (int64_t part = 0; part < parts; ++part) {
+        const int64_t first = count * part / parts;
+        const int64_t last = count * (part + 1) / parts;
+        if (last > first) overwrite(name, marked[first], marked[last - 1] + 1, blank);
+      }
+    }
+    if (count > kFewElements) {
+      if (only_ones) return;
+      return edit([=](Case& next) {
+        Tensor& data = next.inputs.at(name);
+        data.generate([&](int64_t line, int64_t col) { return data.at(line, col) == blank ? blank : one; });
+      });
+    }
+    for (const int64_t at : marked) {
+      const Code code = tensor.at(at / cols, at % cols);
+      // Moving a value to the front lets a crop follow.
+      const int64_t front = std::ranges::lower_bound(marked, at) - marked.begin();
+      if (front < at && tensor.at(front / cols, front % cols) == blank) {
+        edit([=](Case& next) {
+          next.inputs.at(name).set(at / cols, at % cols, blank);
+          next.inputs.at(name).set(front / cols, front % cols, code);
+        });
+      }
+      for (const Code simpler : simpler_codes(format, code)) {
+        if (satisfies(format, simpler, space_.values)) overwrite(name, at, at + 1, simpler);
+      }
+    }
+  }
+
+  std::shared_ptr<const Case> from_;
+  const Space& space_;
+  std::vector<Candidate> list_;
+};
+
+}  // namespace
+
+std::vector<Candidate> smaller(const std::shared_ptr<const Case>& from, const Space& space) {
+  return Candidates(from, space).all();
+}
+
+Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails, double seconds) {
+  const Stopwatch watch;
+  auto best = std::make_shared<const Case>(std::move(failing));
+  std::vector<Candidate> candidates = smaller(best, space);
+  // After a success it goes on from the same place, as the bolder candidates before it have just failed.
+  // A large case is the exception: there, each attempt is dear and only cropping makes them cheap.
+  constexpr int64_t kLarge = 4096;
+  std::size_t next = 0;
+  for (std::size_t failures = 0; failures < candidates.size();) {
+    if (watch.seconds() > seconds) return {*best, false};
+    next %= candidates.size();
+    Case candidate = candidates[next]();
+    if (still_fails(candidate)) {
+      best = std::make_shared<const Case>(std::move(candidate));
+      candidates = smaller(best, space);
+      failures = 0;
+      if (best->shape().elements() > kLarge) next = 0;
+    } else {
+      ++failures;
+      ++next;
+    }
+  }
+  return {*best, true};
+}
+
+}  // namespace lastbit

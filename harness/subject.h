@@ -1,0 +1,81 @@
+// A subject computes the outputs of a call. It sees only an arena: one run of bytes that holds every tensor
+// and the guards around them.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "harness/tensor.h"
+
+namespace lastbit {
+
+struct Argument {
+  std::string name;
+  std::string text;
+  int64_t integer = 0;
+  std::uint32_t real_bits = 0;
+};
+
+// Positions are bytes from the start of the arena.
+struct Placement {
+  std::string name;
+  std::string format;
+  int64_t batch = 0;
+  int64_t rows = 0;
+  int64_t cols = 0;
+  int64_t pitch = 0;
+  int64_t guard_begin = 0;  // A multiple of 256, as is guard_end.
+  int64_t begin = 0;        // The first element.
+  int64_t end = 0;          // Just past the last element.
+  int64_t guard_end = 0;
+};
+
+struct Invocation {
+  std::string op;
+  std::vector<Argument> arguments;
+  std::vector<Placement> tensors;
+  int64_t arena_bytes = 0;
+  std::uint64_t schedule = 0;
+  std::uint8_t scratch_poison = 0;
+  // Each tensor gets an allocation that ends where it does, so that a memory checker sees an overrun.
+  bool exact_allocations = false;
+};
+
+struct Outcome {
+  enum class Status { ok, unsupported, error, fault, crash, timeout };
+
+  Status status = Status::ok;
+  std::string message;
+  std::set<std::string> variants;
+  std::uint64_t most_blocks = 0;  // Of any one launch. 0 if the subject does not say.
+  double seconds = 0;
+
+  bool ruins_process() const { return status >= Status::fault; }
+};
+
+struct SubjectInfo {
+  std::string name;
+  std::string device;  // Empty for host memory.
+  std::map<std::string, std::set<std::string>> variants_by_op;  // Has a key for each op that it implements.
+  bool all_parameters = false;
+  std::string plugin;  // The path that the user gave. Empty for our own backends.
+
+  bool implements(const std::string& op) const { return variants_by_op.contains(op); }
+  std::string label() const { return plugin.empty() ? name : name + " of " + plugin; }
+};
+
+using Arena = std::span<std::uint8_t>;
+
+// May be called from several threads at once.
+class Subject {
+ public:
+  virtual ~Subject() = default;
+
+  virtual const SubjectInfo& info() const = 0;
+
+  // Calls `prepare` on an arena, computes, and if that went well calls `collect` on it.
+  virtual Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
+                      const std::function<void(Arena)>& collect) = 0;
+};
+
+}  // namespace lastbit

@@ -1,0 +1,49 @@
+#include "harness/tensor.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+std::string join_numbers(const std::vector<int64_t>& numbers, std::string_view separator) {
+  std::vector<std::string> parts(numbers.size());
+  std::ranges::transform(numbers, parts.begin(), [](int64_t number) { return std::to_string(number); });
+  return join(parts, separator);
+}
+
+}  // namespace
+
+std::vector<int64_t> Shape::dims() const {
+  const std::vector<int64_t> all{batch, rows, cols};
+  return {all.end() - rank, all.end()};
+}
+
+std::string Shape::describe() const { return join_numbers(dims(), "x"); }
+
+std::string Shape::describe_index(int64_t line, int64_t col) const {
+  return "[" + join_numbers(Shape{rank, line / rows, line % rows, col}.dims(), ", ") + "]";
+}
+
+void require_fits(const Format& format, const Shape& shape) {
+  static const double memory =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const double lines = static_cast<double>(shape.batch) * static_cast<double>(shape.rows);
+  const double bytes = lines * static_cast<double>(shape.cols) * format.storage_bits / 8;
+  // A check holds each tensor several times: as given, as laid out, as expected and as returned.
+  if (lines > pow2(60) || bytes > memory / 4) {
+    fail("a {} tensor of {} takes {:.1f} GB, and the limit here is {:.1f} GB, a quarter of the memory",
+         shape.describe(), format.name, bytes / 1e9, memory / 4e9);
+  }
+}
+
+Tensor::Tensor(const Format& format, const Shape& shape)
+    : format_(&format), shape_(shape), pitch_(row_bytes(format, shape.cols)) {
+  require_fits(format, shape);
+  bytes_.resize(shape.lines() * pitch_);
+}
+
+}  // namespace lastbit

@@ -1,0 +1,61 @@
+// What one check of one case found. A wrong kernel is a verdict, never an exception.
+#pragma once
+
+#include <set>
+
+#include "harness/pattern.h"
+
+namespace lastbit {
+
+struct Problem {
+  enum class Kind {
+    wrong_value,
+    unwritten,
+    stray_write,
+    input_changed,
+    error,
+    fault,
+    crash,
+    timeout,
+    reference_changed
+  };
+
+  Kind kind;
+  std::string tensor = {};   // The one concerned, if any.
+  std::string symptom = {};  // Tells apart problems of one kind that are unlikely to be one bug.
+  std::string headline = {};
+  std::vector<Fact> facts = {};
+  Pattern pattern = {};
+
+  std::string kind_name() const {
+    static constexpr std::array kNames{"wrong-value", "unwritten", "stray-write", "input-changed",    "error",
+                                       "fault",       "crash",     "timeout",     "reference-changed"};
+    return kNames[static_cast<int>(kind)];
+  }
+
+  // Equal signatures are reported as one finding, and shrinking keeps the signature.
+  std::string signature() const { return kind_name() + "/" + tensor + "/" + symptom; }
+};
+
+struct Verdict {
+  std::vector<Problem> problems;
+  std::optional<std::string> refusal;  // The kernel's reason, if it did not take the case.
+
+  std::set<std::string> variants;
+  std::uint64_t most_blocks = 0;
+  int64_t output_elements = 0;
+  int64_t open_elements = 0;  // Output elements of which the op accepts any code.
+  double seconds = 0;         // Of the slowest call.
+  bool ruined_process = false;
+
+  bool passed() const { return problems.empty() && !refusal; }
+
+  const Problem* find(const std::string& signature) const {
+    for (const Problem& problem : problems) {
+      if (problem.signature() == signature) return &problem;
+    }
+    return nullptr;
+  }
+};
+
+}  // namespace lastbit

@@ -1,0 +1,85 @@
+#include "harness/wire.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <nlohmann/json.hpp>
+
+#include "harness/stopwatch.h"
+
+namespace lastbit {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, text, integer, real_bits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end, guard_end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison,
+                                   exact_allocations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, all_parameters)
+
+namespace wire {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, subject_names, info, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, error)
+
+namespace {
+
+// Repeats a send or recv until every byte has moved.
+template <class Move>
+bool move_all(char* bytes, std::size_t count, const Move& move) {
+  while (count > 0) {
+    const ssize_t moved = move(bytes, count);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) return false;
+    bytes += moved;
+    count -= moved;
+  }
+  return true;
+}
+
+}  // namespace
+
+template <class Message>
+bool send(int socket, const Message& message) {
+  std::string bytes(sizeof(std::uint32_t), '\0');
+  nlohmann::json::to_cbor(message, bytes);
+  const auto length = static_cast<std::uint32_t>(bytes.size() - sizeof(std::uint32_t));
+  std::memcpy(bytes.data(), &length, sizeof length);
+  return move_all(bytes.data(), bytes.size(),
+                  [&](char* from, std::size_t count) { return ::send(socket, from, count, MSG_NOSIGNAL); });
+}
+
+template <class Message>
+std::optional<Message> receive(int socket) {
+  const auto read = [&](char* to, std::size_t count) { return recv(socket, to, count, 0); };
+  std::uint32_t length = 0;
+  if (!move_all(reinterpret_cast<char*>(&length), sizeof length, read)) return std::nullopt;
+  std::string bytes(length, '\0');
+  if (!move_all(bytes.data(), length, read)) return std::nullopt;
+  return nlohmann::json::from_cbor(bytes).get<Message>();
+}
+
+bool wait_for_message(int socket, double seconds) {
+  const Stopwatch watch;
+  pollfd watched{.fd = socket, .events = POLLIN, .revents = 0};
+  // Time spent suspended (Ctrl-Z, a sleeping laptop) counts for one slice at most, so it is not a hang.
+  constexpr double kSlice = 0.25;
+  for (double waited = 0; waited < seconds;) {
+    const double slice = std::min(kSlice, seconds - waited);
+    const double before = watch.seconds();
+    if (poll(&watched, 1, static_cast<int>(slice * 1000) + 1) > 0) return true;
+    waited += std::min(watch.seconds() - before, slice);
+  }
+  return false;
+}
+
+template bool send(int, const Greeting&);
+template bool send(int, const Invocation&);
+template bool send(int, const Reply&);
+template std::optional<Greeting> receive(int);
+template std::optional<Invocation> receive(int);
+template std::optional<Reply> receive(int);
+
+}  // namespace wire
+}  // namespace lastbit

@@ -1,0 +1,38 @@
+// What the harness and its worker say to each other over a socket. Tensors travel in shared memory instead.
+// Both ends are of one build, so this is no stored format and has no version.
+#pragma once
+
+#include <optional>
+
+#include "harness/subject.h"
+
+namespace lastbit::wire {
+
+// The descriptors that a worker is started with.
+inline constexpr int kSocket = 3;
+inline constexpr int kArenaFile = 4;
+
+// Sent once, when the plugin is loaded and its device is open.
+struct Greeting {
+  std::vector<std::string> subject_names;
+  SubjectInfo info;
+  std::string error;
+};
+
+struct Reply {
+  Outcome outcome;
+  std::string error;  // The harness could not make the call, through no fault of the kernel.
+};
+
+// False if the other end has gone.
+template <class Message>
+bool send(int socket, const Message& message);
+
+// Nothing if the other end has gone.
+template <class Message>
+std::optional<Message> receive(int socket);
+
+// False if nothing arrived in time, and the other end is still there.
+bool wait_for_message(int socket, double seconds);
+
+}  // namespace lastbit::wire

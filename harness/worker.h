@@ -1,0 +1,38 @@
+// A plugin's subject, run in worker processes that are replaced when they die.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "harness/subject.h"
+
+namespace lastbit {
+
+class WorkerProcess;
+
+class WorkerSubject final : public Subject {
+ public:
+  // Throws if the subject cannot run here. `shown_plugin` is how reports name the library.
+  WorkerSubject(std::string library, std::string subject_name, const std::string& shown_plugin = "");
+  ~WorkerSubject() override;
+
+  // Throws if `library` is not a plugin.
+  static std::vector<std::string> subject_names(const std::string& library);
+
+  const SubjectInfo& info() const override { return info_; }
+  Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
+              const std::function<void(Arena)>& collect) override;
+
+ private:
+  std::unique_ptr<WorkerProcess> start() const;
+
+  std::string library_;
+  std::string subject_name_;
+  SubjectInfo info_;
+  // Each calling thread gets a worker, except on a device: there, processes would only take turns.
+  std::mutex device_turn_;
+  std::mutex idle_mutex_;
+  std::vector<std::unique_ptr<WorkerProcess>> idle_;
+};
+
+}  // namespace lastbit

@@ -1,0 +1,88 @@
+// The few primitives that differ between CUDA, HIP and the emulator.
+#pragma once
+
+#include <cstdint>
+
+#if defined(__HIP__)
+#include <hip/hip_runtime.h>
+#elif defined(__CUDACC__)
+#include <cuda_runtime.h>
+#elif !defined(LB_EMULATOR)
+#error "Compile lastbit's device headers with nvcc, a HIP compiler, or lastbit's emulator."
+#endif
+
+// Defining LB_PORTABLE replaces each conversion instruction by its twin in plain arithmetic.
+#if defined(__CUDA_ARCH__) && !defined(LB_PORTABLE)
+#define LB_PTX_ARCH __CUDA_ARCH__
+#else
+#define LB_PTX_ARCH 0
+#endif
+
+#define LB_DEVICE __device__ __forceinline__
+#define LB_HOST_DEVICE __host__ __device__ __forceinline__
+
+namespace lb {
+
+using std::int64_t;
+using std::uint16_t;
+using std::uint32_t;
+using std::uint64_t;
+using std::uint8_t;
+
+// Size shared arrays by this, and loops by warp_size(): one emulator build runs both widths.
+inline constexpr int kMinWarpSize = 32;
+
+LB_DEVICE int warp_size() {
+#if defined(__CUDACC__) && !defined(__HIP__)
+  return 32;
+#else
+  return warpSize;
+#endif
+}
+
+// The value of the lane whose index differs in the bits of `lanes`. The whole warp must call it.
+template <class T>
+LB_DEVICE T shuffle_xor(T value, int lanes) {
+#if defined(__HIP__)
+  return __shfl_xor(value, lanes);
+#elif defined(LB_EMULATOR)
+  return __shfl_xor_sync(~uint64_t{0}, value, lanes);
+#else
+  return __shfl_xor_sync(~0U, value, lanes);
+#endif
+}
+
+inline constexpr uint32_t kSignBit = 0x80000000U;
+inline constexpr uint32_t kInfBits = 0x7F800000U;
+inline constexpr uint32_t kNanBits = 0x7FFFFFFFU;
+
+LB_DEVICE uint32_t bits_of(float value) { return __float_as_uint(value); }
+LB_DEVICE float float_of(uint32_t bits) { return __uint_as_float(bits); }
+
+// Magnitudes order as their bits do, with every NaN above Inf.
+LB_DEVICE uint32_t magnitude_bits(float value) { return bits_of(value) & ~kSignBit; }
+
+template <class T>
+LB_HOST_DEVICE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+LB_HOST_DEVICE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+LB_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// The larger magnitude, or a NaN if either is one.
+LB_DEVICE float max_magnitude(float a, float b) {
+#if LB_PTX_ARCH >= 800
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(fabsf(a)), "f"(fabsf(b)));
+  return result;
+#else
+  return float_of(greater(magnitude_bits(a), magnitude_bits(b)));
+#endif
+}
+
+}  // namespace lb

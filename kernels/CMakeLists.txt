@@ -1,0 +1,40 @@
+# An op has a kernel source <op>.cu, and an adapter plugin/ops/<op>.cpp.
+set(ops
+  cast
+  mx_quantize
+)
+list(TRANSFORM ops APPEND .cu OUTPUT_VARIABLE kernel_sources)
+list(APPEND kernel_sources arguments.cu launch.cu)
+list(TRANSFORM ops REPLACE "(.+)" "plugin/ops/\\1.cpp" OUTPUT_VARIABLE adapter_sources)
+
+add_library(lastbit_headers INTERFACE)
+target_include_directories(lastbit_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(lastbit_headers INTERFACE $<$<BOOL:${LASTBIT_PORTABLE}>:LB_PORTABLE>)
+
+add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${adapter_sources})
+target_link_libraries(lastbit_adapters PUBLIC lastbit_headers)
+
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+add_library(lastbit_emulator STATIC
+  simt/emu/block.cpp simt/emu/fiber.cpp simt/emu/grid.cpp simt/emu/shared_memory.cpp
+  $<$<NOT:$<BOOL:${LASTBIT_FUZZER}>>:simt/emu/alignment.cpp>)
+target_link_libraries(lastbit_emulator PRIVATE Boost::context)
+
+# An archive, so that a mutant can put its own object for one op ahead of it.
+lastbit_emulated_objects(lastbit_emu_objects ${kernel_sources} plugin/subject.cu)
+add_library(lastbit_kernels_emu STATIC $<TARGET_OBJECTS:lastbit_emu_objects> $<TARGET_OBJECTS:lastbit_adapters>)
+target_link_libraries(lastbit_kernels_emu PUBLIC lastbit_headers lastbit_emulator)
+add_library(lastbit_emu_subjects OBJECT plugin/emulated.cpp)
+target_link_libraries(lastbit_emu_subjects PUBLIC lastbit_kernels_emu)
+lastbit_plugin(lastbit_backend_emu emu ${LASTBIT_BACKEND_DIR} lastbit_emu_subjects)
+
+if(LASTBIT_HAS_CUDA)
+  add_library(lastbit_kernels_cuda STATIC ${kernel_sources})
+  target_link_libraries(lastbit_kernels_cuda PUBLIC lastbit_headers)
+  set_target_properties(lastbit_kernels_cuda PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  lastbit_plugin(lastbit_backend_cuda cuda ${LASTBIT_BACKEND_DIR} lastbit_adapters lastbit_kernels_cuda)
+  target_sources(lastbit_backend_cuda PRIVATE plugin/gpu.cu plugin/subject.cu)
+else()
+  file(REMOVE ${LASTBIT_BACKEND_DIR}/cuda.so)  # One from an earlier configuration would go stale.
+endif()

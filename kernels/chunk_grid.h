@@ -1,0 +1,78 @@
+// Deals the chunks of a matrix to threads in row-major order, so that a grid streams through memory and
+// short rows waste no threads.
+#pragma once
+
+#include "kernels/launch.h"
+#include "lastbit/device/chunk.h"
+
+namespace lb {
+
+// Division of numbers below 2^63 by a fixed divisor, as a multiplication (Granlund and Montgomery).
+class Divider {
+ public:
+  explicit Divider(uint64_t divisor) {
+    while ((uint64_t{1} << shift_) < divisor) ++shift_;
+    const __uint128_t excess = (uint64_t{1} << shift_) - divisor;
+    multiplier_ = static_cast<uint64_t>((excess << 64) / divisor) + 1;
+  }
+
+  LB_DEVICE int64_t quotient(int64_t dividend) const {
+    const auto n = static_cast<uint64_t>(dividend);
+    return static_cast<int64_t>((__umul64hi(n, multiplier_) + n) >> shift_);
+  }
+
+ private:
+  uint64_t multiplier_ = 0;
+  int shift_ = 0;
+};
+
+struct ChunkPlace {
+  int64_t row;
+  int64_t col;
+  int count;  // Elements that exist: 0 past the end of a row or of the matrix.
+};
+
+// Each thread takes PerThread chunks, a block's width apart. Load them all before using the first.
+template <int PerThread>
+class ChunkGrid {
+ public:
+  static constexpr int kThreads = 256;
+  static constexpr int kPerThread = PerThread;
+
+  // Rows are padded to a multiple of `group` elements, so that a group never straddles two rows.
+  ChunkGrid(int64_t rows, int64_t cols, int group = kChunk)
+      : rows_(rows),
+        cols_(cols),
+        chunks_per_row_(ceil_div(cols, group) * (group / kChunk)),
+        by_row_(greater<int64_t>(chunks_per_row_, 1)) {}
+
+  LaunchShape shape() const { return {ceil_div(rows_ * chunks_per_row_, kThreads * PerThread), kThreads}; }
+
+  LB_DEVICE ChunkPlace place(int step) const {
+    const int64_t chunk = int64_t{blockIdx.x} * (kThreads * PerThread) + (step * kThreads + threadIdx.x);
+    const int64_t row = by_row_.quotient(chunk);
+    const int64_t col = (chunk - row * chunks_per_row_) * kChunk;
+    const int64_t left = row < rows_ ? cols_ - col : 0;
+    return {row, col, static_cast<int>(greater<int64_t>(lesser<int64_t>(left, kChunk), 0))};
+  }
+
+ private:
+  int64_t rows_;
+  int64_t cols_;
+  int64_t chunks_per_row_;
+  Divider by_row_;
+};
+
+// Zeros where the place holds nothing.
+template <int Bits>
+LB_DEVICE Packed<Bits> load_chunk(const InputRows& from, const ChunkPlace& place) {
+  if (place.count == 0) return {};
+  return load_chunk<Bits>(from.at<Bits>(place.row, place.col), place.count);
+}
+
+template <int Bits>
+LB_DEVICE void store_chunk(const OutputRows& to, const ChunkPlace& place, const Packed<Bits>& chunk) {
+  if (place.count > 0) store_chunk(to.at<Bits>(place.row, place.col), place.count, chunk);
+}
+
+}  // namespace lb

@@ -1,0 +1,54 @@
+// The one place where kernels are launched. It also lists every instantiation that can be launched, so that
+// a report can say which of them a run did not reach.
+#pragma once
+
+#include <typeinfo>
+
+#include "kernels/arguments.h"
+#include "kernels/simt/runtime.h"
+
+namespace lb {
+
+// One kernel instantiation. Kernels live in a namespace lb::ops::<op>, which ties a variant to its op.
+struct Variant {
+  explicit Variant(const char* mangled);
+  static const Variant* first();
+
+  const char* mangled_name;
+  const Variant* next;
+};
+
+// Told of this thread's launches, if set.
+using LaunchObserver = void (*)(const Variant& variant, int64_t blocks);
+void observe_launches(LaunchObserver observer);
+
+template <auto Kernel>
+struct KernelTag {};
+
+template <auto Kernel>
+inline const Variant variant_of{typeid(KernelTag<Kernel>).name()};
+
+struct LaunchShape {
+  int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+};
+
+namespace detail {
+lb_status finish_launch(const Variant& variant, int64_t blocks);
+}
+
+// A grid of no blocks is a success.
+template <auto Kernel, class... Args>
+lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
+  if (shape.blocks == 0) return LB_OK;
+  if (shape.blocks > INT32_MAX) {
+    set_last_error("the tensor needs more than 2^31 - 1 thread blocks");
+    return LB_INVALID_ARGUMENT;
+  }
+  const auto blocks = static_cast<unsigned>(shape.blocks);
+  Kernel<<<blocks, shape.threads, shape.shared_bytes, static_cast<LB_GPU(Stream_t)>(stream)>>>(args...);
+  return detail::finish_launch(variant_of<Kernel>, shape.blocks);
+}
+
+}  // namespace lb

@@ -1,0 +1,50 @@
+// From the harness's named parameters and tensors to a typed launcher.
+#pragma once
+
+#include <cstddef>
+#include <initializer_list>
+
+#include "lastbit/kernels.h"
+#include "lastbit/plugin.h"
+
+namespace lb::plugin {
+
+// The harness validates names and values before a call, so lookups here do not fail.
+class CallView {
+ public:
+  explicit CallView(const lb_call& call) : call_(call) {}
+
+  int64_t integer(const char* name) const { return lb_find_param(&call_, name)->integer; }
+  float real(const char* name) const { return lb_find_param(&call_, name)->real; }
+  bool on(const char* name) const { return integer(name) != 0; }
+  bool is(const char* name, const char* text) const { return lb_param_is(&call_, name, text) != 0; }
+  lb_format format(const char* name) const;
+
+  // The enumerator whose value is the position of the parameter's text in `names`.
+  template <class Enum>
+  Enum choice(const char* name, std::initializer_list<const char*> names) const {
+    return static_cast<Enum>(position(name, names));
+  }
+
+  // Null data for a tensor that is absent.
+  lb_input input(const char* name) const;
+  lb_output output(const char* name) const;
+
+  const lb_call& raw() const { return call_; }
+
+ private:
+  int position(const char* name, std::initializer_list<const char*> names) const;
+
+  const lb_call& call_;
+};
+
+struct Adapter {
+  const char* op;
+  lb_status (*run)(const CallView& call);
+  std::size_t (*scratch_bytes)(const CallView& call) = nullptr;
+};
+
+// A subject that runs every adapter, in host memory until the caller says otherwise.
+lb_subject make_subject(const char* name);
+
+}  // namespace lb::plugin

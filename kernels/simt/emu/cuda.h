@@ -1,0 +1,129 @@
+// The part of CUDA C++ that the emulator provides. It is included ahead of each kernel source, as nvcc
+// includes its own. compile.py rewrites what a macro cannot: __shared__, __launch_bounds__ and <<<...>>>.
+#pragma once
+
+#include <math.h>
+
+#include <cstring>
+
+#include "kernels/simt/emu/emulator.h"
+
+#define LB_EMULATOR 1
+
+#define __global__
+#define __device__
+#define __host__
+#define __forceinline__ inline __attribute__((always_inline))
+#define __align__(bytes) __attribute__((aligned(bytes)))
+
+// Tools that read the source without compile.py, such as linters, get the nearest plain C++.
+#ifndef LB_EMULATOR_REWRITES
+#define __shared__ static
+#define __launch_bounds__(...)
+#endif
+
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
+struct alignas(8) float2 {
+  float x, y;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+
+inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
+inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
+inline float2 make_float2(float x, float y) { return {x, y}; }
+inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+
+using cudaStream_t = struct CUstream_st*;
+struct cudaDeviceProp;
+enum cudaError_t { cudaSuccess = 0, cudaErrorLaunchFailure = 719 };
+
+inline cudaError_t cudaGetLastError() { return lb::emu::fault() == nullptr ? cudaSuccess : cudaErrorLaunchFailure; }
+inline const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaSuccess || lb::emu::fault() == nullptr ? "no error" : lb::emu::fault();
+}
+
+inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
+inline int __clz(int value) { return value == 0 ? 32 : __builtin_clz(value); }
+inline int __popc(unsigned value) { return __builtin_popcount(value); }
+inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned>(std::uint64_t{a} * b >> 32); }
+inline std::uint64_t __umul64hi(std::uint64_t a, std::uint64_t b) {
+  return static_cast<std::uint64_t>(static_cast<__uint128_t>(a) * b >> 64);
+}
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return static_cast<unsigned>((std::uint64_t{high} << 32 | low) >> (shift & 31));
+}
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+  unsigned result = 0;
+  for (int i = 0; i < 4; ++i) result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  return result;
+}
+
+#define LB_EMULATOR_CALLER lb::emu::Site site = {__builtin_FILE(), __builtin_LINE()}
+
+inline void __syncthreads(LB_EMULATOR_CALLER) { lb::emu::block_barrier(site, false); }
+inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) { return lb::emu::block_barrier(site, vote != 0) != 0; }
+inline void __syncwarp(std::uint64_t mask = ~std::uint64_t{0}, LB_EMULATOR_CALLER) {
+  lb::emu::ballot(site, mask, false);
+}
+inline std::uint64_t __ballot_sync(std::uint64_t mask, int vote, LB_EMULATOR_CALLER) {
+  return lb::emu::ballot(site, mask, vote != 0);
+}
+inline void __threadfence() {}
+
+namespace lb::emu {
+template <class T>
+T shuffle(Site site, std::uint64_t mask, T value, int source) {
+  static_assert(sizeof(T) <= sizeof(std::uint64_t));
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = exchange(site, mask, bits, source);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+}  // namespace lb::emu
+
+// A lane whose source lies beyond its segment of `width` lanes keeps its own value.
+template <class T>
+T __shfl_sync(std::uint64_t mask, T value, int source, int width = warpSize, LB_EMULATOR_CALLER) {
+  return lb::emu::shuffle(site, mask, value, (lb::emu::lane() & -width) | (source & (width - 1)));
+}
+template <class T>
+T __shfl_xor_sync(std::uint64_t mask, T value, int lanes, int width = warpSize, LB_EMULATOR_CALLER) {
+  const int lane = lb::emu::lane();
+  return lb::emu::shuffle(site, mask, value, (lane ^ lanes) > (lane | (width - 1)) ? lane : lane ^ lanes);
+}
+template <class T>
+T __shfl_down_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
+  const int lane = lb::emu::lane();
+  return lb::emu::shuffle(site, mask, value, lane + delta > (lane | (width - 1)) ? lane : lane + delta);
+}
+template <class T>
+T __shfl_up_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
+  const int lane = lb::emu::lane();
+  return lb::emu::shuffle(site, mask, value, lane - delta < (lane & -width) ? lane : lane - delta);
+}
+
+#undef LB_EMULATOR_CALLER
+
+// Threads switch only at barriers and shuffles, so a plain update is atomic.
+template <class T>
+T atomicAdd(T* address, T value) {
+  const T old = *address;
+  *address = old + value;
+  return old;
+}
+template <class T>
+T atomicMax(T* address, T value) {
+  const T old = *address;
+  *address = old < value ? value : old;
+  return old;
+}

@@ -1,0 +1,18 @@
+// The host runtime under one name: LB_GPU(Malloc) is cudaMalloc or hipMalloc.
+#pragma once
+
+#include "lastbit/device/simt.h"
+
+#if defined(__HIP__)
+#define LB_GPU(name) hip##name
+#define LB_GPU_NAME "hip"
+namespace lb {
+using DeviceProperties = hipDeviceProp_t;
+}
+#else
+#define LB_GPU(name) cuda##name
+#define LB_GPU_NAME "cuda"
+namespace lb {
+using DeviceProperties = cudaDeviceProp;
+}
+#endif

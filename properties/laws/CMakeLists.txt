@@ -1,0 +1,17 @@
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(Eigen3 REQUIRED NO_MODULE)
+
+add_executable(lastbit_laws
+  format_exact.cpp
+  format_laws.cpp
+  kernels_match_reference.cpp
+  mx_exact.cpp
+  mx_laws.cpp
+  recorded.cpp
+)
+target_link_libraries(lastbit_laws PRIVATE
+  lastbit_properties Boost::headers Eigen3::Eigen rapidcheck GTest::gtest_main)
+target_compile_definitions(lastbit_laws PRIVATE LASTBIT_VECTORS="${PROJECT_SOURCE_DIR}/tests/vectors")
+add_dependencies(lastbit_laws lastbit-worker lastbit_backend_emu)
+# Seeded, so that CI fails only for a reason. Run the program by hand for fresh cases.
+gtest_discover_tests(lastbit_laws PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")

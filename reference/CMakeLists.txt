@@ -1,0 +1,4 @@
+add_library(lastbit_reference STATIC
+  format.cpp
+  mx.cpp
+)

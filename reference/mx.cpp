@@ -1,0 +1,68 @@
+#include "reference/mx.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lastbit::ref {
+namespace {
+
+int ceil_log2(double value) { return floor_log2(value) + (value > pow2(floor_log2(value)) ? 1 : 0); }
+
+// Zero and the f32 subnormals need no care: their exponents lie far below the caller's clamp.
+int scale_exponent(double amax, ScaleRule rule, const Format& element) {
+  switch (rule) {
+    case ScaleRule::rceil: {
+      // A product of two f32 values is exact in a double, so this rounds once, as f32 hardware does.
+      const double reciprocal = round_to(formats::f32, 1 / max_finite(element));
+      return ceil_log2(round_to(formats::f32, amax * reciprocal));
+    }
+    case ScaleRule::ceil: return ceil_log2(amax) - element.emax();
+    case ScaleRule::even: {
+      // Rounds amax to the element's precision first. Despite the name, ties go up.
+      const bool carries = amax > 0 && amax >= (2 - pow2(-element.fraction_bits - 1)) * pow2(floor_log2(amax));
+      return floor_log2(amax) + (carries ? 1 : 0) - element.emax();
+    }
+    case ScaleRule::floor: break;
+  }
+  return floor_log2(amax) - element.emax();
+}
+
+}  // namespace
+
+double max_magnitude(std::span<const double> values, Nonfinite nonfinite) {
+  double amax = 0;
+  for (const double value : values) {
+    if (!std::isnan(value)) {
+      amax = std::max(amax, std::fabs(value));
+    } else if (nonfinite == Nonfinite::poison) {
+      return value;
+    }
+  }
+  return amax;
+}
+
+Code mx_scale(double amax, const MxRecipe& recipe) {
+  if (!std::isfinite(amax)) return recipe.nonfinite == Nonfinite::poison ? kPoisonedScale : 254;
+  return static_cast<Code>(std::clamp(scale_exponent(amax, recipe.rule, *recipe.element) + 127, 0, 254));
+}
+
+double mx_multiplier(Code scale, const MxRecipe& recipe) {
+  return scale == 0 && recipe.zero_scale == ZeroScale::one ? 1 : pow2(127 - static_cast<int>(scale));
+}
+
+MxBlock mx_quantize(std::span<const double> values, const MxRecipe& recipe) {
+  const Format& element = *recipe.element;
+  MxBlock block{.scale = mx_scale(max_magnitude(values, recipe.nonfinite), recipe)};
+  if (block.scale == kPoisonedScale) {
+    block.codes.fill(element.has_nan() ? element.nan_code() : 0);
+    return block;
+  }
+  const double multiplier = mx_multiplier(block.scale, recipe);
+  // Scaling by a power of two is exact in a double, so encode is the only rounding.
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    block.codes[i] = encode(element, values[i] * multiplier, Overflow::saturate);
+  }
+  return block;
+}
+
+}  // namespace lastbit::ref

@@ -1,0 +1,30 @@
+"""The two rules that keep a shared mistake from passing every test."""
+
+import re
+
+from conftest import ROOT
+
+
+def sources(*folders):
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in {".h", ".cpp", ".cu"}]
+    assert files
+    return files
+
+
+def included_folders(*folders):
+    includes = (re.findall(r'#include "(\w+)/', path.read_text()) for path in sources(*folders))
+    return {folder for found in includes for folder in found}
+
+
+def test_kernels_and_reference_share_no_code():
+    assert included_folders("reference") == {"reference"}
+    assert included_folders("kernels", "include") == {"kernels", "lastbit"}
+
+
+def test_the_harness_knows_no_op(lastbit):
+    ops = re.findall(r"^(\w+): ", lastbit("ops").stdout, re.MULTILINE)
+    assert "mx_quantize" in ops
+    for path in sources("harness"):
+        text = path.read_text()
+        assert not re.findall(r"\b(?:{})\b".format("|".join(ops)), text), path
+        assert set(re.findall(r'#include "(?:reference|properties|kernels)/(.*)"', text)) <= {"format.h"}, path

@@ -1,0 +1,36 @@
+// Indexing past 32 bits, which no case small enough for CI reaches.
+#include "kernels/chunk_grid.h"
+
+#include <gtest/gtest.h>
+
+#include "harness/random.h"
+
+namespace lb {
+namespace {
+
+TEST(Divider, AgreesWithDivisionUpToTwoToThe63) {
+  lastbit::Rng rng(1);
+  for (int trial = 0; trial < 200'000; ++trial) {
+    const auto divisor = static_cast<int64_t>(rng.next() >> rng.between(8, 63)) + 1;
+    const auto any = static_cast<int64_t>(rng.next() >> rng.between(1, 63));
+    const Divider divider(divisor);
+    for (const int64_t dividend : {any, any / divisor * divisor, greater<int64_t>(any / divisor * divisor - 1, 0)}) {
+      ASSERT_EQ(divider.quotient(dividend), dividend / divisor) << dividend << " / " << divisor;
+    }
+  }
+}
+
+TEST(ChunkGrid, PlacesTheLastChunkOfAMatrixOfTwoToThe38Elements) {
+  using Grid = ChunkGrid<2>;
+  const int64_t rows = (int64_t{1} << 33) + 1;
+  const Grid grid(rows, 29);
+  blockIdx.x = static_cast<unsigned>(grid.shape().blocks - 1);
+  threadIdx.x = 3;
+  EXPECT_EQ(grid.place(0).row, rows - 1);
+  EXPECT_EQ(grid.place(0).col, 24);
+  EXPECT_EQ(grid.place(0).count, 5);
+  EXPECT_EQ(grid.place(1).count, 0);
+}
+
+}  // namespace
+}  // namespace lb

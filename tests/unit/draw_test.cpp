@@ -1,0 +1,93 @@
+#include "harness/draw.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <set>
+
+#include "harness/fill.h"
+#include "properties/ops.h"
+
+namespace lastbit {
+namespace {
+
+const Op& mx() { return find_op(all_ops(), "mx_quantize"); }
+
+TEST(Draw, AnyBytesGiveALegalCase) {
+  Rng rng(1);
+  for (const Op& op : all_ops()) {
+    for (int trial = 0; trial < 200; ++trial) {
+      std::vector<std::uint8_t> bytes(trial);
+      for (std::uint8_t& byte : bytes) byte = trial % 3 == 0 ? 0xFF : static_cast<std::uint8_t>(rng.next());
+      const Case test = draw(Space(op), bytes);
+      ASSERT_EQ(op.conflict_in(test.params), "");
+      for (const TensorSpec& spec : test.specs()) {
+        ASSERT_TRUE(!spec.is_read() || test.inputs.at(spec.name).shape() == spec.shape) << op.name << " " << spec.name;
+      }
+    }
+    EXPECT_EQ(draw(Space(op), {}).params, Params(op)) << op.name;
+  }
+}
+
+TEST(Draw, ASeedAndAnIndexNameOneCase) {
+  const Space space(mx());
+  EXPECT_EQ(draw(space, 7, 3), draw(space, 7, 3));
+  EXPECT_NE(draw(space, 7, 3), draw(space, 8, 3));
+  EXPECT_NE(draw(space, 7, 3), draw(space, 7, 4));
+}
+
+TEST(Draw, ADefaultRunReachesTheEdges) {
+  std::set<int64_t> tails;
+  std::set<std::string> seen;
+  for (int index = 0; index < 1000; ++index) {
+    const Case test = draw(Space(mx()), 0, index);
+    const Tensor& x = test.inputs.at("x");
+    const Shape& shape = x.shape();
+    if (shape.rows >= 2) tails.insert(shape.cols % 32);
+    if (shape.rows == 0) seen.insert("no rows");
+    if (shape.cols == 0) seen.insert("no columns");
+    if (shape.rows > 65535) seen.insert("tall");
+    for (const char* name : {"x", "q_rows", "scales_rows"}) {
+      if (test.layout(name).offset % 2 == 1) seen.insert(std::string("odd offset of ") + name);
+      if (test.layout(name).gap % 2 == 1) seen.insert(std::string("odd pitch of ") + name);
+    }
+    if (shape.elements() == 0) continue;
+    const double last = x.value(shape.rows - 1, shape.cols - 1);
+    if (std::isnan(last)) seen.insert("NaN last");
+    if (std::isinf(last)) seen.insert("Inf last");
+    if (last == 0 && std::signbit(last)) seen.insert("-0 last");
+    if (std::fabs(last) == max_finite(x.format())) seen.insert("M last");
+    if (last != 0 && std::fabs(last) < pow2(x.format().emin())) seen.insert("subnormal last");
+  }
+  EXPECT_EQ(tails.size(), 32);
+  EXPECT_EQ(seen.size(), 14) << testing::PrintToString(seen);
+}
+
+TEST(Draw, PreconditionsHold) {
+  for (const Values values : {Values::finite, Values::moderate}) {
+    Space space(mx(), {"cols=32..256:32,1000", "to=e5m2,e2m1"});
+    space.values = values;
+    space.layouts = values == Values::finite ? Layouts::aligned : Layouts::contiguous;
+    space.foreign = values == Values::moderate;
+    for (int index = 0; index < 300; ++index) {
+      const Case test = draw(space, 0, index);
+      ASSERT_TRUE(test.params["cols"] == 1000 || (test.params["cols"] % 32 == 0 && test.params["cols"] <= 256));
+      ASSERT_TRUE(test.params.is("to", "e5m2") || test.params.is("to", "e2m1"));
+      ASSERT_TRUE(!space.foreign || (test.params.is("rule", "rceil") && test.params.is("dtype", "f32")));
+      for (const TensorSpec& spec : test.specs()) {
+        const int64_t pitch = test.layout(spec.name).pitch_bytes(*spec.format, spec.shape.cols);
+        ASSERT_EQ(test.layout(spec.name).offset_bytes(*spec.format) % 16, 0);
+        ASSERT_TRUE(space.layouts == Layouts::aligned ? pitch % 16 == 0 : pitch == row_bytes(*spec.format, spec.shape.cols));
+      }
+      const Tensor& x = test.inputs.at("x");
+      x.for_each([&](int64_t line, int64_t col) {
+        const double magnitude = std::fabs(x.value(line, col));
+        ASSERT_TRUE(std::isfinite(magnitude));
+        ASSERT_TRUE(values == Values::finite || magnitude == 0 || (magnitude >= 0x1p-20 && magnitude < 0x1p20));
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lastbit

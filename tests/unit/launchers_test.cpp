@@ -1,0 +1,82 @@
+// The typed C launchers, on the emulator: defaults, refusals, and addresses past 32 bits.
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <functional>
+
+#include "lastbit/kernels.h"
+
+extern "C" lb_status cast_to_e4m3_from_c(const float* x, unsigned char* y, int64_t count);
+
+namespace {
+
+TEST(Launchers, WorkFromCWithDefaults) {
+  const float x[] = {1.0625001F, 465, -0.0F};
+  std::array<unsigned char, 3> y{};
+  ASSERT_EQ(cast_to_e4m3_from_c(x, y.data(), 3), LB_OK);
+  EXPECT_EQ(y, (std::array<unsigned char, 3>{0x39, 0x7E, 0x80}));
+}
+
+struct MxCall {
+  std::array<float, 66> x{};
+  std::array<unsigned char, 64> q{};
+  std::array<unsigned char, 2> scales{};
+  lb_mx_quantize_args args{.size = sizeof args,
+                           .rows = 2,
+                           .cols = 32,
+                           .dtype = LB_F32,
+                           .to = LB_E4M3,
+                           .x = {x.data(), 0},
+                           .q_rows = {q.data(), 0},
+                           .scales_rows = {scales.data(), 0}};
+};
+
+TEST(Launchers, ABadArgumentIsNamedAndNothingIsWritten) {
+  using Args = lb_mx_quantize_args;
+  const std::pair<std::function<void(Args&)>, const char*> mistakes[] = {
+      {[](Args& args) { args.size = 0; }, "size must be"},
+      {[](Args& args) { args.rows = -1; }, "rows must be from 0"},
+      {[](Args& args) { args.dtype = LB_E4M3; }, "dtype must be LB_F32, LB_BF16 or LB_F16"},
+      {[](Args& args) { args.to = {}; }, "to must be an 8-, 6- or 4-bit element format"},
+      {[](Args& args) { args.rule = static_cast<lb_scale_rule>(9); }, "rule must be from 0 to 3, not 9"},
+      {[](Args& args) { args.scales_rows.data = nullptr; }, "scales_rows must be given"},
+      {[](Args& args) { args.x.pitch = 130; }, "x must be aligned to its element"},
+      {[](Args& args) { args.q_rows.pitch = 31; }, "q_rows must be given a pitch of at least"},
+      {[](Args& args) { args.rows = args.cols = int64_t{1} << 40; }, "x must be smaller than"},
+  };
+  for (const auto& [mistake, words] : mistakes) {
+    MxCall call;
+    call.x.fill(1);
+    mistake(call.args);
+    EXPECT_EQ(lb_mx_quantize(&call.args, nullptr), LB_INVALID_ARGUMENT) << words;
+    EXPECT_NE(std::string(lb_last_error()).find(std::string("lb_mx_quantize: ") + words), std::string::npos) << lb_last_error();
+    EXPECT_EQ(call.q, MxCall().q);
+  }
+  EXPECT_EQ(lb_cast(nullptr, nullptr), LB_INVALID_ARGUMENT);
+  const lb_cast_args narrow_to_narrow{.size = sizeof narrow_to_narrow, .dtype = LB_E4M3, .to = LB_E5M2};
+  EXPECT_EQ(lb_cast(&narrow_to_narrow, nullptr), LB_INVALID_ARGUMENT);
+}
+
+TEST(Launchers, AnEmptyTensorNeedsNoData) {
+  const lb_mx_quantize_args args{.size = sizeof args, .rows = 0, .cols = 64, .dtype = LB_BF16, .to = LB_E2M1};
+  EXPECT_EQ(lb_mx_quantize(&args, nullptr), LB_OK);
+}
+
+TEST(Launchers, RowsMayLieGigabytesApart) {
+  constexpr int64_t kPitch = (int64_t{1} << 32) + 4096;
+  void* memory = mmap(nullptr, 2 * kPitch, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);
+  auto* bytes = static_cast<unsigned char*>(memory);
+  *reinterpret_cast<float*>(bytes + kPitch) = 448;
+  MxCall call;
+  call.args.x = {bytes, kPitch};
+  call.args.q_rows = {bytes + 1024, kPitch};
+  call.args.scales_rows = {bytes + 2048, kPitch};
+  ASSERT_EQ(lb_mx_quantize(&call.args, nullptr), LB_OK);
+  EXPECT_EQ(bytes[kPitch + 1024], 0x7E);
+  EXPECT_EQ(bytes[kPitch + 2048], 127);
+  munmap(memory, 2 * kPitch);
+}
+
+}  // namespace

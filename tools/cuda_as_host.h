@@ -1,0 +1,20 @@
+// Lets clang-tidy read a file that uses the real CUDA runtime as plain C++. Nothing is built with this.
+#pragma once
+
+#include <cuda_runtime.h>
+#include <device_launch_parameters.h>
+
+#define LB_EMULATOR 1
+
+namespace lb::emu {
+struct LaunchConfig {
+  LaunchConfig(dim3 blocks, dim3 threads, size_t shared_bytes, void* stream);
+};
+template <class Kernel>
+Kernel launcher(LaunchConfig /*config*/, Kernel kernel) {
+  return kernel;
+}
+}  // namespace lb::emu
+
+unsigned __float_as_uint(float value);
+float __uint_as_float(unsigned bits);

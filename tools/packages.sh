@@ -1,0 +1,67 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# What ./dev installs, and how.
+
+build_packages=(g++ cmake ninja-build ccache python3 libboost-context-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
+test_packages=(git procps python3-venv shellcheck libboost-dev libeigen3-dev libgtest-dev librapidcheck-dev)
+venv=$build/venv
+
+is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    say "this needs root, and there is no sudo. As root, run: $*"
+    exit 2
+  fi
+}
+
+update_package_lists() {
+  [[ -n ${lists_updated:-} ]] || as_root apt-get update -qq >&2
+  lists_updated=1
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "there is no apt-get here, so these must be installed already: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do is_installed "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing with apt-get: ${missing[*]}"
+  update_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs these parts of LLVM, and sets $llvm to its version. The formatting rules are those of 19; Clang 14
+# cannot compile the standard ranges.
+install_llvm() {
+  local version part packages=()
+  llvm=
+  is_installed clang-19 || update_package_lists
+  for version in 19 20 21 22 18 17 16; do
+    if is_installed "clang-$version" || apt-cache show "clang-$version" 2>/dev/null | grep -c ^Package >/dev/null; then
+      llvm=$version
+      break
+    fi
+  done
+  if [[ -z $llvm ]]; then
+    say "the fuzzer and the linters need Clang 16 or later, and apt has none here. ./dev check works without"
+    exit 2
+  fi
+  for part in "$@"; do
+    if [[ $part == lib* ]]; then packages+=("$part-$llvm-dev"); else packages+=("$part-$llvm"); fi
+  done
+  install_packages "${packages[@]}"
+}
+
+install_python_packages() {
+  cmp -s "$root/requirements-dev.txt" "$venv/requirements-dev.txt" && return
+  say "installing with pip, into build/venv: $(xargs <"$root/requirements-dev.txt")"
+  python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --requirement "$root/requirements-dev.txt"
+  cp "$root/requirements-dev.txt" "$venv/"
+}
