@@ -15,12 +15,15 @@ constexpr int kBenchVersion = 1;
 // Timing needs the device in this process, so no worker stands in between.
 const lb_subject& subject_to_time(const Options& options) {
   if (options.backends.size() > 1) fail("bench takes one backend");
-  const auto opened = options.backends.empty() && options.plugin.empty()
-                          ? open_gpu_or(all_ops(), "ref")
-                          : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
+  const auto opened =
+      options.backends.empty() && options.plugin.empty()
+          ? open_gpu_or(all_ops(), "ref")
+          : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
   const SubjectInfo& info = opened->info();
-  if (info.device.empty()) fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());
-  return choose_subject(load_subjects(info.plugin.empty() ? backend_library(info.name) : info.plugin), info.name);
+  if (info.device.empty())
+    fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());
+  return choose_subject(load_subjects(info.plugin.empty() ? backend_library(info.name) : info.plugin),
+                        info.name);
 }
 
 // The parameters that the user gave, which are what tells one row from the next.
@@ -42,15 +45,19 @@ Status bench_command(const Options& options) {
   }
   if (!options.json.empty()) require_writable(options.json);
   PluginSubject subject(subject_to_time(options));
-  if (!subject.info().implements(space.op->name)) fail("{} does not implement {}", subject.info().name, space.op->name);
+  if (!subject.info().implements(space.op->name))
+    fail("{} does not implement {}", subject.info().name, space.op->name);
 
   Status status = Status::passed;
-  Json report{{"format", "lastbit-bench"}, {"version", kBenchVersion}, {"device", subject.info().device}, {"rows", Json::array()}};
+  Json report{{"format", "lastbit-bench"},
+              {"version", kBenchVersion},
+              {"device", subject.info().device},
+              {"rows", Json::array()}};
   for (const Params& params : space.combinations()) {
     const Measurement row = measure(params, subject);
-    print(text("{}: {:.1f} us, {:.0f} GB/s, {:.1f}% of copy ({:.0f} GB/s on {}); {}\n", describe_given(space, params),
-               row.microseconds, row.gigabytes_a_second(row.microseconds), row.percent_of_copy(),
-               row.gigabytes_a_second(row.copy_microseconds), subject.info().device,
+    print(text("{}: {:.1f} us, {:.0f} GB/s, {:.1f}% of copy ({:.0f} GB/s on {}); {}\n",
+               describe_given(space, params), row.microseconds, row.gigabytes_a_second(row.microseconds),
+               row.percent_of_copy(), row.gigabytes_a_second(row.copy_microseconds), subject.info().device,
                row.problem ? "WRONG: " + row.problem->headline : "matches the reference"));
     if (row.problem) {
       for (const Fact& fact : row.problem->facts) print(text("  {:<9} {}\n", fact.label, fact.text));

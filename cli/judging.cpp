@@ -21,8 +21,10 @@ class ReportedCampaign : public Campaign {
       if (!path.empty()) require_writable(path);
     }
     std::vector<std::string>& limits = report().preconditions = settings;
-    if (options.values != Values::any) limits.push_back("--values " + kValuesNames[static_cast<int>(options.values)]);
-    if (options.layouts != Layouts::any) limits.push_back("--layouts " + kLayoutsNames[static_cast<int>(options.layouts)]);
+    if (options.values != Values::any)
+      limits.push_back("--values " + kValuesNames[static_cast<int>(options.values)]);
+    if (options.layouts != Layouts::any)
+      limits.push_back("--layouts " + kLayoutsNames[static_cast<int>(options.layouts)]);
   }
 
   void not_run(const std::vector<std::string>& reasons) {
@@ -55,14 +57,16 @@ std::string implemented_ops(const Subject& subject) {
 }
 
 // The subjects that implement `op`. The others are noted in the report, and there must be one if `needed`.
-std::vector<Subject*> subjects_for(const Op& op, const OpenedSubjects& opened, bool needed, ReportedCampaign& campaign) {
+std::vector<Subject*> subjects_for(const Op& op, const OpenedSubjects& opened, bool needed,
+                                   ReportedCampaign& campaign) {
   std::vector<Subject*> able;
   std::vector<std::string> unable;
   for (const auto& subject : opened.subjects) {
     if (subject->info().implements(op.name)) {
       able.push_back(subject.get());
     } else {
-      unable.push_back(text("{} on {}, which implements: {}", op.name, subject->info().label(), implemented_ops(*subject)));
+      unable.push_back(text("{} on {}, which implements: {}", op.name, subject->info().label(),
+                            implemented_ops(*subject)));
     }
   }
   if (needed && able.empty()) fail("cannot run {}", unable.front());
@@ -86,7 +90,8 @@ Space space_for(Space space, const Subject& subject) {
 }
 
 Status check_given(const Options& options) {
-  if (options.cases || options.seconds) fail("--cases and --time are for drawn cases, and --input gives the cases");
+  if (options.cases || options.seconds)
+    fail("--cases and --time are for drawn cases, and --input gives the cases");
   if (options.values != Values::any) fail("--values limits drawn data, and --input gives the data");
   const Space space = select_one(options, "check --input");
   given_cases(space, options.inputs, true);  // A bad file is reported before any backend starts.
@@ -129,7 +134,8 @@ Status sweep_command(const Options& options) {
   std::erase(with_op.words, "cast");
   for (const std::string& word : with_op.words) {
     if (word.find('=') == std::string::npos) fail("sweep takes the op cast only, and not '{}'", word);
-    if (word.starts_with("rows=") || word.starts_with("cols=")) fail("sweep chooses its own extents. Leave out {}", word);
+    if (word.starts_with("rows=") || word.starts_with("cols="))
+      fail("sweep chooses its own extents. Leave out {}", word);
   }
   ReportedCampaign campaign(options, with_op.words);
   with_op.words.emplace_back("cast");
@@ -137,7 +143,8 @@ Status sweep_command(const Options& options) {
   OpenedSubjects opened;
   if (options.backends.empty() && options.plugin.empty()) {
     opened.subjects.push_back(open_gpu_or(all_ops(), "emu"));
-    if (opened.subjects.back()->info().device.empty()) campaign.not_run({"the hardware's conversions: no GPU backend can run here"});
+    if (opened.subjects.back()->info().device.empty())
+      campaign.not_run({"the hardware's conversions: no GPU backend can run here"});
   } else {
     opened = open_for(options, campaign);
   }

@@ -12,14 +12,18 @@ namespace lastbit::cli {
 namespace {
 
 // Options are read by the parser of op parameters, so that all bad values get the same kind of message.
-CLI::Option* add_parsed(CLI::App& command, const Param& param, const std::string& type, std::function<void(Value)> store) {
+CLI::Option* add_parsed(CLI::App& command, const Param& param, const std::string& type,
+                        std::function<void(Value)> store) {
   return command
       .add_option_function<std::string>(
-          param.name, [param, store = std::move(store)](const std::string& word) { store(param.parse(word)); }, param.help)
+          param.name,
+          [param, store = std::move(store)](const std::string& word) { store(param.parse(word)); },
+          param.help)
       ->type_name(type);
 }
 
-CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& help, std::function<void(double)> store) {
+CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& help,
+                         std::function<void(double)> store) {
   const Param param = real(name, {1}, 0.001F, 1e7F, help);
   return add_parsed(command, param, "SECONDS", [=](Value value) { store(std::stod(param.spell(value))); });
 }
@@ -29,7 +33,8 @@ void add_subject(CLI::App& command, Options& options) {
       ->type_name(join(kBackendNames, "|"))
       ->delimiter(',')
       ->allow_extra_args(false);
-  command.add_option("--plugin", options.plugin, "A shared library with somebody else's kernel")->type_name("LIB.so");
+  command.add_option("--plugin", options.plugin, "A shared library with somebody else's kernel")
+      ->type_name("LIB.so");
 }
 
 void add_timeout(CLI::App& command, Options& options) {
@@ -48,16 +53,20 @@ void add_judging(CLI::App& command, Options& options) {
 
 void add_search(CLI::App& command, Options& options) {
   add_judging(command, options);
-  command.add_option("--findings", options.campaign.findings_folder, "Where findings are saved (lastbit-findings)")->type_name("DIR");
+  command
+      .add_option("--findings", options.campaign.findings_folder,
+                  "Where findings are saved (lastbit-findings)")
+      ->type_name("DIR");
   add_parsed(command, integer("--jobs", {1}, 1, 1024, "Cases to check at once (one a core)"), "N",
              [&](Value jobs) { options.campaign.jobs = static_cast<int>(jobs); });
 }
 
 void add_preconditions(CLI::App& command, Options& options) {
-  add_parsed(command, choice("--values", kValuesNames, "No NaN or Inf; nor subnormals and extremes"), join(kValuesNames, "|"),
-             [&](Value values) { options.values = static_cast<Values>(values); });
-  add_parsed(command, choice("--layouts", kLayoutsNames, "Bases and pitches on 16 bytes; aligned bases and no gaps"),
-             join(kLayoutsNames, "|"), [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
+  add_parsed(command, choice("--values", kValuesNames, "No NaN or Inf; nor subnormals and extremes"),
+             join(kValuesNames, "|"), [&](Value values) { options.values = static_cast<Values>(values); });
+  add_parsed(
+      command, choice("--layouts", kLayoutsNames, "Bases and pitches on 16 bytes; aligned bases and no gaps"),
+      join(kLayoutsNames, "|"), [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
 }
 
 CLI::Option* add_inputs(CLI::App& command, Options& options) {
@@ -81,37 +90,50 @@ int run_program(int argc, char** argv) {
                        const std::string& example, Status (*run)(const Options&)) -> CLI::App& {
     names.push_back(name);
     CLI::App& command = *app.add_subcommand(name, help);
-    command.add_option("operands", options.words, operands)->type_name("")->required(!operands.starts_with('['));
+    command.add_option("operands", options.words, operands)
+        ->type_name("")
+        ->required(!operands.starts_with('['));
     command.footer("Example: lastbit " + name + " " + example);
     command.callback([&, run] { status = run(options); });
     return command;
   };
 
-  CLI::App& check = add("check", "Run property tests, or judge a kernel on given tensors", "[OP...] [NAME=VALUES...]",
-                        "mx_quantize to=e4m3,e5m2 cols=32..4096:32 --cases 5000", check_command);
-  CLI::Option* cases = add_parsed(check, integer("--cases", {1}, 1, Value{1} << 48, "Cases for each op and backend (1000)"),
-                                  "N", [&](Value count) { options.cases = count; });
-  add_seconds(check, "--time", "Draw cases for this long in all", [&](double seconds) { options.seconds = seconds; })->excludes(cases);
+  CLI::App& check =
+      add("check", "Run property tests, or judge a kernel on given tensors", "[OP...] [NAME=VALUES...]",
+          "mx_quantize to=e4m3,e5m2 cols=32..4096:32 --cases 5000", check_command);
+  CLI::Option* cases =
+      add_parsed(check, integer("--cases", {1}, 1, Value{1} << 48, "Cases for each op and backend (1000)"),
+                 "N", [&](Value count) { options.cases = count; });
+  add_seconds(check, "--time", "Draw cases for this long in all", [&](double seconds) {
+    options.seconds = seconds;
+  })->excludes(cases);
   add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
   add_preconditions(check, options);
   add_inputs(check, options);
   add_search(check, options);
 
-  CLI::App& run = add("run", "Compute an op's outputs for given tensors", "OP [NAME=VALUE...]",
-                      "mx_quantize to=e5m2 --input model.safetensors:wte.weight --output q.safetensors", run_command);
+  CLI::App& run =
+      add("run", "Compute an op's outputs for given tensors", "OP [NAME=VALUE...]",
+          "mx_quantize to=e5m2 --input model.safetensors:wte.weight --output q.safetensors", run_command);
   add_inputs(run, options)->required();
-  run.add_option("--output", options.output, "Where the outputs go")->type_name("OUT.safetensors")->required();
+  run.add_option("--output", options.output, "Where the outputs go")
+      ->type_name("OUT.safetensors")
+      ->required();
   add_subject(run, options);
   add_timeout(run, options);
 
-  add_judging(add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu", replay_command), options);
+  add_judging(
+      add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu", replay_command),
+      options);
 
   CLI::App& shrink = add("shrink", "Make a failing saved case as small as it can be", "CASE [NAME=VALUES...]",
                          "big.json --plugin libmine.so", shrink_command);
   add_preconditions(shrink, options);
   add_search(shrink, options);
 
-  add_search(add("sweep", "Check a cast on every input: all 2^32, from f32", "[NAME=VALUES...]", "to=e4m3,e5m2", sweep_command), options);
+  add_search(add("sweep", "Check a cast on every input: all 2^32, from f32", "[NAME=VALUES...]",
+                 "to=e4m3,e5m2", sweep_command),
+             options);
 
   CLI::App& bench = add("bench", "Time a kernel beside a copy of as many bytes", "OP NAME=VALUES...",
                         "mx_quantize dtype=bf16 rows=4096 cols=7168", bench_command);
@@ -121,7 +143,8 @@ int run_program(int argc, char** argv) {
   add("ops", "List the ops and their parameters", "[OP...]", "cast", ops_command);
 
   if (argc < 2) fail("a command is needed: {}. See lastbit --help", join(names));
-  if (argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0) fail("unknown command '{}'. The commands: {}", argv[1], join(names));
+  if (argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0)
+    fail("unknown command '{}'. The commands: {}", argv[1], join(names));
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -10,7 +10,8 @@ std::string describe(const Op& op) {
   const Params defaults(op);
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  for (const TensorSpec& spec : op.tensors(defaults)) (spec.is_written() ? outputs : inputs).push_back(spec.name);
+  for (const TensorSpec& spec : op.tensors(defaults))
+    (spec.is_written() ? outputs : inputs).push_back(spec.name);
   std::string out = text("{}: {} -> {}\n  {}\n", op.name, join(inputs), join(outputs), op.help);
   for (const Param& param : op.params) {
     const std::string values = param.kind == Param::Kind::choice   ? join(param.choices, "|")

@@ -8,7 +8,8 @@ namespace lastbit::cli {
 Status run_command(const Options& options) {
   const Space space = select_one(options, "run");
   for (std::size_t i = 0; i < space.given.size(); ++i) {
-    if (space.given[i].size() > 1) fail("run takes one value for {}, and not a list or a range", space.op->params[i].name);
+    if (space.given[i].size() > 1)
+      fail("run takes one value for {}, and not a list or a range", space.op->params[i].name);
   }
   if (options.backends.size() > 1) fail("run takes one backend");
   const GivenCase given = given_cases(space, options.inputs, false).cases.front();
@@ -18,14 +19,17 @@ Status run_command(const Options& options) {
       options.backends.empty() && options.plugin.empty()
           ? open_gpu_or(all_ops(), "ref")
           : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
-  if (!subject->info().implements(space.op->name)) fail("{} does not implement {}", subject->info().label(), space.op->name);
+  if (!subject->info().implements(space.op->name))
+    fail("{} does not implement {}", subject->info().label(), space.op->name);
 
   const Case test = given.load();
   write_safetensors(options.output, test.specs(), compute(test, *subject, options.campaign.check));
-  std::string summary = text("{} {} on {}\n", test.op().name, test.params.describe(), subject->info().label());
+  std::string summary =
+      text("{} {} on {}\n", test.op().name, test.params.describe(), subject->info().label());
   for (const TensorSpec& spec : test.specs()) {
     if (!spec.is_written()) continue;
-    summary += text("wrote {}:{}, {} of {}\n", options.output, spec.name, spec.shape.describe(), spec.format->name);
+    summary +=
+        text("wrote {}:{}, {} of {}\n", options.output, spec.name, spec.shape.describe(), spec.format->name);
   }
   print(printable(summary));
   return Status::passed;

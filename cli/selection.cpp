@@ -41,7 +41,8 @@ Selection select(const Options& options) {
     for (const Op& op : all_ops()) ops.push_back(&op);
   }
   for (const std::string& setting : selection.settings) {
-    if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting); })) fail_unknown_parameter(ops, setting);
+    if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting); }))
+      fail_unknown_parameter(ops, setting);
   }
   for (const Op* op : ops) {
     std::vector<std::string> settings = selection.settings;

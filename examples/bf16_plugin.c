@@ -26,6 +26,7 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
 }
 
 const lb_subject* lb_subjects(size_t index) {
-  static const lb_subject subject = {.abi_version = LB_ABI_VERSION, .name = "my-bf16", .ops = "cast", .run = run};
+  static const lb_subject subject = {
+      .abi_version = LB_ABI_VERSION, .name = "my-bf16", .ops = "cast", .run = run};
   return index == 0 ? &subject : NULL;
 }

@@ -41,14 +41,21 @@ void save_running_case() {
 [[noreturn]] void report(const Case& failing, const Problem& problem, const Space& space, Subject& subject,
                          const CheckOptions& options) {
   const std::string signature = problem.signature();
-  const auto still_fails = [&](const Case& test) { return check(test, subject, options).find(signature) != nullptr; };
+  const auto still_fails = [&](const Case& test) {
+    return check(test, subject, options).find(signature) != nullptr;
+  };
   const Case smallest = shrink(failing, space, still_fails, kShrinkSeconds).smallest;
   const Verdict verdict = check(smallest, subject, options);
   const Problem* shrunk = verdict.find(signature);
   const std::string path = save(smallest, problem.headline);
   const std::string& backend = subject.info().name;
-  const Finding finding{space.op->name, {backend}, shrunk != nullptr ? *shrunk : problem, describe_case(smallest),
-                        "a fuzzed case", path, text("lastbit replay {} --backend {}", path, backend)};
+  const Finding finding{space.op->name,
+                        {backend},
+                        shrunk != nullptr ? *shrunk : problem,
+                        describe_case(smallest),
+                        "a fuzzed case",
+                        path,
+                        text("lastbit replay {} --backend {}", path, backend)};
   std::fputs(to_text(finding).c_str(), stderr);
   running_case = nullptr;
   std::abort();

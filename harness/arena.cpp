@@ -15,8 +15,8 @@ class Surroundings {
  public:
   Surroundings(const TensorSpec& spec, Poison poison) {
     const Format& format = *spec.format;
-    const Code element = spec.role == Role::input && poison == Poison::large ? format.max_code()
-                                                                             : poison_code(format, poison);
+    const Code element =
+        spec.role == Role::input && poison == Poison::large ? format.max_code() : poison_code(format, poison);
     word_ = element * (~Code{0} / format.storage_mask());
   }
 
@@ -53,7 +53,8 @@ std::uint8_t last_input_byte(const Tensor& tensor, int64_t line, Poison poison) 
   return tensor.has_spare_nibble() ? (byte & 0x0F) | poison_code(tensor.format(), poison) << 4 : byte;
 }
 
-std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& place, Poison poison, Arena arena) {
+std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& place, Poison poison,
+                                       Arena arena) {
   const Surroundings around(spec, poison);
   const auto damage = [&](int64_t position, const std::string& where) {
     return Damage{spec.name, false, text("0x{:02x} was written {}", arena[position], where)};
@@ -79,7 +80,8 @@ std::optional<Damage> find_changed_input(const std::string& name, const Tensor& 
   for (int64_t line = 0; line < input.shape().filled_lines(); ++line) {
     const auto row = input.row(line);
     const std::uint8_t* now = &arena[row_begin(place, line)];
-    if (std::memcmp(row.data(), now, row.size() - 1) == 0 && now[row.size() - 1] == last_input_byte(input, line, poison)) {
+    if (std::memcmp(row.data(), now, row.size() - 1) == 0 &&
+        now[row.size() - 1] == last_input_byte(input, line, poison)) {
       continue;
     }
     const int64_t byte = std::mismatch(row.begin(), row.end() - 1, now).first - row.begin();
@@ -103,8 +105,8 @@ Invocation plan_invocation(const Case& test, Poison poison) {
   for (const Param& param : test.op().params) {
     const Value value = test.params[param.name];
     const bool is_real = param.kind == Param::Kind::real;
-    invocation.arguments.push_back(
-        {param.name, param.spell(value), is_real ? 0 : value, is_real ? static_cast<std::uint32_t>(value) : 0});
+    invocation.arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
+                                    is_real ? static_cast<std::uint32_t>(value) : 0});
   }
   for (const TensorSpec& spec : test.specs()) {
     const Format& format = *spec.format;
@@ -115,10 +117,11 @@ Invocation plan_invocation(const Case& test, Poison poison) {
     // Room for a whole stray row, where that is cheap.
     const int64_t guard = round_up(std::clamp(pitch, kBaseAlignment, kMaxGuardBytes), kBaseAlignment);
     const int64_t begin = invocation.arena_bytes + guard + layout.offset_bytes(format);
-    const int64_t end = shape.elements() == 0 ? begin : begin + (shape.lines() - 1) * pitch + row_bytes(format, shape.cols);
+    const int64_t end =
+        shape.elements() == 0 ? begin : begin + (shape.lines() - 1) * pitch + row_bytes(format, shape.cols);
     const int64_t guard_end = round_up(end + guard, kBaseAlignment);
-    invocation.tensors.push_back({spec.name, std::string(format.name), shape.batch, shape.rows, shape.cols, pitch,
-                                  invocation.arena_bytes, begin, end, guard_end});
+    invocation.tensors.push_back({spec.name, std::string(format.name), shape.batch, shape.rows, shape.cols,
+                                  pitch, invocation.arena_bytes, begin, end, guard_end});
     invocation.arena_bytes = guard_end;
   }
   return invocation;

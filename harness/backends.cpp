@@ -22,8 +22,8 @@ class ReferenceSubject final : public Subject {
 
   const SubjectInfo& info() const override { return info_; }
 
-  Outcome run(const Invocation& invocation, double /*timeout_seconds*/, const std::function<void(Arena)>& prepare,
-              const std::function<void(Arena)>& collect) override {
+  Outcome run(const Invocation& invocation, double /*timeout_seconds*/,
+              const std::function<void(Arena)>& prepare, const std::function<void(Arena)>& collect) override {
     std::vector<std::uint8_t> arena(invocation.arena_bytes);
     prepare(arena);
     const Op& op = find_op(ops_, invocation.op);
@@ -33,7 +33,8 @@ class ReferenceSubject final : public Subject {
     }
     const TensorSpecs specs = test.specs();
     for (std::size_t i = 0; i < specs.size(); ++i) {
-      if (specs[i].is_read()) test.inputs.emplace(specs[i].name, read_tensor(specs[i], invocation.tensors[i], arena));
+      if (specs[i].is_read())
+        test.inputs.emplace(specs[i].name, read_tensor(specs[i], invocation.tensors[i], arena));
     }
     const Want want = expectations(test.call());
     for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -50,7 +51,8 @@ class ReferenceSubject final : public Subject {
 };
 
 std::vector<std::string> subjects_of_plugin(const std::string& plugin) {
-  if (!std::filesystem::is_regular_file(plugin)) fail("the plugin {} does not exist, or is not a file", plugin);
+  if (!std::filesystem::is_regular_file(plugin))
+    fail("the plugin {} does not exist, or is not a file", plugin);
   try {
     return WorkerSubject::subject_names(plugin);
   } catch (const Error& error) {

@@ -50,11 +50,14 @@ Case typical_case(const Params& params) {
 Measurement measure(const Params& params, PluginSubject& subject) {
   const Device& device = subject.device();
   const lb_device& table = device.table();
-  if (table.time_graph == nullptr) fail("{} has no device to time. Benchmarks need a GPU: cuda or hip", subject.info().name);
+  if (table.time_graph == nullptr)
+    fail("{} has no device to time. Benchmarks need a GPU: cuda or hip", subject.info().name);
   const Case test = typical_case(params);
   Measurement result{};
-  for (const TensorSpec& spec : test.specs()) result.bytes += spec.shape.lines() * row_bytes(*spec.format, spec.shape.cols);
-  if (result.bytes < 32) fail("the tensors hold {} bytes, which is too few to time. Give larger extents", result.bytes);
+  for (const TensorSpec& spec : test.specs())
+    result.bytes += spec.shape.lines() * row_bytes(*spec.format, spec.shape.cols);
+  if (result.bytes < 32)
+    fail("the tensors hold {} bytes, which is too few to time. Give larger extents", result.bytes);
 
   const Invocation invocation = plan_invocation(test, Poison::ones);
   std::vector<std::uint8_t> arena(invocation.arena_bytes);
@@ -70,7 +73,8 @@ Measurement measure(const Params& params, PluginSubject& subject) {
   result.microseconds = time_launches(device, std::ssize(sets), [&](int64_t i) {
     call.set_arena(invocation, sets[i].get());
     const Outcome outcome = call.run();
-    if (outcome.status != Outcome::Status::ok) fail("{} did not take the call: {}", subject.info().name, outcome.message);
+    if (outcome.status != Outcome::Status::ok)
+      fail("{} did not take the call: {}", subject.info().name, outcome.message);
   });
 
   // The last set was written by the timed graph alone.
@@ -83,7 +87,8 @@ Measurement measure(const Params& params, PluginSubject& subject) {
   const int64_t half = result.bytes / 2 / 16 * 16;
   const auto target = [&](int64_t i) { return sets[i].get() + round_up(half, 256); };
   result.copy_microseconds = std::min(
-      time_launches(device, std::ssize(sets), [&](int64_t i) { device.copy(target(i), sets[i].get(), half); }),
+      time_launches(device, std::ssize(sets),
+                    [&](int64_t i) { device.copy(target(i), sets[i].get(), half); }),
       time_launches(device, std::ssize(sets), [&](int64_t i) {
         Device::require(table.copy_by_kernel(table.context, target(i), sets[i].get(), half, device.stream()));
       }));

@@ -74,7 +74,8 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
         if (!is_new) {
           ++sighting.cases;
           const Pattern pattern = sighting.problem.pattern += problem.pattern;
-          if (index < sighting.first_index) std::tie(sighting.first_index, sighting.problem) = std::tie(index, problem);
+          if (index < sighting.first_index)
+            std::tie(sighting.first_index, sighting.problem) = std::tie(index, problem);
           sighting.problem.pattern = pattern;
         } else if (test.shape().elements() <= kElementsWorthSavingWhole) {
           // Saved at once, so that a run which is killed loses nothing.
@@ -82,11 +83,14 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
         }
       }
       ++done;
-      const double by_count = source.done_after ? source.done_after(done) : static_cast<double>(done) / static_cast<double>(source.count);
+      const double by_count = source.done_after
+                                  ? source.done_after(done)
+                                  : static_cast<double>(done) / static_cast<double>(source.count);
       progress.show(source.seconds > 0 ? watch.seconds() / source.seconds : by_count, source.origin(index));
     };
 
-    const int jobs = static_cast<int>(std::clamp<double>(kElementsAtOnce / (source.largest_elements + 1), 1, options_.jobs));
+    const int jobs = static_cast<int>(
+        std::clamp<double>(kElementsAtOnce / (source.largest_elements + 1), 1, options_.jobs));
     run_on_threads(static_cast<int>(std::min<int64_t>(jobs, source.count)), [&] {
       std::unique_lock lock(mutex);
       while (next < source.count && summary.stopped_early.empty() &&
@@ -122,7 +126,8 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
   for (Sighting& sighting : in_order) add_finding(source, subject, std::move(sighting), usual_seconds);
 }
 
-void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting sighting, double usual_seconds) {
+void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting sighting,
+                           double usual_seconds) {
   const std::string signature = sighting.problem.signature();
   const std::string backend = subject.info().label();
   const auto drop_unshrunk = [&] {
@@ -133,7 +138,9 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
   // Waiting out the full time-out at each step would make a hang too slow to shrink.
   CheckOptions hasty = options_.check;
   hasty.timeout_seconds = std::min(hasty.timeout_seconds, 0.25 + 4 * usual_seconds);
-  const auto shows_problem = [&](const Case& test) { return check(test, subject, hasty).find(signature) != nullptr; };
+  const auto shows_problem = [&](const Case& test) {
+    return check(test, subject, hasty).find(signature) != nullptr;
+  };
 
   // A bug in shared source shows on each backend, and is one finding.
   for (const auto& [test, place] : shrunk_) {
@@ -163,9 +170,20 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
     smallest = source.make(sighting.first_index);
     origin += "; it does not fail every time, and is shown as it was first seen";
   }
+  if (space.preset != nullptr && problem.element) {
+    for (const Deviation& deviation : space.preset->deviations) {
+      if (deviation.explains(smallest.call(), *problem.element))
+        problem.facts.push_back({"known", deviation.text});
+    }
+  }
   const std::string path = save(smallest, problem, origin, subject);
-  report_.findings.push_back(
-      {source.op->name, {backend}, std::move(problem), describe_case(smallest), origin, path, replay_command(path, subject)});
+  report_.findings.push_back({source.op->name,
+                              {backend},
+                              std::move(problem),
+                              describe_case(smallest),
+                              origin,
+                              path,
+                              replay_command(path, subject)});
   shrunk_.emplace_back(std::move(smallest), report_.findings.size() - 1);
   drop_unshrunk();
 }
@@ -177,7 +195,8 @@ void Campaign::replay(const std::vector<std::pair<std::string, SavedCase>>& case
   const Stopwatch watch;
   for (const auto& [path, saved] : cases_by_path) {
     Verdict verdict = check(saved.test, subject, options_.check);
-    if (auto changed = compare_with_reference(saved)) verdict.problems.insert(verdict.problems.begin(), *changed);
+    if (auto changed = compare_with_reference(saved))
+      verdict.problems.insert(verdict.problems.begin(), *changed);
     verdict.variants.clear();
     summary.count(saved.test, verdict);
     for (const Problem& problem : verdict.problems) {
@@ -190,7 +209,8 @@ void Campaign::replay(const std::vector<std::pair<std::string, SavedCase>>& case
       }
       std::vector<Fact> setup = describe_case(saved.test);
       setup.insert(setup.begin(), {"note", saved.note});
-      report_.findings.push_back({op.name, {summary.backend}, problem, setup, path, path, replay_command(path, subject)});
+      report_.findings.push_back(
+          {op.name, {summary.backend}, problem, setup, path, path, replay_command(path, subject)});
     }
   }
   summary.seconds = watch.seconds();
@@ -204,13 +224,17 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
   if (error) fail("cannot create the folder {} for findings: {}", options_.findings_folder, error.message());
   // Named by its contents, so that finding it again replaces it, and another finding does not.
   const std::uint64_t digest = hash(hash(0, problem.signature()), to_json(SavedCase{test}));
-  const fs::path path = fs::path(options_.findings_folder) / text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
-  write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline, text("{}: {}", subject.info().name, origin)}));
+  const fs::path path = fs::path(options_.findings_folder) /
+                        text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
+  write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline,
+                                     text("{}: {}", subject.info().name, origin)}));
   return path;
 }
 
 std::string Campaign::replay_command(const std::string& path, const Subject& subject) const {
-  const auto as_operand = [](const std::string& file) { return shell_quote(file.starts_with('-') ? "./" + file : file); };
+  const auto as_operand = [](const std::string& file) {
+    return shell_quote(file.starts_with('-') ? "./" + file : file);
+  };
   const SubjectInfo& info = subject.info();
   std::string command = shell_quote(options_.program) + " replay " + as_operand(path);
   if (!info.plugin.empty()) command += " --plugin " + as_operand(info.plugin);

@@ -32,7 +32,8 @@ class Campaign {
   struct Sighting;
 
   void add_finding(const CaseSource& source, Subject& subject, Sighting sighting, double usual_seconds);
-  std::string save(const Case& test, const Problem& problem, const std::string& origin, const Subject& subject) const;
+  std::string save(const Case& test, const Problem& problem, const std::string& origin,
+                   const Subject& subject) const;
   std::string replay_command(const std::string& path, const Subject& subject) const;
 
   CampaignOptions options_;

@@ -7,9 +7,9 @@ namespace lastbit {
 
 // Where a tensor lies, in elements (bytes for FP4), so that it survives a change of width or format.
 struct Layout {
-  int64_t offset = 0;       // From a 256-byte boundary to the first element.
-  bool pad_rows = false;    // Rounds the pitch up to 16 bytes first.
-  int64_t gap = 0;          // Added to the pitch.
+  int64_t offset = 0;     // From a 256-byte boundary to the first element.
+  bool pad_rows = false;  // Rounds the pitch up to 16 bytes first.
+  int64_t gap = 0;        // Added to the pitch.
 
   int64_t offset_bytes(const Format& format) const { return offset * unit_bytes(format); }
   int64_t pitch_bytes(const Format& format, int64_t cols) const {

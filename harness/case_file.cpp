@@ -30,7 +30,8 @@ Json codes_to_json(const Tensor& tensor) {
     int64_t run = 1;
     while (at + run < limit && code_at(at + run) == code_at(at)) ++run;
     if (run > cols) run -= run % cols;
-    line += (line.empty() ? "" : " ") + hex_digits(tensor.format(), code_at(at)) + (run > 1 ? text("*{}", run) : "");
+    line += (line.empty() ? "" : " ") + hex_digits(tensor.format(), code_at(at)) +
+            (run > 1 ? text("*{}", run) : "");
     at += run;
     if (at % cols == 0 || line.size() >= kLineLength) lines.push_back(std::exchange(line, ""));
   }
@@ -45,13 +46,14 @@ struct Run {
 Run parse_run(std::string_view word, const Format& format, const std::string& place) {
   const char* end = word.data() + word.size();
   Run run{0, 1};
-  auto parsed = std::from_chars(word.data() + (lower_case(word).starts_with("0x") ? 2 : 0), end, run.code, 16);
+  auto parsed =
+      std::from_chars(word.data() + (lower_case(word).starts_with("0x") ? 2 : 0), end, run.code, 16);
   if (parsed.ec == std::errc() && parsed.ptr != end && *parsed.ptr == '*') {
     parsed = std::from_chars(parsed.ptr + 1, end, run.length);
   }
   if (parsed.ec != std::errc() || parsed.ptr != end || run.code > format.storage_mask() || run.length < 1) {
-    fail("{}: '{}' is not a code of {}. Write up to {} hex digits, and *N to repeat them", place, word.substr(0, 40),
-         format.name, format.storage_bits / 4);
+    fail("{}: '{}' is not a code of {}. Write up to {} hex digits, and *N to repeat them", place,
+         word.substr(0, 40), format.name, format.storage_bits / 4);
   }
   return run;
 }
@@ -103,7 +105,8 @@ Layout layout_from_json(const JsonView& json, const TensorSpec& spec) {
   const int64_t offset = json.has("offset") ? json["offset"].count(kMaxOffset) : 0;
   const int64_t pitch = json.has("pitch") ? json["pitch"].count(kMaxPitch) : width;
   if (offset % unit != 0 || pitch % unit != 0 || pitch < width) {
-    fail("{}: offset and pitch are bytes, and must be multiples of {}, with a pitch of at least {}", json.place(), unit, width);
+    fail("{}: offset and pitch are bytes, and must be multiples of {}, with a pitch of at least {}",
+         json.place(), unit, width);
   }
   const bool padded = pitch % 16 == 0 && pitch > width;
   return {offset / unit, padded, (pitch - round_up(width, padded ? 16 : 1)) / unit};
@@ -114,7 +117,8 @@ void tensor_from_json(const JsonView& json, const TensorSpec& spec, SavedCase& s
   if (spec.is_read()) keys.emplace_back("data");
   if (spec.is_written()) keys.emplace_back("expected");
   json.allow_keys(keys);
-  if (const Layout layout = layout_from_json(json, spec); layout != Layout{}) saved.test.layouts[spec.name] = layout;
+  if (const Layout layout = layout_from_json(json, spec); layout != Layout{})
+    saved.test.layouts[spec.name] = layout;
   if (spec.is_read()) saved.test.inputs.emplace(spec.name, codes_from_json(json["data"], spec));
   if (json.has("expected")) saved.expected.emplace(spec.name, codes_from_json(json["expected"], spec));
 }
@@ -129,7 +133,8 @@ std::string to_json(const SavedCase& saved) {
   for (const Param& param : test.op().params) {
     // Seeds and reals are strings, which no JSON tool rounds.
     const bool as_number = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
-    json["params"][param.name] = as_number ? Json(test.params[param.name]) : Json(test.params.spell(param.name));
+    json["params"][param.name] =
+        as_number ? Json(test.params[param.name]) : Json(test.params.spell(param.name));
   }
   if (test.thread_order != 0) json["thread_order"] = test.thread_order;
   for (const TensorSpec& spec : test.specs()) {
@@ -159,7 +164,8 @@ SavedCase from_json(Ops ops, std::string_view json) {
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
   if (root.has("note")) saved.note = root["note"].string();
   if (root.has("source")) saved.source = root["source"].string();
-  if (root.has("thread_order")) saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
+  if (root.has("thread_order"))
+    saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
   const TensorSpecs specs = saved.test.specs();
   const JsonView tensors = root["tensors"];
   tensors.allow_keys(names_of(specs));
@@ -173,7 +179,8 @@ SavedCase from_json(Ops ops, std::string_view json) {
 SavedCase load_case(Ops ops, const std::string& path) {
   const InputFile file(path);
   try {
-    if (file.size() > kMaxFileBytes) fail("it has {} bytes, and the limit for a case is 1 GiB", with_commas(file.size()));
+    if (file.size() > kMaxFileBytes)
+      fail("it has {} bytes, and the limit for a case is 1 GiB", with_commas(file.size()));
     return from_json(ops, file.read_text(0, file.size()));
   } catch (const Error& error) {
     fail("cannot read {}: {}", path, error.what());

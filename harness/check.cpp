@@ -18,7 +18,8 @@ Problem problem_of(const Outcome& outcome) {
   std::string symptom = outcome.message.substr(0, outcome.message.find(':'));
   std::erase_if(symptom, [](char c) { return c >= '0' && c <= '9'; });
   const auto make = [&](Problem::Kind kind, const char* headline) {
-    return Problem{.kind = kind, .symptom = symptom, .headline = headline, .facts = {{"cause", outcome.message}}};
+    return Problem{
+        .kind = kind, .symptom = symptom, .headline = headline, .facts = {{"cause", outcome.message}}};
   };
   switch (outcome.status) {
     case Outcome::Status::fault: return make(Problem::Kind::fault, "the device faults");
@@ -36,13 +37,14 @@ Problem problem_of(const Damage& damage) {
 }
 
 // Nothing if the subject gave no outputs.
-std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
-                                Verdict& verdict) {
+std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckOptions& options,
+                                Poison poison, Verdict& verdict) {
   Invocation invocation = plan_invocation(test, poison);
   invocation.exact_allocations = options.exact_allocations;
   ArenaContents contents;
   Outcome outcome = subject.run(
-      invocation, time_limit(options, invocation), [&](Arena arena) { write_arena(test, invocation, poison, arena); },
+      invocation, time_limit(options, invocation),
+      [&](Arena arena) { write_arena(test, invocation, poison, arena); },
       [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
 
   verdict.variants.merge(outcome.variants);
@@ -123,7 +125,8 @@ Tensors reference_outputs(const Case& test) {
   for (const TensorSpec& spec : test.specs()) {
     if (!spec.is_written()) continue;
     const Expected& expected = want[spec.name];
-    outputs.emplace(spec.name, expected.must_be_untouched() ? untouched_output(test, spec) : expected.codes());
+    outputs.emplace(spec.name,
+                    expected.must_be_untouched() ? untouched_output(test, spec) : expected.codes());
   }
   return outputs;
 }

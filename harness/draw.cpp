@@ -21,7 +21,8 @@ Value draw_free_value(const Param& param, Value fallback, Choices& choices) {
   if (choices.below(4) == 0) return fallback;
   switch (param.kind) {
     case Param::Kind::choice: return choices.below(std::ssize(param.choices));
-    case Param::Kind::seed: return static_cast<Value>(choices.bits(choices.pick({1, 4, 8, 8})) << choices.pick({0, 0, 32}));
+    case Param::Kind::seed:
+      return static_cast<Value>(choices.bits(choices.pick({1, 4, 8, 8})) << choices.pick({0, 0, 32}));
     case Param::Kind::integer:
       if (!choices.one_in(3)) return choices.pick(param.edges);
       return std::clamp(choices.pick(param.edges) + choices.below(81) - 40, static_cast<Value>(param.least),
@@ -52,7 +53,8 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
       continue;
     }
     // Half the time among the first values only, which keeps a wide range cheap.
-    params.set(i, given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
+    params.set(i,
+               given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
     budget = std::max<int64_t>(budget / std::max<Value>(params.at(i), 1), 3);
   }
   if (free.empty()) return;
@@ -68,7 +70,8 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
   for (const std::size_t i : free) {
     const bool last = i == free.back();
     // Leaves room for a second row: a tail bug often shows only in the row after it.
-    const int64_t size = draw_extent(space.op->params[i], std::max<int64_t>(budget / (last ? 1 : 2), 2), last, choices);
+    const int64_t size =
+        draw_extent(space.op->params[i], std::max<int64_t>(budget / (last ? 1 : 2), 2), last, choices);
     params.set(i, size);
     budget /= size;
   }
@@ -110,10 +113,11 @@ Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices
 
 std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, Choices& choices) {
   using enum LayoutStyle;
-  const LayoutStyle style = space.layouts == Layouts::contiguous ? contiguous
-                            : space.layouts == Layouts::aligned
-                                ? aligned
-                                : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd, one_odd, all_odd});
+  const LayoutStyle style =
+      space.layouts == Layouts::contiguous ? contiguous
+      : space.layouts == Layouts::aligned
+          ? aligned
+          : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd, one_odd, all_odd});
   std::map<std::string, Layout> layouts;
   if (style == contiguous) return layouts;
   const TensorSpec* chosen = &specs[choices.below(std::ssize(specs))];
@@ -139,8 +143,8 @@ void draw_patch(Tensor& tensor, Choices& choices) {
   if (kind < 5) return tensor.set(line, col, choices.pick(special_codes(format)));
   if (kind == 5) return tensor.set(line, col, static_cast<Code>(choices.bits(4)) & format.storage_mask());
   const Code zero = format.has_minus_zero() && choices.one_in(2) ? format.sign_bit() : 0;
-  const auto [height, width] =
-      choices.pick<std::pair<int64_t, int64_t>>({{1, 32}, {1, 128}, {1, shape.cols}, {1, shape.cols}, {32, 1}});
+  const auto [height, width] = choices.pick<std::pair<int64_t, int64_t>>(
+      {{1, 32}, {1, 128}, {1, shape.cols}, {1, shape.cols}, {32, 1}});
   for (int64_t i = line / height * height; i < std::min(round_up(line + 1, height), shape.lines()); ++i) {
     for (int64_t j = col / width * width; j < std::min(round_up(col + 1, width), shape.cols); ++j) {
       tensor.set(i, j, zero);
@@ -157,7 +161,8 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   const Fill& fill = fills[choices.below(std::ssize(fills))];
   Rng rng(choices.bits(4));
   fill(tensor, rng);
-  for (int patches = choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches) draw_patch(tensor, choices);
+  for (int patches = choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches)
+    draw_patch(tensor, choices);
   restrict_values(tensor, values);
   return tensor;
 }

@@ -15,7 +15,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void fail_to_write(const std::string& path) { fail("cannot write {}: {}", path, std::strerror(errno)); }
+[[noreturn]] void fail_to_write(const std::string& path) {
+  fail("cannot write {}: {}", path, std::strerror(errno));
+}
 
 // A device or a pipe, such as /dev/stdout, is written in place: renaming over it would replace it.
 bool is_special(const std::string& path) {
@@ -54,7 +56,8 @@ class PendingFile {
 
   void commit() {
     if (temporary_.empty()) return;
-    if (fsync(descriptor_.get()) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write(shown_);
+    if (fsync(descriptor_.get()) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0)
+      fail_to_write(shown_);
     temporary_.clear();
   }
 
@@ -69,7 +72,7 @@ class PendingFile {
 
 InputFile::InputFile(std::string path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  struct stat status {};
+  struct stat status{};
   if (descriptor_.get() < 0 || fstat(descriptor_.get(), &status) != 0) {
     fail("cannot read {}: {}", path_, std::strerror(errno));
   }
@@ -101,7 +104,9 @@ void write_file(const std::string& path, const std::vector<std::span<const std::
   file.commit();
 }
 
-void write_file(const std::string& path, std::string_view contents) { write_file(path, {bytes_of(contents)}); }
+void write_file(const std::string& path, std::string_view contents) {
+  write_file(path, {bytes_of(contents)});
+}
 
 void require_writable(const std::string& path) {
   if (!is_special(path)) const PendingFile probe(path);

@@ -8,7 +8,9 @@
 namespace lastbit {
 namespace {
 
-Code any_bits(const Format& format, Rng& rng) { return static_cast<Code>(rng.next()) & format.storage_mask(); }
+Code any_bits(const Format& format, Rng& rng) {
+  return static_cast<Code>(rng.next()) & format.storage_mask();
+}
 
 Code normal_code(const Format& format, Rng& rng, int exponent) {
   if (format.is_integer()) return any_bits(format, rng);
@@ -62,8 +64,10 @@ Code edge_code(const Format& format, Rng& rng) {
                               std::clamp(format.bias + rng.between(-20, 20), 0, top)});
   const Code all = (Code{1} << format.fraction_bits) - 1;
   const Code run = all >> rng.between(0, format.fraction_bits);
-  const Code fraction = rng.pick({Code{0}, run, ~run, run + 1, run + 2, ~run + 1, any_bits(format, rng)}) & all;
-  return (rng.one_in(2) ? format.sign_bit() : 0) | static_cast<Code>(field) << format.fraction_bits | fraction;
+  const Code fraction =
+      rng.pick({Code{0}, run, ~run, run + 1, run + 2, ~run + 1, any_bits(format, rng)}) & all;
+  return (rng.one_in(2) ? format.sign_bit() : 0) | static_cast<Code>(field) << format.fraction_bits |
+         fraction;
 }
 
 std::vector<Code> special_codes(const Format& format) {
@@ -90,7 +94,8 @@ void fill_normal(Tensor& tensor, Rng& rng, int exponent) {
   const int64_t cols = tensor.shape().cols;
   parallel_for(tensor.shape().filled_lines(), cols, [&](int64_t line) {
     Rng row(hash(seed, line));
-    for (int64_t col = 0; col < cols; ++col) tensor.set(line, col, normal_code(tensor.format(), row, exponent));
+    for (int64_t col = 0; col < cols; ++col)
+      tensor.set(line, col, normal_code(tensor.format(), row, exponent));
   });
 }
 

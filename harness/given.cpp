@@ -24,7 +24,8 @@ std::string some_names(const std::vector<StoredTensor>& tensors) {
 // A file's name may itself hold = or :, so the longest reading that names a file wins.
 std::optional<std::pair<std::string, std::string>> split_file_and_tensor(const std::string& words) {
   if (exists(words)) return std::pair(words, "");
-  for (auto colon = words.rfind(':'); colon != std::string::npos && colon > 0; colon = words.rfind(':', colon - 1)) {
+  for (auto colon = words.rfind(':'); colon != std::string::npos && colon > 0;
+       colon = words.rfind(':', colon - 1)) {
     if (exists(words.substr(0, colon))) return std::pair(words.substr(0, colon), words.substr(colon + 1));
   }
   return std::nullopt;
@@ -36,7 +37,8 @@ std::pair<std::string, std::vector<StoredTensor>> open_argument(std::string word
     name = words.substr(0, name_end);
     words.erase(0, name_end + 1);
   }
-  const auto [path, wanted] = split_file_and_tensor(words).value_or(std::pair(words.substr(0, words.rfind(':')), ""));
+  const auto [path, wanted] =
+      split_file_and_tensor(words).value_or(std::pair(words.substr(0, words.rfind(':')), ""));
   std::vector<StoredTensor> tensors = open_tensor_file(path);
   if (tensors.empty()) fail("{} holds no tensors", path);
   if (wanted.empty()) return {name, tensors};
@@ -48,7 +50,8 @@ std::pair<std::string, std::vector<StoredTensor>> open_argument(std::string word
 
 // Unsigned integers are how files hold a format that they have no name for.
 bool can_hold(const Format& stored, const Format& wanted) {
-  return stored == wanted || (stored.kind == Format::Kind::unsigned_integer && unit_bytes(stored) == unit_bytes(wanted));
+  return stored == wanted ||
+         (stored.kind == Format::Kind::unsigned_integer && unit_bytes(stored) == unit_bytes(wanted));
 }
 
 // Missing leading dimensions are 1, and extra ones fold into the first.
@@ -70,9 +73,10 @@ void take_format(Space& space, const StoredTensor& main) {
   if (named && (given.empty() || given.contains(*named))) {
     given = ValueSet(*named);
   } else if (given.empty()) {
-    const bool could_hold = main.format != nullptr && std::ranges::any_of(param.choices, [&](const std::string& name) {
-      return can_hold(*main.format, *find_format(name));
-    });
+    const bool could_hold =
+        main.format != nullptr && std::ranges::any_of(param.choices, [&](const std::string& name) {
+          return can_hold(*main.format, *find_format(name));
+        });
     fail("its type is {}, and {} takes {}{}", main.type, space.op->name, param.legal_values(),
          could_hold ? text(". If it holds the bits of one of those, say which with {}=", param.name) : "");
   }
@@ -87,7 +91,8 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
     if (found == stored.end()) continue;
     const StoredTensor& tensor = found->second;
     if (tensor.format == nullptr || !can_hold(*tensor.format, *spec.format)) {
-      fail("the input {} must be of type {} here, and {} is {}", spec.name, spec.format->name, tensor.label(), tensor.type);
+      fail("the input {} must be of type {} here, and {} is {}", spec.name, spec.format->name, tensor.label(),
+           tensor.type);
     }
     shapes[spec.name] = folded_shape(tensor, *spec.format, spec.shape.rank);
   }
@@ -120,12 +125,14 @@ void require_matching_inputs(const Params& params, const Stored& stored) {
     const Shape shape = folded_shape(found->second, *spec.format, spec.shape.rank);
     if (shape.batch != spec.shape.batch || shape.rows != spec.shape.rows ||
         row_bytes(*spec.format, shape.cols) != row_bytes(*spec.format, spec.shape.cols)) {
-      fail("the input {} must be {} here, and {} is {}", spec.name, spec.shape.describe(), found->second.label(), shape.describe());
+      fail("the input {} must be {} here, and {} is {}", spec.name, spec.shape.describe(),
+           found->second.label(), shape.describe());
     }
   }
   for (const auto& [name, tensor] : stored) {
     if (std::ranges::count(inputs, name) > 0) continue;
-    fail("{} takes no input '{}' with these parameters. Its inputs: {}", params.op().name, name, join(inputs));
+    fail("{} takes no input '{}' with these parameters. Its inputs: {}", params.op().name, name,
+         join(inputs));
   }
 }
 
@@ -168,9 +175,11 @@ GivenCases given_cases(const Space& space, const std::vector<std::string>& argum
     const auto [name, tensors] = open_argument(argument, main_name);
     const bool many_allowed = each_tensor && name == main_name;
     if (tensors.size() > 1 && !many_allowed) {
-      fail("{0} holds {1} tensors. Pick one as {0}:TENSOR, from: {2}", tensors[0].file->path(), tensors.size(), some_names(tensors));
+      fail("{0} holds {1} tensors. Pick one as {0}:TENSOR, from: {2}", tensors[0].file->path(),
+           tensors.size(), some_names(tensors));
     }
-    if (!stored.emplace(name, tensors.front()).second && !many_allowed) fail("the input {} is given twice", name);
+    if (!stored.emplace(name, tensors.front()).second && !many_allowed)
+      fail("the input {} is given twice", name);
     if (name == main_name) mains.insert(mains.end(), tensors.begin(), tensors.end());
   }
   if (mains.empty()) fail("the input {0} is missing. Give it as --input {0}=FILE", main_name);

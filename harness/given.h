@@ -22,8 +22,8 @@ struct GivenCases {
 };
 
 // `arguments` are [NAME=]FILE[:TENSOR]. Formats and extents come from the files. There is a case for each
-// combination of the values in `space`, and, if `each_tensor` is set, for each tensor of the main input's file
-// that fits the op. Throws if there is none.
+// combination of the values in `space`, and, if `each_tensor` is set, for each tensor of the main input's
+// file that fits the op. Throws if there is none.
 GivenCases given_cases(const Space& space, const std::vector<std::string>& arguments, bool each_tensor);
 
 }  // namespace lastbit

@@ -11,8 +11,9 @@ namespace fs = std::filesystem;
 
 fs::path library_folder() {
   const fs::path here = fs::read_symlink("/proc/self/exe").parent_path();
-  return here.filename() == "lastbit" && here.parent_path().filename() == "lib" ? here
-                                                                                : here.parent_path() / "lib/lastbit";
+  return here.filename() == "lastbit" && here.parent_path().filename() == "lib"
+             ? here
+             : here.parent_path() / "lib/lastbit";
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ class StrictBuilder final : public nlohmann::json_sax<Json> {
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
+  bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& error) override {
     const std::string message = error.what();
     fail("it is not valid JSON, or is cut short: {}", message.substr(message.find("] ") + 2, 200));
   }
@@ -79,7 +80,9 @@ Json parse_json(std::string_view source) {
   return builder.take();
 }
 
-std::string dump_json(const Json& value) { return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"; }
+std::string dump_json(const Json& value) {
+  return value.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
 
 void JsonView::require(bool holds, const std::string& what) const {
   if (!holds) fail("{} must be {}", place_.empty() ? "the top level" : place_, what);
@@ -102,7 +105,8 @@ JsonView JsonView::operator[](const std::string& key) const {
 std::vector<std::pair<std::string, JsonView>> JsonView::members() const {
   require(value_->is_object(), "an object");
   std::vector<std::pair<std::string, JsonView>> all;
-  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) all.emplace_back(key, child(value, key));
+  for (const auto& [key, value] : value_->get_ref<const Json::object_t&>())
+    all.emplace_back(key, child(value, key));
   return all;
 }
 
@@ -115,7 +119,8 @@ std::vector<JsonView> JsonView::elements() const {
 
 void JsonView::allow_keys(const std::vector<std::string>& keys) const {
   for (const auto& [key, member] : members()) {
-    if (std::ranges::count(keys, key) == 0) fail("unknown key '{}'. Legal there: {}", member.place(), join(keys));
+    if (std::ranges::count(keys, key) == 0)
+      fail("unknown key '{}'. Legal there: {}", member.place(), join(keys));
   }
 }
 

@@ -31,11 +31,13 @@ std::optional<Problem> judge_spare_nibbles(const TensorSpec& spec, const Tensor&
   for (int64_t line = 0; got.has_spare_nibble() && line < spec.shape.lines(); ++line) {
     const std::uint8_t byte = got.row(line).back();
     if (byte >> 4 == 0) continue;
-    return Problem{.kind = Problem::Kind::wrong_value,
-                   .tensor = spec.name,
-                   .symptom = "spare",
-                   .headline = text("the spare bits of {} are not zero", spec.name),
-                   .facts = {{"where", text("row {} has an odd number of elements and ends in the byte 0x{:02x}", line, byte)}}};
+    return Problem{
+        .kind = Problem::Kind::wrong_value,
+        .tensor = spec.name,
+        .symptom = "spare",
+        .headline = text("the spare bits of {} are not zero", spec.name),
+        .facts = {{"where",
+                   text("row {} has an odd number of elements and ends in the byte 0x{:02x}", line, byte)}}};
   }
   return std::nullopt;
 }
@@ -46,12 +48,16 @@ Problem describe_wrong(const Case& test, const TensorSpec& spec, const Expected&
   Problem problem{
       .kind = unwritten ? Problem::Kind::unwritten : Problem::Kind::wrong_value,
       .tensor = spec.name,
-      .symptom = unwritten ? "" : symptom_of(*spec.format, expected.codes().at(element.line, element.col), actual),
-      .headline = unwritten ? text("part of {} is never written", spec.name) : text("wrong value in {}", spec.name),
+      .symptom =
+          unwritten ? "" : symptom_of(*spec.format, expected.codes().at(element.line, element.col), actual),
+      .headline =
+          unwritten ? text("part of {} is never written", spec.name) : text("wrong value in {}", spec.name),
       .facts = {{"element", spec.name + spec.shape.describe_index(element.line, element.col)},
                 {"expected", expected.describe(element.line, element.col)},
-                {"actual", describe_code(*spec.format, actual) + (unwritten ? ", the poison that it held before" : "")}},
+                {"actual", describe_code(*spec.format, actual) +
+                               (unwritten ? ", the poison that it held before" : "")}},
       .pattern = Pattern(spec),
+      .element = element,
   };
   const std::vector<Fact> context = test.op().explain({test.params, test.inputs, returned.outputs}, element);
   // The first fact of an explanation is the input, which reads best ahead of the expected value.
@@ -81,15 +87,17 @@ std::optional<Problem> judge_output(const Case& test, const TensorSpec& spec, co
   if (!problem) return judge_spare_nibbles(spec, got);
   problem->pattern.close(spec);
   if (again != nullptr && problem->kind == Problem::Kind::wrong_value && *again != got) {
-    problem->facts.push_back({"unstable", "a second call, with other bytes around the tensors and another thread "
-                                          "order, gave another result: suspect a stray read or a race"});
+    problem->facts.push_back({"unstable",
+                              "a second call, with other bytes around the tensors and another thread "
+                              "order, gave another result: suspect a stray read or a race"});
   }
   return problem;
 }
 
 }  // namespace
 
-std::optional<Problem> judge(const Case& test, const Want& want, Returned returned, std::optional<Returned> other) {
+std::optional<Problem> judge(const Case& test, const Want& want, Returned returned,
+                             std::optional<Returned> other) {
   TensorSpecs specs = test.specs();
   std::ranges::stable_partition(specs, &TensorSpec::is_scale);
   for (const TensorSpec& spec : specs) {

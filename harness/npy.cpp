@@ -11,11 +11,12 @@ namespace {
 constexpr int64_t kMaxHeaderBytes = 1 << 20;
 
 const Format* format_of(std::string_view type) {
-  // ml_dtypes saves bfloat16 as two untyped bytes, float8_e5m2 as f1, and its other types as one untyped byte.
+  // ml_dtypes saves bfloat16 as two untyped bytes, float8_e5m2 as f1, and its other types as one untyped
+  // byte.
   static const std::map<std::string_view, const Format*> known{
-      {"f4", &formats::f32},   {"f2", &formats::f16},   {"V2", &formats::bf16}, {"f1", &formats::e5m2},
-      {"V1", &formats::u8},    {"b1", &formats::u8},    {"i1", &formats::int8}, {"i2", &formats::int16},
-      {"i4", &formats::int32}, {"u1", &formats::u8},    {"u2", &formats::u16},  {"u4", &formats::u32}};
+      {"f4", &formats::f32},   {"f2", &formats::f16}, {"V2", &formats::bf16}, {"f1", &formats::e5m2},
+      {"V1", &formats::u8},    {"b1", &formats::u8},  {"i1", &formats::int8}, {"i2", &formats::int16},
+      {"i4", &formats::int32}, {"u1", &formats::u8},  {"u2", &formats::u16},  {"u4", &formats::u32}};
   const auto found = known.find(type);
   return found == known.end() ? nullptr : found->second;
 }
@@ -29,7 +30,8 @@ std::string_view after_key(std::string_view header, const std::string& key) {
 
 std::string_view enclosed(std::string_view rest, char open, char close, std::string_view what) {
   const std::size_t end = rest.find(close, 1);
-  if (!rest.starts_with(open) || end == std::string_view::npos) fail("its .npy header does not give {}", what);
+  if (!rest.starts_with(open) || end == std::string_view::npos)
+    fail("its .npy header does not give {}", what);
   return rest.substr(1, end - 1);
 }
 
@@ -47,7 +49,8 @@ StoredTensor detail::read_npy_header(const std::shared_ptr<const InputFile>& fil
   const int64_t length_bytes = version == 1 ? 2 : 4;
   int64_t length = 0;
   std::memcpy(&length, &start[8], length_bytes);
-  if (length > kMaxHeaderBytes) fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
+  if (length > kMaxHeaderBytes)
+    fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
   require_bytes(8 + length_bytes + length);
   std::string header = file->read_text(8 + length_bytes, length);
   std::erase(header, ' ');
@@ -56,7 +59,8 @@ StoredTensor detail::read_npy_header(const std::shared_ptr<const InputFile>& fil
   StoredTensor tensor{.file = file, .name = "", .type = "", .offset = 8 + length_bytes + length};
   tensor.type = enclosed(after_key(header, "descr"), '\'', '\'', "a plain element type");
   tensor.big_endian = tensor.type.starts_with('>');
-  tensor.format = format_of(std::string_view(tensor.type).substr(std::min(tensor.type.find_first_not_of("<>|="), tensor.type.size())));
+  tensor.format = format_of(std::string_view(tensor.type)
+                                .substr(std::min(tensor.type.find_first_not_of("<>|="), tensor.type.size())));
   tensor.column_major = after_key(header, "fortran_order").starts_with("True");
   for (const std::string& word : split(enclosed(after_key(header, "shape"), '(', ')', "a shape"), ',')) {
     if (word.empty()) continue;

@@ -42,7 +42,8 @@ using TensorSpecs = std::vector<TensorSpec>;
 struct Call {
   const Params& params;
   const Tensors& inputs;
-  // What the kernel returned, for expectations that follow it. Null when only the reference's codes are asked for.
+  // What the kernel returned, for expectations that follow it. Null when only the reference's codes are asked
+  // for.
   const Tensors* outputs = nullptr;
 
   const Tensor& operator[](const std::string& name) const { return inputs.at(name); }
@@ -60,10 +61,17 @@ struct Element {
   int64_t col;
 };
 
+// A way in which the library behind a preset is known to differ from the op.
+struct Deviation {
+  std::string text;
+  std::function<bool(const Call&, const Element&)> explains;  // Whether it accounts for this wrong element.
+};
+
 struct Preset {
   std::string name;
   std::vector<std::string> settings;  // NAME=VALUE
-  std::string help;
+  std::string help;                   // The release that it describes, and how we know.
+  std::vector<Deviation> deviations = {};
 };
 
 struct Op {

@@ -41,9 +41,11 @@ void run_on_threads(int threads, const std::function<void()>& work) {
   if (first_error) std::rethrow_exception(first_error);
 }
 
-void parallel_for(std::int64_t count, std::int64_t elements_each, const std::function<void(std::int64_t)>& work) {
+void parallel_for(std::int64_t count, std::int64_t elements_each,
+                  const std::function<void(std::int64_t)>& work) {
   constexpr std::int64_t kElementsATurn = 1 << 17;
-  const std::int64_t turn = std::max<std::int64_t>(1, kElementsATurn / std::max<std::int64_t>(elements_each, 1));
+  const std::int64_t turn =
+      std::max<std::int64_t>(1, kElementsATurn / std::max<std::int64_t>(elements_each, 1));
   const std::int64_t turns = inside_threads ? 1 : count / turn;
   std::atomic<std::int64_t> next = 0;
   run_on_threads(turns < 2 ? 1 : static_cast<int>(std::min<std::int64_t>(turns, core_count())), [&] {

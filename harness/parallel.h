@@ -13,6 +13,7 @@ void run_on_threads(int threads, const std::function<void()>& work);
 
 // Calls work(i) for each i below `count`, where one call handles about `elements_each` elements. It uses
 // every core if that pays, unless it is called from run_on_threads, which has them busy already.
-void parallel_for(std::int64_t count, std::int64_t elements_each, const std::function<void(std::int64_t)>& work);
+void parallel_for(std::int64_t count, std::int64_t elements_each,
+                  const std::function<void(std::int64_t)>& work);
 
 }  // namespace lastbit

@@ -27,14 +27,20 @@ std::optional<Integer> parse_integer(std::string_view word) {
 
 // What PyTorch, NumPy and ml_dtypes call the formats.
 std::string canonical(std::string_view word) {
-  static const std::map<std::string, std::string> aliases{
-      {"float32", "f32"},        {"fp32", "f32"},
-      {"bfloat16", "bf16"},      {"float16", "f16"},
-      {"fp16", "f16"},           {"float8_e4m3fn", "e4m3"},
-      {"float8_e5m2", "e5m2"},   {"float8_e4m3fnuz", "e4m3fnuz"},
-      {"float8_e8m0fnu", "e8m0"}, {"float8_e5m2fnuz", "e5m2fnuz"},
-      {"float6_e2m3fn", "e2m3"}, {"float6_e3m2fn", "e3m2"},
-      {"float4_e2m1fn", "e2m1"}, {"uint8", "u8"}};
+  static const std::map<std::string, std::string> aliases{{"float32", "f32"},
+                                                          {"fp32", "f32"},
+                                                          {"bfloat16", "bf16"},
+                                                          {"float16", "f16"},
+                                                          {"fp16", "f16"},
+                                                          {"float8_e4m3fn", "e4m3"},
+                                                          {"float8_e5m2", "e5m2"},
+                                                          {"float8_e4m3fnuz", "e4m3fnuz"},
+                                                          {"float8_e8m0fnu", "e8m0"},
+                                                          {"float8_e5m2fnuz", "e5m2fnuz"},
+                                                          {"float6_e2m3fn", "e2m3"},
+                                                          {"float6_e3m2fn", "e3m2"},
+                                                          {"float4_e2m1fn", "e2m1"},
+                                                          {"uint8", "u8"}};
   const std::string lower = lower_case(word);
   const auto alias = aliases.find(lower);
   return alias == aliases.end() ? lower : alias->second;
@@ -105,10 +111,15 @@ Param Param::for_foreign_kernels(std::string_view word) && {
 }
 
 Param choice(std::string name, std::vector<std::string> choices, std::string help) {
-  return {.name = std::move(name), .kind = Param::Kind::choice, .help = std::move(help), .choices = std::move(choices)};
+  return {.name = std::move(name),
+          .kind = Param::Kind::choice,
+          .help = std::move(help),
+          .choices = std::move(choices)};
 }
 
-Param on_off(std::string name, std::string help) { return choice(std::move(name), {"0", "1"}, std::move(help)); }
+Param on_off(std::string name, std::string help) {
+  return choice(std::move(name), {"0", "1"}, std::move(help));
+}
 
 Param extent(std::string name, std::vector<Value> tiles, std::string help) {
   return {.name = std::move(name),
@@ -130,7 +141,8 @@ Param integer(std::string name, std::vector<Value> worth_drawing, Value least, V
           .fallback = first};
 }
 
-Param real(std::string name, const std::vector<float>& worth_drawing, float least, float most, std::string help) {
+Param real(std::string name, const std::vector<float>& worth_drawing, float least, float most,
+           std::string help) {
   Param param{.name = std::move(name),
               .kind = Param::Kind::real,
               .help = std::move(help),

@@ -50,7 +50,8 @@ Param choice(std::string name, std::vector<std::string> choices, std::string hel
 Param on_off(std::string name, std::string help);
 Param extent(std::string name, std::vector<Value> tiles, std::string help);
 Param integer(std::string name, std::vector<Value> worth_drawing, Value least, Value most, std::string help);
-Param real(std::string name, const std::vector<float>& worth_drawing, float least, float most, std::string help);
+Param real(std::string name, const std::vector<float>& worth_drawing, float least, float most,
+           std::string help);
 Param seed(std::string name, std::string help);
 
 // A value for each parameter of one op. Asking for a name that the op lacks is a bug, and throws.

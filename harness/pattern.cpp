@@ -20,10 +20,12 @@ constexpr std::array kPlaceList = std::to_array<Place>({
        return line % spec.shape.rows >= spec.short_block_row.value_or(INT64_MAX) ||
               col >= spec.short_block_col.value_or(INT64_MAX);
      }},
-    {"only the last column", [](const TensorSpec& spec, int64_t, int64_t col) { return col == spec.shape.cols - 1; }},
+    {"only the last column",
+     [](const TensorSpec& spec, int64_t, int64_t col) { return col == spec.shape.cols - 1; }},
     {"only the columns after the last multiple of 8",
      [](const TensorSpec& spec, int64_t, int64_t col) { return col >= spec.shape.cols / 8 * 8; }},
-    {"only the last row", [](const TensorSpec& spec, int64_t line, int64_t) { return line == spec.shape.lines() - 1; }},
+    {"only the last row",
+     [](const TensorSpec& spec, int64_t line, int64_t) { return line == spec.shape.lines() - 1; }},
     {"only the first column", [](const TensorSpec&, int64_t, int64_t col) { return col == 0; }},
     {"only odd columns", [](const TensorSpec&, int64_t, int64_t col) { return col % 2 == 1; }},
     {"only even columns", [](const TensorSpec&, int64_t, int64_t col) { return col % 2 == 0; }},
@@ -31,12 +33,14 @@ constexpr std::array kPlaceList = std::to_array<Place>({
 });
 
 // The first that fits all wrong elements is reported. The order is that of manners_of().
-constexpr std::array kMannerWords{"was never written", "is NaN",         "should be NaN", "has only its sign wrong",
-                                  "is one too high",   "is one too low", "is one code off", "is zero"};
+constexpr std::array kMannerWords{"was never written",       "is NaN",          "should be NaN",
+                                  "has only its sign wrong", "is one too high", "is one too low",
+                                  "is one code off",         "is zero"};
 
 auto manners_of(const Format& format, Code expected, Code actual, bool unwritten) {
   const bool numbers = !is_nan(format, expected) && !is_nan(format, actual);
-  const int64_t excess = numbers ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected)) : 0;
+  const int64_t excess =
+      numbers ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected)) : 0;
   const bool neighbour = numbers && std::abs(ordinal(format, actual) - ordinal(format, expected)) == 1;
   return std::array{unwritten,
                     is_nan(format, actual),
@@ -59,7 +63,8 @@ double share(const Place& place, const TensorSpec& spec) {
   int64_t inside = 0;
   for (int64_t i = 0; i < lines; ++i) {
     for (int64_t j = 0; j < cols; ++j) {
-      inside += place.holds(spec, spread(i, lines, spec.shape.lines()), spread(j, cols, spec.shape.cols)) ? 1 : 0;
+      inside +=
+          place.holds(spec, spread(i, lines, spec.shape.lines()), spread(j, cols, spec.shape.cols)) ? 1 : 0;
     }
   }
   return static_cast<double>(std::max<int64_t>(inside, 1)) / static_cast<double>(lines * cols);
@@ -72,9 +77,11 @@ Pattern::Pattern(const TensorSpec& spec)
   static_assert(kPlaceList.size() == kPlaces && kMannerWords.size() == kManners);
 }
 
-void Pattern::add(const TensorSpec& spec, int64_t line, int64_t col, Code expected, Code actual, bool unwritten) {
+void Pattern::add(const TensorSpec& spec, int64_t line, int64_t col, Code expected, Code actual,
+                  bool unwritten) {
   ++wrong_;
-  for (std::size_t i = 0; i < kPlaces; ++i) wrong_in_place_[i] += kPlaceList[i].holds(spec, line, col) ? 1 : 0;
+  for (std::size_t i = 0; i < kPlaces; ++i)
+    wrong_in_place_[i] += kPlaceList[i].holds(spec, line, col) ? 1 : 0;
   const auto manners = manners_of(*spec.format, expected, actual, unwritten);
   for (std::size_t i = 0; i < kManners; ++i) wrong_in_manner_[i] += manners[i] ? 1 : 0;
 }

@@ -100,7 +100,8 @@ Device::Buffer Device::allocate(int64_t bytes) const {
   if (const char* failure = table_->allocate(table_->context, std::max<int64_t>(bytes, 1), &memory)) {
     fail("cannot allocate {} bytes for the tensors: {}", with_commas(bytes), failure);
   }
-  return {static_cast<std::uint8_t*>(memory), [table = table_](void* owned) { table->release(table->context, owned); }};
+  return {static_cast<std::uint8_t*>(memory),
+          [table = table_](void* owned) { table->release(table->context, owned); }};
 }
 
 void Device::copy(void* to, const void* from, int64_t bytes) const {
@@ -109,12 +110,15 @@ void Device::copy(void* to, const void* from, int64_t bytes) const {
 
 void Device::synchronize() const { require(table_->synchronize(table_->context, stream_)); }
 
-BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, void* stream) : subject_(subject) {
+BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, void* stream)
+    : subject_(subject) {
   for (const Argument& argument : invocation.arguments) {
-    params_.push_back({argument.name.c_str(), argument.text.c_str(), argument.integer, std::bit_cast<float>(argument.real_bits)});
+    params_.push_back({argument.name.c_str(), argument.text.c_str(), argument.integer,
+                       std::bit_cast<float>(argument.real_bits)});
   }
   for (const Placement& place : invocation.tensors) {
-    tensors_.push_back({place.name.c_str(), place.format.c_str(), nullptr, place.batch, place.rows, place.cols, place.pitch});
+    tensors_.push_back({place.name.c_str(), place.format.c_str(), nullptr, place.batch, place.rows,
+                        place.cols, place.pitch});
   }
   call_.op = invocation.op.c_str();
   call_.params = params_.data();
@@ -147,7 +151,8 @@ Outcome BoundCall::run() {
     case LB_RESULT_FAULT: outcome_.status = Outcome::Status::fault; break;
     default: outcome_.status = Outcome::Status::error;
   }
-  if (outcome_.status >= Outcome::Status::error && outcome_.message.empty()) outcome_.message = "no reason given";
+  if (outcome_.status >= Outcome::Status::error && outcome_.message.empty())
+    outcome_.message = "no reason given";
   return outcome_;
 }
 
@@ -166,7 +171,8 @@ PluginSubject::PluginSubject(const lb_subject& subject) : subject_(subject), dev
 }
 
 Outcome PluginSubject::run(const Invocation& invocation, double /*timeout_seconds*/,
-                           const std::function<void(Arena)>& prepare, const std::function<void(Arena)>& collect) {
+                           const std::function<void(Arena)>& prepare,
+                           const std::function<void(Arena)>& collect) {
   const std::lock_guard lock(mutex_);
   const Device::Buffer memory = Device(kHostDevice).allocate(invocation.arena_bytes);
   const Arena arena(memory.get(), invocation.arena_bytes);
@@ -225,7 +231,8 @@ Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena aren
     call.set_scratch(scratch_.get());
   }
 
-  for (const Transfer& transfer : transfers) device_.copy(transfer.buffer.get(), transfer.host, transfer.bytes);
+  for (const Transfer& transfer : transfers)
+    device_.copy(transfer.buffer.get(), transfer.host, transfer.bytes);
   Outcome outcome = call.run();
   const bool ok = outcome.status == Outcome::Status::ok;
   for (const Transfer& transfer : transfers) {
@@ -233,9 +240,11 @@ Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena aren
   }
   device_.synchronize();
   if (ok && !scratch_image.empty() &&
-      std::count(scratch_image.end() - kScratchGuardBytes, scratch_image.end(), invocation.scratch_poison) < kScratchGuardBytes) {
+      std::count(scratch_image.end() - kScratchGuardBytes, scratch_image.end(), invocation.scratch_poison) <
+          kScratchGuardBytes) {
     outcome.status = Outcome::Status::error;
-    outcome.message = text("scratch overrun: it wrote past the {} bytes that it asked for", call.scratch_bytes());
+    outcome.message =
+        text("scratch overrun: it wrote past the {} bytes that it asked for", call.scratch_bytes());
   }
   return outcome;
 }

@@ -33,8 +33,9 @@ void Progress::show(double fraction, const std::string& detail) {
   if (!enabled_ || watch_.seconds() - last_shown_ < 0.1) return;
   last_shown_ = watch_.seconds();
   fraction = std::clamp(fraction, 0.0, 1.0);
-  const std::string line = text("{} [{:.<{}}] {:3.0f}% {}", title_, std::string(static_cast<int>(fraction * kCells), '#'),
-                                kCells, fraction * 100, printable(detail));
+  const std::string line =
+      text("{} [{:.<{}}] {:3.0f}% {}", title_, std::string(static_cast<int>(fraction * kCells), '#'), kCells,
+           fraction * 100, printable(detail));
   std::fputs((kEraseLine + line.substr(0, terminal_width() - 1)).c_str(), stderr);
 }
 

@@ -21,7 +21,8 @@ class Rng {
   }
 
   std::int64_t below(std::int64_t count) {
-    return static_cast<std::int64_t>(static_cast<__uint128_t>(next()) * static_cast<std::uint64_t>(count) >> 64);
+    return static_cast<std::int64_t>(static_cast<__uint128_t>(next()) * static_cast<std::uint64_t>(count) >>
+                                     64);
   }
   int between(int least, int most) { return least + static_cast<int>(below(most - least + 1)); }
   bool one_in(std::int64_t count) { return below(count) == 0; }
@@ -44,7 +45,9 @@ class Rng {
   std::uint64_t state_;
 };
 
-inline std::uint64_t hash(std::uint64_t seed, std::uint64_t value) { return Rng(Rng(seed).next() ^ value).next(); }
+inline std::uint64_t hash(std::uint64_t seed, std::uint64_t value) {
+  return Rng(Rng(seed).next() ^ value).next();
+}
 
 inline std::uint64_t hash(std::uint64_t seed, std::string_view bytes) {
   for (const char byte : bytes) seed = hash(seed, static_cast<std::uint8_t>(byte));

@@ -15,10 +15,12 @@ std::string describe_data(const std::string& name, const Tensors& inputs) {
   std::vector<std::string> shown;
   int64_t nonzero = 0;
   tensor.for_each([&](int64_t line, int64_t col) {
-    if (tensor.at(line, col) != 0 && ++nonzero <= kShown) shown.push_back(describe_element(inputs, {name, line, col}));
+    if (tensor.at(line, col) != 0 && ++nonzero <= kShown)
+      shown.push_back(describe_element(inputs, {name, line, col}));
   });
   if (nonzero == 0) return text("every bit of {} is 0", name);
-  if (nonzero > kShown) return text("{} has {}: see the saved case", name, counted(nonzero, "non-zero element"));
+  if (nonzero > kShown)
+    return text("{} has {}: see the saved case", name, counted(nonzero, "non-zero element"));
   return join(shown) + (nonzero < total ? ", and the rest is 0" : "");
 }
 
@@ -44,7 +46,8 @@ void Run::count(const Case& test, const Verdict& verdict) {
   output_elements += verdict.output_elements;
   open_elements += verdict.open_elements;
   if (shape.elements() >= largest.elements()) largest = shape;
-  if (verdict.most_blocks > 0) multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
+  if (verdict.most_blocks > 0)
+    multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
   for (const std::string& variant : verdict.variants) {
     variants_run.insert(variant);
     variants_not_run.erase(variant);
@@ -76,7 +79,8 @@ std::vector<Fact> describe_case(const Case& test) {
     const int64_t pitch = layout.pitch_bytes(*spec.format, spec.shape.cols);
     std::vector<std::string> oddities;
     if (layout.offset != 0) {
-      oddities.push_back(text("starts {} past an aligned address", counted(layout.offset_bytes(*spec.format), "byte")));
+      oddities.push_back(
+          text("starts {} past an aligned address", counted(layout.offset_bytes(*spec.format), "byte")));
     }
     if (pitch != width) oddities.push_back(text("has rows of {}, {} apart", counted(width, "byte"), pitch));
     if (!oddities.empty()) facts.push_back({"layout", spec.name + " " + join(oddities, ", and ")});
@@ -90,7 +94,8 @@ std::vector<Fact> describe_case(const Case& test) {
 std::vector<Fact> Finding::facts() const {
   std::vector<Fact> all = setup;
   all.insert(all.end(), problem.facts.begin(), problem.facts.end());
-  all.insert(all.end(), {{"pattern", problem.pattern.describe()}, {"seen in", origin}, {"replay", replay_command}});
+  all.insert(all.end(),
+             {{"pattern", problem.pattern.describe()}, {"seen in", origin}, {"replay", replay_command}});
   std::erase_if(all, [](const Fact& fact) { return fact.text.empty(); });
   return all;
 }

@@ -64,11 +64,15 @@ std::string run_to_junit(const Run& run, const std::vector<Finding>& findings) {
     details += "\n" + to_text(finding);
   }
   const Status status = run.status();
-  const char* element = status == Status::passed ? "system-out" : status == Status::finding ? "failure" : "error";
+  const char* element = status == Status::passed    ? "system-out"
+                        : status == Status::finding ? "failure"
+                                                    : "error";
   const std::string message = status == Status::finding ? join(headlines, "; ") : "too few cases ran";
-  return text("    <testcase classname=\"{0}\" name=\"{1}\" time=\"{2:.3f}\">\n      <{3}{4}>{5}</{3}>\n    </testcase>\n",
-              xml_text(run.op), xml_text(run.backend), run.seconds, element,
-              status == Status::passed ? "" : text(" message=\"{}\"", xml_text(message)), xml_text(details));
+  return text(
+      "    <testcase classname=\"{0}\" name=\"{1}\" time=\"{2:.3f}\">\n      <{3}{4}>{5}</{3}>\n    "
+      "</testcase>\n",
+      xml_text(run.op), xml_text(run.backend), run.seconds, element,
+      status == Status::passed ? "" : text(" message=\"{}\"", xml_text(message)), xml_text(details));
 }
 
 }  // namespace
@@ -90,15 +94,20 @@ std::string to_junit(const Report& report) {
   std::string cases;
   for (const Run& run : report.runs) cases += run_to_junit(run, report.findings);
   for (const std::string& what : report.not_run) {
-    cases += text("    <testcase classname=\"not run\" name=\"{0}\">\n      <skipped message=\"{0}\"/>\n    </testcase>\n", xml_text(what));
+    cases += text(
+        "    <testcase classname=\"not run\" name=\"{0}\">\n      <skipped message=\"{0}\"/>\n    "
+        "</testcase>\n",
+        xml_text(what));
   }
   return text(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
       "  <testsuite name=\"lastbit\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n"
       "    <properties><property name=\"lastbit-report-version\" value=\"{}\"/></properties>\n"
       "{}  </testsuite>\n</testsuites>\n",
-      report.runs.size() + report.not_run.size(), std::ranges::count(report.runs, Status::finding, &Run::status),
-      std::ranges::count(report.runs, Status::not_run, &Run::status), report.not_run.size(), kReportVersion, cases);
+      report.runs.size() + report.not_run.size(),
+      std::ranges::count(report.runs, Status::finding, &Run::status),
+      std::ranges::count(report.runs, Status::not_run, &Run::status), report.not_run.size(), kReportVersion,
+      cases);
 }
 
 }  // namespace lastbit

@@ -22,11 +22,12 @@ std::string some_of(const std::set<std::string>& names) {
 
 std::string to_text(const Run& run) {
   const int64_t judged = run.passed + run.failed;
-  std::vector<std::string> lines{
-      text("{} {} on {}{}: {}{}, {} ({:.1f} s)", status_word(run.status()), run.op, run.backend,
-           run.device.empty() ? "" : " (" + run.device + ")", run.failed > 0 ? with_commas(run.failed) + " of " : "",
-           counted(judged, "case"), run.source, run.seconds)};
-  std::vector<std::string> reach{text("{} in all, up to {}", counted(run.input_elements, "element"), run.largest.describe())};
+  std::vector<std::string> lines{text("{} {} on {}{}: {}{}, {} ({:.1f} s)", status_word(run.status()), run.op,
+                                      run.backend, run.device.empty() ? "" : " (" + run.device + ")",
+                                      run.failed > 0 ? with_commas(run.failed) + " of " : "",
+                                      counted(judged, "case"), run.source, run.seconds)};
+  std::vector<std::string> reach{
+      text("{} in all, up to {}", counted(run.input_elements, "element"), run.largest.describe())};
   if (run.multi_block_cases) {
     reach.push_back(text("{}% of cases span several thread blocks", *run.multi_block_cases * 100 / judged));
   }
@@ -34,21 +35,25 @@ std::string to_text(const Run& run) {
     reach.push_back(text("{} of {} kernel variants ran", run.variants_run.size(), variants));
   }
   if (judged > 0) lines.push_back(join(reach, "; "));
-  if (judged > 0 && !run.variants_not_run.empty()) lines.push_back("variants not run: " + some_of(run.variants_not_run));
+  if (judged > 0 && !run.variants_not_run.empty())
+    lines.push_back("variants not run: " + some_of(run.variants_not_run));
   if (run.open_elements > 0) {
     lines.push_back(text("not judged: {} of {}, which the op leaves open", with_commas(run.open_elements),
                          counted(run.output_elements, "output element")));
   }
-  for (const auto& [reason, cases] : run.refusals) lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
+  for (const auto& [reason, cases] : run.refusals)
+    lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
   if (run.status() == Status::not_run && run.refused() > 0) {
-    lines.emplace_back("most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
+    lines.emplace_back(
+        "most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
   }
   if (!run.stopped_early.empty()) lines.push_back("stopped early: " + run.stopped_early);
   return printable(join(lines, "\n     ")) + "\n";
 }
 
 std::string to_text(const Finding& finding) {
-  std::string out = text("FINDING {} on {}: {}\n", finding.op, join(finding.backends), finding.problem.headline);
+  std::string out =
+      text("FINDING {} on {}: {}\n", finding.op, join(finding.backends), finding.problem.headline);
   for (const Fact& fact : finding.facts()) {
     out += text("  {:<9} {}\n", fact.label, join(split(fact.text, '\n'), "\n            "));
   }
@@ -70,8 +75,8 @@ std::string closing_text(const Report& report) {
     failed += run.failed;
     refused += run.refused();
   }
-  out += text("{}: {} passed, {} failed{}{}\n", status_word(report.status()), counted(passed, "case"), with_commas(failed),
-              refused > 0 ? text(", {} refused", with_commas(refused)) : "",
+  out += text("{}: {} passed, {} failed{}{}\n", status_word(report.status()), counted(passed, "case"),
+              with_commas(failed), refused > 0 ? text(", {} refused", with_commas(refused)) : "",
               report.findings.empty() ? "" : "; " + counted(std::ssize(report.findings), "finding"));
   return printable(out);
 }

@@ -16,11 +16,21 @@ struct TypeName {
 };
 
 constexpr TypeName kTypes[] = {
-    {"F32", &formats::f32},      {"BF16", &formats::bf16},            {"F16", &formats::f16},
-    {"F8_E4M3", &formats::e4m3}, {"F8_E4M3FNUZ", &formats::e4m3fnuz}, {"F8_E5M2", &formats::e5m2},
-    {"F8_E8M0", &formats::e8m0}, {"F8_E5M2FNUZ", &formats::e5m2fnuz}, {"I8", &formats::int8},
-    {"I16", &formats::int16},    {"I32", &formats::int32},            {"U8", &formats::u8},
-    {"U16", &formats::u16},      {"U32", &formats::u32},              {"BOOL", &formats::u8},
+    {"F32", &formats::f32},
+    {"BF16", &formats::bf16},
+    {"F16", &formats::f16},
+    {"F8_E4M3", &formats::e4m3},
+    {"F8_E4M3FNUZ", &formats::e4m3fnuz},
+    {"F8_E5M2", &formats::e5m2},
+    {"F8_E8M0", &formats::e8m0},
+    {"F8_E5M2FNUZ", &formats::e5m2fnuz},
+    {"I8", &formats::int8},
+    {"I16", &formats::int16},
+    {"I32", &formats::int32},
+    {"U8", &formats::u8},
+    {"U16", &formats::u16},
+    {"U32", &formats::u32},
+    {"BOOL", &formats::u8},
     {"F4", &formats::e2m1},
 };
 
@@ -29,10 +39,12 @@ constexpr TypeName kTypes[] = {
 std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<const InputFile>& file) {
   std::uint64_t length = 0;
   file->read(0, {reinterpret_cast<std::uint8_t*>(&length), sizeof length});
-  if (length > kMaxHeaderBytes) fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
+  if (length > kMaxHeaderBytes)
+    fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
   const auto data_start = static_cast<int64_t>(8 + length);
   if (data_start > file->size()) {
-    fail("it is cut short: it has {} bytes, and its header alone needs {}", with_commas(file->size()), with_commas(data_start));
+    fail("it is cut short: it has {} bytes, and its header alone needs {}", with_commas(file->size()),
+         with_commas(data_start));
   }
   const Json header = parse_json(file->read_text(8, data_start - 8));
 
@@ -63,7 +75,8 @@ void write_safetensors(const std::string& path, const TensorSpecs& specs, const 
   // The widest elements go first, so that each tensor is aligned for a reader that maps the file.
   TensorSpecs outputs = specs;
   std::erase_if(outputs, [](const TensorSpec& spec) { return !spec.is_written(); });
-  std::ranges::stable_sort(outputs, std::greater(), [](const TensorSpec& spec) { return unit_bytes(*spec.format); });
+  std::ranges::stable_sort(outputs, std::greater(),
+                           [](const TensorSpec& spec) { return unit_bytes(*spec.format); });
 
   Json header = Json::object();
   std::vector<std::span<const std::uint8_t>> parts(2);

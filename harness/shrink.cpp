@@ -25,7 +25,8 @@ Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
     const int64_t j = source(col, from.cols, spec.shape.cols);
     if (b >= from.batch || i >= from.rows || j >= from.cols) return 0;
     const Code code = old.at(b * from.rows + i, j);
-    return old.format() == *spec.format ? code : encode(*spec.format, decode(old.format(), code), Overflow::special);
+    return old.format() == *spec.format ? code
+                                        : encode(*spec.format, decode(old.format(), code), Overflow::special);
   });
   return tensor;
 }
@@ -36,7 +37,8 @@ Case with_params(const Case& from, const Params& params, Values values, bool kee
     if (from.layouts.contains(spec.name)) next.layouts[spec.name] = from.layout(spec.name);
     if (!spec.is_read()) continue;
     const auto old = from.inputs.find(spec.name);
-    Tensor tensor = old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : crop(old->second, spec, keep_end);
+    Tensor tensor =
+        old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : crop(old->second, spec, keep_end);
     restrict_values(tensor, values);
     next.inputs.emplace(spec.name, std::move(tensor));
   }
@@ -47,7 +49,8 @@ Case with_params(const Case& from, const Params& params, Values values, bool kee
 auto complexity(const Format& format, Code code) {
   const Code magnitude = code & format.magnitude_mask();
   const Code fraction = format.is_integer() ? magnitude : magnitude & ((Code{1} << format.fraction_bits) - 1);
-  const int exponent = format.is_integer() ? 0 : static_cast<int>(magnitude >> format.fraction_bits) - format.bias;
+  const int exponent =
+      format.is_integer() ? 0 : static_cast<int>(magnitude >> format.fraction_bits) - format.bias;
   return std::tuple(std::popcount(fraction), std::abs(exponent), code);
 }
 
@@ -59,13 +62,15 @@ std::vector<Code> simpler_codes(const Format& format, Code code) {
   std::vector<Code> codes{one, code & format.magnitude_mask(), code & ~fraction_mask};
   if (!format.is_integer()) {
     const int field = static_cast<int>((code & format.magnitude_mask()) >> fraction_bits);
-    for (const int nearer : {format.bias, (field + format.bias) / 2, field + (field < format.bias ? 1 : -1)}) {
+    for (const int nearer :
+         {format.bias, (field + format.bias) / 2, field + (field < format.bias ? 1 : -1)}) {
       codes.push_back((rest | static_cast<Code>(nearer) << fraction_bits) & format.storage_mask());
     }
   }
   for (int bits = fraction_bits / 2; bits > 1; bits /= 2) codes.push_back(code >> bits << bits);
   for (int bit = 0; bit < fraction_bits; ++bit) codes.push_back(code & ~(Code{1} << bit));
-  std::erase_if(codes, [&](Code other) { return other == 0 || complexity(format, other) >= complexity(format, code); });
+  std::erase_if(
+      codes, [&](Code other) { return other == 0 || complexity(format, other) >= complexity(format, code); });
   return codes;
 }
 
@@ -119,7 +124,8 @@ class Candidates {
     std::vector<Value> tried;
     for (const Value size : sizes) {
       const auto params = admitted(index, size);
-      if (size < 1 || !params || params->at(index) >= old || std::ranges::count(tried, params->at(index)) > 0) continue;
+      if (size < 1 || !params || params->at(index) >= old || std::ranges::count(tried, params->at(index)) > 0)
+        continue;
       tried.push_back(params->at(index));
       reshape(*params, false);
       reshape(*params, true);
@@ -143,7 +149,8 @@ class Candidates {
   void reset_layouts() {
     const bool aligned = space_.layouts == Layouts::aligned;
     for (const auto& [name, old] : from_->layouts) {
-      std::vector<Layout> layouts{{0, aligned && old.pad_rows, 0}, {0, old.pad_rows, old.gap}, {old.offset, old.pad_rows, 0}};
+      std::vector<Layout> layouts{
+          {0, aligned && old.pad_rows, 0}, {0, old.pad_rows, old.gap}, {old.offset, old.pad_rows, 0}};
       if (!aligned) {
         layouts.push_back({old.offset, false, old.gap});
         layouts.push_back({std::min<int64_t>(old.offset, 1), old.pad_rows, old.gap});
@@ -219,7 +226,8 @@ std::vector<Candidate> smaller(const std::shared_ptr<const Case>& from, const Sp
   return Candidates(from, space).all();
 }
 
-Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails, double seconds) {
+Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails,
+              double seconds) {
   const Stopwatch watch;
   auto best = std::make_shared<const Case>(std::move(failing));
   std::vector<Candidate> candidates = smaller(best, space);

@@ -19,6 +19,7 @@ struct Shrunk {
   bool finished;  // False if time ran out.
 };
 
-Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails, double seconds);
+Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails,
+              double seconds);
 
 }  // namespace lastbit

@@ -41,7 +41,8 @@ CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
       .make = [shared](int64_t index) { return (*shared)[index].load(); },
       .shrink_space = [=](const Case& failing) { return space.pinned_to(failing.params); },
       .origin = [shared](int64_t index) { return (*shared)[index].label; },
-      .done_after = [elements_before](int64_t done) { return elements_before[done] / elements_before.back(); },
+      .done_after =
+          [elements_before](int64_t done) { return elements_before[done] / elements_before.back(); },
   };
 }
 
@@ -70,7 +71,10 @@ CaseSource sweep_source(const Params& params) {
             return test;
           },
       .shrink_space = [](const Case& failing) { return Space(failing.op()).pinned_to(failing.params); },
-      .origin = [=](int64_t index) { return text("the inputs from 0x{:x} to 0x{:x}", index * each, (index + 1) * each - 1); },
+      .origin =
+          [=](int64_t index) {
+            return text("the inputs from 0x{:x} to 0x{:x}", index * each, (index + 1) * each - 1);
+          },
   };
 }
 

@@ -55,7 +55,8 @@ Value ValueSet::at_or_below(Value value) const {
   Value best = std::ranges::min(ranges_, {}, &Range::first).first;
   for (const Range& range : ranges_) {
     if (range.first > value) continue;
-    const int64_t steps = range.count == 1 ? 0 : std::min((value - range.first) / range.step, range.count - 1);
+    const int64_t steps =
+        range.count == 1 ? 0 : std::min((value - range.first) / range.step, range.count - 1);
     best = std::max(best, range.first + steps * range.step);
   }
   return best;
@@ -71,16 +72,16 @@ Space::Space(const Op& of, const std::vector<std::string>& settings) : op(&of), 
   for (const std::string& setting : settings) {
     const auto [name, words] = split_setting(setting);
     if (name == "preset") {
-      if (!preset.empty()) fail("preset is given twice, and a run takes one");
-      preset = find_preset(of, words).name;
+      if (preset != nullptr) fail("preset is given twice, and a run takes one");
+      preset = &find_preset(of, words);
       continue;
     }
     const std::size_t index = of.index_of(name);
     if (!given[index].empty()) fail("{0} is given twice. Write a list as {0}=A,B", name);
     given[index] = ValueSet(of.params[index], words);
   }
-  if (preset.empty()) return;
-  const Space from_preset(of, find_preset(of, preset).settings);
+  if (preset == nullptr) return;
+  const Space from_preset(of, preset->settings);
   for (std::size_t i = 0; i < given.size(); ++i) {
     if (given[i].empty()) given[i] = from_preset.given[i];
   }
@@ -97,7 +98,8 @@ Value Space::default_at(const Params& params, std::size_t index) const {
 
 std::optional<Params> Space::admit(Params params) const {
   for (std::size_t i = 0; i < given.size(); ++i) {
-    if (!is_free(i)) params.set(i, given[i].empty() ? default_at(params, i) : given[i].at_or_below(params.at(i)));
+    if (!is_free(i))
+      params.set(i, given[i].empty() ? default_at(params, i) : given[i].at_or_below(params.at(i)));
   }
   if (!op->conflict_in(params).empty()) return std::nullopt;
   return params;

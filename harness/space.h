@@ -41,7 +41,7 @@ struct Space {
 
   const Op* op;
   std::vector<ValueSet> given;  // By parameter.
-  std::string preset;
+  const Preset* preset = nullptr;
   Values values = Values::any;
   Layouts layouts = Layouts::any;
   // Somebody else's kernel keeps the defaults of the parameters that were not given. Ours takes any value.

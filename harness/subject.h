@@ -55,7 +55,7 @@ struct Outcome {
 
 struct SubjectInfo {
   std::string name;
-  std::string device;  // Empty for host memory.
+  std::string device;                                           // Empty for host memory.
   std::map<std::string, std::set<std::string>> variants_by_op;  // Has a key for each op that it implements.
   bool all_parameters = false;
   std::string plugin;  // The path that the user gave. Empty for our own backends.
@@ -74,7 +74,8 @@ class Subject {
   virtual const SubjectInfo& info() const = 0;
 
   // Calls `prepare` on an arena, computes, and if that went well calls `collect` on it.
-  virtual Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
+  virtual Outcome run(const Invocation& invocation, double timeout_seconds,
+                      const std::function<void(Arena)>& prepare,
                       const std::function<void(Arena)>& collect) = 0;
 };
 

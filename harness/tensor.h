@@ -19,7 +19,9 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 
 // The bytes of a row of `cols` elements. A row starts on a byte.
-constexpr int64_t row_bytes(const Format& format, int64_t cols) { return ceil_div(cols * format.storage_bits, 8); }
+constexpr int64_t row_bytes(const Format& format, int64_t cols) {
+  return ceil_div(cols * format.storage_bits, 8);
+}
 
 // What addresses and pitches are aligned to.
 constexpr int64_t unit_bytes(const Format& format) { return row_bytes(format, 1); }
@@ -40,7 +42,7 @@ struct Shape {
   int64_t filled_lines() const { return cols == 0 ? 0 : lines(); }
 
   std::vector<int64_t> dims() const;
-  std::string describe() const;                             // "37x100"
+  std::string describe() const;                                 // "37x100"
   std::string describe_index(int64_t line, int64_t col) const;  // "[3, 99]"
   bool operator==(const Shape&) const = default;
 };

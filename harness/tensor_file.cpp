@@ -28,7 +28,8 @@ int64_t detail::stored_bytes(const std::vector<int64_t>& dims, int bits) {
   // Zeros are left out of the product, so that an empty tensor's other extents are safe to fold too.
   int64_t total = bits;
   for (const int64_t extent : dims) {
-    if (__builtin_mul_overflow(total, std::max<int64_t>(extent, 1), &total)) fail("a tensor's shape is impossibly large");
+    if (__builtin_mul_overflow(total, std::max<int64_t>(extent, 1), &total))
+      fail("a tensor's shape is impossibly large");
   }
   return std::ranges::count(dims, 0) > 0 ? 0 : total / 8 + (total % 8 != 0 ? 1 : 0);
 }
@@ -54,8 +55,10 @@ std::vector<StoredTensor> open_tensor_file(const std::string& path) {
   if (!is_npy && (start.size() < 9 || start[8] != '{')) {
     const bool pickled = start.starts_with("PK") || start.starts_with("\x80");
     fail("{} is not a safetensors or .npy file{}", path,
-         pickled ? ". It looks like a .pt or .npz file: save it with safetensors.torch.save_file or numpy.save"
-         : start.size() < 9 ? ", or is cut short" : "");
+         pickled
+             ? ". It looks like a .pt or .npz file: save it with safetensors.torch.save_file or numpy.save"
+         : start.size() < 9 ? ", or is cut short"
+                            : "");
   }
   try {
     std::vector<StoredTensor> tensors =
@@ -64,7 +67,8 @@ std::vector<StoredTensor> open_tensor_file(const std::string& path) {
     for (const StoredTensor& tensor : tensors) {
       if (tensor.bytes <= file->size() - tensor.offset) continue;
       fail("it is cut short: it has {} bytes, and {} needs {} from byte {}", with_commas(file->size()),
-           tensor.name.empty() ? "its array" : tensor.name, with_commas(tensor.bytes), with_commas(tensor.offset));
+           tensor.name.empty() ? "its array" : tensor.name, with_commas(tensor.bytes),
+           with_commas(tensor.offset));
     }
     return tensors;
   } catch (const Error& error) {

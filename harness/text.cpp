@@ -75,7 +75,9 @@ std::string counted(std::int64_t count, std::string_view noun) {
   return text("{} {}{}", with_commas(count), noun, count == 1 ? "" : "s");
 }
 
-std::string hex_digits(const Format& format, Code code) { return text("{:0{}x}", code, format.storage_bits / 4); }
+std::string hex_digits(const Format& format, Code code) {
+  return text("{:0{}x}", code, format.storage_bits / 4);
+}
 
 std::string describe_value(double value) {
   if (std::isnan(value)) return "NaN";
@@ -93,7 +95,8 @@ std::string describe_code(const Format& format, Code code) {
 
 std::string shell_quote(std::string_view word) {
   const auto plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("_-./=,:+@").find(static_cast<char>(c)) != std::string::npos;
+    return std::isalnum(c) != 0 ||
+           std::string_view("_-./=,:+@").find(static_cast<char>(c)) != std::string::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
   return "'" + join(split(word, '\''), "'\\''") + "'";

@@ -52,7 +52,7 @@ std::vector<std::string> words_of(std::string_view whole);
 
 std::string lower_case(std::string_view word);
 
-std::string with_commas(std::int64_t number);                   // "1,000"
+std::string with_commas(std::int64_t number);                    // "1,000"
 std::string counted(std::int64_t count, std::string_view noun);  // "1 case", "1,000 cases"
 
 std::string hex_digits(const Format& format, Code code);     // "3f80"

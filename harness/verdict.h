@@ -26,6 +26,7 @@ struct Problem {
   std::string headline = {};
   std::vector<Fact> facts = {};
   Pattern pattern = {};
+  std::optional<Element> element = {};  // The first wrong one.
 
   std::string kind_name() const {
     static constexpr std::array kNames{"wrong-value", "unwritten", "stray-write", "input-changed",    "error",

@@ -35,7 +35,8 @@ bool Expected::accepts(int64_t line, int64_t col, Code code) const {
   if (is_nan(format, code)) return !nan_bits_matter_ && is_nan(format, wanted);
   if (rule != Rule::range || has_spare_bits_set(format, code)) return false;
   const Range range = ranges_[index(line, col)];
-  return ordinal(format, range.low) <= ordinal(format, code) && ordinal(format, code) <= ordinal(format, range.high);
+  return ordinal(format, range.low) <= ordinal(format, code) &&
+         ordinal(format, code) <= ordinal(format, range.high);
 }
 
 std::string Expected::describe(int64_t line, int64_t col) const {

@@ -12,7 +12,8 @@
 namespace lastbit {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, text, integer, real_bits)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end, guard_end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end,
+                                   guard_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison,
                                    exact_allocations)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds)
@@ -21,6 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, al
 namespace wire {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, subject_names, info, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, invocation, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, error)
 
 namespace {
@@ -75,10 +77,10 @@ bool wait_for_message(int socket, double seconds) {
 }
 
 template bool send(int, const Greeting&);
-template bool send(int, const Invocation&);
+template bool send(int, const Request&);
 template bool send(int, const Reply&);
 template std::optional<Greeting> receive(int);
-template std::optional<Invocation> receive(int);
+template std::optional<Request> receive(int);
 template std::optional<Reply> receive(int);
 
 }  // namespace wire

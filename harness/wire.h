@@ -12,6 +12,14 @@ namespace lastbit::wire {
 inline constexpr int kSocket = 3;
 inline constexpr int kArenaFile = 4;
 
+// The arena file is sparse, and holds one arena for each calling thread, this far apart.
+inline constexpr int64_t kSlotBytes = int64_t{1} << 39;
+
+struct Request {
+  Invocation invocation;
+  int slot = 0;
+};
+
 // Sent once, when the plugin is loaded and its device is open.
 struct Greeting {
   std::vector<std::string> subject_names;

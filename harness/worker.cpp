@@ -8,7 +8,6 @@
 
 #include <csignal>
 
-#include "harness/descriptor.h"
 #include "harness/install.h"
 #include "harness/text.h"
 #include "harness/wire.h"
@@ -27,14 +26,62 @@ Descriptor above_wire(int number) {
   return high;
 }
 
+Descriptor new_arena_file() { return above_wire(memfd_create("lastbit-arena", MFD_CLOEXEC)); }
+
+// Null if the pool is empty.
+template <class Item>
+std::unique_ptr<Item> take(std::vector<std::unique_ptr<Item>>& pool) {
+  if (pool.empty()) return nullptr;
+  std::unique_ptr<Item> item = std::move(pool.back());
+  pool.pop_back();
+  return item;
+}
+
 }  // namespace
+
+// This process's view of one slot of the arena file.
+class SharedArena {
+ public:
+  SharedArena(const Descriptor& file, int slot) : file_(file.get()), slot_(slot) {
+    if (ftruncate(file_, (slot + 1) * wire::kSlotBytes) != 0) {
+      fail("cannot share memory with a worker process: {}", std::strerror(errno));
+    }
+  }
+  SharedArena(const SharedArena&) = delete;
+  SharedArena& operator=(const SharedArena&) = delete;
+  ~SharedArena() { unmap(); }
+
+  int slot() const { return slot_; }
+
+  Arena first(int64_t bytes) {
+    if (bytes > std::ssize(mapped_)) {
+      unmap();
+      const int64_t capacity = round_up(bytes, 4 << 20);
+      void* mapping =
+          mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, file_, slot_ * wire::kSlotBytes);
+      if (mapping == MAP_FAILED || capacity > wire::kSlotBytes)
+        fail("cannot map {} bytes for the tensors", with_commas(bytes));
+      mapped_ = {static_cast<std::uint8_t*>(mapping), static_cast<std::size_t>(capacity)};
+    }
+    return mapped_.first(bytes);
+  }
+
+ private:
+  void unmap() {
+    if (!mapped_.empty()) munmap(mapped_.data(), mapped_.size());
+    mapped_ = {};
+  }
+
+  int file_;
+  int slot_;
+  Arena mapped_;
+};
 
 // Started by exec, since a process that has used a GPU cannot fork.
 class WorkerProcess {
  public:
-  WorkerProcess(std::string library, std::string subject_name)
-      : arena_file_(above_wire(memfd_create("lastbit-arena", MFD_CLOEXEC))) {
-    spawn(std::move(library), std::move(subject_name));
+  WorkerProcess(std::string library, std::string subject_name, const Descriptor& arena_file) {
+    spawn(std::move(library), std::move(subject_name), arena_file);
     if (!wire::wait_for_message(socket_.get(), kStartSeconds)) {
       greeting_.error = text("it did not start within {} s", kStartSeconds);
     } else if (auto greeting = wire::receive<wire::Greeting>(socket_.get())) {
@@ -53,29 +100,14 @@ class WorkerProcess {
     socket_ = Descriptor();
     if (!healthy_) reap();
     if (pid_ > 0) waitpid(pid_, nullptr, 0);
-    if (!arena_.empty()) munmap(arena_.data(), arena_.size());
   }
 
   const wire::Greeting& greeting() const { return greeting_; }
 
-  Arena arena(int64_t bytes) {
-    if (bytes > std::ssize(arena_)) {
-      if (!arena_.empty()) munmap(arena_.data(), arena_.size());
-      arena_ = {};
-      const int64_t capacity = round_up(bytes, 1 << 20);
-      void* mapping = ftruncate(arena_file_.get(), capacity) != 0
-                          ? MAP_FAILED
-                          : mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_SHARED, arena_file_.get(), 0);
-      if (mapping == MAP_FAILED) fail("cannot map {} bytes for the tensors: {}", with_commas(bytes), std::strerror(errno));
-      arena_ = {static_cast<std::uint8_t*>(mapping), static_cast<std::size_t>(capacity)};
-    }
-    return arena_.first(bytes);
-  }
-
-  Outcome call(const Invocation& invocation, double timeout_seconds) {
+  Outcome call(const wire::Request& request, double timeout_seconds) {
     healthy_ = false;
     Outcome outcome;
-    if (wire::send(socket_.get(), invocation) && !wire::wait_for_message(socket_.get(), timeout_seconds)) {
+    if (wire::send(socket_.get(), request) && !wire::wait_for_message(socket_.get(), timeout_seconds)) {
       outcome.status = Outcome::Status::timeout;
       outcome.message = text("no answer: it was stopped after {:.1f} s", timeout_seconds);
     } else if (const auto reply = wire::receive<wire::Reply>(socket_.get())) {
@@ -90,7 +122,7 @@ class WorkerProcess {
   }
 
  private:
-  void spawn(std::string library, std::string subject_name) {
+  void spawn(std::string library, std::string subject_name, const Descriptor& arena_file) {
     int ends[2] = {-1, -1};
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
     socket_ = above_wire(ends[0]);
@@ -98,7 +130,7 @@ class WorkerProcess {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, theirs.get(), wire::kSocket);
-    posix_spawn_file_actions_adddup2(&actions, arena_file_.get(), wire::kArenaFile);
+    posix_spawn_file_actions_adddup2(&actions, arena_file.get(), wire::kArenaFile);
     // What a kernel prints must not end up among the results.
     posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
     std::string program = worker_program();
@@ -115,61 +147,67 @@ class WorkerProcess {
     int status = 0;
     waitpid(std::exchange(pid_, 0), &status, 0);
     if (WIFEXITED(status)) return text("the process exited: status {}", WEXITSTATUS(status));
-    return text("the process died of SIG{}: {}", sigabbrev_np(WTERMSIG(status)) != nullptr ? sigabbrev_np(WTERMSIG(status)) : "RT",
+    return text("the process died of SIG{}: {}",
+                sigabbrev_np(WTERMSIG(status)) != nullptr ? sigabbrev_np(WTERMSIG(status)) : "RT",
                 strsignal(WTERMSIG(status)));
   }
 
-  Descriptor arena_file_;
   Descriptor socket_;
-  Arena arena_;
   pid_t pid_ = 0;
   bool healthy_ = false;
   wire::Greeting greeting_;
 };
 
 WorkerSubject::WorkerSubject(std::string library, std::string subject_name, const std::string& shown_plugin)
-    : library_(std::move(library)), subject_name_(std::move(subject_name)) {
-  idle_.push_back(start());
-  info_ = idle_.back()->greeting().info;
+    : library_(std::move(library)), subject_name_(std::move(subject_name)), arena_file_(new_arena_file()) {
+  idle_workers_.push_back(start());
+  info_ = idle_workers_.back()->greeting().info;
   info_.plugin = shown_plugin;
 }
 
 WorkerSubject::~WorkerSubject() = default;
 
 std::vector<std::string> WorkerSubject::subject_names(const std::string& library) {
-  const WorkerProcess worker(library, "");
+  const WorkerProcess worker(library, "", new_arena_file());
   if (worker.greeting().subject_names.empty()) throw Error(worker.greeting().error);
   return worker.greeting().subject_names;
 }
 
 std::unique_ptr<WorkerProcess> WorkerSubject::start() const {
-  auto worker = std::make_unique<WorkerProcess>(library_, subject_name_);
+  auto worker = std::make_unique<WorkerProcess>(library_, subject_name_, arena_file_);
   if (!worker->greeting().error.empty()) throw Error(worker->greeting().error);
   return worker;
 }
 
-Outcome WorkerSubject::run(const Invocation& invocation, double timeout_seconds,
-                           const std::function<void(Arena)>& prepare, const std::function<void(Arena)>& collect) {
+Outcome WorkerSubject::call(const Invocation& invocation, int slot, double timeout_seconds) {
   std::unique_lock turn(device_turn_, std::defer_lock);
   if (!info_.device.empty()) turn.lock();
-  std::unique_ptr<WorkerProcess> worker;
-  {
-    const std::lock_guard lock(idle_mutex_);
-    if (!idle_.empty()) {
-      worker = std::move(idle_.back());
-      idle_.pop_back();
-    }
-  }
+  std::unique_lock pools(pools_mutex_);
+  std::unique_ptr<WorkerProcess> worker = take(idle_workers_);
+  pools.unlock();
   if (!worker) worker = start();
-
-  const Arena arena = worker->arena(invocation.arena_bytes);
-  prepare(arena);
-  Outcome outcome = worker->call(invocation, timeout_seconds);
-  if (outcome.status == Outcome::Status::ok) collect(arena);
+  Outcome outcome = worker->call({invocation, slot}, timeout_seconds);
   if (!outcome.ruins_process()) {
-    const std::lock_guard lock(idle_mutex_);
-    idle_.push_back(std::move(worker));
+    const std::lock_guard lock(pools_mutex_);
+    idle_workers_.push_back(std::move(worker));
   }
+  return outcome;
+}
+
+Outcome WorkerSubject::run(const Invocation& invocation, double timeout_seconds,
+                           const std::function<void(Arena)>& prepare,
+                           const std::function<void(Arena)>& collect) {
+  std::unique_lock pools(pools_mutex_);
+  std::unique_ptr<SharedArena> shared = take(idle_arenas_);
+  if (!shared) shared = std::make_unique<SharedArena>(arena_file_, slots_++);
+  pools.unlock();
+
+  const Arena arena = shared->first(invocation.arena_bytes);
+  prepare(arena);
+  Outcome outcome = call(invocation, shared->slot(), timeout_seconds);
+  if (outcome.status == Outcome::Status::ok) collect(arena);
+  pools.lock();
+  idle_arenas_.push_back(std::move(shared));
   return outcome;
 }
 

@@ -4,10 +4,12 @@
 #include <memory>
 #include <mutex>
 
+#include "harness/descriptor.h"
 #include "harness/subject.h"
 
 namespace lastbit {
 
+class SharedArena;
 class WorkerProcess;
 
 class WorkerSubject final : public Subject {
@@ -25,14 +27,18 @@ class WorkerSubject final : public Subject {
 
  private:
   std::unique_ptr<WorkerProcess> start() const;
+  Outcome call(const Invocation& invocation, int slot, double timeout_seconds);
 
   std::string library_;
   std::string subject_name_;
+  Descriptor arena_file_;
   SubjectInfo info_;
   // Each calling thread gets a worker, except on a device: there, processes would only take turns.
   std::mutex device_turn_;
-  std::mutex idle_mutex_;
-  std::vector<std::unique_ptr<WorkerProcess>> idle_;
+  std::mutex pools_mutex_;
+  std::vector<std::unique_ptr<WorkerProcess>> idle_workers_;
+  std::vector<std::unique_ptr<SharedArena>> idle_arenas_;
+  int slots_ = 0;
 };
 
 }  // namespace lastbit

@@ -19,8 +19,11 @@ namespace {
 // The shared arena between inaccessible margins, so that an access far out of bounds is a crash.
 class FencedArena {
  public:
-  Arena expose(int64_t bytes) {
-    const int64_t wanted = round_up(bytes, sysconf(_SC_PAGESIZE));
+  explicit FencedArena(int slot) : slot_(slot) {}
+
+  // The fence after the arena is moved up to it if `snug`. A kernel on a device would never meet it.
+  Arena expose(int64_t bytes, bool snug) {
+    const int64_t wanted = std::max(round_up(bytes, sysconf(_SC_PAGESIZE)), snug ? 0 : exposed_);
     if (wanted > capacity_) remap(std::max(wanted, 2 * capacity_));
     if (wanted > exposed_) mprotect(start() + exposed_, wanted - exposed_, PROT_READ | PROT_WRITE);
     if (wanted < exposed_) mprotect(start() + wanted, exposed_ - wanted, PROT_NONE);
@@ -35,15 +38,17 @@ class FencedArena {
 
   void remap(int64_t capacity) {
     if (mapping_ != nullptr) munmap(mapping_, capacity_ + 2 * kMargin);
-    mapping_ = mmap(nullptr, capacity + 2 * kMargin, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping_ == MAP_FAILED ||
-        mmap(start(), capacity, PROT_NONE, MAP_SHARED | MAP_FIXED, wire::kArenaFile, 0) == MAP_FAILED) {
+    mapping_ =
+        mmap(nullptr, capacity + 2 * kMargin, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping_ == MAP_FAILED || mmap(start(), capacity, PROT_NONE, MAP_SHARED | MAP_FIXED, wire::kArenaFile,
+                                       slot_ * wire::kSlotBytes) == MAP_FAILED) {
       fail("cannot map {} bytes for the tensors", with_commas(capacity));
     }
     capacity_ = capacity;
     exposed_ = 0;
   }
 
+  int slot_;
   void* mapping_ = nullptr;
   int64_t capacity_ = 0;
   int64_t exposed_ = 0;
@@ -60,11 +65,14 @@ void exit_with_harness() {
 }
 
 void serve(PluginSubject& subject) {
-  FencedArena arena;
-  while (const auto invocation = wire::receive<Invocation>(wire::kSocket)) {
+  std::map<int, FencedArena> arenas;
+  while (const auto request = wire::receive<wire::Request>(wire::kSocket)) {
+    const Invocation& invocation = request->invocation;
+    FencedArena& arena = arenas.try_emplace(request->slot, request->slot).first->second;
     wire::Reply reply;
     try {
-      reply.outcome = subject.run_in(*invocation, arena.expose(invocation->arena_bytes));
+      reply.outcome =
+          subject.run_in(invocation, arena.expose(invocation.arena_bytes, subject.info().device.empty()));
     } catch (const Error& error) {
       reply.error = error.what();
     } catch (const std::exception& thrown) {

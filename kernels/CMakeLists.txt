@@ -1,17 +1,14 @@
-# An op has a kernel source <op>.cu, and an adapter plugin/ops/<op>.cpp.
-set(ops
-  cast
-  mx_quantize
-)
-list(TRANSFORM ops APPEND .cu OUTPUT_VARIABLE kernel_sources)
-list(APPEND kernel_sources arguments.cu launch.cu)
-list(TRANSFORM ops REPLACE "(.+)" "plugin/ops/\\1.cpp" OUTPUT_VARIABLE adapter_sources)
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
+file(GLOB adapter_sources CONFIGURE_DEPENDS plugin/ops/*.cpp)
+lastbit_for_each_op(adapter_declarations "extern const Adapter <op>_adapter;\n")
+lastbit_for_each_op(adapter_addresses "&<op>_adapter, ")
+configure_file(plugin/adapters.cpp.in adapters.cpp @ONLY)
 
 add_library(lastbit_headers INTERFACE)
 target_include_directories(lastbit_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(lastbit_headers INTERFACE $<$<BOOL:${LASTBIT_PORTABLE}>:LB_PORTABLE>)
 
-add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${adapter_sources})
+add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${adapter_sources} ${CMAKE_CURRENT_BINARY_DIR}/adapters.cpp)
 target_link_libraries(lastbit_adapters PUBLIC lastbit_headers)
 
 set(Boost_USE_STATIC_LIBS ON)

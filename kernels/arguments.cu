@@ -52,7 +52,8 @@ InputRows ArgumentCheck::input(const char* name, lb_input tensor, int64_t rows, 
 }
 
 OutputRows ArgumentCheck::output(const char* name, lb_output tensor, int64_t rows, int64_t cols, int bits) {
-  return {static_cast<uint8_t*>(tensor.data), input(name, {tensor.data, tensor.pitch}, rows, cols, bits).pitch};
+  return {static_cast<uint8_t*>(tensor.data),
+          input(name, {tensor.data, tensor.pitch}, rows, cols, bits).pitch};
 }
 
 }  // namespace lb

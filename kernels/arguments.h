@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lastbit/device/chunk.h"
-#include "lastbit/kernels.h"
+#include "lastbit/kernels/common.h"
 
 namespace lb {
 

@@ -1,4 +1,4 @@
-// docs/ops.md, "cast". Every format widens to f32 exactly, so the pack is the only rounding.
+// docs/ops/cast.md. Every format widens to f32 exactly, so the pack is the only rounding.
 #include "kernels/chunk_grid.h"
 #include "kernels/formats.h"
 
@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(Grid::kThreads) convert(Problem problem, From 
       if (problem.saturate) {
 #pragma unroll
         for (float& value : values) {
-          if (fabsf(value) > float_of(To::kMaxBits)) value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
+          if (fabsf(value) > float_of(To::kMaxBits))
+            value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
         }
       }
     }
@@ -64,7 +65,8 @@ lb_status run(const lb_cast_args* args, lb_stream stream) {
 
   // Rows with no gaps are one long row, whose chunks stay aligned whatever the width.
   const bool gapless = args->cols % (lesser(from_bits, to_bits) == 4 ? 2 : 1) == 0 &&
-                       x.pitch == row_bytes(args->cols, from_bits) && y.pitch == row_bytes(args->cols, to_bits);
+                       x.pitch == row_bytes(args->cols, from_bits) &&
+                       y.pitch == row_bytes(args->cols, to_bits);
   const Grid grid = gapless ? Grid(1, args->rows * args->cols) : Grid(args->rows, args->cols);
   const bool saturate =
       args->overflow == LB_OVERFLOW_DEFAULT ? !is_wide(args->to) : args->overflow == LB_OVERFLOW_SATURATE;

@@ -1,4 +1,4 @@
-// docs/ops.md, "mx_quantize". Four adjacent lanes hold one block, a chunk each.
+// docs/ops/mx.md. Four adjacent lanes hold one block, a chunk each.
 #include "kernels/chunk_grid.h"
 #include "kernels/formats.h"
 #include "lastbit/device/mx.h"

@@ -31,18 +31,23 @@ int any_scale_exponent(const Format& from, const Format& to, Rng& rng) {
 // Each rule changes scale at one of these: a power of two, M, or half a step under the next power of two.
 double scale_boundary(const Format& to, Rng& rng) {
   const double top = pow2(to.emax() + 1);
-  return rng.pick({top, top / 2, max_finite(to), max_finite(to), top - pow2(to.emax() - to.fraction_bits - 1)});
+  return rng.pick(
+      {top, top / 2, max_finite(to), max_finite(to), top - pow2(to.emax() - to.fraction_bits - 1)});
 }
 
-void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t first_line, int64_t first_col, Rng& rng) {
+void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t first_line, int64_t first_col,
+                Rng& rng) {
   const Format& from = tensor.format();
   const double scale = pow2(any_scale_exponent(from, to, rng));
-  const Code amax = nudge(from, encode(from, scale_boundary(to, rng) * scale, Overflow::saturate), rng.between(-1, 1));
+  const Code amax =
+      nudge(from, encode(from, scale_boundary(to, rng) * scale, Overflow::saturate), rng.between(-1, 1));
   const int64_t largest = rng.one_in(4) ? block.elements() - 1 : rng.below(block.elements());
   for (int64_t at = 0; at < block.elements(); ++at) {
     const Code edge = rounding_edge(from, to, scale, rng);
-    const Code magnitude = at == largest ? amax : std::min(edge & from.magnitude_mask(), amax - (amax > 0 ? 1 : 0));
-    tensor.set(first_line + at / block.cols, first_col + at % block.cols, (edge & from.sign_bit()) | magnitude);
+    const Code magnitude =
+        at == largest ? amax : std::min(edge & from.magnitude_mask(), amax - (amax > 0 ? 1 : 0));
+    tensor.set(first_line + at / block.cols, first_col + at % block.cols,
+               (edge & from.sign_bit()) | magnitude);
   }
 }
 
@@ -53,7 +58,8 @@ Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng)
   const double value = decode(to, code);
   // Past M the step goes on as it was, which puts that midpoint where overflow begins.
   const double step = code < to.max_code() ? decode(to, code + 1) - value
-                                           : (value - decode(to, code - 1)) * (to.fraction_bits == 0 && !to.is_integer() ? 2 : 1);
+                                           : (value - decode(to, code - 1)) *
+                                                 (to.fraction_bits == 0 && !to.is_integer() ? 2 : 1);
   const double edge = (value + (rng.one_in(4) ? 0 : step / 2)) * scale;
   return nudge(from, encode(from, rng.one_in(2) ? edge : -edge, Overflow::saturate), rng.between(-1, 1));
 }
@@ -69,7 +75,9 @@ Fill scale_edges(const Format& to, int64_t rows, int64_t cols) {
     const Shape& shape = tensor.shape();
     for (int64_t line = 0; line < shape.lines(); line += rows) {
       for (int64_t col = 0; col < shape.cols; col += cols) {
-        fill_block(tensor, to, Shape::of(std::min(rows, shape.lines() - line), std::min(cols, shape.cols - col)), line, col, rng);
+        fill_block(tensor, to,
+                   Shape::of(std::min(rows, shape.lines() - line), std::min(cols, shape.cols - col)), line,
+                   col, rng);
       }
     }
   };

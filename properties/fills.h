@@ -6,7 +6,8 @@
 namespace lastbit {
 
 inline const std::vector<std::string> kWideFormats{"f32", "bf16", "f16"};
-inline const std::vector<std::string> kElementFormats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "e2m3", "e3m2", "e2m1"};
+inline const std::vector<std::string> kElementFormats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz",
+                                                      "e2m3", "e3m2", "e2m1"};
 
 // A code of `from` for `scale` times a value of `to` or a midpoint between two, or a neighbour of that code.
 Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng);
@@ -14,8 +15,9 @@ Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng)
 // Every element a rounding edge of `to`.
 Fill rounding_edges(const Format& to);
 
-// Blocks of `rows` by `cols` elements. Each has its largest magnitude, in any position, on or beside a boundary
-// between two power-of-two scales, and its other elements on rounding edges as they are after scaling.
+// Blocks of `rows` by `cols` elements. Each has its largest magnitude, in any position, on or beside a
+// boundary between two power-of-two scales, and its other elements on rounding edges as they are after
+// scaling.
 Fill scale_edges(const Format& to, int64_t rows, int64_t cols);
 
 }  // namespace lastbit

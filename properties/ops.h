@@ -1,12 +1,9 @@
-// The ops that lastbit knows. Each is described in the file of its name.
+// The ops that lastbit knows: one for each file in properties/ops/, which defines `Op <name>_op()`.
 #pragma once
 
 #include "harness/op.h"
 
 namespace lastbit {
-
-Op cast_op();
-Op mx_quantize_op();
 
 Ops all_ops();
 

@@ -1,4 +1,2 @@
-add_library(lastbit_reference STATIC
-  format.cpp
-  mx.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(lastbit_reference STATIC ${sources})

@@ -1,4 +1,4 @@
-// docs/ops.md, "cast".
+// docs/ops/cast.md.
 #pragma once
 
 #include "reference/format.h"

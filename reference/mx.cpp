@@ -19,7 +19,8 @@ int scale_exponent(double amax, ScaleRule rule, const Format& element) {
     case ScaleRule::ceil: return ceil_log2(amax) - element.emax();
     case ScaleRule::even: {
       // Rounds amax to the element's precision first. Despite the name, ties go up.
-      const bool carries = amax > 0 && amax >= (2 - pow2(-element.fraction_bits - 1)) * pow2(floor_log2(amax));
+      const bool carries =
+          amax > 0 && amax >= (2 - pow2(-element.fraction_bits - 1)) * pow2(floor_log2(amax));
       return floor_log2(amax) + (carries ? 1 : 0) - element.emax();
     }
     case ScaleRule::floor: break;

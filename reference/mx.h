@@ -1,4 +1,4 @@
-// One block of an MX tensor (docs/ops.md, "mx_quantize").
+// One block of an MX tensor (docs/ops/mx.md).
 #pragma once
 
 #include <array>

@@ -12,8 +12,8 @@ int CallView::position(const char* name, std::initializer_list<const char*> name
 }
 
 lb_format CallView::format(const char* name) const {
-  return choice<lb_format>(
-      name, {"", "f32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "e2m3", "e3m2", "e2m1", "e8m0"});
+  return choice<lb_format>(name, {"", "f32", "bf16", "f16", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz", "e2m3",
+                                  "e3m2", "e2m1", "e8m0"});
 }
 
 lb_output CallView::output(const char* name) const {

@@ -3,8 +3,9 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <span>
 
-#include "lastbit/kernels.h"
+#include "lastbit/kernels/common.h"
 #include "lastbit/plugin.h"
 
 namespace lb::plugin {
@@ -43,6 +44,9 @@ struct Adapter {
   lb_status (*run)(const CallView& call);
   std::size_t (*scratch_bytes)(const CallView& call) = nullptr;
 };
+
+// One for each op: plugin/ops/<op>.cpp defines `<op>_adapter`.
+std::span<const Adapter* const> all_adapters();
 
 // A subject that runs every adapter, in host memory until the caller says otherwise.
 lb_subject make_subject(const char* name);

@@ -28,7 +28,8 @@ const char* open_device(void* /*context*/, const char** description, void** stre
   static char text[320];
   int count = 0;
   if (const char* failure = message(LB_GPU(GetDeviceCount)(&count)); failure != nullptr || count == 0) {
-    std::snprintf(text, sizeof text, "no GPU or driver was found (%s)", failure != nullptr ? failure : "no device");
+    std::snprintf(text, sizeof text, "no GPU or driver was found (%s)",
+                  failure != nullptr ? failure : "no device");
     return text;
   }
   DeviceProperties properties;
@@ -37,7 +38,8 @@ const char* open_device(void* /*context*/, const char** description, void** stre
   LB_GPU(FuncAttributes) attributes;
   if (const char* failure =
           message(LB_GPU(FuncGetAttributes)(&attributes, reinterpret_cast<const void*>(copy_vectors)))) {
-    std::snprintf(text, sizeof text, "the kernels were not built for this %.200s (%s)", properties.name, failure);
+    std::snprintf(text, sizeof text, "the kernels were not built for this %.200s (%s)", properties.name,
+                  failure);
     return text;
   }
   std::snprintf(text, sizeof text, "%s", properties.name);
@@ -92,8 +94,8 @@ const char* release_graph(void* /*context*/, void* graph) {
 const char* copy_by_kernel(void* /*context*/, void* to, const void* from, std::size_t bytes, void* stream) {
   const std::size_t count = bytes / sizeof(uint4);
   const auto blocks = static_cast<unsigned>((count + kCopyThreads - 1) / kCopyThreads);
-  copy_vectors<<<blocks, kCopyThreads, 0, static_cast<Stream>(stream)>>>(static_cast<uint4*>(to),
-                                                                         static_cast<const uint4*>(from), count);
+  copy_vectors<<<blocks, kCopyThreads, 0, static_cast<Stream>(stream)>>>(
+      static_cast<uint4*>(to), static_cast<const uint4*>(from), count);
   return message(LB_GPU(GetLastError)());
 }
 
@@ -102,8 +104,9 @@ const char* copy_by_kernel(void* /*context*/, void* to, const void* from, std::s
 
 const lb_subject* lb_subjects(size_t index) {
   using namespace lb::plugin;
-  static const lb_device device{nullptr, open_device,        allocate,   release,       copy,          synchronize,
-                                begin_capture, end_capture, time_graph, release_graph, copy_by_kernel};
+  static const lb_device device{nullptr,    open_device,   allocate,      release,
+                                copy,       synchronize,   begin_capture, end_capture,
+                                time_graph, release_graph, copy_by_kernel};
   static const lb_subject subject = [] {
     lb_subject on_device = make_subject(LB_GPU_NAME);
     on_device.device = &device;

@@ -1,4 +1,4 @@
-// Our kernels as an lb_subject: the list of ops, and the names of their variants.
+// Our kernels as an lb_subject: their ops, and the names of their variants.
 #include <cxxabi.h>
 
 #include <cstdlib>
@@ -11,18 +11,10 @@
 
 namespace lb::plugin {
 
-extern const Adapter cast_adapter;
-extern const Adapter mx_quantize_adapter;
-
 namespace {
 
-const Adapter* const kAdapters[] = {
-    &cast_adapter,
-    &mx_quantize_adapter,
-};
-
 const Adapter* find_adapter(const char* op) {
-  for (const Adapter* adapter : kAdapters) {
+  for (const Adapter* adapter : all_adapters()) {
     if (std::strcmp(adapter->op, op) == 0) return adapter;
   }
   return nullptr;
@@ -96,7 +88,8 @@ lb_result run(const lb_subject* /*self*/, const lb_call* call) {
 
 std::size_t scratch_bytes(const lb_subject* /*self*/, const lb_call* call) {
   const Adapter* adapter = find_adapter(call->op);
-  return adapter != nullptr && adapter->scratch_bytes != nullptr ? adapter->scratch_bytes(CallView(*call)) : 0;
+  return adapter != nullptr && adapter->scratch_bytes != nullptr ? adapter->scratch_bytes(CallView(*call))
+                                                                 : 0;
 }
 
 }  // namespace
@@ -104,7 +97,7 @@ std::size_t scratch_bytes(const lb_subject* /*self*/, const lb_call* call) {
 lb_subject make_subject(const char* name) {
   static const std::string ops = [] {
     std::string names;
-    for (const Adapter* adapter : kAdapters) names += std::string(adapter->op) + " ";
+    for (const Adapter* adapter : all_adapters()) names += std::string(adapter->op) + " ";
     return names;
   }();
   return {

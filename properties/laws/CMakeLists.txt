@@ -1,14 +1,8 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 
-add_executable(lastbit_laws
-  format_exact.cpp
-  format_laws.cpp
-  kernels_match_reference.cpp
-  mx_exact.cpp
-  mx_laws.cpp
-  recorded.cpp
-)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_executable(lastbit_laws ${sources})
 target_link_libraries(lastbit_laws PRIVATE
   lastbit_properties Boost::headers Eigen3::Eigen rapidcheck GTest::gtest_main)
 target_compile_definitions(lastbit_laws PRIVATE LASTBIT_VECTORS="${PROJECT_SOURCE_DIR}/tests/vectors")

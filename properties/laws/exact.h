@@ -12,16 +12,22 @@ namespace lastbit::laws {
 
 // 600 bits hold any sum, difference or product of two f32 values, scaled by any e8m0, without rounding.
 using Exact = boost::multiprecision::number<
-    boost::multiprecision::cpp_bin_float<600, boost::multiprecision::digit_base_2>, boost::multiprecision::et_off>;
+    boost::multiprecision::cpp_bin_float<600, boost::multiprecision::digit_base_2>,
+    boost::multiprecision::et_off>;
 
 class ExactFormat {
  public:
   explicit ExactFormat(std::string_view name) {
-    static const std::map<std::string_view, Row> rows{
-        {"e4m3", {4, 3, 7, 448}},      {"e5m2", {5, 2, 15, 57344}},     {"e4m3fnuz", {4, 3, 8, 240}},
-        {"e2m3", {2, 3, 1, 7.5}},      {"e5m2fnuz", {5, 2, 16, 57344}}, {"e3m2", {3, 2, 3, 28}},
-        {"e2m1", {2, 1, 1, 6}},        {"f16", {5, 10, 15, 65504}},     {"bf16", {8, 7, 127, 0x1.FEp127}},
-        {"f32", {8, 23, 127, 0x1.FFFFFEp127}}};
+    static const std::map<std::string_view, Row> rows{{"e4m3", {4, 3, 7, 448}},
+                                                      {"e5m2", {5, 2, 15, 57344}},
+                                                      {"e4m3fnuz", {4, 3, 8, 240}},
+                                                      {"e2m3", {2, 3, 1, 7.5}},
+                                                      {"e5m2fnuz", {5, 2, 16, 57344}},
+                                                      {"e3m2", {3, 2, 3, 28}},
+                                                      {"e2m1", {2, 1, 1, 6}},
+                                                      {"f16", {5, 10, 15, 65504}},
+                                                      {"bf16", {8, 7, 127, 0x1.FEp127}},
+                                                      {"f32", {8, 23, 127, 0x1.FFFFFEp127}}};
     row_ = rows.at(name);
   }
 

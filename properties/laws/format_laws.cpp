@@ -5,12 +5,15 @@
 namespace lastbit::laws {
 namespace {
 
-double saturated(const Format& format, double value) { return decode(format, encode(format, value, Overflow::saturate)); }
+double saturated(const Format& format, double value) {
+  return decode(format, encode(format, value, Overflow::saturate));
+}
 
 RC_GTEST_PROP(FormatLaws, RoundingIsMonotonic, ()) {
   const Format& format = any_format(floating_formats());
   const double a = any_finite_near(format);
-  const double b = *rc::gen::arbitrary<bool>() ? any_finite_near(format) : std::nextafter(static_cast<float>(a), 0.0F);
+  const double b =
+      *rc::gen::arbitrary<bool>() ? any_finite_near(format) : std::nextafter(static_cast<float>(a), 0.0F);
   RC_ASSERT(saturated(format, std::min(a, b)) <= saturated(format, std::max(a, b)));
 }
 
@@ -30,7 +33,9 @@ RC_GTEST_PROP(FormatLaws, TheErrorIsWithinHalfAStep, ()) {
 
 RC_GTEST_PROP(FormatLaws, E8m0BracketsItsInput, ()) {
   const double value = std::clamp(std::fabs(any_finite_near(formats::e8m0)), 0x1p-127, 0x1p127);
-  const auto rounded = [&](Round round) { return decode(formats::e8m0, encode_e8m0(value, round, Overflow::saturate)); };
+  const auto rounded = [&](Round round) {
+    return decode(formats::e8m0, encode_e8m0(value, round, Overflow::saturate));
+  };
   RC_ASSERT(rounded(Round::down) <= value && value < 2 * rounded(Round::down));
   RC_ASSERT(rounded(Round::up) >= value && value > rounded(Round::up) / 2);
   RC_ASSERT(rounded(Round::nearest) == rounded(Round::up) || rounded(Round::nearest) == rounded(Round::down));
@@ -42,7 +47,8 @@ TEST(FormatLaws, EveryCodeSurvivesARoundTripThroughF32) {
     for (Code code = 0; code <= (format->magnitude_mask() | format->sign_bit()); ++code) {
       const Code wide = ref::cast(*format, code, formats::f32, Overflow::special, Round::up);
       const Code back = ref::cast(formats::f32, wide, *format, Overflow::special, Round::up);
-      ASSERT_TRUE(is_nan(*format, code) ? is_nan(*format, back) : back == code) << format->name << " " << code;
+      ASSERT_TRUE(is_nan(*format, code) ? is_nan(*format, back) : back == code)
+          << format->name << " " << code;
     }
   }
 }

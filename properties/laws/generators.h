@@ -15,11 +15,17 @@
 namespace lastbit::laws {
 
 // RapidCheck's own numbers stay small for its first cases. These use every bit from the start.
-inline Rng any_rng() { return Rng(*rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>()))); }
+inline Rng any_rng() {
+  return Rng(*rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<std::uint64_t>())));
+}
 
-inline int any_between(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(least, most + 1)); }
+inline int any_between(int least, int most) {
+  return *rc::gen::resize(100, rc::gen::inRange(least, most + 1));
+}
 
-inline const Format& any_format(const std::vector<std::string>& names) { return *find_format(*rc::gen::elementOf(names)); }
+inline const Format& any_format(const std::vector<std::string>& names) {
+  return *find_format(*rc::gen::elementOf(names));
+}
 
 // The formats that have a sign and subnormals.
 inline std::vector<std::string> floating_formats() {
@@ -41,7 +47,8 @@ inline rc::Gen<std::vector<std::uint8_t>> draw_bytes() {
 }
 
 // A case as `lastbit check OP SETTINGS...` draws it.
-inline Case any_case(std::string_view op, const std::vector<std::string>& settings, Values values = Values::any) {
+inline Case any_case(std::string_view op, const std::vector<std::string>& settings,
+                     Values values = Values::any) {
   Space space(find_op(all_ops(), op), settings);
   space.values = values;
   return draw(space, *draw_bytes());

@@ -1,4 +1,5 @@
-// `lastbit check` as RapidCheck properties: one for each op on each emulator, shrunk by the harness's own steps.
+// `lastbit check` as RapidCheck properties: one for each op on each emulator, shrunk by the harness's own
+// steps.
 #include "harness/backends.h"
 #include "harness/case_file.h"
 #include "harness/check.h"
@@ -16,11 +17,12 @@ namespace laws {
 namespace {
 
 rc::Gen<Case> cases_in(const Space& space) {
-  return rc::gen::shrink(rc::gen::map(draw_bytes(), [&](const std::vector<std::uint8_t>& bytes) { return draw(space, bytes); }),
-                         [&](const Case& test) {
-                           return rc::seq::map(rc::seq::fromContainer(smaller(std::make_shared<const Case>(test), space)),
-                                               [](const Candidate& candidate) { return candidate(); });
-                         });
+  return rc::gen::shrink(
+      rc::gen::map(draw_bytes(), [&](const std::vector<std::uint8_t>& bytes) { return draw(space, bytes); }),
+      [&](const Case& test) {
+        return rc::seq::map(rc::seq::fromContainer(smaller(std::make_shared<const Case>(test), space)),
+                            [](const Candidate& candidate) { return candidate(); });
+      });
 }
 
 class Kernels : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
@@ -46,8 +48,11 @@ TEST_P(Kernels, MatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, Kernels,
-                         testing::Combine(testing::ValuesIn(names_of(all_ops())), testing::Values("emu", "emu64")),
-                         [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
+                         testing::Combine(testing::ValuesIn(names_of(all_ops())),
+                                          testing::Values("emu", "emu64")),
+                         [](const auto& test) {
+                           return std::get<0>(test.param) + "_" + std::get<1>(test.param);
+                         });
 
 }  // namespace
 }  // namespace laws

@@ -1,4 +1,4 @@
-// The MX reference against exact arithmetic, with each rule as docs/ops.md words it.
+// The MX reference against exact arithmetic, with each rule as docs/ops/mx.md words it.
 #include "properties/laws/exact.h"
 #include "properties/laws/mx_blocks.h"
 
@@ -28,11 +28,13 @@ TEST(MxExact, EveryRuleAtEveryBoundary) {
   for (const std::string& name : kElementFormats) {
     const Format& element = *find_format(name);
     for (int exponent = -149; exponent <= 127; ++exponent) {
-      for (const double significand : {1.0, max_finite(element) / pow2(element.emax()), 2 - pow2(-element.fraction_bits - 1)}) {
+      for (const double significand :
+           {1.0, max_finite(element) / pow2(element.emax()), 2 - pow2(-element.fraction_bits - 1)}) {
         const Code boundary = encode(formats::f32, significand * pow2(exponent), Overflow::saturate);
         for (const int beside : {-1, 0, 1, 2}) {
           const auto amax = std::bit_cast<float>(nudge(formats::f32, boundary, beside));
-          for (const ScaleRule rule : {ScaleRule::rceil, ScaleRule::floor, ScaleRule::ceil, ScaleRule::even}) {
+          for (const ScaleRule rule :
+               {ScaleRule::rceil, ScaleRule::floor, ScaleRule::ceil, ScaleRule::even}) {
             ASSERT_EQ(ref::mx_scale(amax, {&element, rule}), expected_scale(amax, {&element, rule}))
                 << name << " rule " << static_cast<int>(rule) << " amax " << amax;
           }
@@ -50,11 +52,14 @@ RC_GTEST_PROP(MxExact, AnyFiniteBlock, ()) {
   RC_ASSERT(block.scale == expected_scale(static_cast<float>(amax), recipe));
 
   const ExactFormat element(recipe.element->name);
-  const int shift = block.scale == 0 && recipe.zero_scale == ref::ZeroScale::one ? 0 : 127 - static_cast<int>(block.scale);
+  const int shift =
+      block.scale == 0 && recipe.zero_scale == ref::ZeroScale::one ? 0 : 127 - static_cast<int>(block.scale);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double result = decode(*recipe.element, block.codes[i]);
-    RC_ASSERT(std::fabs(result) == static_cast<double>(element.saturated(ldexp(Exact(std::fabs(values[i])), shift))));
-    RC_ASSERT(std::signbit(result) == (std::signbit(values[i]) && (result != 0 || recipe.element->has_minus_zero())));
+    RC_ASSERT(std::fabs(result) ==
+              static_cast<double>(element.saturated(ldexp(Exact(std::fabs(values[i])), shift))));
+    RC_ASSERT(std::signbit(result) ==
+              (std::signbit(values[i]) && (result != 0 || recipe.element->has_minus_zero())));
   }
 }
 

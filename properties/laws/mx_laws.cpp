@@ -39,8 +39,9 @@ RC_GTEST_PROP(MxLaws, NegatingTheInputNegatesTheElements, ()) {
 RC_GTEST_PROP(MxLaws, TheScaleIsMonotonicInTheMaximum, ()) {
   const MxRecipe recipe = any_recipe();
   const double a = ref::max_magnitude(any_block(*recipe.element), recipe.nonfinite);
-  const double b = *rc::gen::arbitrary<bool>() ? std::nextafter(static_cast<float>(a), 0.0F)
-                                               : ref::max_magnitude(any_block(*recipe.element), recipe.nonfinite);
+  const double b = *rc::gen::arbitrary<bool>()
+                       ? std::nextafter(static_cast<float>(a), 0.0F)
+                       : ref::max_magnitude(any_block(*recipe.element), recipe.nonfinite);
   RC_ASSERT(ref::mx_scale(std::min(a, b), recipe) <= ref::mx_scale(std::max(a, b), recipe));
 }
 
@@ -51,7 +52,8 @@ RC_GTEST_PROP(MxLaws, TheErrorIsWithinHalfAStepAndOnlyFloorClipsFurther, ()) {
   const std::vector<double> values = any_block(element);
   const MxBlock block = ref::mx_quantize(values, recipe);
   // e4m3 gives its top code to NaN, so `even` can round a maximum to a value that it lacks.
-  const bool may_clip = recipe.rule == ref::ScaleRule::floor || (recipe.rule == ref::ScaleRule::even && element == formats::e4m3);
+  const bool may_clip = recipe.rule == ref::ScaleRule::floor ||
+                        (recipe.rule == ref::ScaleRule::even && element == formats::e4m3);
   for (std::size_t i = 0; i < values.size(); ++i) {
     const double scaled = values[i] / decode(formats::e8m0, block.scale);
     const double wanted = may_clip ? std::clamp(scaled, -max_finite(element), max_finite(element)) : scaled;

@@ -21,7 +21,8 @@ void expect_matches_table(const std::string& title, const Json& runs) {
   const Param& to = find_op(all_ops(), "cast").param("to");
   const Format& format = *find_format(to.spell(to.parse(title.substr(title.find_last_of("./") + 1))));
   const auto ours = [&](Code input) {
-    return ref::cast(formats::f32, input, format, hardware ? Overflow::saturate : Overflow::special, Round::nearest);
+    return ref::cast(formats::f32, input, format, hardware ? Overflow::saturate : Overflow::special,
+                     Round::nearest);
   };
   const auto expect_agrees = [&](Code input, Code recorded) {
     const double value = decode(formats::f32, input);
@@ -40,7 +41,8 @@ void expect_matches_table(const std::string& title, const Json& runs) {
   for (std::size_t i = 0; i < runs.size(); ++i) {
     const auto first = runs[i][0].get<Code>();
     const Code last = i + 1 < runs.size() ? runs[i + 1][0].get<Code>() - 1 : UINT32_MAX;
-    for (const Code input : {first, first + (last - first) / 2, last}) expect_agrees(input, runs[i][1].get<Code>());
+    for (const Code input : {first, first + (last - first) / 2, last})
+      expect_agrees(input, runs[i][1].get<Code>());
   }
 }
 
@@ -57,9 +59,11 @@ Tensor read_recorded(const std::string& name, const Tensor& like) {
 }
 
 // Returns how many blocks show torchao's known deviation.
-int expect_matches_torchao(const std::string& set, const std::string& type, const std::string& to, const std::string& rule) {
+int expect_matches_torchao(const std::string& set, const std::string& type, const std::string& to,
+                           const std::string& rule) {
   const Space space(find_op(all_ops(), "mx_quantize"), {"to=" + to, "rule=" + rule});
-  const Case test = given_cases(space, {text("{}:{}/{}/x", kTorchaoFile, set, type)}, false).cases.front().load();
+  const Case test =
+      given_cases(space, {text("{}:{}/{}/x", kTorchaoFile, set, type)}, false).cases.front().load();
   const Tensors ours = reference_outputs(test);
   const std::string prefix = text("{}/{}/{}/{}/", set, type, to, rule);
   const Tensor& q = ours.at("q_rows");

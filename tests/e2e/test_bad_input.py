@@ -106,7 +106,10 @@ def test_refused(lastbit, files, command, words):
 
 def test_a_backend_that_cannot_run(lastbit):
     hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    assert "the backend cuda cannot run here" in lastbit("check", "--backend", "cuda", env=hidden, status=2).stderr
+    assert (
+        "the backend cuda cannot run here"
+        in lastbit("check", "--backend", "cuda", env=hidden, status=2).stderr
+    )
 
 
 def test_a_plugin_of_another_abi(lastbit):
@@ -126,6 +129,19 @@ def test_a_write_that_fails_midway_keeps_the_earlier_file(lastbit, files):
 
 
 def test_a_plugin_that_lacks_an_op_says_so(lastbit):
-    lastbit("check", "dtype=f32", "to=bf16,e4m3", "cols=8", "--plugin", BUILD / "plugins/misbehaving.so",
-            "--backend", "does-nothing", "--cases", "5", "--json", "r.json", status=1)
+    lastbit(
+        "check",
+        "dtype=f32",
+        "to=bf16,e4m3",
+        "cols=8",
+        "--plugin",
+        BUILD / "plugins/misbehaving.so",
+        "--backend",
+        "does-nothing",
+        "--cases",
+        "5",
+        "--json",
+        "r.json",
+        status=1,
+    )
     assert any(reason.startswith("mx_quantize") for reason in read_json("r.json")["not_run"])

@@ -36,7 +36,19 @@ def test_a_pass_says_what_ran_and_what_did_not(lastbit):
 def test_the_number_of_jobs_changes_no_finding(lastbit):
     def findings(jobs):
         plugin = BUILD / "mutants/mx_quantize/tail_reads_past_the_row.so"
-        lastbit("check", "mx_quantize", "--plugin", plugin, "--cases", 100, "--jobs", jobs, "--json", "r", status=1)
+        lastbit(
+            "check",
+            "mx_quantize",
+            "--plugin",
+            plugin,
+            "--cases",
+            100,
+            "--jobs",
+            jobs,
+            "--json",
+            "r",
+            status=1,
+        )
         return read_json("r")["findings"]
 
     assert findings(1) == findings(3)
@@ -71,12 +83,17 @@ def test_one_bug_does_not_hide_another(lastbit):
     report = read_json("report.json")
     assert {finding["kind"] for finding in report["findings"]} == {"crash", "wrong-value"}
     assert report["runs"][0]["passed"] + report["runs"][0]["failed"] == 200
-    assert sorted(map(str, Path("lastbit-findings").iterdir())) == sorted(f["case"] for f in report["findings"])
+    assert sorted(map(str, Path("lastbit-findings").iterdir())) == sorted(
+        f["case"] for f in report["findings"]
+    )
 
 
 def test_mostly_refusals_is_not_a_pass(lastbit):
     assert "NOT RUN" in lastbit("check", *MISBEHAVING, "refuses-most", status=2).stdout
-    assert "Limited to: to=f32 cols=16..64:16" in lastbit("check", *MISBEHAVING, "refuses-most", "cols=16..64:16").stdout
+    assert (
+        "Limited to: to=f32 cols=16..64:16"
+        in lastbit("check", *MISBEHAVING, "refuses-most", "cols=16..64:16").stdout
+    )
 
 
 def test_what_a_kernel_prints_is_not_among_the_results(lastbit):
@@ -87,7 +104,18 @@ def test_what_a_kernel_prints_is_not_among_the_results(lastbit):
 
 def test_text_stays_text(lastbit):
     folder = "it's $(touch oops) <here>"
-    result = lastbit("check", *MISBEHAVING, "fails-with-markup", "--findings", folder, "--junit", "r.xml", "--json", "r.json", status=1)
+    result = lastbit(
+        "check",
+        *MISBEHAVING,
+        "fails-with-markup",
+        "--findings",
+        folder,
+        "--junit",
+        "r.xml",
+        "--json",
+        "r.json",
+        status=1,
+    )
     assert "\x1b" not in result.stdout
     assert '<b>&"\\x1b[31m\\xff' in ET.parse("r.xml").find(".//failure").text
     replay = read_json("r.json")["findings"][0]["replay"]
@@ -120,7 +148,10 @@ def test_shrink_makes_a_saved_case_small(lastbit):
 
 
 def test_sweep_tries_every_input(lastbit):
-    assert "all 2^16 inputs" in lastbit("sweep", "dtype=bf16,f16", "to=e4m3,e2m1,e8m0", "--backend", "emu").stdout
+    assert (
+        "all 2^16 inputs"
+        in lastbit("sweep", "dtype=bf16,f16", "to=e4m3,e2m1,e8m0", "--backend", "emu").stdout
+    )
     plugin = BUILD / "mutants/cast/e8m0_ties_down.so"
     result = lastbit("sweep", "dtype=bf16", "to=e8m0", "round=nearest", "--plugin", plugin, status=1)
     assert "(1.5)" in result.stdout
@@ -161,7 +192,19 @@ def is_running(pid):
 
 
 def test_a_killed_run_keeps_its_finding_and_leaves_no_hung_worker(tmp_path):
-    command = [LASTBIT, "check", "cast", "to=e2m1", "cols=1", "--plugin", HANGS, "--timeout", "2", "--jobs", "1"]
+    command = [
+        LASTBIT,
+        "check",
+        "cast",
+        "to=e2m1",
+        "cols=1",
+        "--plugin",
+        HANGS,
+        "--timeout",
+        "2",
+        "--jobs",
+        "1",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.DEVNULL) as harness:
         wait_until(lambda: list(tmp_path.glob("lastbit-findings/*.json")))
         time.sleep(0.3)

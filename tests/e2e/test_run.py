@@ -51,9 +51,15 @@ def test_mx_quantize_agrees_with_numpy(run):
 def test_fp4_goes_out_and_back_with_an_odd_row(run):
     x = np.array([[0.5, -6, 1.5], [2, 100, -0.0]], np.float32)
     np.save("x.npy", x)
-    assert run("cast", "to=e2m1", "--input", "x.npy") == {"y": ("U8", [2, 2], bytes([0xF1, 0x03, 0x74, 0x08]))}
+    assert run("cast", "to=e2m1", "--input", "x.npy") == {
+        "y": ("U8", [2, 2], bytes([0xF1, 0x03, 0x74, 0x08]))
+    }
     np.save("q.npy", np.array([[0xF1, 0x03], [0x74, 0x08]], np.uint8))
-    assert run("cast", "dtype=e2m1", "cols=3", "--input", "q.npy")["y"] == ("F32", [2, 3], x.clip(-6, 6).tobytes())
+    assert run("cast", "dtype=e2m1", "cols=3", "--input", "q.npy")["y"] == (
+        "F32",
+        [2, 3],
+        x.clip(-6, 6).tobytes(),
+    )
     assert run("cast", "dtype=e2m1", "--input", "q.npy")["y"][1] == [2, 4]
 
 
@@ -70,7 +76,9 @@ def test_bf16_from_ml_dtypes(run):
     assert run("cast", "to=bfloat16", "--input", "x.npy")["y"][2] == X.astype(ml_dtypes.bfloat16).tobytes()
 
 
-@pytest.mark.parametrize(("shape", "scales"), [((), [1, 1]), ((33,), [1, 2]), ((0, 64), [0, 2]), ((5, 0), [5, 0])])
+@pytest.mark.parametrize(
+    ("shape", "scales"), [((), [1, 1]), ((33,), [1, 2]), ((0, 64), [0, 2]), ((5, 0), [5, 0])]
+)
 def test_scalars_vectors_and_empty_tensors(run, shape, scales):
     save_file({"w": np.ones(shape, np.float16)}, "in.safetensors", metadata={"format": "pt"})
     _, got_shape, data = run("mx_quantize", "--input", "in.safetensors", "--backend", "emu")["scales_rows"]

@@ -6,7 +6,12 @@ from conftest import ROOT
 
 
 def sources(*folders):
-    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.suffix in {".h", ".cpp", ".cu"}]
+    files = [
+        path
+        for folder in folders
+        for path in (ROOT / folder).rglob("*")
+        if path.suffix in {".h", ".cpp", ".cu"}
+    ]
     assert files
     return files
 
@@ -27,4 +32,6 @@ def test_the_harness_knows_no_op(lastbit):
     for path in sources("harness"):
         text = path.read_text()
         assert not re.findall(r"\b(?:{})\b".format("|".join(ops)), text), path
-        assert set(re.findall(r'#include "(?:reference|properties|kernels)/(.*)"', text)) <= {"format.h"}, path
+        assert set(re.findall(r'#include "(?:reference|properties|kernels)/(.*)"', text)) <= {"format.h"}, (
+            path
+        )

@@ -2,7 +2,8 @@
 
 A mutant has `# comments`, one `file:` line, `report:` lines (patterns that its findings must match), and one
 or more edits: `-` lines with the production code, then `+` lines with what replaces it. White space is
-ignored in matching, so that reformatting a kernel breaks no mutant.
+ignored in matching, so that reformatting a kernel breaks no mutant. An edited header is compiled into
+kernels/<op>.cu, or into the source that a `compile:` line names.
 """
 
 import re
@@ -29,7 +30,9 @@ def read_mutant(path: Path) -> Mutant:
         elif mark == "+":
             edits[-1] = (edits[-1][0], code)
     (file,) = (line.removeprefix("file: ") for line in lines if line.startswith("file: "))
-    return Mutant(file, [line.removeprefix("report: ") for line in lines if line.startswith("report: ")], edits)
+    return Mutant(
+        file, [line.removeprefix("report: ") for line in lines if line.startswith("report: ")], edits
+    )
 
 
 def main(path: Path, source_root: Path, overlay_root: Path) -> None:

@@ -1,14 +1,9 @@
-lastbit_emulated_objects(lastbit_unit_kernels emulator_test.cu chunk_grid_test.cu)
+file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
+lastbit_emulated_objects(lastbit_unit_kernels ${kernel_sources})
 target_link_libraries(lastbit_unit_kernels PRIVATE GTest::gtest)
 
-add_executable(lastbit_unit_tests
-  case_file_test.cpp
-  draw_test.cpp
-  launchers_test.cpp
-  shrink_test.cpp
-  want_test.cpp
-  from_c.c
-)
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cpp)
+add_executable(lastbit_unit_tests ${sources})
 target_link_libraries(lastbit_unit_tests PRIVATE
   lastbit_unit_kernels lastbit_properties lastbit_kernels_emu GTest::gtest_main)
 set_target_properties(lastbit_unit_tests PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)

@@ -14,7 +14,8 @@ TEST(Divider, AgreesWithDivisionUpToTwoToThe63) {
     const auto divisor = static_cast<int64_t>(rng.next() >> rng.between(8, 63)) + 1;
     const auto any = static_cast<int64_t>(rng.next() >> rng.between(1, 63));
     const Divider divider(divisor);
-    for (const int64_t dividend : {any, any / divisor * divisor, greater<int64_t>(any / divisor * divisor - 1, 0)}) {
+    for (const int64_t dividend :
+         {any, any / divisor * divisor, greater<int64_t>(any / divisor * divisor - 1, 0)}) {
       ASSERT_EQ(divider.quotient(dividend), dividend / divisor) << dividend << " / " << divisor;
     }
   }

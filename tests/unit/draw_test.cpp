@@ -22,7 +22,8 @@ TEST(Draw, AnyBytesGiveALegalCase) {
       const Case test = draw(Space(op), bytes);
       ASSERT_EQ(op.conflict_in(test.params), "");
       for (const TensorSpec& spec : test.specs()) {
-        ASSERT_TRUE(!spec.is_read() || test.inputs.at(spec.name).shape() == spec.shape) << op.name << " " << spec.name;
+        ASSERT_TRUE(!spec.is_read() || test.inputs.at(spec.name).shape() == spec.shape)
+            << op.name << " " << spec.name;
       }
     }
     EXPECT_EQ(draw(Space(op), {}).params, Params(op)) << op.name;
@@ -71,19 +72,22 @@ TEST(Draw, PreconditionsHold) {
     space.foreign = values == Values::moderate;
     for (int index = 0; index < 300; ++index) {
       const Case test = draw(space, 0, index);
-      ASSERT_TRUE(test.params["cols"] == 1000 || (test.params["cols"] % 32 == 0 && test.params["cols"] <= 256));
+      ASSERT_TRUE(test.params["cols"] == 1000 ||
+                  (test.params["cols"] % 32 == 0 && test.params["cols"] <= 256));
       ASSERT_TRUE(test.params.is("to", "e5m2") || test.params.is("to", "e2m1"));
       ASSERT_TRUE(!space.foreign || (test.params.is("rule", "rceil") && test.params.is("dtype", "f32")));
       for (const TensorSpec& spec : test.specs()) {
         const int64_t pitch = test.layout(spec.name).pitch_bytes(*spec.format, spec.shape.cols);
         ASSERT_EQ(test.layout(spec.name).offset_bytes(*spec.format) % 16, 0);
-        ASSERT_TRUE(space.layouts == Layouts::aligned ? pitch % 16 == 0 : pitch == row_bytes(*spec.format, spec.shape.cols));
+        ASSERT_TRUE(space.layouts == Layouts::aligned ? pitch % 16 == 0
+                                                      : pitch == row_bytes(*spec.format, spec.shape.cols));
       }
       const Tensor& x = test.inputs.at("x");
       x.for_each([&](int64_t line, int64_t col) {
         const double magnitude = std::fabs(x.value(line, col));
         ASSERT_TRUE(std::isfinite(magnitude));
-        ASSERT_TRUE(values == Values::finite || magnitude == 0 || (magnitude >= 0x1p-20 && magnitude < 0x1p20));
+        ASSERT_TRUE(values == Values::finite || magnitude == 0 ||
+                    (magnitude >= 0x1p-20 && magnitude < 0x1p20));
       });
     }
   }

@@ -78,7 +78,8 @@ TEST_P(Emulator, ShufflesAndVotes) {
   exchange<<<1, GetParam()>>>(out.data());
   for (int lane = 0; lane < GetParam(); ++lane) {
     const auto own = out.begin() + 4L * lane;
-    EXPECT_EQ(std::vector(own, own + 4), (std::vector{lane / 8 * 8 + 3, lane % 8 < 2 ? lane : lane - 2, lane ^ 5, GetParam() / 2}));
+    EXPECT_EQ(std::vector(own, own + 4),
+              (std::vector{lane / 8 * 8 + 3, lane % 8 < 2 ? lane : lane - 2, lane ^ 5, GetParam() / 2}));
   }
 }
 
@@ -106,8 +107,8 @@ __global__ void diverge(int how) {
 }
 
 TEST_P(Emulator, DivergenceIsAFaultAndTheNextLaunchIsClean) {
-  const char* const faults[] = {"only 100 of 128 threads reach the barrier at emulator_test.cu", "only 64 of 128",
-                                "waits for lanes that never arrive"};
+  const char* const faults[] = {"only 100 of 128 threads reach the barrier at emulator_test.cu",
+                                "only 64 of 128", "waits for lanes that never arrive"};
   for (int how = 0; how < 3; ++how) {
     diverge<<<2, 128>>>(how);
     EXPECT_FAULT(faults[how]);

@@ -50,7 +50,8 @@ TEST(Launchers, ABadArgumentIsNamedAndNothingIsWritten) {
     call.x.fill(1);
     mistake(call.args);
     EXPECT_EQ(lb_mx_quantize(&call.args, nullptr), LB_INVALID_ARGUMENT) << words;
-    EXPECT_NE(std::string(lb_last_error()).find(std::string("lb_mx_quantize: ") + words), std::string::npos) << lb_last_error();
+    EXPECT_NE(std::string(lb_last_error()).find(std::string("lb_mx_quantize: ") + words), std::string::npos)
+        << lb_last_error();
     EXPECT_EQ(call.q, MxCall().q);
   }
   EXPECT_EQ(lb_cast(nullptr, nullptr), LB_INVALID_ARGUMENT);
@@ -65,7 +66,8 @@ TEST(Launchers, AnEmptyTensorNeedsNoData) {
 
 TEST(Launchers, RowsMayLieGigabytesApart) {
   constexpr int64_t kPitch = (int64_t{1} << 32) + 4096;
-  void* memory = mmap(nullptr, 2 * kPitch, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* memory =
+      mmap(nullptr, 2 * kPitch, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(memory, MAP_FAILED);
   auto* bytes = static_cast<unsigned char*>(memory);
   *reinterpret_cast<float*>(bytes + kPitch) = 448;

@@ -21,7 +21,8 @@ Case large_case(const Space& space) {
   test.params.set("rows", 40);
   test.params.set("cols", 320);
   Rng rng(1);
-  fill_normal(test.inputs.emplace("x", Tensor(test.params.format("dtype"), test.shape())).first->second, rng, 4);
+  fill_normal(test.inputs.emplace("x", Tensor(test.params.format("dtype"), test.shape())).first->second, rng,
+              4);
   test.layouts["x"] = {3, true, 5};
   test.thread_order = 9;
   return test;
@@ -31,9 +32,14 @@ TEST(Shrink, LeavesOnlyWhatTheFailureNeeds) {
   const Space space(find_op(all_ops(), "mx_quantize"));
   Case start = large_case(space);
   start.params.set("rule", 2);
-  const Shrunk shrunk = shrink(start, space, [](const Case& test) {
-        return test.layout("x").offset != 0 && any_element(test, [](int64_t line, int64_t col, double value) { return line >= 1 && col >= 33 && value >= 3; });
-      }, 60);
+  const Shrunk shrunk = shrink(
+      start, space,
+      [](const Case& test) {
+        return test.layout("x").offset != 0 && any_element(test, [](int64_t line, int64_t col, double value) {
+                 return line >= 1 && col >= 33 && value >= 3;
+               });
+      },
+      60);
   const Case& smallest = shrunk.smallest;
   EXPECT_TRUE(shrunk.finished);
   EXPECT_EQ(smallest.shape(), Shape::of(2, 34));
@@ -50,11 +56,15 @@ TEST(Shrink, StaysInsideThePreconditions) {
   space.values = Values::moderate;
   Case start = large_case(space);
   restrict_values(start.inputs.at("x"), space.values);
-  const Case smallest = shrink(start, space, [&](const Case& test) {
-        EXPECT_EQ(test.params["cols"] % 64, 0);
-        EXPECT_TRUE(test.params.is("dtype", "bf16"));
-        return true;
-      }, 60).smallest;
+  const Case smallest = shrink(
+                            start, space,
+                            [&](const Case& test) {
+                              EXPECT_EQ(test.params["cols"] % 64, 0);
+                              EXPECT_TRUE(test.params.is("dtype", "bf16"));
+                              return true;
+                            },
+                            60)
+                            .smallest;
   EXPECT_EQ(smallest.shape(), Shape::of(1, 64));
 }
 
@@ -63,7 +73,8 @@ TEST(Shrink, EndsForEveryOpWhateverFails) {
     const Space space(op);
     for (int index = 0; index < 20; ++index) {
       Rng rng(index);
-      EXPECT_TRUE(shrink(draw(space, 0, index), space, [&](const Case&) { return rng.one_in(2); }, 120).finished);
+      EXPECT_TRUE(
+          shrink(draw(space, 0, index), space, [&](const Case&) { return rng.one_in(2); }, 120).finished);
     }
   }
 }

@@ -72,7 +72,8 @@ struct Fp4 {
 
   LB_DEVICE void unpack(const Packed<4>& chunk, Floats& values) const {
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) values[i] = decode_portable(minifloat(LB_E2M1), chunk.word[0] >> (4 * i));
+    for (int i = 0; i < kChunk; ++i)
+      values[i] = decode_portable(minifloat(LB_E2M1), chunk.word[0] >> (4 * i));
   }
   LB_DEVICE Packed<4> pack(const Floats& values) const {
     constexpr Encoder encoder(LB_E2M1, true);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lastbit/device/simt.h"
-#include "lastbit/kernels.h"
+#include "lastbit/kernels/cast.h"
 
 namespace lb {
 
@@ -71,10 +71,11 @@ struct Encoder {
   template <int Words>
   LB_DEVICE void to_bytes(const float* values, uint32_t (&words)[Words]) const {
 #if LB_PTX_ARCH >= 890
-#define LB_CVT_FOUR(type, word, four)                                  \
-  asm("{ .reg .b16 low, high; cvt.rn.satfinite." type ".f32 low, %2, %1;" \
+#define LB_CVT_FOUR(type, word, four)                                          \
+  asm("{ .reg .b16 low, high; cvt.rn.satfinite." type                          \
+      ".f32 low, %2, %1;"                                                      \
       "cvt.rn.satfinite." type ".f32 high, %4, %3; mov.b32 %0, {low, high}; }" \
-      : "=r"(word)                                                     \
+      : "=r"(word)                                                             \
       : "f"((four)[0]), "f"((four)[1]), "f"((four)[2]), "f"((four)[3]))
     if (saturate && format.id == LB_E4M3) {
 #pragma unroll
@@ -128,7 +129,9 @@ LB_DEVICE void from_bytes(const Minifloat& format, const uint32_t (&words)[Words
 #pragma unroll
     for (int i = 0; i < 2 * Words; ++i) {
       uint32_t pair;
-      asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(static_cast<uint16_t>(words[i / 2] >> (i % 2 * 16))));
+      asm("cvt.rn.f16x2.e4m3x2 %0, %1;"
+          : "=r"(pair)
+          : "h"(static_cast<uint16_t>(words[i / 2] >> (i % 2 * 16))));
       values[2 * i] = from_f16(pair);
       values[2 * i + 1] = from_f16(pair >> 16);
     }

@@ -1,9 +1,10 @@
-// The scale of an MX block, and the codes under it (docs/ops.md, "mx_quantize").
+// The scale of an MX block, and the codes under it (docs/ops/mx.md).
 #pragma once
 
 #include <bit>
 
 #include "lastbit/device/codec.h"
+#include "lastbit/kernels/mx.h"
 
 namespace lb {
 
@@ -52,7 +53,8 @@ class MxScaler {
   }
 
   template <class Element>
-  LB_DEVICE Packed<Element::kBits> quantize(const Floats& values, uint32_t scale, const Element& element) const {
+  LB_DEVICE Packed<Element::kBits> quantize(const Floats& values, uint32_t scale,
+                                            const Element& element) const {
     const float factor = multiplier(scale);
     Floats scaled;
 #pragma unroll

@@ -1,3 +1,4 @@
+#include "lastbit/kernels/cast.h"
 #include "kernels/plugin/adapter.h"
 
 namespace lb::plugin {

@@ -1,4 +1,5 @@
 #include "kernels/plugin/adapter.h"
+#include "lastbit/kernels/mx.h"
 
 namespace lb::plugin {
 namespace {

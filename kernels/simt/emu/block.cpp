@@ -58,7 +58,8 @@ bool same_site(const Site& a, const Site& b) {
 
 void raise_warp_fault(const Thread& thread, const char* what) {
   raise_fault("divergent warp: lane %d (mask 0x%llx) at %s:%d %s", thread.lane,
-              static_cast<unsigned long long>(thread.mask), file_name(thread.site.file), thread.site.line, what);
+              static_cast<unsigned long long>(thread.mask), file_name(thread.site.file), thread.site.line,
+              what);
 }
 
 // Completes the exchange that `first` waits at, if all its lanes have arrived. As in CUDA, lanes that have
@@ -127,8 +128,8 @@ bool release_barrier(Threads threads) {
     votes += thread->sent;
   }
   if (arrived < threads.size()) {
-    raise_fault("divergent barrier: only %zu of %zu threads reach the barrier at %s:%d", arrived, threads.size(),
-                file_name(site.file), site.line);
+    raise_fault("divergent barrier: only %zu of %zu threads reach the barrier at %s:%d", arrived,
+                threads.size(), file_name(site.file), site.line);
     return false;
   }
   for (const auto& thread : threads) {
@@ -199,6 +200,8 @@ std::uint64_t exchange(Site site, std::uint64_t mask, std::uint64_t value, int s
   return current->received;
 }
 
-std::uint64_t ballot(Site site, std::uint64_t mask, bool vote) { return exchange(site, mask, vote ? 1 : 0, kBallot); }
+std::uint64_t ballot(Site site, std::uint64_t mask, bool vote) {
+  return exchange(site, mask, vote ? 1 : 0, kBallot);
+}
 
 }  // namespace lb::emu

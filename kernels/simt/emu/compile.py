@@ -128,7 +128,9 @@ def main(command: list[str]) -> int:
     result = subprocess.run(preprocess, stdout=subprocess.PIPE, encoding="latin-1", check=False)
     if result.returncode != 0:
         return result.returncode
-    rewritten.write_text(rewrite(result.stdout, [shared_edits, launch_bounds_edits, launch_edits]), encoding="latin-1")
+    rewritten.write_text(
+        rewrite(result.stdout, [shared_edits, launch_bounds_edits, launch_edits]), encoding="latin-1"
+    )
 
     flags = without(common, {"-MD"}, {"-MT", "-MF", "-include", "-isystem"})
     flags = [flag for flag in flags if not flag.startswith(("-I", "-D"))]

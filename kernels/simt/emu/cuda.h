@@ -44,7 +44,9 @@ using cudaStream_t = struct CUstream_st*;
 struct cudaDeviceProp;
 enum cudaError_t { cudaSuccess = 0, cudaErrorLaunchFailure = 719 };
 
-inline cudaError_t cudaGetLastError() { return lb::emu::fault() == nullptr ? cudaSuccess : cudaErrorLaunchFailure; }
+inline cudaError_t cudaGetLastError() {
+  return lb::emu::fault() == nullptr ? cudaSuccess : cudaErrorLaunchFailure;
+}
 inline const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaSuccess || lb::emu::fault() == nullptr ? "no error" : lb::emu::fault();
 }
@@ -63,14 +65,17 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
   unsigned result = 0;
-  for (int i = 0; i < 4; ++i) result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
+  for (int i = 0; i < 4; ++i)
+    result |= static_cast<unsigned>(bytes >> (selector >> 4 * i & 7) * 8 & 0xFF) << 8 * i;
   return result;
 }
 
 #define LB_EMULATOR_CALLER lb::emu::Site site = {__builtin_FILE(), __builtin_LINE()}
 
 inline void __syncthreads(LB_EMULATOR_CALLER) { lb::emu::block_barrier(site, false); }
-inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) { return lb::emu::block_barrier(site, vote != 0) != 0; }
+inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) {
+  return lb::emu::block_barrier(site, vote != 0) != 0;
+}
 inline void __syncwarp(std::uint64_t mask = ~std::uint64_t{0}, LB_EMULATOR_CALLER) {
   lb::emu::ballot(site, mask, false);
 }

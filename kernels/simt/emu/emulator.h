@@ -12,7 +12,8 @@ struct uint3 {
 struct dim3 {
   unsigned x, y, z;
   // NOLINTNEXTLINE(google-explicit-constructor): as in CUDA.
-  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) : x(width), y(height), z(depth) {}
+  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)
+      : x(width), y(height), z(depth) {}
 };
 
 extern uint3 threadIdx;
@@ -70,7 +71,8 @@ template <class Kernel>
 auto launcher(LaunchConfig config, Kernel kernel) {
   return [=](const auto&... args) {
     const auto thread = [&] { kernel(args...); };
-    run_grid(config, [](const void* closure) { (*static_cast<const decltype(thread)*>(closure))(); }, &thread);
+    run_grid(
+        config, [](const void* closure) { (*static_cast<const decltype(thread)*>(closure))(); }, &thread);
   };
 }
 

@@ -91,7 +91,8 @@ void run_grid(const LaunchConfig& config, void (*thread)(const void*), const voi
   begin_shared_memory(config.dynamic_shared_bytes);
   for (std::uint64_t step = 0; step < blocks && fault() == nullptr; ++step) {
     const std::uint64_t block = order[step];
-    blockIdx = {static_cast<unsigned>(block % gridDim.x), static_cast<unsigned>(block / gridDim.x % gridDim.y),
+    blockIdx = {static_cast<unsigned>(block % gridDim.x),
+                static_cast<unsigned>(block / gridDim.x % gridDim.y),
                 static_cast<unsigned>(block / gridDim.x / gridDim.y)};
     // As floats these are NaN and a huge number, so that neither a sum nor a maximum can hide them.
     refill_shared_memory(current_schedule % 2 == 0 ? 0xFF : 0x7B);

@@ -26,7 +26,8 @@ void* allocate(const void* declaration, std::size_t bytes, std::size_t alignment
   // No better aligned than it was declared, so that a vector access which relies on luck is caught.
   const std::size_t skew = alignment < 16 ? alignment : 0;
   void* memory = nullptr;
-  if (posix_memalign(&memory, std::max<std::size_t>(alignment, 16), skew + bytes) != 0) throw std::bad_alloc();
+  if (posix_memalign(&memory, std::max<std::size_t>(alignment, 16), skew + bytes) != 0)
+    throw std::bad_alloc();
   auto* base = static_cast<std::byte*>(memory);
   allocations.push_back({declaration, base, base + skew, bytes});
   std::memset(base + skew, current_junk, bytes);

@@ -3,14 +3,14 @@
 #include "harness/parallel.h"
 #include "harness/text.h"
 #include "properties/fills.h"
-#include "properties/ops.h"
 
 namespace lastbit {
 namespace {
 
 bool is_wide(const Format& format) { return format.storage_bits > 8; }
 
-std::vector<std::string> formats_in_order(const std::vector<std::string>& first, const std::vector<std::string>& second) {
+std::vector<std::string> formats_in_order(const std::vector<std::string>& first,
+                                          const std::vector<std::string>& second) {
   std::vector<std::string> names = first;
   names.insert(names.end(), second.begin(), second.end());
   names.emplace_back("e8m0");
@@ -19,8 +19,8 @@ std::vector<std::string> formats_in_order(const std::vector<std::string>& first,
 
 std::string conflict(const Params& params) {
   if (is_wide(params.format("dtype")) || is_wide(params.format("to"))) return "";
-  return text("there is no cast from {} to {}: dtype or to must be one of {}", params.spell("dtype"), params.spell("to"),
-              join(kWideFormats));
+  return text("there is no cast from {} to {}: dtype or to must be one of {}", params.spell("dtype"),
+              params.spell("to"), join(kWideFormats));
 }
 
 TensorSpecs tensors(const Params& params) {
@@ -60,10 +60,15 @@ Op cast_op() {
               extent("rows", {2, 8, 32}, "rows of x"),
               extent("cols", {8, 16, 32, 256, 1024}, "columns of x"),
               choice("dtype", formats_in_order(kWideFormats, kElementFormats), "the format of x"),
-              choice("to", formats_in_order(kElementFormats, kWideFormats), "the format of y; by default f32 if x is narrow")
-                  .defaulting_to([](const Params& params) { return is_wide(params.format("dtype")) ? "e4m3" : "f32"; }),
-              choice("overflow", {"saturate", "special"}, "M, or Inf or NaN; by default special if y is wider than 8 bits")
-                  .defaulting_to([](const Params& params) { return is_wide(params.format("to")) ? "special" : "saturate"; }),
+              choice("to", formats_in_order(kElementFormats, kWideFormats),
+                     "the format of y; by default f32 if x is narrow")
+                  .defaulting_to(
+                      [](const Params& params) { return is_wide(params.format("dtype")) ? "e4m3" : "f32"; }),
+              choice("overflow", {"saturate", "special"},
+                     "M, or Inf or NaN; by default special if y is wider than 8 bits")
+                  .defaulting_to([](const Params& params) {
+                    return is_wide(params.format("to")) ? "special" : "saturate";
+                  }),
               choice("round", {"up", "down", "nearest"}, "picks the power of two when y is e8m0"),
           },
       .conflict = conflict,

@@ -4,7 +4,6 @@
 #include "harness/parallel.h"
 #include "harness/text.h"
 #include "properties/fills.h"
-#include "properties/ops.h"
 #include "reference/mx.h"
 
 namespace lastbit {
@@ -18,7 +17,8 @@ ref::MxRecipe recipe_of(const Params& params) {
 }
 
 // The values of the block that starts at `first`.
-std::span<const double> read_block(const Tensor& x, int64_t line, int64_t first, std::array<double, kBlock>& room) {
+std::span<const double> read_block(const Tensor& x, int64_t line, int64_t first,
+                                   std::array<double, kBlock>& room) {
   const int64_t length = std::min(kBlock, x.shape().cols - first);
   for (int64_t i = 0; i < length; ++i) room[i] = x.value(line, first + i);
   return std::span(room).first(length);
@@ -28,7 +28,8 @@ TensorSpecs tensors(const Params& params) {
   const int64_t rows = params["rows"];
   const int64_t cols = params["cols"];
   const Format& to = params.format("to");
-  TensorSpec x{"x", Role::input, &params.format("dtype"), Shape::of(rows, cols), {scale_edges(to, 1, kBlock)}};
+  TensorSpec x{
+      "x", Role::input, &params.format("dtype"), Shape::of(rows, cols), {scale_edges(to, 1, kBlock)}};
   TensorSpec q{"q_rows", Role::output, &to, x.shape};
   TensorSpec scales{"scales_rows", Role::output, &formats::e8m0, Shape::of(rows, ceil_div(cols, kBlock))};
   scales.is_scale = true;
@@ -72,14 +73,16 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   // For a scale, the input to show is the one that decides it.
   const auto decisive = std::ranges::find_if(
       values, [&](double value) { return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax; });
-  const int64_t col = !is_scale ? element.col : first + (decisive == values.end() ? 0 : decisive - values.begin());
+  const int64_t col =
+      !is_scale ? element.col : first + (decisive == values.end() ? 0 : decisive - values.begin());
   std::vector<Fact> facts{
       {"input", describe_element(call.inputs, {"x", element.line, col})},
       {"block", text("x[{}, {}..{}], amax {}, scale {}", element.line, first, first + std::ssize(values) - 1,
                      describe_code(x.format(), encode(x.format(), amax, Overflow::special)),
                      describe_code(formats::e8m0, scale))}};
   if (!is_scale && scale != ref::kPoisonedScale) {
-    facts.push_back({"scaled", describe_value(x.value(element.line, col) * ref::mx_multiplier(scale, recipe))});
+    facts.push_back(
+        {"scaled", describe_value(x.value(element.line, col) * ref::mx_multiplier(scale, recipe))});
   }
   return facts;
 }
@@ -96,7 +99,8 @@ Op mx_quantize_op() {
               extent("cols", {8, 32, 32, 128, 256}, "columns of x"),
               choice("dtype", kWideFormats, "the format of x"),
               choice("to", kElementFormats, "the format of the elements"),
-              choice("rule", {"rceil", "floor", "ceil", "even"}, "how a block's largest magnitude sets its scale"),
+              choice("rule", {"rceil", "floor", "ceil", "even"},
+                     "how a block's largest magnitude sets its scale"),
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its whole block NaN"),
               choice("zero_scale", {"exact", "one"}, "the multiplier under scale byte 0: 2^127, or 1"),
           },
