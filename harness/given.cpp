@@ -88,7 +88,10 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
   std::map<std::string, Shape> shapes;
   for (const TensorSpec& spec : specs) {
     const auto found = stored.find(spec.name);
-    if (found == stored.end()) continue;
+    if (found == stored.end()) {
+      if (spec.is_written()) continue;  // If it is read too, it starts as zeros.
+      fail("the input {0} is missing. Give it as --input {0}=FILE", spec.name);
+    }
     const StoredTensor& tensor = found->second;
     if (tensor.format == nullptr || !can_hold(*tensor.format, *spec.format)) {
       fail("the input {} must be of type {} here, and {} is {}", spec.name, spec.format->name, tensor.label(),
@@ -97,7 +100,11 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
     shapes[spec.name] = folded_shape(tensor, *spec.format, spec.shape.rank);
   }
   if (op.extents_from) {
-    op.extents_from(shapes, params);
+    const auto read = [&](const std::string& name) {
+      return stored.at(name).read(*std::ranges::find(specs, name, &TensorSpec::name)->format,
+                                  shapes.at(name));
+    };
+    op.extents_from(shapes, read, params);
   } else {
     const Shape& main = shapes.at(specs.front().name);
     if (op.find("batch")) params.set("batch", main.batch);
@@ -118,10 +125,7 @@ void require_matching_inputs(const Params& params, const Stored& stored) {
     if (!spec.is_read()) continue;
     inputs.push_back(spec.name);
     const auto found = stored.find(spec.name);
-    if (found == stored.end()) {
-      if (spec.is_written()) continue;  // It starts as zeros.
-      fail("the input {0} is missing. Give it as --input {0}=FILE", spec.name);
-    }
+    if (found == stored.end()) continue;
     const Shape shape = folded_shape(found->second, *spec.format, spec.shape.rank);
     if (shape.batch != spec.shape.batch || shape.rows != spec.shape.rows ||
         row_bytes(*spec.format, shape.cols) != row_bytes(*spec.format, spec.shape.cols)) {

@@ -90,7 +90,9 @@ struct Op {
   // The parameter that names the main input's format, if any does.
   std::string format_param = "dtype";
   // Sets the extents from given inputs. By default batch, rows and cols are those of the main input.
-  std::function<void(const std::map<std::string, Shape>&, Params&)> extents_from = {};
+  // `read` loads an input, for a shape that follows from a small input's values.
+  using ReadInput = std::function<Tensor(const std::string& name)>;
+  std::function<void(const std::map<std::string, Shape>&, const ReadInput& read, Params&)> extents_from = {};
 
   std::function<void(const Call&, Want&)> expect;
 
