@@ -1,6 +1,7 @@
 #include "harness/check.h"
 
 #include <algorithm>
+#include <deque>
 
 #include "harness/judge.h"
 #include "harness/text.h"
@@ -66,6 +67,25 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   return std::move(contents.outputs);
 }
 
+void examine(const Case& test, const Tensors& outputs, Subject& subject, const CheckOptions& options,
+             Verdict& verdict) {
+  const Op& op = test.op();
+  const std::vector<Params> settings = op.companions ? op.companions(test.params) : std::vector<Params>();
+  std::deque<Tensors> results;
+  std::vector<Call> companions;
+  for (const Params& params : settings) {
+    Case companion = test;
+    companion.params = params;
+    std::optional<Tensors> result = run_once(companion, subject, options, kPoisons[0], verdict);
+    if (!result) return;
+    companions.push_back({params, test.inputs, &results.emplace_back(std::move(*result))});
+  }
+  if (const auto objection = op.examine({test.params, test.inputs, &outputs}, companions)) {
+    verdict.problems.push_back({Problem::Kind::improbable, objection->tensor, objection->symptom,
+                                objection->headline, objection->facts});
+  }
+}
+
 Tensor untouched_output(const Case& test, const TensorSpec& spec) {
   return spec.is_read() ? test.inputs.at(spec.name) : Tensor(*spec.format, spec.shape);
 }
@@ -85,6 +105,8 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   for (const auto& [name, output] : *first) {
     verdict.output_elements += output.shape().elements();
     verdict.open_elements += want[name].count_open();
+    if (const auto pinned = want[name].count_pinned())
+      verdict.tightness[name] = {output.shape().elements(), *pinned};
   }
   std::optional<Problem> problem = judge(test, want, one, two);
   if (!problem) {
@@ -93,6 +115,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
     problem = judge(test, want, two, one);
   }
   if (problem) verdict.problems.push_back(std::move(*problem));
+  if (verdict.problems.empty() && test.op().examine) examine(test, *first, subject, options, verdict);
   return verdict;
 }
 

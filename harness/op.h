@@ -67,6 +67,14 @@ struct Deviation {
   std::function<bool(const Call&, const Element&)> explains;  // Whether it accounts for this wrong element.
 };
 
+// What is wrong with an output as a whole, although each of its elements is acceptable.
+struct Objection {
+  std::string tensor;
+  std::string symptom;  // Tells apart objections that are unlikely to be one bug.
+  std::string headline;
+  std::vector<Fact> facts;
+};
+
 struct Preset {
   std::string name;
   std::vector<std::string> settings;  // NAME=VALUE
@@ -98,6 +106,12 @@ struct Op {
 
   // What a reader needs to see why an output element should be what it should: its input, its block's scale.
   std::function<std::vector<Fact>(const Call&, const Element&)> explain;
+
+  // For properties that no single element shows, such as the statistics of random choices. Once every element
+  // has passed, the subject is called again on the same inputs with each of the `companions`, which must keep
+  // the tensors as they are, and `examine` sees all the outputs.
+  std::function<std::vector<Params>(const Params&)> companions = {};
+  std::function<std::optional<Objection>(const Call&, std::span<const Call> companions)> examine = {};
 
   std::optional<std::size_t> find(std::string_view param_name) const;
   std::size_t index_of(std::string_view param_name) const;  // Throws, naming the op's parameters.

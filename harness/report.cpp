@@ -45,6 +45,10 @@ void Run::count(const Case& test, const Verdict& verdict) {
   input_elements += shape.elements();
   output_elements += verdict.output_elements;
   open_elements += verdict.open_elements;
+  for (const auto& [name, share] : verdict.tightness) {
+    tightness[name].elements += share.elements;
+    tightness[name].pinned += share.pinned;
+  }
   if (shape.elements() >= largest.elements()) largest = shape;
   if (verdict.most_blocks > 0)
     multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);

@@ -26,6 +26,7 @@ struct Run {
   int64_t input_elements = 0;
   int64_t output_elements = 0;
   int64_t open_elements = 0;
+  std::map<std::string, Tightness> tightness;  // By output, over the cases in which it has ranges.
   Shape largest = Shape::of(0, 0);
   std::optional<int64_t> multi_block_cases;  // Nothing if the subject does not report its launches.
   std::set<std::string> variants_run;

@@ -13,6 +13,9 @@ const char* status_name(Status status) {
 }
 
 Json run_to_json(const Run& run) {
+  Json ranges = Json::object();
+  for (const auto& [name, share] : run.tightness)
+    ranges[name] = {{"elements", share.elements}, {"pinned", share.pinned}};
   return {{"op", run.op},
           {"backend", run.backend},
           {"device", run.device},
@@ -25,6 +28,7 @@ Json run_to_json(const Run& run) {
           {"input_elements", run.input_elements},
           {"output_elements", run.output_elements},
           {"open_elements", run.open_elements},
+          {"ranges", ranges},
           {"largest", run.largest.dims()},
           {"multi_block_cases", run.multi_block_cases ? Json(*run.multi_block_cases) : Json()},
           {"variants_run", run.variants_run},

@@ -18,6 +18,15 @@ std::string some_of(const std::set<std::string>& names) {
   return join(shown, "; ");
 }
 
+std::string describe_tightness(const std::map<std::string, Tightness>& by_output) {
+  std::vector<std::string> shares;
+  for (const auto& [name, share] : by_output) {
+    const int64_t permille = share.pinned * 1000 / share.elements;  // Rounded down: 100.0% means all.
+    shares.push_back(text("{}.{}% of {}", permille / 10, permille % 10, name));
+  }
+  return "pinned to one or two codes, where there are ranges: " + join(shares);
+}
+
 }  // namespace
 
 std::string to_text(const Run& run) {
@@ -37,6 +46,7 @@ std::string to_text(const Run& run) {
   if (judged > 0) lines.push_back(join(reach, "; "));
   if (judged > 0 && !run.variants_not_run.empty())
     lines.push_back("variants not run: " + some_of(run.variants_not_run));
+  if (!run.tightness.empty()) lines.push_back(describe_tightness(run.tightness));
   if (run.open_elements > 0) {
     lines.push_back(text("not judged: {} of {}, which the op leaves open", with_commas(run.open_elements),
                          counted(run.output_elements, "output element")));

@@ -17,7 +17,8 @@ struct Problem {
     fault,
     crash,
     timeout,
-    reference_changed
+    reference_changed,
+    improbable
   };
 
   Kind kind;
@@ -29,13 +30,20 @@ struct Problem {
   std::optional<Element> element = {};  // The first wrong one.
 
   std::string kind_name() const {
-    static constexpr std::array kNames{"wrong-value", "unwritten", "stray-write", "input-changed",    "error",
-                                       "fault",       "crash",     "timeout",     "reference-changed"};
+    static constexpr std::array kNames{
+        "wrong-value", "unwritten", "stray-write", "input-changed",     "error",
+        "fault",       "crash",     "timeout",     "reference-changed", "improbable"};
     return kNames[static_cast<int>(kind)];
   }
 
   // Equal signatures are reported as one finding, and shrinking keeps the signature.
   std::string signature() const { return kind_name() + "/" + tensor + "/" + symptom; }
+};
+
+// How tightly ranges held an output, so that a loose check shows.
+struct Tightness {
+  int64_t elements = 0;
+  int64_t pinned = 0;  // Those that accept one or two codes.
 };
 
 struct Verdict {
@@ -45,8 +53,9 @@ struct Verdict {
   std::set<std::string> variants;
   std::uint64_t most_blocks = 0;
   int64_t output_elements = 0;
-  int64_t open_elements = 0;  // Output elements of which the op accepts any code.
-  double seconds = 0;         // Of the slowest call.
+  int64_t open_elements = 0;                   // Output elements of which the op accepts any code.
+  std::map<std::string, Tightness> tightness;  // Of each output that has ranges.
+  double seconds = 0;                          // Of the slowest call.
   bool ruined_process = false;
 
   bool passed() const { return problems.empty() && !refusal; }

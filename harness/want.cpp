@@ -22,28 +22,59 @@ void Expected::within(int64_t line, int64_t col, Code code, Code low, Code high)
   set(line, col, code, Rule::range);
 }
 
+void Expected::within_keeping_sign(int64_t line, int64_t col, Code code, Code low, Code high) {
+  within(line, col, code, low, high);
+  rules_[index(line, col)] = Rule::signed_range;
+}
+
+void Expected::set_second(int64_t line, int64_t col, Choice choice) {
+  std::call_once(seconds_allocated_, [&] { seconds_.resize(rules_.size()); });
+  seconds_[index(line, col)] = choice;
+}
+
 void Expected::untouched() {
   untouched_ = true;
   std::ranges::fill(rules_, Rule::exact);
 }
 
-bool Expected::accepts(int64_t line, int64_t col, Code code) const {
+Expected::Choice Expected::first_choice(int64_t line, int64_t col) const {
+  const Rule rule = rules_[index(line, col)];
+  if (rule == Rule::range || rule == Rule::signed_range) return {rule, ranges_[index(line, col)]};
+  return {rule, {codes_.at(line, col), codes_.at(line, col)}};
+}
+
+Expected::Choice Expected::second_choice(int64_t line, int64_t col) const {
+  return seconds_.empty() ? Choice{} : seconds_[index(line, col)];
+}
+
+bool Expected::allows(Choice choice, Code code) const {
   const Format& format = codes_.format();
+  const auto [low, high] = choice.range;
+  if (choice.rule == Rule::unset) return false;
+  if (choice.rule == Rule::exact) {
+    return code == low || (!nan_bits_matter_ && is_nan(format, code) && is_nan(format, low));
+  }
+  return !is_nan(format, code) && !has_spare_bits_set(format, code) &&
+         ordinal(format, low) <= ordinal(format, code) && ordinal(format, code) <= ordinal(format, high);
+}
+
+bool Expected::accepts(int64_t line, int64_t col, Code code) const {
   const Code wanted = codes_.at(line, col);
   const Rule rule = rules_[index(line, col)];
-  if (code == wanted || rule == Rule::anything) return true;
-  if (is_nan(format, code)) return !nan_bits_matter_ && is_nan(format, wanted);
-  if (rule != Rule::range || has_spare_bits_set(format, code)) return false;
-  const Range range = ranges_[index(line, col)];
-  return ordinal(format, range.low) <= ordinal(format, code) &&
-         ordinal(format, code) <= ordinal(format, range.high);
+  if (code == wanted || rule == Rule::anything || allows({Rule::exact, {wanted, wanted}}, code)) return true;
+  const bool sign_fits = rule != Rule::signed_range || ((code ^ wanted) & codes_.format().sign_bit()) == 0;
+  return (sign_fits && allows(first_choice(line, col), code)) || allows(second_choice(line, col), code);
+}
+
+std::string Expected::describe(Choice choice) const {
+  const std::string low = describe_code(codes_.format(), choice.range.low);
+  if (choice.range.low == choice.range.high) return low;
+  return text("{} to {}", low, describe_code(codes_.format(), choice.range.high));
 }
 
 std::string Expected::describe(int64_t line, int64_t col) const {
-  const Format& format = codes_.format();
-  if (rules_[index(line, col)] != Rule::range) return describe_code(format, codes_.at(line, col));
-  const Range range = ranges_[index(line, col)];
-  return text("{} to {}", describe_code(format, range.low), describe_code(format, range.high));
+  const Choice second = second_choice(line, col);
+  return describe(first_choice(line, col)) + (second.rule == Rule::unset ? "" : ", or " + describe(second));
 }
 
 void Expected::require_complete(std::string_view name) const {
@@ -54,5 +85,19 @@ void Expected::require_complete(std::string_view name) const {
 }
 
 int64_t Expected::count_open() const { return std::ranges::count(rules_, Rule::anything); }
+
+std::optional<int64_t> Expected::count_pinned() const {
+  if (ranges_.empty()) return std::nullopt;
+  const auto is_narrow = [&](Choice choice) {
+    const auto [low, high] = choice.range;
+    return choice.rule != Rule::anything &&
+           (low == high || ordinal(codes_.format(), high) - ordinal(codes_.format(), low) <= 1);
+  };
+  int64_t pinned = 0;
+  codes_.for_each([&](int64_t line, int64_t col) {
+    pinned += is_narrow(first_choice(line, col)) && is_narrow(second_choice(line, col)) ? 1 : 0;
+  });
+  return pinned;
+}
 
 }  // namespace lastbit

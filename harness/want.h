@@ -3,6 +3,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 
 #include "harness/tensor.h"
 
@@ -17,6 +18,17 @@ class Expected {
 
   // Any code from `low` to `high` by value, and either zero if the range holds 0.
   void within(int64_t line, int64_t col, Code code, Code low, Code high);
+
+  // As within(), where the sign bit carries a meaning: it must be that of `code`, even on a zero.
+  void within_keeping_sign(int64_t line, int64_t col, Code code, Code low, Code high);
+
+  // A second choice beside the one given above, as in "kept or dropped". An element has at most one.
+  void or_exactly(int64_t line, int64_t col, Code code) {
+    set_second(line, col, {Rule::exact, {code, code}});
+  }
+  void or_within(int64_t line, int64_t col, Code low, Code high) {
+    set_second(line, col, {Rule::range, {low, high}});
+  }
 
   // `code` is what our kernels write, but the op leaves the element open.
   void anything(int64_t line, int64_t col, Code code) { set(line, col, code, Rule::anything); }
@@ -35,12 +47,26 @@ class Expected {
   // How many elements accept any code.
   int64_t count_open() const;
 
+  // How many elements accept one or two values (for each choice, if there are two). Nothing if no element has
+  // a range.
+  std::optional<int64_t> count_pinned() const;
+
  private:
-  enum class Rule : std::uint8_t { unset, exact, range, anything };
+  enum class Rule : std::uint8_t { unset, exact, range, signed_range, anything };
   struct Range {
     Code low;
     Code high;
   };
+  struct Choice {
+    Rule rule;
+    Range range;  // Of one code, unless the rule is a range.
+  };
+
+  Choice first_choice(int64_t line, int64_t col) const;
+  Choice second_choice(int64_t line, int64_t col) const;
+  void set_second(int64_t line, int64_t col, Choice choice);
+  bool allows(Choice choice, Code code) const;
+  std::string describe(Choice choice) const;
 
   int64_t index(int64_t line, int64_t col) const { return line * codes_.shape().cols + col; }
   void set(int64_t line, int64_t col, Code code, Rule rule) {
@@ -52,6 +78,8 @@ class Expected {
   std::vector<Rule> rules_;
   std::vector<Range> ranges_;  // Allocated by the first within().
   std::once_flag ranges_allocated_;
+  std::vector<Choice> seconds_;  // Allocated by the first second choice.
+  std::once_flag seconds_allocated_;
   bool nan_bits_matter_;
   bool untouched_ = false;
 };
