@@ -75,13 +75,7 @@ struct Fp4 {
     for (int i = 0; i < kChunk; ++i)
       values[i] = decode_portable(minifloat(LB_E2M1), chunk.word[0] >> (4 * i));
   }
-  LB_DEVICE Packed<4> pack(const Floats& values) const {
-    constexpr Encoder encoder(LB_E2M1, true);
-    Packed<4> chunk{};
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) chunk.word[0] |= encoder.portable(values[i]) << (4 * i);
-    return chunk;
-  }
+  LB_DEVICE Packed<4> pack(const Floats& values) const { return {{to_e2m1_eight(values)}}; }
 };
 
 struct E8m0 {

@@ -2,6 +2,7 @@
 // `lastbit sweep` holds whichever was built to the reference on every input.
 #pragma once
 
+#include "lastbit/device/fp8_instructions.h"
 #include "lastbit/device/simt.h"
 #include "lastbit/kernels/cast.h"
 
@@ -41,18 +42,67 @@ LB_HOST_DEVICE constexpr Minifloat minifloat(lb_format id) {
   }
 }
 
+// Reaches any one-byte format, saturating or not, through two saturating conversions to a carrier: whichever
+// of E4M3 and E5M2 has the same fraction bits. Scaled by `scale`, the target's subnormals fall on the
+// carrier's, so the codes agree until the carrier saturates. At a quarter of it they are two binades short,
+// and go on past the target's M. The rest is done on four codes at a time.
+struct Carrier {
+  lb_format id;
+  float scale;
+  uint32_t sign_shift;
+  // Each of these is a byte, four times over. Adding a `to_` sets the top bit of the codes that it names.
+  uint32_t two_binades;
+  uint32_t to_overflow;
+  uint32_t to_nan;
+  uint32_t limit;
+  uint32_t nan;
+  uint32_t signed_zero;
+
+  static constexpr uint32_t kEachByte = 0x01010101U;
+
+  LB_HOST_DEVICE constexpr Carrier(const Minifloat& to, uint32_t limit_code)
+      : id(to.fraction_bits == 3 ? LB_E4M3 : LB_E5M2),
+        scale(static_cast<float>(1U << to.bias) * (id == LB_E4M3 ? 0x1p-7F : 0x1p-15F)),
+        sign_shift(7 - to.sign_position),
+        two_binades(2 * kEachByte << to.fraction_bits),
+        to_overflow((0x7F - limit_code) * kEachByte + two_binades),
+        to_nan((0x7F - minifloat(id).max_code) * kEachByte),
+        limit(limit_code * kEachByte),
+        nan(to.nan_code * kEachByte),
+        signed_zero(to.is_fnuz() ? 0 : ~0U) {}
+
+  LB_DEVICE uint32_t combine(uint32_t at_scale, uint32_t at_quarter_scale) const {
+    const auto where_top_bit = [](uint32_t test, uint32_t then, uint32_t otherwise) {
+      const uint32_t mask = spread_top_bits(test);
+      return (then & mask) | (otherwise & ~mask);
+    };
+    constexpr uint32_t kMagnitudes = 0x7F * kEachByte;
+    const uint32_t quartered = at_quarter_scale & kMagnitudes;
+    const uint32_t unbounded = where_top_bit(quartered * 2, quartered + two_binades, at_scale & kMagnitudes);
+    const uint32_t codes = where_top_bit(quartered + to_overflow, limit, unbounded);
+    const uint32_t signs = at_scale & ~kMagnitudes & ((codes + kMagnitudes) | signed_zero);
+    return where_top_bit(quartered + to_nan, nan, codes | signs >> sign_shift);
+  }
+};
+
 // Rounds f32 to a Minifloat, to nearest with ties to even.
 struct Encoder {
   Minifloat format;
   uint32_t limit;  // Magnitudes are clamped to these f32 bits first.
   bool saturate;
+  Carrier carrier;
 
   // In every format that has a NaN, the code after M is the one that an overflow must give (Inf, else NaN).
   // So saturating or not is only a matter of where to clamp.
   LB_HOST_DEVICE constexpr Encoder(lb_format to, bool saturating)
       : format(minifloat(to)),
-        limit(format.f32_bits(format.max_code + (saturating || !format.has_nan() ? 0 : 1))),
-        saturate(saturating) {}
+        limit(format.f32_bits(limit_code(format, saturating))),
+        saturate(saturating),
+        carrier(format, limit_code(format, saturating)) {}
+
+  LB_HOST_DEVICE static constexpr uint32_t limit_code(const Minifloat& to, bool saturating) {
+    return to.max_code + (saturating || !to.has_nan() ? 0 : 1);
+  }
 
   LB_DEVICE uint32_t portable(float value) const {
     const uint32_t dropped_bits = 23 - format.fraction_bits;
@@ -70,33 +120,71 @@ struct Encoder {
   // Four codes of a one-byte format to each word, the first in the low byte.
   template <int Words>
   LB_DEVICE void to_bytes(const float* values, uint32_t (&words)[Words]) const {
-#if LB_PTX_ARCH >= 890
-#define LB_CVT_FOUR(type, word, four)                                          \
-  asm("{ .reg .b16 low, high; cvt.rn.satfinite." type                          \
-      ".f32 low, %2, %1;"                                                      \
-      "cvt.rn.satfinite." type ".f32 high, %4, %3; mov.b32 %0, {low, high}; }" \
-      : "=r"(word)                                                             \
-      : "f"((four)[0]), "f"((four)[1]), "f"((four)[2]), "f"((four)[3]))
-    if (saturate && format.id == LB_E4M3) {
+#if LB_FP8_INSTRUCTIONS
+    if (saturate && format.id == native::kE4m3) {
 #pragma unroll
-      for (int i = 0; i < Words; ++i) LB_CVT_FOUR("e4m3x2", words[i], values + 4 * i);
+      for (int i = 0; i < Words; ++i) words[i] = native::encode_four<native::kE4m3>(values + 4 * i);
       return;
     }
-    if (saturate && format.id == LB_E5M2) {
+    if (saturate && format.id == native::kE5m2) {
 #pragma unroll
-      for (int i = 0; i < Words; ++i) LB_CVT_FOUR("e5m2x2", words[i], values + 4 * i);
+      for (int i = 0; i < Words; ++i) words[i] = native::encode_four<native::kE5m2>(values + 4 * i);
       return;
     }
-#undef LB_CVT_FOUR
 #endif
+#if LB_FP8_INSTRUCTIONS && LB_CDNA_ARCH != 942
+    if (carrier.id == LB_E4M3) {
+      through_carrier<LB_E4M3>(values, words);
+    } else {
+      through_carrier<LB_E5M2>(values, words);
+    }
+#else
 #pragma unroll
     for (int i = 0; i < Words; ++i) {
       words[i] = 0;
 #pragma unroll
       for (int j = 0; j < 4; ++j) words[i] |= portable(values[4 * i + j]) << (8 * j);
     }
+#endif
   }
+
+#if LB_FP8_INSTRUCTIONS
+ private:
+  template <lb_format Id, int Words>
+  LB_DEVICE void through_carrier(const float* values, uint32_t (&words)[Words]) const {
+#pragma unroll
+    for (int i = 0; i < Words; ++i) {
+      float scaled[4];
+      float quartered[4];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        scaled[j] = values[4 * i + j] * carrier.scale;
+        quartered[j] = scaled[j] * 0.25F;
+      }
+      words[i] = carrier.combine(native::encode_four<Id>(scaled), native::encode_four<Id>(quartered));
+    }
+  }
+#endif
 };
+
+// Eight E2M1 codes, the first in the low nibble. A code counts steps: four of 0.5 up to 2, two of 1 up to 4,
+// and one of 2. Each range starts on an even code and its share is exact, so adding the shares to 2^23 rounds
+// as the format does. That is nearly all float arithmetic, which NVIDIA's GPUs run at twice the integer rate.
+LB_DEVICE uint32_t to_e2m1_eight(const float* values) {
+  constexpr uint32_t kWholeNumbers = 0x4B000000U;  // 2^23
+  uint32_t codes = 0;
+  uint32_t excess = 0;
+#pragma unroll
+  for (int i = 7; i >= 0; --i) {
+    const float number = at_most(values[i], 6);
+    float steps = fmaf(clamp_to_unit(fabsf(number) * 0.5F), 4, float_of(kWholeNumbers));
+    steps = fmaf(clamp_to_unit(fmaf(fabsf(number), 0.5F, -1)), 2, steps);
+    steps += clamp_to_unit(fmaf(fabsf(number), 0.5F, -2));
+    codes = __funnelshift_r(bits_of(number), codes, 31) * 8 + bits_of(steps);
+    excess = excess * 16 + kWholeNumbers;
+  }
+  return codes - excess;
+}
 
 // Exact. Bits above the sign are ignored.
 LB_DEVICE float decode_portable(const Minifloat& format, uint32_t code) {
@@ -116,6 +204,8 @@ LB_DEVICE float from_f16(uint32_t code) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(static_cast<uint16_t>(code)));
   return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return __builtin_bit_cast(_Float16, static_cast<uint16_t>(code));
 #else
   return decode_portable(minifloat(LB_F16), code);
 #endif
@@ -137,6 +227,17 @@ LB_DEVICE void from_bytes(const Minifloat& format, const uint32_t (&words)[Words
     }
     return;
   }
+#elif LB_CDNA_ARCH > 0
+  if (format.id == native::kE4m3) {
+#pragma unroll
+    for (int i = 0; i < Words; ++i) native::decode_four<native::kE4m3>(words[i], values + 4 * i);
+    return;
+  }
+  if (format.id == native::kE5m2) {
+#pragma unroll
+    for (int i = 0; i < Words; ++i) native::decode_four<native::kE5m2>(words[i], values + 4 * i);
+    return;
+  }
 #endif
   if (format.id == LB_E5M2) {  // The high byte of an f16.
 #pragma unroll
@@ -153,6 +254,12 @@ LB_DEVICE uint32_t to_f16_pair(float low, float high) {
   uint32_t pair;
   asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   return pair;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  // Or LLVM would merge the conversion with a product before it, into a v_fma_mixlo_f16 that rounds only
+  // once.
+  asm("" : "+v"(low), "+v"(high));
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  return __builtin_bit_cast(uint32_t, Pair{static_cast<_Float16>(low), static_cast<_Float16>(high)});
 #else
   constexpr Encoder encoder(LB_F16, false);
   return encoder.portable(low) | encoder.portable(high) << 16;
@@ -169,6 +276,9 @@ LB_DEVICE uint32_t to_bf16_pair(float low, float high) {
   uint32_t pair;
   asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
   return pair;
+#elif defined(__gfx950__)
+  using Pair = __bf16 __attribute__((ext_vector_type(2)));
+  return __builtin_bit_cast(uint32_t, Pair{static_cast<__bf16>(low), static_cast<__bf16>(high)});
 #else
   return to_bf16_portable(low) | to_bf16_portable(high) << 16;
 #endif

@@ -18,6 +18,14 @@
 #define LB_PTX_ARCH 0
 #endif
 
+#if defined(__gfx950__) && !defined(LB_PORTABLE)
+#define LB_CDNA_ARCH 950
+#elif defined(__gfx942__) && !defined(LB_PORTABLE)
+#define LB_CDNA_ARCH 942
+#else
+#define LB_CDNA_ARCH 0
+#endif
+
 #define LB_DEVICE __device__ __forceinline__
 #define LB_HOST_DEVICE __host__ __device__ __forceinline__
 
@@ -35,6 +43,8 @@ inline constexpr int kMinWarpSize = 32;
 LB_DEVICE int warp_size() {
 #if defined(__CUDACC__) && !defined(__HIP__)
   return 32;
+#elif defined(__GFX9__)
+  return 64;
 #else
   return warpSize;
 #endif
@@ -82,6 +92,37 @@ LB_DEVICE float max_magnitude(float a, float b) {
   return result;
 #else
   return float_of(greater(magnitude_bits(a), magnitude_bits(b)));
+#endif
+}
+
+// Clamps a number to 0..1. On a GPU it is a flag on the instruction that computes it.
+LB_DEVICE float clamp_to_unit(float value) {
+#if LB_PTX_ARCH > 0
+  return __saturatef(value);
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return __builtin_amdgcn_fmed3f(value, 0, 1);
+#else
+  return lesser(greater(value, 0.0F), 1.0F);
+#endif
+}
+
+// The lesser of the two, or `limit` if `value` is any NaN. A host's fminf lets a signalling NaN through.
+LB_DEVICE float at_most(float value, float limit) {
+#if LB_PTX_ARCH > 0
+  return fminf(value, limit);
+#else
+  return value < limit ? value : limit;
+#endif
+}
+
+// Sets each byte to 0xFF if its top bit is set, and to 0 if not.
+LB_DEVICE uint32_t spread_top_bits(uint32_t bytes) {
+#if LB_PTX_ARCH > 0
+  uint32_t mask;
+  asm("prmt.b32 %0, %1, 0, 0xBA98;" : "=r"(mask) : "r"(bytes));
+  return mask;
+#else
+  return (bytes >> 7 & 0x01010101U) * 0xFFU;
 #endif
 }
 
