@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lastbit VERSION 0.1.0 LANGUAGES C CXX)
 
 set(LASTBIT_CUDA AUTO CACHE STRING "Build the cuda backend: ON, OFF, or AUTO (if nvcc is found)")
+set(LASTBIT_HIP AUTO CACHE STRING "Build the hip backend: ON, OFF, or AUTO (if ROCm is found)")
 option(LASTBIT_TESTS "Build the tests and the mutants" ON)
 option(LASTBIT_FUZZER "Build the libFuzzer target, and everything with ASan and UBSan (needs Clang)" OFF)
 option(LASTBIT_PORTABLE "Use the portable twins of the GPUs' conversion instructions" OFF)
@@ -12,6 +13,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 include(cmake/Compilers.cmake)
 include(cmake/Emulator.cmake)
+include(cmake/Hip.cmake)
 include(cmake/Ops.cmake)
 
 # The program finds its worker and backends by this layout.

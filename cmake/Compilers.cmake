@@ -31,6 +31,7 @@ if(LASTBIT_FUZZER)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=address,undefined)
   set(LASTBIT_CUDA OFF)
+  set(LASTBIT_HIP OFF)
 endif()
 
 set(LASTBIT_HAS_CUDA OFF)

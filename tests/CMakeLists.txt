@@ -10,3 +10,7 @@ foreach(file IN LISTS end_to_end_tests)
   add_test(NAME e2e.${name} COMMAND ${LASTBIT_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
   set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT LASTBIT_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 1800)
 endforeach()
+
+if(LASTBIT_HAS_HIP)
+  add_subdirectory(hip)
+endif()

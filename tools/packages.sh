@@ -23,6 +23,13 @@ update_package_lists() {
   lists_updated=1
 }
 
+can_install() {
+  is_installed "$1" && return
+  command -v apt-get >/dev/null || return
+  update_package_lists
+  apt-cache show "$1" 2>/dev/null | grep -c ^Package >/dev/null
+}
+
 install_packages() {
   if ! command -v apt-get >/dev/null; then
     say "there is no apt-get here, so these must be installed already: $*"
@@ -41,9 +48,8 @@ install_packages() {
 install_llvm() {
   local version part packages=()
   llvm=
-  is_installed clang-19 || update_package_lists
   for version in 19 20 21 22 18 17 16; do
-    if is_installed "clang-$version" || apt-cache show "clang-$version" 2>/dev/null | grep -c ^Package >/dev/null; then
+    if can_install "clang-$version"; then
       llvm=$version
       break
     fi
@@ -56,6 +62,21 @@ install_llvm() {
     if [[ $part == lib* ]]; then packages+=("$part-$llvm-dev"); else packages+=("$part-$llvm"); fi
   done
   install_packages "${packages[@]}"
+}
+
+# Where there is no ROCm, installs what can stand in for it (docs/hip.md) and sets $hip_clang to the compiler.
+install_hip() {
+  local version
+  hip_clang=
+  if [[ -d ${ROCM_PATH:-/opt/rocm}/include/hip ]] || command -v hipconfig >/dev/null; then return; fi
+  for version in 22 21 20 19; do
+    if can_install libamdhip64-dev && can_install "clang-$version"; then
+      install_packages {clang,clang-tools,lld,llvm}-"$version" libamdhip64-dev
+      hip_clang=clang++-$version
+      return
+    fi
+  done
+  say "the hip backend needs ROCm, or Clang 19 or later and libamdhip64-dev, and neither can be had here"
 }
 
 install_python_packages() {

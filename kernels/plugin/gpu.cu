@@ -28,7 +28,7 @@ const char* open_device(void* /*context*/, const char** description, void** stre
   static char text[320];
   int count = 0;
   if (const char* failure = message(LB_GPU(GetDeviceCount)(&count)); failure != nullptr || count == 0) {
-    std::snprintf(text, sizeof text, "no GPU or driver was found (%s)",
+    std::snprintf(text, sizeof text, "no " LB_GPU_MAKER " GPU or driver was found (%s)",
                   failure != nullptr ? failure : "no device");
     return text;
   }

@@ -6,12 +6,14 @@
 #if defined(__HIP__)
 #define LB_GPU(name) hip##name
 #define LB_GPU_NAME "hip"
+#define LB_GPU_MAKER "AMD"
 namespace lb {
 using DeviceProperties = hipDeviceProp_t;
 }
 #else
 #define LB_GPU(name) cuda##name
 #define LB_GPU_NAME "cuda"
+#define LB_GPU_MAKER "NVIDIA"
 namespace lb {
 using DeviceProperties = cudaDeviceProp;
 }
