@@ -18,3 +18,10 @@ namespace lb {
 using DeviceProperties = cudaDeviceProp;
 }
 #endif
+
+// The second bound, of blocks to a multiprocessor, is tuned for NVIDIA's registers and shared memory. HIP
+// would read it as waves to a SIMD, and spill to meet it.
+#if defined(__HIP__)
+#undef __launch_bounds__
+#define __launch_bounds__(threads, ...) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+#endif
