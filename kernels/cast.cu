@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(Grid::kThreads) convert(Problem problem, From 
         }
       }
     }
-    store_chunk(problem.y, places[step], to.pack(values));
+    store_chunk_in_pairs(problem.y, places[step], to.pack(values));
   }
 }
 
@@ -67,7 +67,8 @@ lb_status run(const lb_cast_args* args, lb_stream stream) {
   const bool gapless = args->cols % (lesser(from_bits, to_bits) == 4 ? 2 : 1) == 0 &&
                        x.pitch == row_bytes(args->cols, from_bits) &&
                        y.pitch == row_bytes(args->cols, to_bits);
-  const Grid grid = gapless ? Grid(1, args->rows * args->cols) : Grid(args->rows, args->cols);
+  const int group = to_bits == 32 ? 2 * kChunk : kChunk;
+  const Grid grid = gapless ? Grid(1, args->rows * args->cols, group) : Grid(args->rows, args->cols, group);
   const bool saturate =
       args->overflow == LB_OVERFLOW_DEFAULT ? !is_wide(args->to) : args->overflow == LB_OVERFLOW_SATURATE;
   const Problem problem{grid, x, y, saturate};

@@ -33,17 +33,18 @@ struct ChunkPlace {
 };
 
 // Each thread takes PerThread chunks, a block's width apart. Load them all before using the first.
-template <int PerThread>
+// A place may be wider than one chunk, which spreads the cost of finding it.
+template <int PerThread, int Width = kChunk>
 class ChunkGrid {
  public:
   static constexpr int kThreads = 256;
   static constexpr int kPerThread = PerThread;
 
   // Rows are padded to a multiple of `group` elements, so that a group never straddles two rows.
-  ChunkGrid(int64_t rows, int64_t cols, int group = kChunk)
+  ChunkGrid(int64_t rows, int64_t cols, int group = Width)
       : rows_(rows),
         cols_(cols),
-        chunks_per_row_(ceil_div(cols, group) * (group / kChunk)),
+        chunks_per_row_(ceil_div(cols, group) * (group / Width)),
         by_row_(greater<int64_t>(chunks_per_row_, 1)) {}
 
   LaunchShape shape() const { return {ceil_div(rows_ * chunks_per_row_, kThreads * PerThread), kThreads}; }
@@ -51,9 +52,9 @@ class ChunkGrid {
   LB_DEVICE ChunkPlace place(int step) const {
     const int64_t chunk = int64_t{blockIdx.x} * (kThreads * PerThread) + (step * kThreads + threadIdx.x);
     const int64_t row = by_row_.quotient(chunk);
-    const int64_t col = (chunk - row * chunks_per_row_) * kChunk;
+    const int64_t col = (chunk - row * chunks_per_row_) * Width;
     const int64_t left = row < rows_ ? cols_ - col : 0;
-    return {row, col, static_cast<int>(greater<int64_t>(lesser<int64_t>(left, kChunk), 0))};
+    return {row, col, static_cast<int>(greater<int64_t>(lesser<int64_t>(left, Width), 0))};
   }
 
  private:
@@ -73,6 +74,36 @@ LB_DEVICE Packed<Bits> load_chunk(const InputRows& from, const ChunkPlace& place
 template <int Bits>
 LB_DEVICE void store_chunk(const OutputRows& to, const ChunkPlace& place, const Packed<Bits>& chunk) {
   if (place.count > 0) store_chunk(to.at<Bits>(place.row, place.col), place.count, chunk);
+}
+
+// For a grid whose rows are padded to 16 elements; the whole warp must call it. An f32 chunk takes two
+// stores, each of half a 32-byte sector. Neighbours trade halves here, so that together they write whole
+// sectors.
+template <int Bits>
+LB_DEVICE void store_chunk_in_pairs(const OutputRows& to, const ChunkPlace& place,
+                                    const Packed<Bits>& chunk) {
+  if constexpr (Bits == 32) {
+    const bool odd = threadIdx.x % 2 == 1;
+    uint32_t traded[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) traded[i] = shuffle_xor(odd ? chunk.word[i] : chunk.word[4 + i], 1);
+    if (place.count + shuffle_xor(place.count, 1) == 2 * kChunk) {
+      uint8_t* own = to.at<32>(place.row, place.col);
+      if (detail::misalignment(own, 16) == 0) {
+        Packed<16> first;
+        Packed<16> second;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          first.word[i] = odd ? traded[i] : chunk.word[i];
+          second.word[i] = odd ? chunk.word[4 + i] : traded[i];
+        }
+        detail::store_vectors(own - (odd ? 16 : 0), first);
+        detail::store_vectors(own + (odd ? 16 : 32), second);
+        return;
+      }
+    }
+  }
+  store_chunk(to, place, chunk);
 }
 
 }  // namespace lb

@@ -1,76 +1,144 @@
-// docs/ops/mx.md. Four adjacent lanes hold one block, a chunk each.
-#include "kernels/chunk_grid.h"
-#include "kernels/formats.h"
-#include "lastbit/device/mx.h"
+// The launcher of mx_quantize (docs/ops/mx.md), and the small kernels before and after the main one.
+#include "kernels/mx_quantize.h"
 
 namespace lb::ops::mx_quantize {
 
-using Grid = ChunkGrid<2>;
+constexpr int kPrepareThreads = 256;
 
-struct Problem {
-  Grid grid;
-  InputRows x;
-  OutputRows q;
-  OutputRows scales;
-  MxScaler scaler;
-};
+// Zeroes byte `index` of the padding: first the lanes past the last, then the blocks past the last.
+LB_DEVICE void zero_padding(const Quantized& axis, int64_t index) {
+  const ScaleMap& map = axis.map;
+  if (index >= map.padding()) return;
+  const int64_t in_spare_lanes = (map.padded_lanes - map.lanes) * map.padded_blocks;
+  if (index < in_spare_lanes)
+    return axis.store_scale(map.lanes + index / map.padded_blocks, index % map.padded_blocks, 0);
+  index -= in_spare_lanes;
+  axis.store_scale(index % map.lanes, map.blocks + index / map.lanes, 0);
+}
 
-template <class Input, class Element>
-__global__ void __launch_bounds__(Grid::kThreads) along_rows(Problem problem, Element element) {
-  ChunkPlace places[Grid::kPerThread];
-  Packed<Input::kBits> loaded[Grid::kPerThread];
-#pragma unroll
-  for (int step = 0; step < Grid::kPerThread; ++step) {
-    places[step] = problem.grid.place(step);
-    loaded[step] = load_chunk<Input::kBits>(problem.x, places[step]);
+// Zeroes the scales' padding, and turns the old amax into a magnitude that an integer maximum can raise.
+__global__ void __launch_bounds__(kPrepareThreads) prepare(Problem problem) {
+  if (problem.cancelled()) return;
+  const int64_t index = int64_t{blockIdx.x} * kPrepareThreads + threadIdx.x;
+  zero_padding(problem.by_rows, index);
+  zero_padding(problem.by_cols, index);
+  if (index == 0 && problem.amax != nullptr) {
+    const float old = *problem.amax;
+    const bool ignored = old < 0 || (magnitude_bits(old) > kInfBits && problem.scaler.skips_nan());
+    *problem.amax = ignored ? 0 : float_of(magnitude_bits(old));
   }
-#pragma unroll
-  for (int step = 0; step < Grid::kPerThread; ++step) {
-    const ChunkPlace& place = places[step];
-    Floats values;
-    Input{}.unpack(loaded[step], values);
-    // Lanes past the end hold zeros, and stay for the shuffles.
-    uint32_t amax = problem.scaler.amax_bits(values);
-    amax = greater(amax, shuffle_xor(amax, 1));
-    amax = greater(amax, shuffle_xor(amax, 2));
-    const uint32_t scale = problem.scaler.scale(amax);
-    store_chunk(problem.q, place, problem.scaler.quantize(values, scale, element));
-    if (place.count > 0 && threadIdx.x % 4 == 0) {
-      *problem.scales.at<8>(place.row, place.col >> 5) = static_cast<uint8_t>(scale);
-    }
-  }
+}
+
+// The sums of a column's blocks are dealt to 32 accumulators in turn, which are then added in order.
+constexpr int kAccumulators = 32;
+constexpr int kSumCols = 8;  // One 32-byte sector.
+
+__global__ void __launch_bounds__(kAccumulators* kSumCols)
+    sum_columns(const float* block_sums, int64_t blocks, int64_t cols, float* dbias) {
+  __shared__ float dealt[kAccumulators][kSumCols];
+  const int own = threadIdx.x / kSumCols;
+  const int column = threadIdx.x % kSumCols;
+  const int64_t col = int64_t{blockIdx.x} * kSumCols + column;
+  float sum = 0;
+#pragma unroll 8
+  for (int64_t block = own; block < (col < cols ? blocks : 0); block += kAccumulators)
+    sum += block_sums[block * cols + col];
+  dealt[own][column] = sum;
+  __syncthreads();
+  if (own > 0 || col >= cols) return;
+  for (int other = 1; other < kAccumulators; ++other) sum += dealt[other][column];
+  dbias[col] = sum;
+}
+
+Quantized check_axis(ArgumentCheck& check, const lb_mx_quantize_args& args, lb_axis axis) {
+  if (args.axis != axis && args.axis != LB_AXIS_BOTH) return {};
+  const bool rows = axis == LB_AXIS_ROWS;
+  const ScaleMap map(args.rows, args.cols, axis, args.scale_layout);
+  return {check.output(rows ? "q_rows" : "q_cols", rows ? args.q_rows : args.q_cols, args.rows, args.cols,
+                       storage_bits(args.to)),
+          check.output(rows ? "scales_rows" : "scales_cols", rows ? args.scales_rows : args.scales_cols,
+                       map.shape().rows, map.shape().cols, 8),
+          map};
+}
+
+void check_options(ArgumentCheck& check, const lb_mx_quantize_args& args) {
+  check.extent("rows", args.rows);
+  check.extent("cols", args.cols);
+  check.require(is_wide(args.dtype), "dtype", kWideNames);
+  check.require(is_element(args.to), "to", kElementNames);
+  check.option("axis", args.axis, LB_AXIS_BOTH);
+  check.option("rule", args.rule, LB_RULE_EVEN);
+  check.option("nonfinite", args.nonfinite, LB_NONFINITE_SKIP);
+  check.option("zero_scale", args.zero_scale, LB_ZERO_SCALE_ONE);
+  check.option("scale_layout", args.scale_layout, LB_SCALES_SWIZZLED);
+  check.option("act", args.act, LB_ACT_SRELU);
+  check.option("math", args.math, LB_MATH_FAST);
+}
+
+void check_floats(ArgumentCheck& check, const char* name, const void* optional) {
+  if (optional != nullptr) check.input(name, {optional, 0}, 1, 1, 32);
 }
 
 lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
   ArgumentCheck check("lb_mx_quantize");
   if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  check_options(check, *args);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t rows = args->rows;
   const int64_t cols = args->cols;
-  check.extent("rows", rows);
-  check.extent("cols", cols);
-  check.require(is_wide(args->dtype), "dtype", kWideNames);
-  check.require(is_element(args->to), "to", kElementNames);
-  check.option("rule", args->rule, LB_RULE_EVEN);
-  check.option("nonfinite", args->nonfinite, LB_NONFINITE_SKIP);
-  check.option("zero_scale", args->zero_scale, LB_ZERO_SCALE_ONE);
-  if (check.failed()) return LB_INVALID_ARGUMENT;
+  const InputRows x = check.input("x", args->x, rows, cols, storage_bits(args->dtype));
+  if (check.failed()) return LB_INVALID_ARGUMENT;  // From here on, products of extents cannot overflow.
+
+  const bool sums = args->dbias != nullptr;
+  const bool fused = args->act != LB_ACT_NONE || args->backward != 0 || sums;
   const Problem problem{
-      .grid = Grid(rows, cols, kMxBlock),
-      .x = check.input("x", args->x, rows, cols, storage_bits(args->dtype)),
-      .q = check.output("q_rows", args->q_rows, rows, cols, storage_bits(args->to)),
-      .scales = check.output("scales_rows", args->scales_rows, rows, ceil_div(cols, kMxBlock), 8),
+      .rows = rows,
+      .cols = cols,
+      .x = x,
+      .grad = args->backward != 0 ? check.input("grad", args->grad, rows, cols, storage_bits(args->dtype))
+                                  : InputRows{},
+      .by_rows = check_axis(check, *args, LB_AXIS_ROWS),
+      .by_cols = check_axis(check, *args, LB_AXIS_COLS),
       .scaler = MxScaler(args->to, args->rule, args->nonfinite, args->zero_scale),
+      .encoder = Encoder(args->to, true),
+      .activation = Activation(args->act, args->math),
+      .block_sums = sums ? static_cast<float*>(args->scratch) : nullptr,
+      .amax = args->amax,
+      .noop = fused ? nullptr : args->noop,
   };
+  check_floats(check, "dbias", args->dbias);
+  check_floats(check, "amax", args->amax);
+  check_floats(check, "noop", args->noop);
+  if (sums && rows > 0 && cols > 0) {
+    check.input("scratch", {args->scratch, 0}, 1, 1, 32);
+    check.require(args->scratch_bytes >= lb_mx_quantize_scratch_bytes(args), "scratch_bytes",
+                  "at least lb_mx_quantize_scratch_bytes()");
+  }
   if (check.failed()) return LB_INVALID_ARGUMENT;
 
-  return with_wide_codec(args->dtype, [&]<class Input>(Input) {
-    return with_element_codec(args->to, true, [&]<class Element>(Element element) {
-      return launch<along_rows<Input, Element>>(problem.grid.shape(), stream, problem, element);
-    });
-  });
+  const int64_t to_prepare = greater<int64_t>(
+      greater(problem.by_rows.map.padding(), problem.by_cols.map.padding()), args->amax != nullptr ? 1 : 0);
+  lb_status status =
+      launch<prepare>({ceil_div(to_prepare, kPrepareThreads), kPrepareThreads}, stream, problem);
+  if (status != LB_OK) return status;
+  status = args->axis == LB_AXIS_ROWS && !sums ? launch_along_rows(problem, args->dtype, fused, stream)
+                                               : launch_tiles(problem, args->dtype, fused, stream);
+  if (status != LB_OK || !sums) return status;
+  return launch<sum_columns>({ceil_div(cols, kSumCols), kAccumulators * kSumCols}, stream, problem.block_sums,
+                             ceil_div(rows, kMxBlock), cols, args->dbias);
 }
 
 }  // namespace lb::ops::mx_quantize
+
+lb_shape lb_mx_scales_shape(int64_t rows, int64_t cols, lb_axis axis, lb_scale_layout layout) {
+  return lb::ScaleMap(rows, cols, axis, layout).shape();
+}
+
+size_t lb_mx_quantize_scratch_bytes(const lb_mx_quantize_args* args) {
+  if (args == nullptr || args->rows <= 0 || args->cols <= 0) return 0;
+  return sizeof(float) * static_cast<size_t>((args->rows - 1) / lb::kMxBlock + 1) *
+         static_cast<size_t>(args->cols);
+}
 
 lb_status lb_mx_quantize(const lb_mx_quantize_args* args, lb_stream stream) {
   return lb::ops::mx_quantize::run(args, stream);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 namespace lastbit::ref {
 namespace {
@@ -26,6 +27,13 @@ int scale_exponent(double amax, ScaleRule rule, const Format& element) {
     case ScaleRule::floor: break;
   }
   return floor_log2(amax) - element.emax();
+}
+
+// The sum of each run of `length` terms, taken in order from +0.
+std::vector<float> sums_of_runs(std::span<const float> terms, std::size_t length) {
+  std::vector<float> sums((terms.size() + length - 1) / length);
+  for (std::size_t i = 0; i < terms.size(); ++i) sums[i / length] += terms[i];
+  return sums;
 }
 
 }  // namespace
@@ -64,6 +72,17 @@ MxBlock mx_quantize(std::span<const double> values, const MxRecipe& recipe) {
     block.codes[i] = encode(element, values[i] * multiplier, Overflow::saturate);
   }
   return block;
+}
+
+Code mx_dequantize(const Format& element, Code code, Code scale, const Format& to) {
+  return encode(to, decode(element, code) * decode(formats::e8m0, scale), Overflow::special);
+}
+
+float column_sum(std::span<const float> column) {
+  const std::vector<float> blocks = sums_of_runs(sums_of_runs(column, 4), 8);
+  std::array<float, 32> dealt{};
+  for (std::size_t i = 0; i < blocks.size(); ++i) dealt[i % dealt.size()] += blocks[i];
+  return sums_of_runs(dealt, dealt.size()).front();
 }
 
 }  // namespace lastbit::ref

@@ -39,4 +39,10 @@ double mx_multiplier(Code scale, const MxRecipe& recipe);
 // Takes up to 32 values, each exact in f32.
 MxBlock mx_quantize(std::span<const double> values, const MxRecipe& recipe);
 
+// The element's value, rounded once to `to` and overflowing to Inf.
+Code mx_dequantize(const Format& element, Code code, Code scale, const Format& to);
+
+// The exact recipe's sum of one column, whose order depends on its length alone.
+float column_sum(std::span<const float> column);
+
 }  // namespace lastbit::ref

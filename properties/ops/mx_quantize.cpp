@@ -1,90 +1,172 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/parallel.h"
 #include "harness/text.h"
 #include "properties/fills.h"
-#include "reference/mx.h"
+#include "properties/mx_values.h"
 
 namespace lastbit {
 namespace {
 
 constexpr int64_t kBlock = ref::kMxBlockLength;
 
-ref::MxRecipe recipe_of(const Params& params) {
-  return {&params.format("to"), params.as<ref::ScaleRule>("rule"), params.as<ref::Nonfinite>("nonfinite"),
-          params.as<ref::ZeroScale>("zero_scale")};
+// The range in which the activations bend, and beyond it to where their tails underflow.
+void fill_activation_range(Tensor& tensor, Rng& rng) {
+  const double spread = rng.pick({1.0, 3.0, 8.0, 50.0});
+  tensor.generate(
+      [&](int64_t, int64_t) { return encode(tensor.format(), rng.normal() * spread, Overflow::saturate); });
 }
 
-// The values of the block that starts at `first`.
-std::span<const double> read_block(const Tensor& x, int64_t line, int64_t first,
-                                   std::array<double, kBlock>& room) {
-  const int64_t length = std::min(kBlock, x.shape().cols - first);
-  for (int64_t i = 0; i < length; ++i) room[i] = x.value(line, first + i);
-  return std::span(room).first(length);
+// 1 mostly, since only that cancels a call, and otherwise its neighbours.
+void fill_flag(Tensor& tensor, Rng& rng) {
+  tensor.set(0, 0, rng.pick<Code>({0x3F800000, 0x3F800000, 0x3F800001, 0x3F7FFFFF, 0xBF800000}));
+}
+
+void fill_ones(Tensor& tensor, Rng& /*rng*/) {
+  tensor.generate([&](int64_t, int64_t) { return encode(tensor.format(), 1, Overflow::saturate); });
+}
+
+void add_axis(const Params& params, bool along_rows, TensorSpecs& specs) {
+  const std::string axis = along_rows ? "rows" : "cols";
+  TensorSpec q{"q_" + axis, Role::output, &params.format("to"), specs.front().shape};
+  TensorSpec scales{"scales_" + axis, Role::output, &formats::e8m0, mx_scales_shape(params, along_rows)};
+  scales.is_scale = true;
+  if (const int64_t length = params[along_rows ? "cols" : "rows"]; length % kBlock != 0) {
+    (along_rows ? q.short_block_col : q.short_block_row) = length / kBlock * kBlock;
+    if (params.is("scale_layout", "plain"))
+      (along_rows ? scales.short_block_col : scales.short_block_row) = length / kBlock;
+  }
+  specs.insert(specs.end(), {q, scales});
 }
 
 TensorSpecs tensors(const Params& params) {
-  const int64_t rows = params["rows"];
-  const int64_t cols = params["cols"];
-  const Format& to = params.format("to");
-  TensorSpec x{
-      "x", Role::input, &params.format("dtype"), Shape::of(rows, cols), {scale_edges(to, 1, kBlock)}};
-  TensorSpec q{"q_rows", Role::output, &to, x.shape};
-  TensorSpec scales{"scales_rows", Role::output, &formats::e8m0, Shape::of(rows, ceil_div(cols, kBlock))};
-  scales.is_scale = true;
-  if (cols % kBlock != 0) {
-    q.short_block_col = cols / kBlock * kBlock;
-    scales.short_block_col = cols / kBlock;
-  }
-  return {x, q, scales};
+  const Shape shape = Shape::of(params["rows"], params["cols"]);
+  const Format& dtype = params.format("dtype");
+  std::vector<Fill> edges;
+  if (!params.is("axis", "cols")) edges.push_back(scale_edges(params.format("to"), 1, kBlock));
+  if (!params.is("axis", "rows")) edges.push_back(scale_edges(params.format("to"), kBlock, 1));
+
+  TensorSpecs specs{{"x", Role::input, &dtype, shape, edges}};
+  if (ref::uses_sigmoid(params.as<ref::Activation>("act"))) specs[0].fills = {fill_activation_range};
+  edges.emplace_back(fill_ones);
+  if (params.on("backward")) specs.push_back({"grad", Role::input, &dtype, shape, edges});
+  if (params.on("noop")) specs.push_back({"noop", Role::input, &formats::f32, Shape::of(1), {fill_flag}});
+  if (!params.is("axis", "cols")) add_axis(params, true, specs);
+  if (!params.is("axis", "rows")) add_axis(params, false, specs);
+  if (params.on("dbias")) specs.push_back({"dbias", Role::output, &formats::f32, Shape::of(shape.cols)});
+  if (params.on("amax")) specs.push_back({"amax", Role::in_out, &formats::f32, Shape::of(1)});
+  return specs;
 }
 
-void expect(const Call& call, Want& want) {
-  const Tensor& x = call["x"];
-  const ref::MxRecipe recipe = recipe_of(call.params);
-  Expected& q = want["q_rows"];
-  Expected& scales = want["scales_rows"];
-  parallel_for(x.shape().filled_lines(), x.shape().cols, [&](int64_t line) {
-    std::array<double, kBlock> room{};
-    for (int64_t first = 0; first < x.shape().cols; first += kBlock) {
-      const std::span<const double> values = read_block(x, line, first, room);
-      const ref::MxBlock block = ref::mx_quantize(values, recipe);
-      scales.exactly(line, first / kBlock, block.scale);
-      // The scale alone marks a poisoned block where the elements have no NaN.
-      const bool open = block.scale == ref::kPoisonedScale && !recipe.element->has_nan();
-      for (int64_t i = 0; i < std::ssize(values); ++i) {
-        open ? q.anything(line, first + i, block.codes[i]) : q.exactly(line, first + i, block.codes[i]);
-      }
-    }
-  });
+// The block that an element of q or of the scales belongs to.
+struct Block {
+  ref::Cell first;
+  ref::Cell last;
+  ref::Cell decisive;  // The element itself, or for a scale the one that decides it.
+  double w;            // Of `decisive`.
+  double amax;
+  Code scale;
+  bool has_nonfinite;
+};
+
+std::optional<Block> block_of(const Call& call, const Element& element) {
+  const bool is_scale = element.tensor.starts_with("scales");
+  if (!is_scale && !element.tensor.starts_with("q")) return std::nullopt;
+  const ref::MxBlocks blocks = mx_blocks(call.params, element.tensor.ends_with("rows"));
+  const ref::Cell cell{element.line, element.col};
+  const std::optional<ref::BlockId> id = is_scale ? blocks.block_under(cell) : blocks.block_of(cell);
+  if (!id) return std::nullopt;
+
+  const MxValues values(call);
+  const ref::MxRecipe recipe = mx_recipe(call.params);
+  std::array<double, kBlock> room{};
+  const std::span<const double> w = values.block(blocks, *id, room);
+  const double amax = ref::max_magnitude(w, recipe.nonfinite);
+  const auto largest = std::ranges::find_if(
+      w, [&](double value) { return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax; });
+  const ref::Cell decisive =
+      is_scale ? blocks.element_of(*id, largest == w.end() ? 0 : static_cast<int>(largest - w.begin()))
+               : cell;
+  return Block{blocks.element_of(*id, 0),
+               blocks.element_of(*id, blocks.length_of(*id) - 1),
+               decisive,
+               values.w(decisive),
+               amax,
+               ref::mx_scale(amax, recipe),
+               !std::isfinite(ref::max_magnitude(w, ref::Nonfinite::poison))};
+}
+
+std::string describe_span(int64_t first, int64_t last) {
+  return first == last ? text("{}", first) : text("{}..{}", first, last);
 }
 
 std::vector<Fact> explain(const Call& call, const Element& element) {
-  const Tensor& x = call["x"];
-  const ref::MxRecipe recipe = recipe_of(call.params);
-  const bool is_scale = element.tensor == "scales_rows";
-  const int64_t first = is_scale ? element.col * kBlock : element.col / kBlock * kBlock;
-  std::array<double, kBlock> room{};
-  const std::span<const double> values = read_block(x, element.line, first, room);
-  const double amax = ref::max_magnitude(values, recipe.nonfinite);
-  const Code scale = ref::mx_scale(amax, recipe);
+  if (element.tensor == "dbias")
+    return {{"input", text("the {} of column {}", counted(call.params["rows"], "row"), element.col)}};
+  if (element.tensor == "amax")
+    return {{"input", "before the call, " + describe_element(call.inputs, element)}};
+  const std::optional<Block> block = block_of(call, element);
+  if (!block) return {{"input", "none: this byte is padding. If the caller zeroes it, say padding=any"}};
 
-  // For a scale, the input to show is the one that decides it.
-  const auto decisive = std::ranges::find_if(
-      values, [&](double value) { return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax; });
-  const int64_t col =
-      !is_scale ? element.col : first + (decisive == values.end() ? 0 : decisive - values.begin());
+  const Format& dtype = call["x"].format();
+  const auto as_input = [&](double value) {
+    return describe_code(dtype, encode(dtype, value, Overflow::special));
+  };
+  const auto [row, col] = block->decisive;
+  std::string input = describe_element(call.inputs, {"x", row, col});
+  if (call.params.on("backward")) input += ", " + describe_element(call.inputs, {"grad", row, col});
+  if (call.params.on("backward") || !call.params.is("act", "none")) input += ", giving " + as_input(block->w);
   std::vector<Fact> facts{
-      {"input", describe_element(call.inputs, {"x", element.line, col})},
-      {"block", text("x[{}, {}..{}], amax {}, scale {}", element.line, first, first + std::ssize(values) - 1,
-                     describe_code(x.format(), encode(x.format(), amax, Overflow::special)),
-                     describe_code(formats::e8m0, scale))}};
-  if (!is_scale && scale != ref::kPoisonedScale) {
+      {"input", input},
+      {"block", text("x[{}, {}], amax {}, scale {}", describe_span(block->first.row, block->last.row),
+                     describe_span(block->first.col, block->last.col), as_input(block->amax),
+                     describe_code(formats::e8m0, block->scale))}};
+  if (element.tensor.starts_with("q") && block->scale != ref::kPoisonedScale) {
     facts.push_back(
-        {"scaled", describe_value(x.value(element.line, col) * ref::mx_multiplier(scale, recipe))});
+        {"scaled", describe_value(block->w * ref::mx_multiplier(block->scale, mx_recipe(call.params)))});
   }
   return facts;
+}
+
+Deviation in_blocks(std::string words, bool (*holds)(const Block&, const Params&)) {
+  return {std::move(words), [holds](const Call& call, const Element& element) {
+            const std::optional<Block> block = block_of(call, element);
+            return block && holds(*block, call.params);
+          }};
+}
+
+std::vector<Preset> presets() {
+  const std::vector<std::string> ocp{"rule=floor", "nonfinite=poison", "zero_scale=exact",
+                                     "scale_layout=plain"};
+  const Deviation top_scale =
+      in_blocks("TransformerEngine 2.6 to 2.12, and its ROCm port, multiply by 0 under scale 254",
+                [](const Block& block, const Params&) { return block.scale == 254; });
+  return {
+      {"ocp", ocp,
+       "OCP Microscaling Formats 1.0, section 6.3. Read from the text; a NaN or Inf poisons its block."},
+      {"torchao",
+       ocp,
+       "torchao's to_mx. Run against commit 36027d82d; the deviations of 0.18 are read from its source.",
+       {in_blocks("torchao 0.18 does not poison the whole of a block that holds an Inf or a NaN",
+                  [](const Block& block, const Params&) { return block.has_nonfinite; }),
+        in_blocks("under scale 0, torchao 0.18 divides by 2^-126 (floor) or by 1 (rceil), and not by 2^-127",
+                  [](const Block& block, const Params&) { return block.scale == 0; }),
+        in_blocks("with rule=even, torchao poisons a block whose finite maximum rounds up to 2^128",
+                  [](const Block& block, const Params& params) {
+                    return params.is("rule", "even") &&
+                           static_cast<int>(block.scale) == 255 - params.format("to").emax();
+                  })}},
+      {"te",
+       {"rule=rceil", "nonfinite=skip", "zero_scale=exact", "scale_layout=padded"},
+       "NVIDIA TransformerEngine 2.13 and later. Read from its source, not run.",
+       {top_scale,
+        in_blocks("before 2.13, TransformerEngine multiplies by 1 under scale 0: use zero_scale=one",
+                  [](const Block& block, const Params&) { return block.scale == 0; })}},
+      {"te-rocm",
+       {"rule=rceil", "nonfinite=skip", "zero_scale=one", "scale_layout=padded"},
+       "ROCm TransformerEngine at commit 05a977a. Read from its source, not run.",
+       {top_scale}},
+  };
 }
 
 }  // namespace
@@ -95,17 +177,31 @@ Op mx_quantize_op() {
       .help = "Quantizes blocks of 32 elements, each under one power-of-two scale.",
       .params =
           {
-              extent("rows", {2, 32, 128}, "rows of x"),
+              extent("rows", {2, 32, 32, 128}, "rows of x"),
               extent("cols", {8, 32, 32, 128, 256}, "columns of x"),
               choice("dtype", kWideFormats, "the format of x"),
               choice("to", kElementFormats, "the format of the elements"),
+              choice("axis", {"rows", "cols", "both"},
+                     "the way that blocks run; cols gives q_cols and scales_cols"),
               choice("rule", {"rceil", "floor", "ceil", "even"},
                      "how a block's largest magnitude sets its scale"),
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its whole block NaN"),
               choice("zero_scale", {"exact", "one"}, "the multiplier under scale byte 0: 2^127, or 1"),
+              choice("scale_layout", {"plain", "padded", "swizzled"},
+                     "padded to 128 by 4, and then in cuBLAS's tiles"),
+              choice("padding", {"zero", "any"}, "whether the kernel must zero the scales' padding"),
+              choice("act", {"none", "gelu", "qgelu", "silu", "relu", "srelu"}, "applied to x first"),
+              on_off("backward", "quantize grad * act'(x), with the input grad"),
+              on_off("dbias", "also give the column sums"),
+              on_off("amax", "also raise amax to the largest magnitude"),
+              on_off("noop", "take the input noop, which cancels a plain call if it is 1"),
+              choice("math", {"exact", "fast"},
+                     "one set of bits, or a range; fast for other people's kernels")
+                  .for_foreign_kernels("fast"),
           },
+      .presets = presets(),
       .tensors = tensors,
-      .expect = expect,
+      .expect = expect_mx_quantize,
       .explain = explain,
   };
 }

@@ -13,66 +13,55 @@ inline constexpr uint32_t kPoisonedScale = 255;
 
 class MxScaler {
  public:
+  // Each rule is one formula: multiply amax, add a carry to its bits, and take the exponent field.
   MxScaler(lb_format element, lb_scale_rule rule, lb_nonfinite nonfinite, lb_zero_scale zero_scale)
-      : rceil_(rule == LB_RULE_RCEIL), skip_(nonfinite == LB_NONFINITE_SKIP) {
+      : nonfinite_scale_(nonfinite == LB_NONFINITE_SKIP ? 254 : kPoisonedScale),
+        zero_multiplier_(zero_scale == LB_ZERO_SCALE_ONE ? 1.0F : 0x1p127F) {
     const Minifloat format = minifloat(element);
-    reciprocal_of_max_ = 1.0F / std::bit_cast<float>(format.f32_bits(format.max_code));
-    carry_ = rule == LB_RULE_CEIL ? 0x7FFFFFU : rule == LB_RULE_EVEN ? 1U << (22 - format.fraction_bits) : 0;
-    emax_ = format.emax();
-    zero_multiplier_ = zero_scale == LB_ZERO_SCALE_ONE ? 1.0F : 0x1p127F;
-    poison_word_ = format.has_nan() ? format.nan_code * 0x01010101U : 0;
+    const bool rceil = rule == LB_RULE_RCEIL;
+    factor_ = rceil ? 1.0F / std::bit_cast<float>(format.f32_bits(format.max_code)) : 1.0F;
+    carry_ = rule == LB_RULE_FLOOR ? 0 : rule == LB_RULE_EVEN ? 1U << (22 - format.fraction_bits) : 0x7FFFFFU;
+    emax_ = rceil ? 0 : format.emax();
   }
 
-  // The bits of max |value|. Combine several with an integer maximum, which keeps a NaN.
-  template <int Count>
-  LB_DEVICE uint32_t amax_bits(const float (&values)[Count]) const {
-    float amax = 0;
-#pragma unroll
-    for (const float value : values) amax = max_magnitude(amax, value);
-    uint32_t bits = magnitude_bits(amax);
-    if (skip_ && bits > kInfBits) {  // Rare, so the common path does not pay for it.
-      bits = 0;
-#pragma unroll
-      for (const float value : values) {
-        if (magnitude_bits(value) <= kInfBits) bits = greater(bits, magnitude_bits(value));
-      }
-    }
-    return bits;
-  }
+  LB_DEVICE bool skips_nan() const { return nonfinite_scale_ != kPoisonedScale; }
 
+  // `amax` is the f32 bits of a magnitude.
   LB_DEVICE uint32_t scale(uint32_t amax) const {
-    if (amax >= kInfBits) return skip_ ? 254 : kPoisonedScale;
-    if (rceil_) return to_e8m0(float_of(amax) * reciprocal_of_max_, LB_E8M0_UP, true);
-    return greater((amax + carry_) >> 23, emax_) - emax_;
+    const uint32_t bits = bits_of(float_of(amax) * factor_);
+    const uint32_t finite = bits <= kSmallestScaleBits ? 0 : greater((bits + carry_) >> 23, emax_) - emax_;
+    return amax >= kInfBits ? nonfinite_scale_ : finite;
   }
 
-  // 2^(127 - scale). A product with it is exact unless it falls far below every element format.
+  // 2^(127 - scale), or NaN for a poisoned block. A product with it is exact, unless it falls far below
+  // every element format.
   LB_DEVICE float multiplier(uint32_t scale) const {
-    if (scale == 0) return zero_multiplier_;
-    return float_of(scale >= 254 ? kSmallestScaleBits : (254 - scale) << 23);
-  }
-
-  template <class Element>
-  LB_DEVICE Packed<Element::kBits> quantize(const Floats& values, uint32_t scale,
-                                            const Element& element) const {
-    const float factor = multiplier(scale);
-    Floats scaled;
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * factor;
-    auto codes = element.pack(scaled);
-#pragma unroll
-    for (uint32_t& word : codes.word) word = scale == kPoisonedScale ? poison_word_ : word;
-    return codes;
+    const uint32_t bits = greater((254 - scale) << 23, kSmallestScaleBits);
+    return scale == 0 ? zero_multiplier_ : float_of(scale == kPoisonedScale ? kNanBits : bits);
   }
 
  private:
-  bool rceil_;
-  bool skip_;
-  float reciprocal_of_max_;
-  uint32_t carry_;  // Added to the bits of amax, it carries into the exponent where the rule rounds up.
-  uint32_t emax_;
+  uint32_t nonfinite_scale_;
   float zero_multiplier_;
-  uint32_t poison_word_;
+  float factor_;
+  uint32_t carry_;
+  uint32_t emax_;
 };
+
+// Casts each value times its multiplier, which multiplier_of(i) gives. Poison is 0 in a format with no NaN.
+template <class Element, class MultiplierOf>
+LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values,
+                                          const MultiplierOf& multiplier_of) {
+  Floats scaled;
+#pragma unroll
+  for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * multiplier_of(i);
+  bool has_nan = false;
+  if constexpr (Element::kBits == 8) has_nan = element.encoder.format.has_nan();
+  if (!has_nan) {
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) scaled[i] = multiplier_of(i) > 0 ? scaled[i] : 0;
+  }
+  return element.pack(scaled);
+}
 
 }  // namespace lb

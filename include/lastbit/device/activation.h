@@ -1,0 +1,106 @@
+// The activations of mx_quantize and their derivatives (docs/ops/activations.md).
+#pragma once
+
+#include "lastbit/device/approximate.h"
+#include "lastbit/kernels/mx.h"
+
+namespace lb {
+
+class Activation {
+ public:
+  // gelu, qgelu and silu are all x * sigmoid(u), with u = x * (linear + cubic * x^2).
+  Activation(lb_activation kind, lb_math math)
+      : kind_(kind),
+        fast_(math == LB_MATH_FAST),
+        u_(kind == LB_ACT_GELU ? Argument{0x1.26aec2p+1F, 0x1.a5a7dp-4F, 0x1.988454p+0F, 0x1.b6676cp-3F, 11}
+           : kind == LB_ACT_QGELU ? Argument{0x1.3a4cbep+1F, 0, 0x1.b3b646p+0F, 0, 66}
+                                  : Argument{0x1.715476p+0F, 0, 1, 0, 112}) {}
+
+  // x becomes act(x).
+  template <int Count>
+  LB_DEVICE void forward(float (&x)[Count]) const {
+    if (kind_ == LB_ACT_RELU || kind_ == LB_ACT_SRELU) {
+      each(x, [&](float value) { return value > 0 ? value * (kind_ == LB_ACT_RELU ? 1 : value) : 0; });
+    } else if (kind_ != LB_ACT_NONE && fast_) {
+      each(x, [&](float value) { return sigmoid_forward<true>(value); });
+    } else if (kind_ != LB_ACT_NONE) {
+      each(x, [&](float value) { return sigmoid_forward<false>(value); });
+    }
+  }
+
+  // x becomes grad * act'(x).
+  template <int Count>
+  LB_DEVICE void backward(float (&x)[Count], const float (&grad)[Count]) const {
+    if (kind_ == LB_ACT_NONE) {
+      each(x, [](float) { return 1.0F; });
+    } else if (kind_ == LB_ACT_RELU || kind_ == LB_ACT_SRELU) {
+      each(x, [&](float value) { return value > 0 ? (kind_ == LB_ACT_RELU ? 1 : 2 * value) : 0; });
+    } else if (fast_) {
+      each(x, [&](float value) { return sigmoid_derivative<true>(value); });
+    } else {
+      each(x, [&](float value) { return sigmoid_derivative<false>(value); });
+    }
+#pragma unroll
+    for (int i = 0; i < Count; ++i) x[i] *= grad[i];
+  }
+
+ private:
+  struct Argument {
+    float linear_log2;  // These two are times log2(e).
+    float cubic_log2;
+    float linear;
+    float cubic_times_3;
+    float limit;  // From here on, exp(-u) rounds to 0.
+  };
+
+  template <int Count, class Function>
+  static LB_DEVICE void each(float (&values)[Count], const Function& function) {
+#pragma unroll
+    for (float& value : values) value = function(value);
+  }
+
+  // exp(-u(a)), for a from 0 to the limit.
+  template <bool Fast>
+  LB_DEVICE float decay(float a) const {
+    const float q = fmaf(u_.cubic_log2, a * a, u_.linear_log2);
+    if constexpr (Fast) return approximate_exp2(-a * q);
+    // The sum rounds -a * q to an integer n, and its low bits are the exponent field of 2^(n + 65).
+    // The polynomial carries the other 2^-65, so that a subnormal result is rounded once.
+    constexpr float kRounder = 0x1.8p23F + 192;
+    const float sum = fmaf(-a, q, kRounder);
+    const float f = fmaf(-a, q, kRounder - sum);
+    float p = fmaf(0x1.5bba14p-75F, f, 0x1.3cea88p-72F);
+    p = fmaf(p, f, 0x1.c6b752p-70F);
+    p = fmaf(p, f, 0x1.ebf9bcp-68F);
+    p = fmaf(p, f, 0x1.62e42ap-66F);
+    return fmaf(p, f, 0x1p-65F) * float_of(bits_of(sum) << 23);
+  }
+
+  template <bool Fast>
+  static LB_DEVICE float reciprocal(float value) {
+    return Fast ? approximate_reciprocal(value) : exact_reciprocal(value);
+  }
+
+  template <bool Fast>
+  LB_DEVICE float sigmoid_forward(float x) const {
+    const float e = decay<Fast>(fminf(fabsf(x), u_.limit));
+    const float r = reciprocal<Fast>(1 + e);
+    return x * (x < 0 ? e * r : r);
+  }
+
+  template <bool Fast>
+  LB_DEVICE float sigmoid_derivative(float x) const {
+    const float a = fabsf(x) > u_.limit ? u_.limit : fabsf(x);  // Unlike fminf, this keeps a NaN.
+    const float e = decay<Fast>(a);
+    const float r = reciprocal<Fast>(1 + e);
+    const float lower = e * r;
+    const float bump = a * fmaf(u_.cubic_times_3, a * a, u_.linear) * lower;
+    return x < 0 ? fmaf(-bump, r, lower) : fmaf(bump, r, r);
+  }
+
+  lb_activation kind_;
+  bool fast_;
+  Argument u_;
+};
+
+}  // namespace lb

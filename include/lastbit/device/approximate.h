@@ -1,0 +1,39 @@
+// The GPUs' approximate instructions, for math=fast, and the exact reciprocal that is built on one.
+#pragma once
+
+#include "lastbit/device/simt.h"
+
+namespace lb {
+
+// Within 2 ulp. A subnormal result may be flushed to zero.
+LB_DEVICE float approximate_exp2(float value) {
+#if LB_PTX_ARCH >= 800
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return exp2f(value);
+#endif
+}
+
+// Within 1 ulp. Subnormals may be flushed to zero.
+LB_DEVICE float approximate_reciprocal(float value) {
+#if LB_PTX_ARCH >= 800
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
+// 1 / value, correctly rounded, for a value from 1 to 2. These are the instructions that nvcc itself emits,
+// without its branch to the slow path for extreme values.
+LB_DEVICE float exact_reciprocal(float value) {
+#if LB_PTX_ARCH >= 800
+  const float guess = approximate_reciprocal(value);
+  return fmaf(guess, fmaf(-value, guess, 1), guess);
+#else
+  return 1 / value;
+#endif
+}
+
+}  // namespace lb

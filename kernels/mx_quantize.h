@@ -1,0 +1,76 @@
+// What the kernels of mx_quantize share. docs/ops/mx.md says which one runs when.
+#pragma once
+
+#include "kernels/formats.h"
+#include "kernels/launch.h"
+#include "kernels/mx_scales.h"
+#include "lastbit/device/activation.h"
+#include "lastbit/device/magnitudes.h"
+
+namespace lb::ops::mx_quantize {
+
+// The outputs of one axis. Their data is null if it was not asked for.
+struct Quantized {
+  OutputRows q;
+  OutputRows scales;
+  ScaleMap map;
+
+  LB_DEVICE bool wanted() const { return q.data != nullptr; }
+  LB_DEVICE void store_scale(int64_t lane, int64_t block, uint32_t scale) const {
+    *map.at(scales, lane, block) = static_cast<uint8_t>(scale);
+  }
+};
+
+struct Problem {
+  int64_t rows;
+  int64_t cols;
+  InputRows x;
+  InputRows grad;  // Null data unless backward.
+  Quantized by_rows;
+  Quantized by_cols;
+  MxScaler scaler;
+  Encoder encoder;
+  Activation activation;
+  float* block_sums;  // For dbias: [ceil(rows / 32), cols].
+  float* amax;
+  const float* noop;
+
+  LB_DEVICE bool cancelled() const { return noop != nullptr && *noop == 1; }
+};
+
+// A kernel is fused if it may apply an activation or a gradient, or sum columns.
+lb_status launch_along_rows(const Problem& problem, lb_format dtype, bool fused, lb_stream stream);
+lb_status launch_tiles(const Problem& problem, lb_format dtype, bool fused, lb_stream stream);
+
+// Calls visit(element codec, common). The OCP FP8 formats get code of their own if `may_be_common`, in which
+// the compiler knows the format, and knows that flag to be set.
+template <class Visitor>
+LB_DEVICE void with_element(const Problem& problem, bool may_be_common, const Visitor& visit) {
+  const lb_format format = problem.encoder.format.id;
+  if (may_be_common && format == LB_E4M3) return visit(ByteFloat{Encoder(LB_E4M3, true)}, true);
+  if (may_be_common && format == LB_E5M2) return visit(ByteFloat{Encoder(LB_E5M2, true)}, true);
+  if (format == LB_E2M1) return visit(Fp4{}, false);
+  visit(ByteFloat{problem.encoder}, false);
+}
+
+// v: the activation of x, or the gradient times its derivative.
+template <class Input>
+LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>& x,
+                        const Packed<Input::kBits>& grad, Floats& values) {
+  Input{}.unpack(x, values);
+  if (problem.grad.data == nullptr) return problem.activation.forward(values);
+  Floats gradient;
+  Input{}.unpack(grad, gradient);
+  problem.activation.backward(values, gradient);
+}
+
+// The whole warp must call it. `prepare` has made the stored value a magnitude, so its bits order as
+// integers.
+LB_DEVICE void raise_amax(float* amax, uint32_t bits) {
+  for (int lanes = warp_size() / 2; lanes > 0; lanes /= 2) bits = greater(bits, shuffle_xor(bits, lanes));
+  auto* stored = reinterpret_cast<uint32_t*>(amax);
+  // Most warps bring nothing new, and looking first spares them the atomic.
+  if (threadIdx.x % warp_size() == 0 && bits > *stored) atomicMax(stored, bits);
+}
+
+}  // namespace lb::ops::mx_quantize

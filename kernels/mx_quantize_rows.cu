@@ -1,0 +1,64 @@
+// mx_quantize along rows alone. Two adjacent lanes hold one block, a strip each.
+#include "kernels/mx_quantize.h"
+#include "kernels/strip.h"
+
+namespace lb::ops::mx_quantize {
+
+// With a chunk to a thread, and not a strip, bf16 to e4m3 reached 85% of copy on an H200.
+using Grid = ChunkGrid<1, kStrip>;
+
+template <class Input>
+LB_DEVICE uint32_t strip_amax(const Strip<Input::kBits>& strip, bool skip_nan) {
+  auto maxima = Magnitudes<Input>::of(strip.chunk[0]);
+  maxima.raise(Magnitudes<Input>::of(strip.chunk[1]));
+  if (maxima.largest() <= kInfBits || !skip_nan) return maxima.largest();
+  return greater(Magnitudes<Input>::ignoring_nan(strip.chunk[0]).largest(),
+                 Magnitudes<Input>::ignoring_nan(strip.chunk[1]).largest());
+}
+
+template <class Input, bool Fused>
+__global__ void __launch_bounds__(Grid::kThreads) along_rows(Problem problem, Grid grid) {
+  if (problem.cancelled()) return;
+  const ChunkPlace place = grid.place(0);
+  Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.cols);
+  if constexpr (Fused) {
+    Strip<Input::kBits> grad{};
+    if (problem.grad.data != nullptr) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      Floats values;
+      activate<Input>(problem, w.chunk[half], grad.chunk[half], values);
+      w.chunk[half] = Input{}.pack(values);
+    }
+  }
+
+  // Lanes past the end hold zeros, and stay for the shuffles.
+  uint32_t amax = strip_amax<Input>(w, problem.scaler.skips_nan());
+  amax = greater(amax, shuffle_xor(amax, 1));
+  if (problem.amax != nullptr) raise_amax(problem.amax, amax);
+  if (place.count == 0) return;
+
+  const uint32_t scale = problem.scaler.scale(amax);
+  if (threadIdx.x % 2 == 0) problem.by_rows.store_scale(place.row, place.col >> 5, scale);
+  const float multiplier = problem.scaler.multiplier(scale);
+  with_element(problem, true, [&]<class Element>(const Element& element, bool /*common*/) {
+    Strip<Element::kBits> codes;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      Floats values;
+      Input{}.unpack(w.chunk[half], values);
+      codes.chunk[half] = mx_codes(element, values, [&](int) { return multiplier; });
+    }
+    store_strip(problem.by_rows.q, place, codes);
+  });
+}
+
+lb_status launch_along_rows(const Problem& problem, lb_format dtype, bool fused, lb_stream stream) {
+  const Grid grid(problem.rows, problem.cols, kMxBlock);
+  return with_wide_codec(dtype, [&]<class Input>(Input) {
+    return fused ? launch<along_rows<Input, true>>(grid.shape(), stream, problem, grid)
+                 : launch<along_rows<Input, false>>(grid.shape(), stream, problem, grid);
+  });
+}
+
+}  // namespace lb::ops::mx_quantize

@@ -1,0 +1,80 @@
+#include "properties/mx_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/parallel.h"
+
+namespace lastbit {
+
+MxValues::MxValues(const Call& call)
+    : x_(call["x"]),
+      grad_(call.params.on("backward") ? &call["grad"] : nullptr),
+      act_(call.params.as<ref::Activation>("act")),
+      fast_(call.params.is("math", "fast")) {
+  if (act_ == ref::Activation::none && grad_ == nullptr) return;
+  v_.emplace(formats::f32, shape());
+  w_.emplace(x_.format(), shape());
+  parallel_for(shape().filled_lines(), shape().cols, [&](int64_t row) {
+    for (int64_t col = 0; col < shape().cols; ++col) {
+      const auto x = static_cast<float>(x_.value(row, col));
+      const float v = grad_ == nullptr
+                          ? ref::activate(act_, x)
+                          : static_cast<float>(grad_->value(row, col)) * ref::derivative(act_, x);
+      v_->set(row, col, std::bit_cast<Code>(v));
+      w_->set(row, col, encode(x_.format(), v, Overflow::special));
+    }
+  });
+}
+
+float MxValues::v(ref::Cell at) const {
+  return v_ ? std::bit_cast<float>(v_->at(at.row, at.col)) : static_cast<float>(x_.value(at.row, at.col));
+}
+
+ref::Bounds MxValues::v_bounds(ref::Cell at) const {
+  if (!is_approximate()) return {v(at), v(at)};
+  const auto x = static_cast<float>(x_.value(at.row, at.col));
+  return grad_ == nullptr ? ref::fast_activation(act_, x)
+                          : ref::fast_backward(act_, x, static_cast<float>(grad_->value(at.row, at.col)));
+}
+
+ref::Bounds MxValues::w_bounds(ref::Cell at) const {
+  // Rounding is monotonic, so the ends of a range round to the ends of the result.
+  const ref::Bounds v = v_bounds(at);
+  return {round_to(x_.format(), v.low), round_to(x_.format(), v.high), v.open};
+}
+
+std::span<const double> MxValues::block(const ref::MxBlocks& blocks, ref::BlockId id,
+                                        std::array<double, ref::kMxBlockLength>& room) const {
+  const int length = blocks.length_of(id);
+  for (int i = 0; i < length; ++i) room[i] = w(blocks.element_of(id, i));
+  return std::span(room).first(length);
+}
+
+void AmaxBounds::include(const ref::Bounds& value) {
+  if (value.open) {
+    high = INFINITY;
+    may_have_nan = true;
+  } else if (std::isnan(value.low)) {
+    has_nan = may_have_nan = true;
+  } else {
+    low = std::max({low, value.low, -value.high});
+    high = std::max({high, -value.low, value.high});
+  }
+}
+
+ref::MxRecipe mx_recipe(const Params& params) {
+  return {&params.format("to"), params.as<ref::ScaleRule>("rule"), params.as<ref::Nonfinite>("nonfinite"),
+          params.as<ref::ZeroScale>("zero_scale")};
+}
+
+ref::MxBlocks mx_blocks(const Params& params, bool along_rows) {
+  return {params["rows"], params["cols"], along_rows, params.as<ref::ScaleLayout>("scale_layout")};
+}
+
+Shape mx_scales_shape(const Params& params, bool along_rows) {
+  const ref::Cell shape = mx_blocks(params, along_rows).scales_shape();
+  return params.is("scale_layout", "swizzled") ? Shape::of(shape.col) : Shape::of(shape.row, shape.col);
+}
+
+}  // namespace lastbit

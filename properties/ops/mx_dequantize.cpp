@@ -1,0 +1,91 @@
+#include <algorithm>
+
+#include "harness/parallel.h"
+
+#include "properties/fills.h"
+#include "properties/mx_values.h"
+
+namespace lastbit {
+namespace {
+
+ref::MxBlocks blocks_of(const Params& params) { return mx_blocks(params, params.is("axis", "rows")); }
+
+// Scales that put the results at the ends of the output's range, where they round, underflow and overflow.
+Fill scales_at_range_ends(const Format& element, const Format& to) {
+  return [&](Tensor& tensor, Rng& rng) {
+    tensor.generate([&](int64_t, int64_t) {
+      const int end = rng.one_in(2) ? to.emin() - to.fraction_bits : to.emax();
+      return std::clamp(127 + end - rng.between(element.emin() - element.fraction_bits, element.emax() + 1),
+                        0, 255);
+    });
+  };
+}
+
+void fill_usual_scales(Tensor& tensor, Rng& rng) {
+  tensor.generate([&](int64_t, int64_t) { return rng.between(117, 127); });
+}
+
+TensorSpecs tensors(const Params& params) {
+  const Shape shape = Shape::of(params["rows"], params["cols"]);
+  const bool along_rows = params.is("axis", "rows");
+  const Format& element = params.format("format");
+  const Format& to = params.format("to");
+  TensorSpec y{"y", Role::output, &to, shape};
+  if (const int64_t length = along_rows ? shape.cols : shape.rows; length % ref::kMxBlockLength != 0) {
+    (along_rows ? y.short_block_col : y.short_block_row) = length - length % ref::kMxBlockLength;
+  }
+  return {{"q", Role::input, &element, shape},
+          {"scales",
+           Role::input,
+           &formats::e8m0,
+           mx_scales_shape(params, along_rows),
+           {scales_at_range_ends(element, to), fill_usual_scales},
+           fill_usual_scales},
+          y};
+}
+
+void expect(const Call& call, Want& want) {
+  const Tensor& q = call["q"];
+  const Tensor& scales = call["scales"];
+  const Format& to = call.params.format("to");
+  const ref::MxBlocks blocks = blocks_of(call.params);
+  Expected& y = want["y"];
+  parallel_for(q.shape().filled_lines(), q.shape().cols, [&](int64_t row) {
+    for (int64_t col = 0; col < q.shape().cols; ++col) {
+      const ref::Cell scale = blocks.scale_of(blocks.block_of({row, col}));
+      y.exactly(row, col,
+                ref::mx_dequantize(q.format(), q.at(row, col), scales.at(scale.row, scale.col), to));
+    }
+  });
+}
+
+std::vector<Fact> explain(const Call& call, const Element& element) {
+  const ref::MxBlocks blocks = blocks_of(call.params);
+  const ref::Cell scale = blocks.scale_of(blocks.block_of({element.line, element.col}));
+  return {{"input", describe_element(call.inputs, {"q", element.line, element.col})},
+          {"block", describe_element(call.inputs, {"scales", scale.row, scale.col})}};
+}
+
+}  // namespace
+
+Op mx_dequantize_op() {
+  return {
+      .name = "mx_dequantize",
+      .help = "Multiplies each element by its block's power-of-two scale.",
+      .params =
+          {
+              extent("rows", {2, 32, 32, 128}, "rows of q"),
+              extent("cols", {8, 32, 32, 128, 256}, "columns of q"),
+              choice("format", kElementFormats, "the format of q"),
+              choice("to", kWideFormats, "the format of y"),
+              choice("axis", {"rows", "cols"}, "the way that blocks run"),
+              choice("scale_layout", {"plain", "padded", "swizzled"}, "as mx_quantize writes them"),
+          },
+      .tensors = tensors,
+      .format_param = "format",
+      .expect = expect,
+      .explain = explain,
+  };
+}
+
+}  // namespace lastbit

@@ -1,0 +1,110 @@
+#include "reference/activation.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "reference/format.h"
+
+namespace lastbit::ref {
+namespace {
+
+// u(x) = x * (linear + cubic * x^2).
+struct Argument {
+  double linear;
+  double cubic;
+  float limit;  // From here on, exp(-u) rounds to 0 in f32.
+};
+
+Argument argument_of(Activation act) {
+  constexpr double kGeluScale = 2 * 0.79788456;  // 0.5 + 0.5 tanh(t) is sigmoid(2t).
+  if (act == Activation::gelu) return {kGeluScale, kGeluScale * 0.044715, 11};
+  return act == Activation::qgelu ? Argument{1.702, 0, 66} : Argument{1, 0, 112};
+}
+
+// The steps that the function and its derivative share, on a = min(|x|, limit).
+struct Sigmoid {
+  float a;
+  float e;  // exp(-u(a))
+  float r;  // 1 / (1 + e), the sigmoid at +a. At -a it is e * r.
+};
+
+Sigmoid sigmoid(const Argument& u, float x) {
+  constexpr double kLog2E = 1.4426950408889634;
+  const float a = std::min(std::fabs(x), u.limit);
+  const float q =
+      std::fma(static_cast<float>(u.cubic * kLog2E), a * a, static_cast<float>(u.linear * kLog2E));
+  const double exponent = -static_cast<double>(a) * q;  // Exact.
+  const auto n = static_cast<int>(std::llrint(exponent));
+  const float f = std::fma(-a, q, static_cast<float>(-n));
+  float p = 0x1.5bba14p-10F;
+  for (const float coefficient : {0x1.3cea88p-7F, 0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1.0F}) {
+    p = std::fma(p, f, coefficient);
+  }
+  const auto e = static_cast<float>(p * pow2(n));
+  return {a, e, 1 / (1 + e)};
+}
+
+// The true sigmoid, and how far a fast one may be from it.
+struct FastSigmoid {
+  double value;
+  double error;
+  double x_times_slope;  // x * u'(x)
+};
+
+FastSigmoid fast_sigmoid(Activation act, double x) {
+  const Argument u = argument_of(act);
+  const double value = 1 / (1 + std::exp(-x * (u.linear + u.cubic * x * x)));
+  // tanh.approx's 2^-11 is the largest term. The second covers every f32 rounding, ex2.approx and rcp.approx.
+  return {value, pow2(-12) * std::fabs(2 * value - 1) + pow2(-20), x * (u.linear + 3 * u.cubic * x * x)};
+}
+
+// Adds the final roundings, and flushing of a subnormal input or result.
+Bounds around(double value, double error) {
+  const double radius = error + pow2(-22) * (std::fabs(value) + error) + pow2(-125);
+  return {value - radius, value + radius};
+}
+
+constexpr Bounds kMustBeNan{NAN, NAN};
+constexpr Bounds kOpen{0, 0, true};
+
+}  // namespace
+
+float activate(Activation act, float x) {
+  if (act == Activation::relu) return x > 0 ? x : 0;
+  if (act == Activation::srelu) return x > 0 ? x * x : 0;
+  if (act == Activation::none || std::isnan(x)) return x;
+  const auto [a, e, r] = sigmoid(argument_of(act), x);
+  return x * (x < 0 ? e * r : r);
+}
+
+float derivative(Activation act, float x) {
+  if (act == Activation::none) return 1;
+  if (act == Activation::relu) return x > 0 ? 1 : 0;
+  if (act == Activation::srelu) return x > 0 ? 2 * x : 0;
+  if (std::isnan(x)) return x;
+  const Argument u = argument_of(act);
+  const auto [a, e, r] = sigmoid(u, x);
+  const float slope = a * std::fma(static_cast<float>(3 * u.cubic), a * a, static_cast<float>(u.linear));
+  const float lower = e * r;
+  return x < 0 ? std::fma(-(slope * lower), r, lower) : std::fma(slope * lower, r, r);
+}
+
+Bounds fast_activation(Activation act, float x) {
+  if (!std::isfinite(x)) return std::isnan(x) ? kMustBeNan : kOpen;
+  const FastSigmoid s = fast_sigmoid(act, x);
+  return around(x * s.value, std::fabs(x) * s.error);
+}
+
+Bounds fast_backward(Activation act, float x, float grad) {
+  if (std::isnan(x) || std::isnan(grad)) return kMustBeNan;
+  if (std::isinf(x) || std::isinf(grad)) return kOpen;
+  const FastSigmoid s = fast_sigmoid(act, x);
+  const double bump = s.x_times_slope * s.value * (1 - s.value);
+  const double error = s.error * (1 + std::fabs(s.x_times_slope) * (std::fabs(1 - 2 * s.value) + s.error)) +
+                       pow2(-20) * (s.value + std::fabs(bump));
+  if (error > 1) return kOpen;
+  // A flushed grad gives 0, which the last term of `around` covers, since |act'| + error < 2.2.
+  return around(grad * (s.value + bump), std::fabs(grad) * error + pow2(-126));
+}
+
+}  // namespace lastbit::ref
