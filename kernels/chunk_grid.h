@@ -14,6 +14,7 @@ class Divider {
     while ((uint64_t{1} << shift_) < divisor) ++shift_;
     const __uint128_t excess = (uint64_t{1} << shift_) - divisor;
     multiplier_ = static_cast<uint64_t>((excess << 64) / divisor) + 1;
+    small_multiplier_ = static_cast<uint32_t>((excess << 32) / divisor) + 1;
   }
 
   LB_DEVICE int64_t quotient(int64_t dividend) const {
@@ -21,8 +22,14 @@ class Divider {
     return static_cast<int64_t>((__umul64hi(n, multiplier_) + n) >> shift_);
   }
 
+  // For a dividend and a divisor below 2^31.
+  LB_DEVICE uint32_t small_quotient(uint32_t dividend) const {
+    return (__umulhi(dividend, small_multiplier_) + dividend) >> shift_;
+  }
+
  private:
   uint64_t multiplier_ = 0;
+  uint32_t small_multiplier_ = 0;
   int shift_ = 0;
 };
 
@@ -45,11 +52,19 @@ class ChunkGrid {
       : rows_(rows),
         cols_(cols),
         chunks_per_row_(ceil_div(cols, group) * (group / Width)),
-        by_row_(greater<int64_t>(chunks_per_row_, 1)) {}
+        by_row_(greater<int64_t>(chunks_per_row_, 1)),
+        small_(cols < (1 << 30) && rows < (1 << 30) / greater<int64_t>(chunks_per_row_, 1)) {}
 
   LaunchShape shape() const { return {ceil_div(rows_ * chunks_per_row_, kThreads * PerThread), kThreads}; }
 
   LB_DEVICE ChunkPlace place(int step) const {
+    if (small_) {  // The same in 32 bits, which takes half the instructions.
+      const uint32_t chunk = blockIdx.x * (kThreads * PerThread) + step * kThreads + threadIdx.x;
+      const uint32_t row = by_row_.small_quotient(chunk);
+      const uint32_t col = (chunk - row * static_cast<uint32_t>(chunks_per_row_)) * Width;
+      const int left = row < static_cast<uint32_t>(rows_) ? static_cast<int>(cols_ - col) : 0;
+      return {row, col, greater(lesser(left, Width), 0)};
+    }
     const int64_t chunk = int64_t{blockIdx.x} * (kThreads * PerThread) + (step * kThreads + threadIdx.x);
     const int64_t row = by_row_.quotient(chunk);
     const int64_t col = (chunk - row * chunks_per_row_) * Width;
@@ -62,6 +77,7 @@ class ChunkGrid {
   int64_t cols_;
   int64_t chunks_per_row_;
   Divider by_row_;
+  bool small_;
 };
 
 // Zeros where the place holds nothing.

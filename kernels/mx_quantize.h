@@ -53,15 +53,21 @@ LB_DEVICE void with_element(const Problem& problem, bool may_be_common, const Vi
   visit(ByteFloat{problem.encoder}, false);
 }
 
-// v: the activation of x, or the gradient times its derivative.
-template <class Input>
-LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>& x,
-                        const Packed<Input::kBits>& grad, Floats& values) {
-  Input{}.unpack(x, values);
+// v: the activation of x, or the gradient times its derivative. `grad` is read only in a backward call.
+template <class Input, int Chunks>
+LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>* x,
+                        const Packed<Input::kBits>* grad, Floats (&values)[Chunks]) {
+#pragma unroll
+  for (int i = 0; i < Chunks; ++i) Input{}.unpack(x[i], values[i]);
   if (problem.grad.data == nullptr) return problem.activation.forward(values);
-  Floats gradient;
-  Input{}.unpack(grad, gradient);
-  problem.activation.backward(values, gradient);
+  problem.activation.derivative(values);
+#pragma unroll
+  for (int i = 0; i < Chunks; ++i) {
+    Floats gradient;
+    Input{}.unpack(grad[i], gradient);
+#pragma unroll
+    for (int j = 0; j < kChunk; ++j) values[i][j] *= gradient[j];
+  }
 }
 
 // The whole warp must call it. `prepare` has made the stored value a magnitude, so its bits order as

@@ -18,18 +18,15 @@ LB_DEVICE uint32_t strip_amax(const Strip<Input::kBits>& strip, bool skip_nan) {
 
 template <class Input, bool Fused>
 __global__ void __launch_bounds__(Grid::kThreads) along_rows(Problem problem, Grid grid) {
-  if (problem.cancelled()) return;
+  if (!Fused && problem.cancelled()) return;
   const ChunkPlace place = grid.place(0);
   Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.cols);
   if constexpr (Fused) {
-    Strip<Input::kBits> grad{};
+    Strip<Input::kBits> grad;
     if (problem.grad.data != nullptr) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Floats values;
-      activate<Input>(problem, w.chunk[half], grad.chunk[half], values);
-      w.chunk[half] = Input{}.pack(values);
-    }
+    Floats values[2];
+    activate<Input>(problem, w.chunk, grad.chunk, values);
+    w = {{Input{}.pack(values[0]), Input{}.pack(values[1])}};
   }
 
   // Lanes past the end hold zeros, and stay for the shuffles.

@@ -86,23 +86,17 @@ struct Shared {
 template <class Input>
 LB_DEVICE Packed<32> activate_rows(const Problem& problem, const Tile& tile,
                                    Packed<Input::kBits> (&x)[kRowsEach]) {
-  Packed<Input::kBits> grad[kRowsEach] = {};
+  Packed<Input::kBits> grad[kRowsEach];
   if (problem.grad.data != nullptr) tile.load(problem.grad, grad);
   Floats sums = {};
-  // Unrolled, the activations would overflow the instruction cache. Registers cannot be indexed, so the rows
-  // rotate through x[0] and end where they began.
-#pragma unroll 1
-  for (int step = 0; step < kRowsEach; ++step) {
-    Floats values;
-    activate<Input>(problem, x[0], grad[0], values);
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) sums[i] += values[i];
+  for (int step = 0; step < kRowsEach; step += 2) {
+    Floats values[2];
+    activate<Input>(problem, x + step, grad + step, values);
 #pragma unroll
-    for (int i = 1; i < kRowsEach; ++i) {
-      x[i - 1] = x[i];
-      grad[i - 1] = grad[i];
-    }
-    x[kRowsEach - 1] = Input{}.pack(values);
+    for (int i = 0; i < kChunk; ++i) sums[i] = (sums[i] + values[0][i]) + values[1][i];
+    x[step] = Input{}.pack(values[0]);
+    x[step + 1] = Input{}.pack(values[1]);
   }
   return F32{}.pack(sums);
 }
@@ -176,7 +170,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
     tiles(Problem problem, TileGrid grid) {
   __shared__ Shared<Input::kBits> shared;
   __shared__ ColumnValues<32> column_sums[Fused ? kRowGroups : 1];
-  if (problem.cancelled()) return;
+  if (!Fused && problem.cancelled()) return;
   const Tile tile(problem, grid);
 
   Packed<Input::kBits> w[kRowsEach];

@@ -21,6 +21,18 @@ TEST(Divider, AgreesWithDivisionUpToTwoToThe63) {
   }
 }
 
+TEST(Divider, AgreesWithDivisionUpToTwoToThe31) {
+  lastbit::Rng rng(2);
+  for (int trial = 0; trial < 200'000; ++trial) {
+    const auto divisor = static_cast<uint32_t>(rng.next() >> rng.between(34, 63)) + 1;
+    const auto any = static_cast<uint32_t>(rng.next() >> rng.between(33, 63));
+    for (const uint32_t dividend : {any, any / divisor * divisor, greater(any / divisor * divisor, 1U) - 1}) {
+      ASSERT_EQ(Divider(divisor).small_quotient(dividend), dividend / divisor)
+          << dividend << " / " << divisor;
+    }
+  }
+}
+
 TEST(ChunkGrid, PlacesTheLastChunkOfAMatrixOfTwoToThe38Elements) {
   using Grid = ChunkGrid<2>;
   const int64_t rows = (int64_t{1} << 33) + 1;

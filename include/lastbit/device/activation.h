@@ -1,6 +1,8 @@
 // The activations of mx_quantize and their derivatives (docs/ops/activations.md).
 #pragma once
 
+#include <type_traits>
+
 #include "lastbit/device/approximate.h"
 #include "lastbit/kernels/mx.h"
 
@@ -16,9 +18,9 @@ class Activation {
            : kind == LB_ACT_QGELU ? Argument{0x1.3a4cbep+1F, 0, 0x1.b3b646p+0F, 0, 66}
                                   : Argument{0x1.715476p+0F, 0, 1, 0, 112}) {}
 
-  // x becomes act(x).
-  template <int Count>
-  LB_DEVICE void forward(float (&x)[Count]) const {
+  // Each float of `x`, an array of any rank, becomes act(x).
+  template <class Array>
+  LB_DEVICE void forward(Array& x) const {
     if (kind_ == LB_ACT_RELU || kind_ == LB_ACT_SRELU) {
       each(x, [&](float value) { return value > 0 ? value * (kind_ == LB_ACT_RELU ? 1 : value) : 0; });
     } else if (kind_ != LB_ACT_NONE && fast_) {
@@ -28,9 +30,9 @@ class Activation {
     }
   }
 
-  // x becomes grad * act'(x).
-  template <int Count>
-  LB_DEVICE void backward(float (&x)[Count], const float (&grad)[Count]) const {
+  // Each becomes act'(x).
+  template <class Array>
+  LB_DEVICE void derivative(Array& x) const {
     if (kind_ == LB_ACT_NONE) {
       each(x, [](float) { return 1.0F; });
     } else if (kind_ == LB_ACT_RELU || kind_ == LB_ACT_SRELU) {
@@ -40,8 +42,6 @@ class Activation {
     } else {
       each(x, [&](float value) { return sigmoid_derivative<false>(value); });
     }
-#pragma unroll
-    for (int i = 0; i < Count; ++i) x[i] *= grad[i];
   }
 
  private:
@@ -53,10 +53,14 @@ class Activation {
     float limit;  // From here on, exp(-u) rounds to 0.
   };
 
-  template <int Count, class Function>
-  static LB_DEVICE void each(float (&values)[Count], const Function& function) {
+  template <class Array, class Function>
+  static LB_DEVICE void each(Array& values, const Function& function) {
+    if constexpr (std::is_array_v<Array>) {
 #pragma unroll
-    for (float& value : values) value = function(value);
+      for (auto& part : values) each(part, function);
+    } else {
+      values = function(values);
+    }
   }
 
   // exp(-u(a)), for a from 0 to the limit.
