@@ -1,0 +1,325 @@
+// docs/ops/dynamic_quantize.md. A group that fits a thread block is read once and waits in registers for its
+// scale. A larger one is read twice, and its partial maxima pass through scratch space.
+#include <cmath>
+#include <type_traits>
+
+#include "kernels/formats.h"
+#include "kernels/group_tiling.h"
+#include "lastbit/device/dynamic_scale.h"
+#include "lastbit/device/team_max.h"
+
+namespace lb::ops::dynamic_quantize {
+
+// Partial maxima of one group: enough blocks to fill a GPU, and few enough for each tile to read them all.
+constexpr int64_t kMaxParts = 512;
+
+struct Problem {
+  GroupTiling tiling;
+  InputRows x;
+  InputRows smooth;  // With a pitch of 0. Null if there is none.
+  OutputRows q;
+  OutputRows scales;
+  int64_t x_step;  // GroupTiling::step
+  int64_t q_step;
+  int64_t smooth_step;
+  DynamicScaler scaler;
+  uint32_t* partial_maxima;  // [groups, parts]
+  int parts;                 // 0 unless groups are split.
+};
+
+// In each half, the larger magnitude or a NaN. The sign bits are arbitrary.
+template <class Input>
+LB_DEVICE uint32_t max_magnitude_pair(uint32_t a, uint32_t b) {
+#if LB_PTX_ARCH >= 860
+  uint32_t pair;
+  if constexpr (std::is_same_v<Input, Bf16>) {
+    asm("max.NaN.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
+  } else {
+    asm("max.NaN.xorsign.abs.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
+  }
+  return pair;
+#else
+  return greater(a & 0x7FFFU, b & 0x7FFFU) | greater(a & 0x7FFF0000U, b & 0x7FFF0000U);
+#endif
+}
+
+template <class Input, bool Smooth>
+LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>& factors, Floats& values) {
+  Input{}.unpack(chunk, values);
+#pragma unroll
+  for (int i = 0; Smooth && i < kChunk; ++i) values[i] *= float_of(factors.word[i]);
+}
+
+// A thread's share of x. Whole, aligned chunks wait in registers, packed. The rest, which is the edges of
+// most matrices, is read each time it is needed, by a short loop that takes any case.
+template <class Input, bool Smooth>
+class Held {
+ public:
+  LB_DEVICE Held(const Problem& problem, const GroupPlace& place, int64_t tile, uint32_t member)
+      : problem_(problem), share_(problem.tiling.share<Input::kBits>(problem.x, place, tile, member)) {
+    const uint8_t* x = problem.x.at<Input::kBits>(share_.row, share_.col);
+    const bool aligned = is_aligned(x, problem.x_step, 16) && is_aligned(q(), problem.q_step, 8) &&
+                         (!Smooth || is_aligned(smooth(), problem.smooth_step, 16));
+    held_ = aligned ? problem.tiling.whole_chunks(share_) : 0;
+    ragged_ = !aligned || (share_.head | share_.cols_left) % kChunk != 0;
+#pragma unroll
+    for (int i = 0; i < kShareChunks; ++i) {
+      chunks_[i] =
+          holds(i) ? detail::load_vectors<Input::kBits>(x + i * problem.x_step) : Packed<Input::kBits>{};
+    }
+  }
+
+  LB_DEVICE uint32_t amax_bits() const {
+    uint32_t amax = 0;
+    const auto take = [&](const ChunkPlace& /*piece*/, const Floats& values) {
+      amax = greater(amax, problem_.scaler.amax_bits(values));
+    };
+    if (ragged_) reread(~held_, take);
+    if constexpr (Input::kBits == 16 && !Smooth) {
+      const uint32_t packed = packed_amax_bits();
+      if (packed <= kInfBits || !problem_.scaler.skips_nan()) return greater(amax, packed);
+      reread(held_, take);
+    } else {
+      for_each_held([&](int /*chunk*/, const Floats& values) { take({}, values); });
+    }
+    return amax;
+  }
+
+  LB_DEVICE void store_codes(const GroupScale& scale) const {
+    if (scale.ordinary) {
+      uint8_t* const first = q();
+      for_each_held([&](int chunk, const Floats& values) {
+        detail::store_vectors(first + chunk * problem_.q_step, problem_.scaler.quantize(values, scale));
+      });
+      if (!ragged_) return;
+    }
+    reread(scale.ordinary ? ~held_ : ~0U, [&](const ChunkPlace& piece, const Floats& values) {
+      store_chunk(problem_.q, piece, problem_.scaler.quantize(values, scale));
+    });
+  }
+
+ private:
+  LB_DEVICE static bool is_aligned(const uint8_t* first, int64_t step, uint32_t bytes) {
+    return (detail::misalignment(first, bytes) | (static_cast<uint32_t>(step) & (bytes - 1))) == 0;
+  }
+
+  LB_DEVICE bool holds(int chunk) const { return (held_ >> chunk & 1) != 0; }
+  LB_DEVICE uint8_t* q() const { return problem_.q.at<8>(share_.row, share_.col); }
+  LB_DEVICE const uint8_t* smooth() const { return problem_.smooth.at<32>(0, share_.col); }
+
+  template <class Visit>
+  LB_DEVICE void for_each_held(const Visit& visit) const {
+#pragma unroll
+    for (int i = 0; i < kShareChunks; ++i) {
+      if (!holds(i)) continue;
+      Floats values;
+      unpack_values<Input, Smooth>(
+          chunks_[i], Smooth ? detail::load_vectors<32>(smooth() + i * problem_.smooth_step) : Packed<32>{},
+          values);
+      visit(i, values);
+    }
+  }
+
+  // Bit i of `chunks` asks for chunk i.
+  template <class Visit>
+  LB_DEVICE void reread(uint32_t chunks, const Visit& visit) const {
+    chunks &= (1U << kShareChunks) - 1;
+#pragma unroll 1
+    for (int i = 0; chunks != 0; ++i, chunks >>= 1) {
+      if ((chunks & 1) == 0) continue;
+      const ChunkPlace piece = problem_.tiling.piece(share_, i);
+      if (piece.count == 0) continue;
+      Floats values;
+      unpack_values<Input, Smooth>(load_chunk<Input::kBits>(problem_.x, piece),
+                                   Smooth ? load_chunk<32>(problem_.smooth, piece) : Packed<32>{}, values);
+      visit(piece, values);
+    }
+  }
+
+  LB_DEVICE uint32_t packed_amax_bits() const {
+    Packed<16> largest{};
+#pragma unroll
+    for (const Packed<16>& chunk : chunks_) {
+#pragma unroll
+      for (const uint32_t pair : chunk.word)
+        largest.word[0] = max_magnitude_pair<Input>(largest.word[0], pair);
+    }
+    Floats halves;
+    Input{}.unpack(largest, halves);
+    return greater(magnitude_bits(halves[0]), magnitude_bits(halves[1]));
+  }
+
+  const Problem& problem_;
+  Share share_;
+  uint32_t held_;  // Bit i stands for chunks_[i], which is zero otherwise.
+  bool ragged_;    // Whether some of the share may not be held.
+  Packed<Input::kBits> chunks_[kShareChunks];
+};
+
+// The parts of a group take its tiles in turn, so that the grid moves through memory together.
+template <class Input, bool Smooth>
+LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
+  const GroupPlace place = problem.tiling.place(blockIdx.x / problem.parts);
+  uint32_t amax = 0;
+  for (int64_t tile = blockIdx.x % problem.parts; tile < problem.tiling.tiles(); tile += problem.parts) {
+    amax = greater(amax, Held<Input, Smooth>(problem, place, tile, threadIdx.x).amax_bits());
+  }
+  return amax;
+}
+
+template <bool Smooth>
+__global__ void __launch_bounds__(TileShape::kUsualThreads) find_maxima(Problem problem, lb_format dtype) {
+  const uint32_t own = dtype == LB_F32    ? amax_of_part<F32, Smooth>(problem)
+                       : dtype == LB_BF16 ? amax_of_part<Bf16, Smooth>(problem)
+                                          : amax_of_part<F16, Smooth>(problem);
+  const uint32_t amax = team_max(own, 0, blockDim.x);
+  if (threadIdx.x == 0) problem.partial_maxima[blockIdx.x] = amax;
+}
+
+template <class Input, bool Smooth>
+__global__ void __launch_bounds__(TileShape::kMaxThreads) quantize(Problem problem) {
+  const GroupTiling& tiling = problem.tiling;
+  const uint32_t first = tiling.team() * tiling.team_size();
+  const uint32_t member = threadIdx.x - first;
+  int64_t group = int64_t{blockIdx.x} * tiling.teams_per_block() + tiling.team();
+  int64_t tile = 0;
+  if (problem.parts > 0) {
+    // Backwards, since the cache still holds what find_maxima read last.
+    const int64_t index = gridDim.x - 1 - blockIdx.x;
+    group = tiling.group_of_tile(index);
+    tile = index - group * tiling.tiles();
+  }
+  const GroupPlace place = tiling.place(group);
+  const Held<Input, Smooth> held(problem, place, tile, member);
+
+  uint32_t amax = problem.parts > 0 ? 0 : held.amax_bits();
+#pragma unroll 1
+  for (int part = static_cast<int>(member); part < problem.parts; part += tiling.team_size()) {
+    amax = greater(amax, problem.partial_maxima[group * problem.parts + part]);
+  }
+  const GroupScale scale = problem.scaler.scale(team_max(amax, first, tiling.team_size()));
+
+  if (member == 0 && tile == 0 && tiling.exists(place)) {
+    problem.scaler.store_scale(problem.scales.at<8>(place.down, 0), place.across, scale);
+  }
+  held.store_codes(scale);
+}
+
+template <bool Smooth>
+lb_status launch_passes(const Problem& problem, lb_format dtype, lb_stream stream) {
+  const LaunchShape parts{problem.tiling.groups() * problem.parts, problem.tiling.team_size()};
+  const lb_status status = launch<find_maxima<Smooth>>(parts, stream, problem, dtype);
+  if (status != LB_OK) return status;
+  return with_wide_codec(dtype, [&]<class Input>(Input) {
+    return launch<quantize<Input, Smooth>>(problem.tiling.shape(), stream, problem);
+  });
+}
+
+// The groups that valid arguments ask for.
+struct Groups {
+  Extents count;
+  Extents size{0, 0};  // Of a whole one. An empty matrix can still have scales.
+
+  explicit Groups(const lb_dynamic_quantize_args& args) {
+    const bool all_rows = args.group_rows == LB_ALL_ROWS;
+    const int64_t rows = all_rows ? args.rows : greater<int64_t>(args.group_rows, 1);
+    const int64_t cols = args.group == 0 ? args.cols : args.group;
+    count = {all_rows ? 1 : ceil_div(args.rows, rows), args.group == 0 ? 1 : ceil_div(args.cols, cols)};
+    if (args.rows > 0 && args.cols > 0) size = {lesser(rows, args.rows), lesser(cols, args.cols)};
+  }
+
+  static int parts(const TileShape& tile) {
+    return tile.tiles() == 1 ? 0 : static_cast<int>(lesser(tile.tiles(), kMaxParts));
+  }
+
+  // Enough for any alignment.
+  size_t scratch_bytes() const {
+    const int most = greater(parts(TileShape(size, false)), parts(TileShape(size, true)));
+    return count.rows * count.cols * most * sizeof(uint32_t);
+  }
+};
+
+bool check_shape(ArgumentCheck& check, const lb_dynamic_quantize_args* args) {
+  if (!check.readable(args)) return false;
+  check.extent("rows", args->rows);
+  check.extent("cols", args->cols);
+  if (args->group_rows != LB_ALL_ROWS) check.extent("group_rows", args->group_rows);
+  check.extent("group", args->group);
+  check.require(args->rows <= 0 || args->cols <= (int64_t{1} << 56) / args->rows, "x",
+                "smaller than 2^56 bytes");
+  return !check.failed();
+}
+
+void check_recipe(ArgumentCheck& check, const lb_dynamic_recipe& recipe) {
+  check.require(
+      recipe.to == LB_DYNAMIC_INT8 || (recipe.to >= LB_DYNAMIC_E4M3 && recipe.to <= LB_DYNAMIC_E5M2FNUZ),
+      "to", "LB_DYNAMIC_INT8, or LB_DYNAMIC_E4M3 to LB_DYNAMIC_E5M2FNUZ");
+  check.require(recipe.qmax >= 0 && recipe.qmax <= DynamicScaler::largest_value(recipe.to), "qmax",
+                "positive and at most the largest value of `to`, or 0");
+  check.require(std::isfinite(recipe.amax_floor) && recipe.amax_floor >= 0, "amax_floor",
+                "finite and not negative");
+  check.require(std::isfinite(recipe.scale_floor) && recipe.scale_floor >= 0, "scale_floor",
+                "finite and not negative");
+  check.option("scale_by", recipe.scale_by, LB_SCALE_BY_RECIPROCAL);
+  check.option("pow2", recipe.pow2, 1);
+  check.require(recipe.scale_type == lb_format{} || is_wide(recipe.scale_type), "scale_type", kWideNames);
+  check.option("apply", recipe.apply, LB_APPLY_INVERSE);
+  check.option("round", recipe.round, LB_INT_TRUNCATE);
+  check.option("nonfinite", recipe.nonfinite, LB_NONFINITE_SKIP);
+  check.option("math", recipe.math, LB_MATH_FAST);
+}
+
+lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
+  ArgumentCheck check("lb_dynamic_quantize");
+  if (!check_shape(check, args)) return LB_INVALID_ARGUMENT;
+  check.require(is_wide(args->dtype), "dtype", kWideNames);
+  check_recipe(check, args->recipe);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+
+  const Groups groups(*args);
+  const DynamicScaler scaler(args->recipe);
+  const int bits = storage_bits(args->dtype);
+  const InputRows x = check.input("x", args->x, args->rows, args->cols, bits);
+  if (args->smooth != nullptr) check.input("smooth", {args->smooth, 0}, 1, args->cols, 32);
+  if (groups.scratch_bytes() > 0) {
+    check.require(args->scratch_bytes >= groups.scratch_bytes(), "scratch_bytes",
+                  "at least what lb_dynamic_quantize_scratch_bytes returns");
+    check.output("scratch", {args->scratch, 0}, 1, 1, 32);
+  }
+  const OutputRows q = check.output("q", args->q, args->rows, args->cols, 8);
+  const OutputRows scales =
+      check.output("scales", args->scales, groups.count.rows, groups.count.cols, 8 * scaler.scale_bytes());
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+
+  const uint64_t group_starts = reinterpret_cast<std::uintptr_t>(x.data) | (args->rows > 1 ? x.pitch : 0) |
+                                (groups.count.cols > 1 ? row_bytes(groups.size.cols, bits) : 0);
+  const TileShape tile(groups.size, group_starts % 16 != 0);
+  const GroupTiling tiling({args->rows, args->cols}, groups.size, groups.count, tile);
+  const Problem problem{
+      .tiling = tiling,
+      .x = x,
+      .smooth = {reinterpret_cast<const uint8_t*>(args->smooth), 0},
+      .q = q,
+      .scales = scales,
+      .x_step = tiling.step(x.pitch, bits),
+      .q_step = tiling.step(q.pitch, 8),
+      .smooth_step = tiling.step(0, 32),
+      .scaler = scaler,
+      .partial_maxima = static_cast<uint32_t*>(args->scratch),
+      .parts = Groups::parts(tile),
+  };
+  return args->smooth != nullptr ? launch_passes<true>(problem, args->dtype, stream)
+                                 : launch_passes<false>(problem, args->dtype, stream);
+}
+
+}  // namespace lb::ops::dynamic_quantize
+
+size_t lb_dynamic_quantize_scratch_bytes(const lb_dynamic_quantize_args* args) {
+  using namespace lb::ops::dynamic_quantize;
+  lb::ArgumentCheck check("lb_dynamic_quantize_scratch_bytes");
+  return check_shape(check, args) ? Groups(*args).scratch_bytes() : 0;
+}
+
+lb_status lb_dynamic_quantize(const lb_dynamic_quantize_args* args, lb_stream stream) {
+  return lb::ops::dynamic_quantize::run(args, stream);
+}

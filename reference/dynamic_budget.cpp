@@ -1,0 +1,51 @@
+#include "reference/dynamic_budget.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lastbit::ref {
+namespace {
+
+// Relative errors, with room for the rounding of the doubles that carry them.
+constexpr double kScaleError = 8 * pow2(-24);
+constexpr double kElementError = 16 * pow2(-24);
+
+constexpr double kMinNormal = pow2(-126);
+constexpr double kLargestDivisor = pow2(126);  // Past it, an approximate division gives 0.
+
+double flush(double value) { return std::fabs(value) < kMinNormal ? std::copysign(0.0, value) : value; }
+
+}  // namespace
+
+Flushable flushable_value(double x, double factor) {
+  if (factor == 1) return {x, flush(x)};
+  const double kept = smoothed(x, factor);
+  // A product that rounds up to 2^-126 may be flushed before it is rounded.
+  const double product = flush(flush(x) * flush(factor));
+  return {kept, std::isnormal(product) ? kept : product};
+}
+
+std::optional<ScaleRange> fast_scales(Flushable amax, const DynamicRecipe& recipe) {
+  if (recipe.qmax < kMinNormal) return std::nullopt;
+  DynamicRecipe flushing = recipe;
+  flushing.scale_floor = flush(recipe.scale_floor);
+  const double least = std::max(amax.flushed, flush(recipe.amax_floor)) / recipe.qmax * (1 - kScaleError);
+  const double most = std::max(amax.kept, recipe.amax_floor) / recipe.qmax * (1 + kScaleError);
+  return ScaleRange{raise_scale(round_to(formats::f32, flush(least)), flushing),
+                    raise_scale(round_to(formats::f32, most), recipe)};
+}
+
+CodeRange fast_codes(Flushable value, double amax, ScaleRange scales, const DynamicRecipe& recipe) {
+  const double magnitude = std::fabs(value.kept);
+  // A subnormal scale has lost its precision, and its reciprocal may overflow: only the sign is left.
+  const bool tiny = scales.low < kMinNormal;
+  const double divisor =
+      recipe.apply == Apply::inverse ? std::max({scales.high, amax, recipe.amax_floor}) : scales.high;
+  const double least =
+      tiny || divisor > kLargestDivisor ? 0 : std::fabs(value.flushed) / scales.high * (1 - kElementError);
+  const double most = magnitude == 0 ? 0 : tiny ? recipe.qmax : magnitude / scales.low * (1 + kElementError);
+  if (value.kept < 0) return {dynamic_code(-most, recipe), dynamic_code(-least, recipe)};
+  return {dynamic_code(least, recipe), dynamic_code(most, recipe)};
+}
+
+}  // namespace lastbit::ref

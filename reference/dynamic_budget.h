@@ -1,0 +1,36 @@
+// What math=fast allows dynamic_quantize: the error budget of docs/ops/dynamic_quantize.md.
+#pragma once
+
+#include <optional>
+
+#include "reference/dynamic_quantize.h"
+
+namespace lastbit::ref {
+
+// A quantity as IEEE arithmetic has it, and as arithmetic that flushes f32 subnormals does.
+struct Flushable {
+  double kept = 0;
+  double flushed = 0;
+};
+
+// v. Without `smooth`, the factor is 1.
+Flushable flushable_value(double x, double factor);
+
+struct ScaleRange {
+  double low;
+  double high;
+};
+
+// The f32 scales that a group may get. Nothing where the budget sets no bound. Takes a group that is not
+// poisoned.
+std::optional<ScaleRange> fast_scales(Flushable amax, const DynamicRecipe& recipe);
+
+struct CodeRange {
+  Code low;
+  Code high;
+};
+
+// The codes that a finite value may get, if its group's f32 scale is one of `scales`.
+CodeRange fast_codes(Flushable value, double amax, ScaleRange scales, const DynamicRecipe& recipe);
+
+}  // namespace lastbit::ref
