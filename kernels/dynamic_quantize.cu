@@ -1,11 +1,10 @@
 // docs/ops/dynamic_quantize.md. A group that fits a thread block is read once and waits in registers for its
 // scale. A larger one is read twice, and its partial maxima pass through scratch space.
 #include <cmath>
-#include <type_traits>
+#include <initializer_list>
 
+#include "kernels/dynamic_share.h"
 #include "kernels/formats.h"
-#include "kernels/group_tiling.h"
-#include "lastbit/device/dynamic_scale.h"
 #include "lastbit/device/team_max.h"
 
 namespace lb::ops::dynamic_quantize {
@@ -13,148 +12,19 @@ namespace lb::ops::dynamic_quantize {
 // Partial maxima of one group: enough blocks to fill a GPU, and few enough for each tile to read them all.
 constexpr int64_t kMaxParts = 512;
 
-struct Problem {
-  GroupTiling tiling;
-  InputRows x;
-  InputRows smooth;  // With a pitch of 0. Null if there is none.
-  OutputRows q;
-  OutputRows scales;
-  int64_t x_step;  // GroupTiling::step
-  int64_t q_step;
-  int64_t smooth_step;
-  DynamicScaler scaler;
-  uint32_t* partial_maxima;  // [groups, parts]
-  int parts;                 // 0 unless groups are split.
-};
+// The chunks that a thread holds. On an H200, 8 chunks of bf16 take rows from 90% of copy to 99%, by halving
+// the share of indexing. They cost groups of 128 their coalescing (89% to 56%), and f32 or `smooth` their
+// occupancy.
+constexpr int kShortShare = 4;
+constexpr int kLongShare = 8;
+constexpr int64_t kSmallGroup = 256;  // Takes the short share, and is never split.
 
-// In each half, the larger magnitude or a NaN. The sign bits are arbitrary.
-template <class Input>
-LB_DEVICE uint32_t max_magnitude_pair(uint32_t a, uint32_t b) {
-#if LB_PTX_ARCH >= 860
-  uint32_t pair;
-  if constexpr (std::is_same_v<Input, Bf16>) {
-    asm("max.NaN.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
-  } else {
-    asm("max.NaN.xorsign.abs.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
-  }
-  return pair;
-#else
-  return greater(a & 0x7FFFU, b & 0x7FFFU) | greater(a & 0x7FFF0000U, b & 0x7FFF0000U);
-#endif
+constexpr int longest_share(int bits, bool smooth) {
+  return bits == 16 && !smooth ? kLongShare : kShortShare;
 }
 
 template <class Input, bool Smooth>
-LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>& factors, Floats& values) {
-  Input{}.unpack(chunk, values);
-#pragma unroll
-  for (int i = 0; Smooth && i < kChunk; ++i) values[i] *= float_of(factors.word[i]);
-}
-
-// A thread's share of x. Whole, aligned chunks wait in registers, packed. The rest, which is the edges of
-// most matrices, is read each time it is needed, by a short loop that takes any case.
-template <class Input, bool Smooth>
-class Held {
- public:
-  LB_DEVICE Held(const Problem& problem, const GroupPlace& place, int64_t tile, uint32_t member)
-      : problem_(problem), share_(problem.tiling.share<Input::kBits>(problem.x, place, tile, member)) {
-    const uint8_t* x = problem.x.at<Input::kBits>(share_.row, share_.col);
-    const bool aligned = is_aligned(x, problem.x_step, 16) && is_aligned(q(), problem.q_step, 8) &&
-                         (!Smooth || is_aligned(smooth(), problem.smooth_step, 16));
-    held_ = aligned ? problem.tiling.whole_chunks(share_) : 0;
-    ragged_ = !aligned || (share_.head | share_.cols_left) % kChunk != 0;
-#pragma unroll
-    for (int i = 0; i < kShareChunks; ++i) {
-      chunks_[i] =
-          holds(i) ? detail::load_vectors<Input::kBits>(x + i * problem.x_step) : Packed<Input::kBits>{};
-    }
-  }
-
-  LB_DEVICE uint32_t amax_bits() const {
-    uint32_t amax = 0;
-    const auto take = [&](const ChunkPlace& /*piece*/, const Floats& values) {
-      amax = greater(amax, problem_.scaler.amax_bits(values));
-    };
-    if (ragged_) reread(~held_, take);
-    if constexpr (Input::kBits == 16 && !Smooth) {
-      const uint32_t packed = packed_amax_bits();
-      if (packed <= kInfBits || !problem_.scaler.skips_nan()) return greater(amax, packed);
-      reread(held_, take);
-    } else {
-      for_each_held([&](int /*chunk*/, const Floats& values) { take({}, values); });
-    }
-    return amax;
-  }
-
-  LB_DEVICE void store_codes(const GroupScale& scale) const {
-    if (scale.ordinary) {
-      uint8_t* const first = q();
-      for_each_held([&](int chunk, const Floats& values) {
-        detail::store_vectors(first + chunk * problem_.q_step, problem_.scaler.quantize(values, scale));
-      });
-      if (!ragged_) return;
-    }
-    reread(scale.ordinary ? ~held_ : ~0U, [&](const ChunkPlace& piece, const Floats& values) {
-      store_chunk(problem_.q, piece, problem_.scaler.quantize(values, scale));
-    });
-  }
-
- private:
-  LB_DEVICE static bool is_aligned(const uint8_t* first, int64_t step, uint32_t bytes) {
-    return (detail::misalignment(first, bytes) | (static_cast<uint32_t>(step) & (bytes - 1))) == 0;
-  }
-
-  LB_DEVICE bool holds(int chunk) const { return (held_ >> chunk & 1) != 0; }
-  LB_DEVICE uint8_t* q() const { return problem_.q.at<8>(share_.row, share_.col); }
-  LB_DEVICE const uint8_t* smooth() const { return problem_.smooth.at<32>(0, share_.col); }
-
-  template <class Visit>
-  LB_DEVICE void for_each_held(const Visit& visit) const {
-#pragma unroll
-    for (int i = 0; i < kShareChunks; ++i) {
-      if (!holds(i)) continue;
-      Floats values;
-      unpack_values<Input, Smooth>(
-          chunks_[i], Smooth ? detail::load_vectors<32>(smooth() + i * problem_.smooth_step) : Packed<32>{},
-          values);
-      visit(i, values);
-    }
-  }
-
-  // Bit i of `chunks` asks for chunk i.
-  template <class Visit>
-  LB_DEVICE void reread(uint32_t chunks, const Visit& visit) const {
-    chunks &= (1U << kShareChunks) - 1;
-#pragma unroll 1
-    for (int i = 0; chunks != 0; ++i, chunks >>= 1) {
-      if ((chunks & 1) == 0) continue;
-      const ChunkPlace piece = problem_.tiling.piece(share_, i);
-      if (piece.count == 0) continue;
-      Floats values;
-      unpack_values<Input, Smooth>(load_chunk<Input::kBits>(problem_.x, piece),
-                                   Smooth ? load_chunk<32>(problem_.smooth, piece) : Packed<32>{}, values);
-      visit(piece, values);
-    }
-  }
-
-  LB_DEVICE uint32_t packed_amax_bits() const {
-    Packed<16> largest{};
-#pragma unroll
-    for (const Packed<16>& chunk : chunks_) {
-#pragma unroll
-      for (const uint32_t pair : chunk.word)
-        largest.word[0] = max_magnitude_pair<Input>(largest.word[0], pair);
-    }
-    Floats halves;
-    Input{}.unpack(largest, halves);
-    return greater(magnitude_bits(halves[0]), magnitude_bits(halves[1]));
-  }
-
-  const Problem& problem_;
-  Share share_;
-  uint32_t held_;  // Bit i stands for chunks_[i], which is zero otherwise.
-  bool ragged_;    // Whether some of the share may not be held.
-  Packed<Input::kBits> chunks_[kShareChunks];
-};
+constexpr int kLongestShare = longest_share(Input::kBits, Smooth);
 
 // The parts of a group take its tiles in turn, so that the grid moves through memory together.
 template <class Input, bool Smooth>
@@ -162,7 +32,9 @@ LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
   const GroupPlace place = problem.tiling.place(blockIdx.x / problem.parts);
   uint32_t amax = 0;
   for (int64_t tile = blockIdx.x % problem.parts; tile < problem.tiling.tiles(); tile += problem.parts) {
-    amax = greater(amax, Held<Input, Smooth>(problem, place, tile, threadIdx.x).amax_bits());
+    amax = greater(
+        amax,
+        Held<Input, Smooth, kLongestShare<Input, Smooth>>(problem, place, tile, threadIdx.x).amax_bits());
   }
   return amax;
 }
@@ -176,7 +48,7 @@ __global__ void __launch_bounds__(TileShape::kUsualThreads) find_maxima(Problem 
   if (threadIdx.x == 0) problem.partial_maxima[blockIdx.x] = amax;
 }
 
-template <class Input, bool Smooth>
+template <class Input, bool Smooth, int Chunks>
 __global__ void __launch_bounds__(TileShape::kMaxThreads) quantize(Problem problem) {
   const GroupTiling& tiling = problem.tiling;
   const uint32_t first = tiling.team() * tiling.team_size();
@@ -190,7 +62,7 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads) quantize(Problem probl
     tile = index - group * tiling.tiles();
   }
   const GroupPlace place = tiling.place(group);
-  const Held<Input, Smooth> held(problem, place, tile, member);
+  const Held<Input, Smooth, Chunks> held(problem, place, tile, member);
 
   uint32_t amax = problem.parts > 0 ? 0 : held.amax_bits();
 #pragma unroll 1
@@ -206,12 +78,15 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads) quantize(Problem probl
 }
 
 template <bool Smooth>
-lb_status launch_passes(const Problem& problem, lb_format dtype, lb_stream stream) {
+lb_status launch_passes(const Problem& problem, lb_format dtype, int share_chunks, lb_stream stream) {
   const LaunchShape parts{problem.tiling.groups() * problem.parts, problem.tiling.team_size()};
   const lb_status status = launch<find_maxima<Smooth>>(parts, stream, problem, dtype);
   if (status != LB_OK) return status;
   return with_wide_codec(dtype, [&]<class Input>(Input) {
-    return launch<quantize<Input, Smooth>>(problem.tiling.shape(), stream, problem);
+    const LaunchShape tiles = problem.tiling.shape();
+    if (share_chunks == kShortShare)
+      return launch<quantize<Input, Smooth, kShortShare>>(tiles, stream, problem);
+    return launch<quantize<Input, Smooth, kLongestShare<Input, Smooth>>>(tiles, stream, problem);
   });
 }
 
@@ -232,9 +107,13 @@ struct Groups {
     return tile.tiles() == 1 ? 0 : static_cast<int>(lesser(tile.tiles(), kMaxParts));
   }
 
-  // Enough for any alignment.
+  // Enough for any type and alignment.
   size_t scratch_bytes() const {
-    const int most = greater(parts(TileShape(size, false)), parts(TileShape(size, true)));
+    int most = 0;
+    for (const int chunks : {kShortShare, kLongShare}) {
+      for (const bool misaligned : {false, true})
+        most = greater(most, parts(TileShape(size, chunks, misaligned)));
+    }
     return count.rows * count.cols * most * sizeof(uint32_t);
   }
 };
@@ -293,7 +172,9 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
 
   const uint64_t group_starts = reinterpret_cast<std::uintptr_t>(x.data) | (args->rows > 1 ? x.pitch : 0) |
                                 (groups.count.cols > 1 ? row_bytes(groups.size.cols, bits) : 0);
-  const TileShape tile(groups.size, group_starts % 16 != 0);
+  const bool small = groups.size.rows * groups.size.cols <= kSmallGroup;
+  const TileShape tile(groups.size, small ? kShortShare : longest_share(bits, args->smooth != nullptr),
+                       group_starts % 16 != 0);
   const GroupTiling tiling({args->rows, args->cols}, groups.size, groups.count, tile);
   const Problem problem{
       .tiling = tiling,
@@ -308,8 +189,8 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
       .partial_maxima = static_cast<uint32_t*>(args->scratch),
       .parts = Groups::parts(tile),
   };
-  return args->smooth != nullptr ? launch_passes<true>(problem, args->dtype, stream)
-                                 : launch_passes<false>(problem, args->dtype, stream);
+  return args->smooth != nullptr ? launch_passes<true>(problem, args->dtype, tile.share_chunks, stream)
+                                 : launch_passes<false>(problem, args->dtype, tile.share_chunks, stream);
 }
 
 }  // namespace lb::ops::dynamic_quantize

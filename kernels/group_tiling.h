@@ -1,4 +1,4 @@
-// Deals rectangular groups of a matrix to teams of threads. A team holds one tile in its registers, four
+// Deals rectangular groups of a matrix to teams of threads. A team holds one tile in its registers, a few
 // chunks a thread. A group is one tile if a thread block can hold it, and is split into several otherwise.
 #pragma once
 
@@ -23,8 +23,6 @@ class ThreadDivider {
   uint32_t multiplier_;
 };
 
-inline constexpr int kShareChunks = 4;
-
 // The chunks of a tile that one thread holds, each a fixed step from the one before.
 struct Share {
   int64_t row;
@@ -41,10 +39,11 @@ struct GroupPlace {
 
 // The threads of a team, and the tiles that cover a group.
 struct TileShape {
-  static constexpr int kMaxThreads = 1024;
+  static constexpr int kMaxThreads = 512;
   static constexpr int kUsualThreads = 256;
   static constexpr int kWidestWarp = 64;
 
+  int share_chunks;
   bool steps_down;  // A thread's chunks lie in one column of chunks, not in one row.
   bool skewed;      // Each row's chunks start where its address is aligned, not where the group does.
   int64_t lanes_down;
@@ -52,14 +51,15 @@ struct TileShape {
   int64_t tiles_down = 1;
   int64_t tiles_across = 1;
 
-  TileShape(Extents group, bool misaligned)
-      : steps_down(group.rows >= kShareChunks && group.cols <= kWidestWarp * kChunk),
+  TileShape(Extents group, int chunks_a_thread, bool misaligned)
+      : share_chunks(chunks_a_thread),
+        steps_down(group.rows >= share_chunks && group.cols <= kWidestWarp * kChunk),
         // A skewed row takes one more chunk, which only a long one repays.
         skewed(misaligned && group.cols > kWidestWarp * kChunk) {
     group = {greater<int64_t>(group.rows, 1), greater<int64_t>(group.cols, 1)};
     const int64_t chunks = ceil_div(group.cols + (skewed ? kChunk - 1 : 0), kChunk);
-    const int64_t down = steps_down ? ceil_div(group.rows, kShareChunks) : group.rows;
-    const int64_t across = steps_down ? chunks : ceil_div(chunks, kShareChunks);
+    const int64_t down = steps_down ? ceil_div(group.rows, share_chunks) : group.rows;
+    const int64_t across = steps_down ? chunks : ceil_div(chunks, share_chunks);
     lanes_across = fit_warps(across, kWidestWarp);
     lanes_down = fit_warps(down, ceil_div(kWidestWarp, lanes_across));
     if (lanes_down <= kMaxThreads / lanes_across) return;
@@ -99,8 +99,8 @@ class GroupTiling {
         by_lanes_across_(lanes_across_),
         row_step_(tile.steps_down ? static_cast<int>(tile.lanes_down) : 0),
         col_step_(tile.steps_down ? 0 : lanes_across_ * kChunk),
-        tile_rows_(static_cast<int>(tile.lanes_down) * (tile.steps_down ? kShareChunks : 1)),
-        tile_cols_(lanes_across_ * kChunk * (tile.steps_down ? 1 : kShareChunks)),
+        tile_rows_(static_cast<int>(tile.lanes_down) * (tile.steps_down ? tile.share_chunks : 1)),
+        tile_cols_(lanes_across_ * kChunk * (tile.steps_down ? 1 : tile.share_chunks)),
         skewed_(tile.skewed) {}
 
   LB_HOST_DEVICE int64_t groups() const { return groups_.rows * groups_.cols; }
@@ -150,16 +150,17 @@ class GroupTiling {
   }
 
   // Bit i is set if all 8 elements of chunk i belong to the group.
+  template <int Chunks>
   LB_DEVICE uint32_t whole_chunks(const Share& share) const {
     uint32_t whole = 0;
 #pragma unroll
-    for (int i = 0; i < kShareChunks; ++i) {
+    for (int i = 0; i < Chunks; ++i) {
       if (i * row_step_ < share.rows_left && i * col_step_ + kChunk <= share.cols_left) whole |= 1U << i;
     }
     return share.head == 0 ? whole : whole & ~1U;
   }
 
-  // The part of a chunk that belongs to the group. Its count may be 0.
+  // The part of a chunk that belongs to the group. If its count is 0, so is that of every later chunk.
   LB_DEVICE ChunkPlace piece(const Share& share, int chunk) const {
     const int skipped = chunk == 0 ? share.head : 0;
     const int count = greater(lesser(share.cols_left - chunk * col_step_, int{kChunk}) - skipped, 0);
