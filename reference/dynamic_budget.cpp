@@ -35,15 +35,15 @@ std::optional<ScaleRange> fast_scales(Flushable amax, const DynamicRecipe& recip
                     raise_scale(round_to(formats::f32, most), recipe)};
 }
 
-CodeRange fast_codes(Flushable value, double amax, ScaleRange scales, const DynamicRecipe& recipe) {
+CodeRange fast_codes(Flushable value, Flushable amax, ScaleRange scales, const DynamicRecipe& recipe) {
   const double magnitude = std::fabs(value.kept);
-  // A subnormal scale has lost its precision, and its reciprocal may overflow: only the sign is left.
-  const bool tiny = scales.low < kMinNormal;
+  // A scale that underflowed or overflowed no longer says what the multiplier was: only the sign is left.
+  const bool lost = scales.low < kMinNormal || (std::isinf(scales.low) && std::isfinite(amax.flushed));
   const double divisor =
-      recipe.apply == Apply::inverse ? std::max({scales.high, amax, recipe.amax_floor}) : scales.high;
+      recipe.apply == Apply::inverse ? std::max({scales.high, amax.kept, recipe.amax_floor}) : scales.high;
   const double least =
-      tiny || divisor > kLargestDivisor ? 0 : std::fabs(value.flushed) / scales.high * (1 - kElementError);
-  const double most = magnitude == 0 ? 0 : tiny ? recipe.qmax : magnitude / scales.low * (1 + kElementError);
+      lost || divisor > kLargestDivisor ? 0 : std::fabs(value.flushed) / scales.high * (1 - kElementError);
+  const double most = magnitude == 0 ? 0 : lost ? recipe.qmax : magnitude / scales.low * (1 + kElementError);
   if (value.kept < 0) return {dynamic_code(-most, recipe), dynamic_code(-least, recipe)};
   return {dynamic_code(least, recipe), dynamic_code(most, recipe)};
 }

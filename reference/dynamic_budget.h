@@ -31,6 +31,6 @@ struct CodeRange {
 };
 
 // The codes that a finite value may get, if its group's f32 scale is one of `scales`.
-CodeRange fast_codes(Flushable value, double amax, ScaleRange scales, const DynamicRecipe& recipe);
+CodeRange fast_codes(Flushable value, Flushable amax, ScaleRange scales, const DynamicRecipe& recipe);
 
 }  // namespace lastbit::ref

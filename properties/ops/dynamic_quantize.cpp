@@ -59,7 +59,7 @@ std::string conflict(const Params& params) {
 struct GroupRule {
   enum class Kind { exact, budget, open };
   Kind kind = Kind::exact;
-  double amax = 0;
+  ref::Flushable amax;
   ref::DynamicScale scale{};
   ref::ScaleRange allowed{};
 };
@@ -79,7 +79,7 @@ class Expectation {
     const Format& type = scales_.codes().format();
     const auto stored = [&](double scale) { return encode(type, scale, Overflow::special); };
     const ref::Flushable amax = values_.amax(group);
-    GroupRule rule{.amax = amax.kept, .scale = ref::dynamic_scale(amax.kept, recipe_)};
+    GroupRule rule{.amax = amax, .scale = ref::dynamic_scale(amax.kept, recipe_)};
     const Code code = stored(rule.scale.scale);
     scales_.exactly(down, across, code);
     if (!fast_ || std::isnan(rule.scale.scale)) return rule;
