@@ -39,7 +39,7 @@ LB_DEVICE void quantize_tile_rows(const DynamicScaler& scaler, const Layout& lay
                                   const float (&accumulators)[Rows][Cols], const QuantizedTile& tile) {
   constexpr int kRun = Layout::kRun;
   static_assert(kRun >= 1 && kRun <= kChunk && Cols % kRun == 0);
-  static_assert(Layout::kLanes <= kMinWarpSize && std::has_single_bit(unsigned{Layout::kLanes}));
+  static_assert(kMinWarpSize % Layout::kLanes == 0);
   const bool leads_slice = threadIdx.x % Layout::kLanes == 0;
   const auto count_of = [&](int run) { return lesser(tile.cols - layout.col(run), int{kRun}); };
 
