@@ -1,0 +1,143 @@
+// docs/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each block works out from
+// `ks` which rows of x its words come from. So no value in `ks` can move a store.
+#include "kernels/chunk_grid.h"
+#include "kernels/scale_words.h"
+#include "lastbit/kernels/pack_scales.h"
+
+namespace lb::ops::pack_scales_grouped {
+
+constexpr int kThreads = 256;
+constexpr uint32_t kScaleSpan = 128;  // The values of k under one scale.
+
+struct Problem {
+  InputRows x;
+  const int32_t* ks;
+  OutputRows packed;
+  int64_t groups;
+  int64_t rows;
+  int64_t cols;
+  int64_t packed_rows;
+  int64_t quads = ceil_div(cols, kQuad);
+  Divider by_quads{static_cast<uint64_t>(quads)};
+  // Each of the first `shares` threads sums the sizes of `share` groups.
+  int share = static_cast<int>(greater<int64_t>(ceil_div(groups, kThreads), 1));
+  int shares = static_cast<int>(ceil_div(groups, share));
+  // The quads that a thread packs. Every block reads all of `ks`, so more groups call for fewer blocks: on an
+  // H200, 1000 groups reach 71% of copy speed in one step, and 94% in two to four.
+  int steps = static_cast<int>(groups < 128 ? 1 : 2 + groups / 512);
+};
+
+// A size or a position, in rows of x and in rows of `packed`.
+struct Span {
+  int64_t rows;
+  int64_t words;
+
+  LB_DEVICE Span operator+(const Span& other) const { return {rows + other.rows, words + other.words}; }
+};
+
+LB_DEVICE Span group_span(const Problem& problem, int64_t group) {
+  const uint32_t rows = (static_cast<uint32_t>(greater(problem.ks[group], 0)) + kScaleSpan - 1) / kScaleSpan;
+  return {rows, (rows + kQuad - 1) / kQuad};
+}
+
+// Running sums of the groups' sizes, in shared memory.
+struct Starts {
+  Span within_warp[kThreads];  // Where each share starts, counted from its warp's first.
+  Span warp_total[kThreads / kMinWarpSize];
+};
+
+LB_DEVICE void sum_sizes(const Problem& problem, Starts& starts) {
+  const int thread = threadIdx.x;
+  const int lane = thread % warp_size();
+  if (thread - lane >= problem.shares) return;
+  Span total{};
+  const int64_t first = int64_t{thread} * problem.share;
+  for (int64_t group = first; group < lesser(first + problem.share, problem.groups); ++group) {
+    total = total + group_span(problem, group);
+  }
+  Span before{};
+  for (int lanes = 1; lanes < lesser(warp_size(), problem.shares); lanes *= 2) {
+    const Span other{shuffle_xor(total.rows, lanes), shuffle_xor(total.words, lanes)};
+    if ((lane & lanes) != 0) before = before + other;
+    total = total + other;
+  }
+  starts.within_warp[thread] = before;
+  if (lane == 0) starts.warp_total[thread / warp_size()] = total;
+}
+
+// The rows of x behind one row of `packed`.
+struct Source {
+  int64_t row;
+  int count;
+};
+
+// Narrows down to a warp, then a share, then a group.
+LB_DEVICE Source find_source(const Problem& problem, const Starts& starts, int64_t word) {
+  Span start{};
+  int share = 0;
+  for (;; share += warp_size()) {
+    if (share >= problem.shares) return {};
+    const Span end = start + starts.warp_total[share / warp_size()];
+    if (word < end.words) break;
+    start = end;
+  }
+  for (int ahead = warp_size() / 2; ahead > 0; ahead /= 2) {
+    if (share + ahead < problem.shares && starts.within_warp[share + ahead].words <= word - start.words) {
+      share += ahead;
+    }
+  }
+  start = start + starts.within_warp[share];
+  for (int64_t group = int64_t{share} * problem.share; group < problem.groups; ++group) {
+    const Span end = start + group_span(problem, group);
+    if (word < end.words) {
+      const int64_t row = start.rows + (word - start.words) * kQuad;
+      return {row, quad_count(lesser(end.rows, problem.rows) - row)};
+    }
+    start = end;
+  }
+  return {};
+}
+
+__global__ void __launch_bounds__(kThreads) pack(Problem problem) {
+  __shared__ Starts starts;
+  sum_sizes(problem, starts);
+  __syncthreads();
+
+  int64_t found_word = -1;
+  Source source{};
+  for (int step = 0; step < problem.steps; ++step) {
+    const int64_t index = (int64_t{blockIdx.x} * problem.steps + step) * kThreads + threadIdx.x;
+    const int64_t word = problem.by_quads.quotient(index);
+    if (word >= problem.packed_rows) return;
+    if (word != found_word) source = find_source(problem, starts, word);
+    found_word = word;
+    const int64_t col = (index - word * problem.quads) * kQuad;
+    const int cols = quad_count(problem.cols - col);
+    store_quad(problem.packed, word, col, cols, pack_down(problem.x, source.row, col, source.count, cols));
+  }
+}
+
+lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
+  ArgumentCheck check("lb_pack_scales_grouped");
+  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  check.require(args->batch >= 0 && args->batch <= INT32_MAX, "batch", "from 0 to 2^31 - 1");
+  check.extent("rows", args->rows);
+  check.extent("cols", args->cols);
+  check.extent("packed_rows", args->packed_rows);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+  const InputRows x = check.input("x", args->x, args->rows, args->cols, 32);
+  check.input("ks", {args->ks, 0}, 1, args->batch, 32);
+  const OutputRows packed = check.output("packed", args->packed, args->packed_rows, args->cols, 32);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+  if (args->packed_rows == 0 || args->cols == 0) return LB_OK;
+
+  const Problem problem{x, args->ks, packed, args->batch, args->rows, args->cols, args->packed_rows};
+  const int64_t blocks = ceil_div(problem.packed_rows * problem.quads, int64_t{kThreads} * problem.steps);
+  return launch<pack>({blocks, kThreads}, stream, problem);
+}
+
+}  // namespace lb::ops::pack_scales_grouped
+
+lb_status lb_pack_scales_grouped(const lb_pack_scales_grouped_args* args, lb_stream stream) {
+  return lb::ops::pack_scales_grouped::run(args, stream);
+}
