@@ -1,0 +1,225 @@
+// Ops that take three passes over each row: find its peak, add up integer terms that depend on the peak, and
+// write results that depend on both. Neither a maximum nor an integer sum depends on its order, so every way
+// of sharing a row among threads gives the same bits.
+//
+// An op is a class template Row<Index>, made from (problem, line), with
+//   kChunks, lead()             the size of a tile, and how far before the row the first one starts
+//   reduces(problem)            if not, the first two passes are left out
+//   load(place, exists)         gives a Tile, which holds nothing unless `exists`
+//   peak(tile), terms(tile, peak)
+//   finish(tile, peak, total)   after terms()
+//   finish_row(peak, total)     for one thread of each row
+// and its problem has a RowGrid `grid`.
+#pragma once
+
+#include "kernels/chunk_grid.h"
+#include "kernels/row_tile.h"
+
+namespace lb::row_passes {
+
+inline constexpr int kShortRowThreads = 128;
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int kSplitThreads = 256;
+// Terms are under 2^43, and 2^20 of them fit in an int64_t. A block never adds up more.
+inline constexpr int kTermBits = 43;
+
+// The larger, or a NaN if either is one.
+LB_DEVICE float larger(float a, float b) {
+#if LB_PTX_ARCH >= 800
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  return a != a || b != b ? float_of(kNanBits) : greater(a, b);
+#endif
+}
+
+// A hint, which touches no memory.
+LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
+#if LB_PTX_ARCH >= 800
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
+struct Peak {
+  using Value = float;
+  LB_DEVICE static float none() { return float_of(kSignBit | kInfBits); }
+  LB_DEVICE static float join(float a, float b) { return larger(a, b); }
+};
+
+struct Sum {
+  using Value = long long;
+  LB_DEVICE static Value none() { return 0; }
+  LB_DEVICE static Value join(Value a, Value b) { return a + b; }
+};
+
+// Over each aligned group of `lanes` lanes, a power of two up to 32.
+template <class Reduction>
+LB_DEVICE typename Reduction::Value reduce_lanes(typename Reduction::Value value, int lanes) {
+#pragma unroll
+  for (int distance = 1; distance < kMinWarpSize; distance *= 2) {
+    if (distance >= lanes) break;
+    value = Reduction::join(value, shuffle_xor(value, distance));
+  }
+  return value;
+}
+
+// A kernel may call this once for each Reduction: a second call would need another barrier.
+template <class Reduction>
+LB_DEVICE typename Reduction::Value reduce_block(typename Reduction::Value value) {
+  __shared__ typename Reduction::Value partial[kMaxThreads / kMinWarpSize];
+  value = reduce_lanes<Reduction>(value, kMinWarpSize);
+  if (threadIdx.x % kMinWarpSize == 0) partial[threadIdx.x / kMinWarpSize] = value;
+  __syncthreads();
+  const unsigned groups = blockDim.x / kMinWarpSize;
+  const int lanes = 1 << (32 - __clz(static_cast<int>(groups) - 1));
+  const unsigned group = threadIdx.x & (lanes - 1);
+  return reduce_lanes<Reduction>(group < groups ? partial[group] : Reduction::none(), lanes);
+}
+
+// What the blocks that share a row have found, in scratch memory.
+struct RowTotals {
+  unsigned long long high;  // The sum is high * 2^32 + low.
+  unsigned long long low;
+  unsigned peak_key;  // Orders as the peak does, with NaN on top.
+
+  LB_DEVICE void add_peak(float peak) {
+    atomicMax(&peak_key, peak != peak                ? ~0U
+                         : bits_of(peak) >= kSignBit ? ~bits_of(peak)
+                                                     : bits_of(peak) | kSignBit);
+  }
+  LB_DEVICE float peak() const { return float_of(peak_key >= kSignBit ? peak_key ^ kSignBit : ~peak_key); }
+
+  LB_DEVICE void add_sum(long long sum) {
+    atomicAdd(&high, static_cast<unsigned long long>(sum >> 32));
+    atomicAdd(&low, static_cast<unsigned long long>(sum & 0xFFFFFFFF));
+  }
+  // Rounded once. Where the sum needs more than 63 bits, all that matters of its low word is whether it is 0.
+  LB_DEVICE float total() const {
+    const auto upper = static_cast<long long>(high + (low >> 32));
+    const auto lower = static_cast<long long>(low & 0xFFFFFFFF);
+    if (upper >= -(1 << 30) && upper < 1 << 30) return static_cast<float>(upper * (1LL << 32) + lower);
+    return static_cast<float>(upper | (lower != 0 ? 1 : 0)) * 0x1p32F;
+  }
+};
+
+struct RowGrid {
+  int64_t lines;
+  int64_t rows;  // Of a batch.
+  int64_t cols;
+  int64_t margin;  // WideRows::margin() of the inputs.
+  Divider by_rows;
+
+  LB_DEVICE bool is_inner(int64_t line) const { return line >= margin && line < lines - margin; }
+};
+
+// Short rows: 2^log2_lanes lanes of a warp hold a row in their registers.
+template <class Row, class Problem>
+LB_DEVICE void in_lanes(const Problem& problem, int log2_lanes) {
+  const int lanes = 1 << log2_lanes;
+  const int lane = static_cast<int>(threadIdx.x) & (lanes - 1);
+  const int64_t line = (int64_t{blockIdx.x} * kShortRowThreads + threadIdx.x) >> log2_lanes;
+  const bool exists = line < problem.grid.lines;
+  const Row row(problem, exists ? line : 0);
+  auto tile = row.load({-row.lead(), lane, lanes}, exists);
+  float peak = 0;
+  float total = 0;
+  if (Row::reduces(problem)) {
+    peak = reduce_lanes<Peak>(row.peak(tile), lanes);
+    total = static_cast<float>(reduce_lanes<Sum>(row.terms(tile, peak), lanes));
+  }
+  if (exists && lane == 0) row.finish_row(peak, total);
+  row.finish(tile, peak, total);
+}
+
+// This thread's tile, where the block's first span starts at column `first`.
+template <class Row, class Index>
+LB_DEVICE typename Row::Place place_in_block(Index first) {
+  constexpr int kSpan = kMinWarpSize * Row::kChunks * kChunk;
+  return {first + static_cast<int>(threadIdx.x / kMinWarpSize) * kSpan,
+          static_cast<int>(threadIdx.x % kMinWarpSize), kMinWarpSize};
+}
+
+// Medium rows: a block holds a row in its registers. While it computes, it has no load in flight, so it asks
+// for the row that a later block will want.
+template <class Row, class Problem>
+LB_DEVICE void in_block(const Problem& problem, int lines_ahead) {
+  const Row row(problem, blockIdx.x);
+  auto tile = row.load(place_in_block<Row>(-row.lead()), true);
+  if (lines_ahead > 0 && int64_t{blockIdx.x} + lines_ahead < problem.grid.lines)
+    row.prefetch_line(int64_t{blockIdx.x} + lines_ahead);
+  float peak = 0;
+  float total = 0;
+  if (Row::reduces(problem)) {
+    peak = reduce_block<Peak>(row.peak(tile));
+    total = static_cast<float>(reduce_block<Sum>(row.terms(tile, peak)));
+  }
+  if (threadIdx.x == 0) row.finish_row(peak, total);
+  row.finish(tile, peak, total);
+}
+
+enum class Pass { all, clear, peak, sum, finish };
+
+struct Sweep {
+  Pass pass;
+  int64_t blocks_per_row;  // 1 for Pass::all.
+  int steps;               // Tiles for each thread.
+  RowTotals* totals;
+};
+
+// Long rows are read once for each pass. Either a block sweeps a whole row three times, while the cache holds
+// it, or many blocks share a row, and each pass is a launch. The second pass runs backwards, so that each
+// pass starts with what was read last.
+template <class Row, class Problem>
+LB_DEVICE void in_sweeps(const Problem& problem, const Sweep& sweep, const Divider& by_blocks) {
+  if (sweep.pass == Pass::clear) {
+    const int64_t line = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+    if (line < problem.grid.lines) sweep.totals[line] = {};
+    return;
+  }
+  const int64_t block = sweep.pass == Pass::sum ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  const int64_t line = by_blocks.quotient(block);
+  const int64_t part = block - line * sweep.blocks_per_row;
+  const Row row(problem, line);
+  const int64_t step_cols = int64_t{blockDim.x} * Row::kChunks * kChunk;
+  const int64_t start = part * sweep.steps * step_cols - row.lead();
+  const auto load = [&](int step) { return row.load(place_in_block<Row>(start + step * step_cols), true); };
+  const bool alone = sweep.pass == Pass::all;
+
+  float peak = Peak::none();
+  if (alone || sweep.pass == Pass::peak) {
+#pragma unroll 1
+    for (int step = 0; step < sweep.steps; ++step) peak = larger(peak, row.peak(load(step)));
+    peak = reduce_block<Peak>(peak);
+    if (!alone && threadIdx.x == 0) sweep.totals[line].add_peak(peak);
+    if (!alone) return;
+  } else if (Row::reduces(problem)) {
+    peak = sweep.totals[line].peak();
+  }
+
+  float total = 0;
+  if (alone || sweep.pass == Pass::sum) {
+    long long sum = 0;
+#pragma unroll 1
+    for (int step = sweep.steps - 1; step >= 0; --step) {
+      auto tile = load(step);
+      sum += row.terms(tile, peak);
+    }
+    sum = reduce_block<Sum>(sum);
+    if (!alone && threadIdx.x == 0) sweep.totals[line].add_sum(sum);
+    if (!alone) return;
+    total = static_cast<float>(sum);
+  } else if (Row::reduces(problem)) {
+    total = sweep.totals[line].total();
+  }
+
+  if (part == 0 && threadIdx.x == 0) row.finish_row(peak, total);
+#pragma unroll 1
+  for (int step = 0; step < sweep.steps; ++step) {
+    auto tile = load(step);
+    row.terms(tile, peak);
+    row.finish(tile, peak, total);
+  }
+}
+
+}  // namespace lb::row_passes

@@ -1,0 +1,174 @@
+// docs/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest term.
+#include "kernels/row_launch.h"
+#include "lastbit/kernels/softmax.h"
+
+namespace lb::ops::softmax_backward {
+
+using namespace row_passes;
+
+struct Problem {
+  RowGrid grid;
+  WideInput y;
+  WideInput dy;
+  WideOutput dx;
+  InputRows dp_sum;
+  float scale;
+  float rescale;
+};
+
+template <class Index>
+class Row {
+ public:
+  static constexpr int kChunks = 2;
+  using Place = TilePlace<kChunks, Index>;
+
+  struct Tile {
+    Place place;
+    TileBits inside;
+    Floats values[2][kChunks];
+
+    LB_DEVICE float p(int at) const { return fabsf(values[0][at / kChunk][at % kChunk]); }
+    LB_DEVICE float g(int at) const { return values[1][at / kChunk][at % kChunk]; }
+  };
+
+  LB_DEVICE Row(const Problem& problem, int64_t line) : problem_(problem), line_(line) {}
+
+  LB_HOST_DEVICE static bool reduces(const Problem& problem) { return problem.dp_sum.data == nullptr; }
+
+  LB_DEVICE int lead() const { return problem_.y.lead(line_); }
+
+  LB_DEVICE Tile load(Place place, bool exists) const {
+    const auto cols = static_cast<Index>(problem_.grid.cols);
+    const uint8_t* y = problem_.y.at(line_, place.col);
+    const uint8_t* dy = problem_.dy.at(line_, place.col);
+    Tile tile{place, Place::kAll};
+    if (exists && place.span_is_between(0, cols) && is_aligned(dy)) {
+      load_tiles<true>(problem_.y.format, {y, dy}, place.stride, Place::kAll, true, tile.values);
+    } else {
+      tile.inside = exists ? place.between(0, cols) : 0;
+      const bool whole_chunks = problem_.grid.is_inner(line_) || tile.inside == Place::kAll;
+      load_tiles<false>(problem_.y.format, {y, dy}, place.stride, tile.inside, whole_chunks, tile.values);
+      fill_tile(tile.values[0], ~tile.inside, 0);
+    }
+#pragma unroll
+    for (int at = 0; at < kElements; ++at) {
+      float& g = tile.values[1][at / kChunk][at % kChunk];
+      g = tile.values[0][at / kChunk][at % kChunk] > 0 ? g * problem_.rescale : 0;
+    }
+    return tile;
+  }
+
+  LB_DEVICE void prefetch_line(int64_t line) const {
+    const int col = static_cast<int>(threadIdx.x) * kElements;
+    if (col >= problem_.grid.cols) return;
+    prefetch(problem_.y.at(line, col));
+    prefetch(problem_.dy.at(line, col));
+  }
+
+  LB_DEVICE float peak(const Tile& tile) const {
+    float peak = 0;
+#pragma unroll
+    for (int at = 0; at < kElements; ++at) peak = max_magnitude(peak, tile.p(at) * tile.g(at));
+    return peak;
+  }
+
+  LB_DEVICE long long terms(const Tile& tile, float peak) const {
+    if (magnitude_bits(peak) >= kInfBits) return 0;
+    const float per_unit = float_of((254U << 23) - unit_bits(peak));
+    long long sum = 0;
+#pragma unroll
+    for (int at = 0; at < kElements; ++at) sum += static_cast<long long>(tile.p(at) * tile.g(at) * per_unit);
+    return sum;
+  }
+
+  LB_DEVICE void finish(const Tile& tile, float peak, float total) const {
+    const float d = !reduces(problem_)                ? given_sum()
+                    : magnitude_bits(peak) < kInfBits ? total * float_of(unit_bits(peak))
+                                                      : float_of(kNanBits);
+    const auto gradient = [&](int chunk, Floats& dx) {
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) {
+        const int at = chunk * kChunk + i;
+        dx[i] = tile.p(at) == 0 ? 0 : tile.p(at) * (tile.g(at) - d) * problem_.scale;
+      }
+    };
+    uint8_t* to = problem_.dx.at(line_, tile.place.col);
+    if (tile.inside == Place::kAll && is_aligned(to)) {
+      store_whole_tile<kChunks>(problem_.dx.format, to, tile.place.stride, gradient);
+    } else {
+      store_tile<kChunks>(problem_.dx.format, to, tile.place.stride, tile.inside, gradient);
+    }
+  }
+
+  LB_DEVICE void finish_row(float /*peak*/, float /*total*/) const {}
+
+ private:
+  static constexpr int kElements = kChunks * kChunk;
+
+  // The power of two that the sum counts in: 2^-42 of the peak's binade, and at least the smallest normal
+  // f32.
+  LB_DEVICE static uint32_t unit_bits(float peak) {
+    return (greater<uint32_t>(bits_of(peak) >> 23, kTermBits) - (kTermBits - 1)) << 23;
+  }
+
+  LB_DEVICE float given_sum() const {
+    const int64_t batch = problem_.grid.by_rows.quotient(line_);
+    return detail::read<float>(problem_.dp_sum.template at<32>(batch, line_ - batch * problem_.grid.rows));
+  }
+
+  const Problem& problem_;
+  int64_t line_;
+};
+
+__global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, int log2_lanes) {
+  in_lanes<Row<int>>(problem, log2_lanes);
+}
+
+__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem, int lines_ahead) {
+  in_block<Row<int>>(problem, lines_ahead);
+}
+
+__global__ void __launch_bounds__(kMaxThreads) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+  in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
+}
+
+lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
+  ArgumentCheck check("lb_softmax_backward");
+  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  check_shared_arguments(check, *args);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+  const int64_t lines = args->batch * args->rows;
+  const int64_t cols = args->cols;
+  const int bits = storage_bits(args->dtype);
+  const WideInput y{check.input("y", args->y, lines, cols, bits), args->dtype};
+  const WideInput dy{check.input("dy", args->dy, lines, cols, bits), args->dtype};
+  const WideOutput dx{check.output("dx", args->dx, lines, cols, bits), args->dtype};
+  const InputRows dp_sum = args->dp_sum.data == nullptr
+                               ? InputRows{}
+                               : check.input("dp_sum", args->dp_sum, args->batch, args->rows, 32);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+  if (lines == 0 || cols == 0) return LB_OK;
+
+  const Problem problem{
+      .grid = {lines, args->rows, cols, greater(y.margin(), dy.margin()), Divider(args->rows)},
+      .y = y,
+      .dy = dy,
+      .dx = dx,
+      .dp_sum = dp_sum,
+      .scale = args->scale == 0 ? 1 : args->scale,
+      .rescale = 1 / (1 - args->dropout),
+  };
+  return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(
+      problem, y.largest_lead(), 2 * cols << y.log2_unit(), args->scratch, stream);
+}
+
+}  // namespace lb::ops::softmax_backward
+
+lb_status lb_softmax_backward(const lb_softmax_backward_args* args, lb_stream stream) {
+  return lb::ops::softmax_backward::run(args, stream);
+}
+
+size_t lb_softmax_backward_scratch_bytes(const lb_softmax_backward_args* args) {
+  if (args == nullptr || args->size != sizeof *args) return 0;
+  return lb::row_passes::scratch_bytes(args->batch, args->rows, args->cols);
+}

@@ -1,0 +1,128 @@
+#include "properties/keep_statistics.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+// A mask gets fewer than 100 tests, each with two tails.
+constexpr double kChancePerTail = 1e-21;
+constexpr double kRateSlack = 1.0 / 256;
+constexpr int64_t kLongestLag = 4096;
+
+struct Rates {
+  double least;
+  double most;
+};
+
+// Independent trials.
+struct Tally {
+  int64_t trials = 0;
+  int64_t hits = 0;
+
+  void add(bool counts, bool hit) {
+    trials += counts ? 1 : 0;
+    hits += counts && hit ? 1 : 0;
+  }
+  void compare(Fate a, Fate b) { add(a != Fate::unseen && b != Fate::unseen, a == b); }
+
+  // Chernoff's bound: a share this far from the rate has a chance of at most exp(-trials * divergence).
+  bool rules_out(Rates rates) const {
+    if (trials == 0) return false;
+    const double share = static_cast<double>(hits) / static_cast<double>(trials);
+    const double rate = std::clamp(share, rates.least, rates.most);
+    const auto part = [](double seen, double due) { return seen == 0 ? 0 : seen * std::log(seen / due); };
+    return static_cast<double>(trials) * (part(share, rate) + part(1 - share, 1 - rate)) >
+           -std::log(kChancePerTail);
+  }
+};
+
+// How often two independent draws agree.
+Rates agreement(Rates keep) {
+  const auto of = [](double rate) { return rate * rate + (1 - rate) * (1 - rate); };
+  return {of(std::clamp(0.5, keep.least, keep.most)), std::max(of(keep.least), of(keep.most))};
+}
+
+struct Lag {
+  const char* axis;
+  int64_t batches = 0;
+  int64_t rows = 0;
+  int64_t cols = 0;
+};
+
+std::vector<Lag> lags_in(const Shape& shape) {
+  std::vector<Lag> lags;
+  for (int64_t lag = 1; lag <= kLongestLag; lag *= 2) {
+    if (lag < shape.cols) lags.push_back({.axis = "columns", .cols = lag});
+    if (lag < shape.rows) lags.push_back({.axis = "rows", .rows = lag});
+    if (lag < shape.batch) lags.push_back({.axis = "batches", .batches = lag});
+  }
+  // A counter that adds the row to the column, or to the column's group, repeats along a diagonal.
+  for (const int64_t cols : {-8, -4, -1, 1}) lags.push_back({.axis = "rows", .rows = 1, .cols = cols});
+  return lags;
+}
+
+// Each element is in one pair at most, so that the pairs are independent: along the first axis that the lag
+// moves on, only every other stretch of that length starts pairs.
+Tally compare_at(const SeenMask& mask, const Lag& lag) {
+  const Shape& shape = mask.shape;
+  const int64_t distance = (lag.batches * shape.rows + lag.rows) * shape.cols + lag.cols;
+  const int64_t col_bit = lag.rows == 0 ? lag.cols : 0;
+  Tally tally;
+  for (int64_t b = 0; b + lag.batches < shape.batch; ++b) {
+    for (int64_t i = 0; i + lag.rows < shape.rows; ++i) {
+      if ((b & lag.batches) != 0 || (i & lag.rows) != 0) continue;
+      const Fate* row = &mask.fates[(b * shape.rows + i) * shape.cols];
+      for (int64_t j = std::max<int64_t>(-lag.cols, 0); j < std::min(shape.cols, shape.cols - lag.cols);
+           ++j) {
+        if ((j & col_bit) == 0) tally.compare(row[j], row[j + distance]);
+      }
+    }
+  }
+  return tally;
+}
+
+std::vector<Fact> evidence(const std::string& what, const Tally& tally, Rates rates) {
+  return {{"expected", text("{:.2f}% to {:.2f}% of {}", 100 * rates.least, 100 * rates.most, what)},
+          {"actual", text("{} of {}, which chance does not explain", with_commas(tally.hits),
+                          with_commas(tally.trials))}};
+}
+
+}  // namespace
+
+std::optional<Objection> examine_mask(const std::string& tensor, const SeenMask& mask, double keep,
+                                      std::span<const OtherMask> others) {
+  if (mask.fates.empty()) return std::nullopt;
+  const Rates rates{std::max(keep - kRateSlack, 0.0), std::min(keep + kRateSlack, 1.0)};
+  Tally kept;
+  for (const Fate fate : mask.fates) kept.add(fate != Fate::unseen, fate == Fate::kept);
+  if (kept.rules_out(rates)) {
+    return Objection{tensor, "rate", "dropout keeps the wrong share",
+                     evidence("elements are kept", kept, rates)};
+  }
+
+  const Rates agreeing = agreement(rates);
+  for (const Lag& lag : lags_in(mask.shape)) {
+    const Tally tally = compare_at(mask, lag);
+    if (!tally.rules_out(agreeing)) continue;
+    const std::string pairs = text("pairs [b, i, j] and [b + {}, i + {}, j {} {}] share their fate",
+                                   lag.batches, lag.rows, lag.cols < 0 ? '-' : '+', std::abs(lag.cols));
+    return Objection{tensor, lag.axis, text("dropout is not independent across {}", lag.axis),
+                     evidence(pairs, tally, agreeing)};
+  }
+  for (const OtherMask& other : others) {
+    Tally tally;
+    for (std::size_t at = 0; at < mask.fates.size(); ++at)
+      tally.compare(mask.fates[at], other.mask.fates[at]);
+    if (!tally.rules_out(agreeing)) continue;
+    return Objection{
+        tensor, other.parameter, text("dropout is not independent across {}s", other.parameter),
+        evidence(text("elements keep their fate with {}={}", other.parameter, other.value), tally, agreeing)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace lastbit

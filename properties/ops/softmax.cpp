@@ -1,0 +1,310 @@
+#include <algorithm>
+#include <cmath>
+
+#include "harness/parallel.h"
+#include "harness/text.h"
+#include "properties/fills.h"
+#include "properties/keep_statistics.h"
+#include "properties/softmax_inputs.h"
+#include "reference/softmax_ranges.h"
+
+namespace lastbit {
+namespace {
+
+namespace inputs = softmax_inputs;
+using ref::RowKind;
+
+// A call's parameters and inputs, looked up once.
+struct Setup {
+  explicit Setup(const Call& call)
+      : x(call["x"]),
+        lengths(call.params.on("lengths") ? &call["lengths"] : nullptr),
+        mask(call.params.on("mask") ? &call["mask"] : nullptr),
+        to(call.params.format("to")),
+        scale(call.params.real("scale")),
+        visibility{call.params.on("causal"), call.params.as<ref::Align>("align"), call.params["window_left"],
+                   call.params["window_right"]},
+        dropout{call.params.real("dropout"), call.params.as<ref::Generator>("rng"),
+                call.params.as<std::uint64_t>("seed"), call.params.as<std::uint64_t>("offset")},
+        drop_into_sign(call.params.is("dropped", "sign")),
+        empty_is_nan(call.params.is("empty_row", "nan")),
+        fast(call.params.is("math", "fast")) {}
+
+  bool any_mask() const { return dropout.generator == ref::Generator::unknown && dropout.probability > 0; }
+  Code code(double value) const { return encode(to, value, Overflow::special); }
+
+  const Tensor& x;
+  const Tensor* lengths;
+  const Tensor* mask;
+  const Format& to;
+  float scale;
+  ref::Visibility visibility;
+  ref::Dropout dropout;
+  bool drop_into_sign;
+  bool empty_is_nan;
+  bool fast;
+};
+
+struct Row {
+  Row(const Setup& setup, int64_t line)
+      : at{line / setup.x.shape().rows, line % setup.x.shape().rows, setup.x.shape().rows,
+           setup.x.shape().cols},
+        length(setup.lengths != nullptr ? std::llround(setup.lengths->value(0, at.batch)) : at.cols),
+        visible(at.cols),
+        scores(at.cols, -INFINITY) {
+    for (int64_t col = 0; col < at.cols; ++col) {
+      if (!setup.visibility.shows(at, length, col) ||
+          (setup.mask != nullptr && setup.mask->at(line, col) == 0))
+        continue;
+      visible[col] = true;
+      scores[col] = static_cast<float>(setup.x.value(line, col));
+    }
+    exact = ref::softmax(scores, setup.scale);
+    if (setup.fast && exact.kind == RowKind::ordinary) ranges = ref::softmax_ranges(scores, setup.scale);
+  }
+
+  ref::RowIndex at;
+  int64_t length;
+  std::vector<bool> visible;
+  std::vector<float> scores;
+  ref::SoftmaxRow exact;
+  std::optional<ref::SoftmaxRanges> ranges;
+};
+
+// What a visible element of an ordinary row may be, given its fate.
+struct Outcome {
+  Code exact;
+  Code low;
+  Code high;
+};
+
+Outcome outcome(const Setup& setup, const Row& row, int64_t col, bool kept) {
+  const float factor = setup.drop_into_sign ? (kept ? 1.0F : -1.0F) : (kept ? setup.dropout.rescale() : 0);
+  const Code exact = setup.code(row.exact.p[col] * factor);
+  if (!row.ranges) return {exact, exact, exact};
+  const Code from = setup.code(row.ranges->p[col].low * factor);
+  const Code to = setup.code(row.ranges->p[col].high * factor);
+  return factor < 0 ? Outcome{exact, to, from} : Outcome{exact, from, to};
+}
+
+void expect_visible(const Setup& setup, const Row& row, int64_t line, int64_t col, bool kept, Expected& y) {
+  const Outcome due = outcome(setup, row, col, kept);
+  if (!setup.fast) {
+    y.exactly(line, col, due.exact);
+  } else if (!row.ranges) {
+    y.anything(line, col, due.exact);
+  } else if (setup.drop_into_sign) {
+    y.within_keeping_sign(line, col, due.exact, due.low, due.high);
+  } else {
+    y.within(line, col, due.exact, due.low, due.high);
+  }
+  if (!setup.any_mask()) return;
+  const Outcome other = outcome(setup, row, col, !kept);
+  setup.fast ? y.or_within(line, col, other.low, other.high) : y.or_exactly(line, col, other.exact);
+}
+
+void expect_y(const Setup& setup, const Row& row, int64_t line, Expected& y) {
+  const RowKind kind = row.exact.kind;
+  const std::vector<bool> kept = ref::kept_columns(setup.dropout, row.at);
+  const bool may_be_nan_row = kind == RowKind::poisoned || (kind == RowKind::ordinary && !row.ranges);
+  for (int64_t col = 0; col < row.at.cols; ++col) {
+    if (kind == RowKind::empty ? setup.empty_is_nan : kind == RowKind::poisoned && row.visible[col]) {
+      y.exactly(line, col, setup.to.nan_code());
+    } else if (kind == RowKind::ordinary && row.visible[col]) {
+      expect_visible(setup, row, line, col, kept[col], y);
+    } else if (setup.fast) {
+      y.within(line, col, 0, 0, 0);
+      if (may_be_nan_row) y.or_exactly(line, col, setup.to.nan_code());
+    } else {
+      y.exactly(line, col, 0);
+    }
+  }
+}
+
+void expect_lse(const Setup& setup, const Row& row, Expected& lse) {
+  const auto code = [](double value) { return encode(formats::f32, value, Overflow::special); };
+  const int64_t b = row.at.batch;
+  const int64_t i = row.at.row;
+  if (row.ranges)
+    return lse.within(b, i, code(row.exact.lse), code(row.ranges->lse.low), code(row.ranges->lse.high));
+  if (setup.fast && row.exact.kind == RowKind::ordinary) return lse.anything(b, i, code(row.exact.lse));
+  lse.exactly(b, i, code(row.exact.lse));
+  if (setup.fast && row.exact.kind == RowKind::empty) lse.or_exactly(b, i, code(INFINITY));
+}
+
+void expect(const Call& call, Want& want) {
+  const Setup setup(call);
+  Expected& y = want["y"];
+  Expected& lse = want["lse"];
+  parallel_for(setup.x.shape().lines(), setup.x.shape().cols + 1, [&](int64_t line) {
+    const Row row(setup, line);
+    expect_y(setup, row, line, y);
+    expect_lse(setup, row, lse);
+  });
+}
+
+// A kernel need not take an offset, or a seed of 64 bits, unless the case shows that it does.
+std::vector<Params> companions(const Params& params) {
+  std::vector<Params> others;
+  if (!params.is("rng", "unknown") || params.real("dropout") == 0) return others;
+  const auto add = [&](const char* name, Value value) {
+    if (value != params[name]) others.emplace_back(params).set(name, value);
+  };
+  add("seed", params["seed"] ^ 1);
+  add("seed", params["seed"] & UINT32_MAX);
+  if (params["offset"] != 0) add("offset", params["offset"] ^ 1 << 24);
+  add("offset", params["offset"] & UINT32_MAX);
+  return others;
+}
+
+std::optional<Objection> examine(const Call& call, std::span<const Call> other_calls) {
+  const Setup setup(call);
+  if (!setup.any_mask()) return std::nullopt;
+  const Shape& shape = setup.x.shape();
+  // A kept zero looks like a dropped one, unless the sign tells.
+  std::vector<std::uint8_t> tells(shape.elements());
+  parallel_for(shape.filled_lines(), shape.cols, [&](int64_t line) {
+    const Row row(setup, line);
+    if (row.exact.kind != RowKind::ordinary || (setup.fast && !row.ranges)) return;
+    for (int64_t col = 0; col < shape.cols; ++col) {
+      tells[line * shape.cols + col] =
+          row.visible[col] && (setup.drop_into_sign || outcome(setup, row, col, true).low != 0) ? 1 : 0;
+    }
+  });
+  const auto seen_in = [&](const Call& one) {
+    const Tensor& y = one.outputs->at("y");
+    SeenMask mask{shape, std::vector<Fate>(tells.size())};
+    y.for_each([&](int64_t line, int64_t col) {
+      const Code code = y.at(line, col);
+      const bool kept =
+          setup.drop_into_sign ? (code & setup.to.sign_bit()) == 0 : (code & setup.to.magnitude_mask()) != 0;
+      const int64_t at = line * shape.cols + col;
+      if (tells[at] != 0) mask.fates[at] = kept ? Fate::kept : Fate::dropped;
+    });
+    return mask;
+  };
+  std::vector<OtherMask> others;
+  for (const Call& other : other_calls) {
+    const char* changed = other.params["seed"] != call.params["seed"] ? "seed" : "offset";
+    others.push_back({changed, other.params.spell(changed), seen_in(other)});
+  }
+  return examine_mask("y", seen_in(call), setup.dropout.keep(), others);
+}
+
+int64_t line_of(const Call& call, const Element& element) {
+  return element.tensor == "y" ? element.line : element.line * call.params["rows"] + element.col;
+}
+
+std::vector<Fact> explain(const Call& call, const Element& element) {
+  const Setup setup(call);
+  const int64_t line = line_of(call, element);
+  const Row row(setup, line);
+  const std::string visible =
+      counted(std::count(row.visible.begin(), row.visible.end(), true), "visible element");
+  std::vector<Fact> facts{
+      {"row", row.exact.kind == RowKind::empty ? visible + ", and none above -Inf: it is empty"
+              : row.exact.kind == RowKind::poisoned
+                  ? visible + ", with a NaN or +Inf"
+                  : text("{}, maximum {}, lse {}", visible, describe_value(std::ranges::max(row.scores)),
+                         describe_value(row.exact.lse))}};
+  if (element.tensor != "y") return facts;
+  const char* state = !row.visible[element.col]                               ? "hidden"
+                      : setup.dropout.probability == 0 || setup.any_mask()    ? "visible"
+                      : ref::kept_columns(setup.dropout, row.at)[element.col] ? "visible and kept"
+                                                                              : "visible and dropped";
+  facts.insert(facts.begin(),
+               {"input", text("{}, {}", describe_element(call.inputs, {"x", line, element.col}), state)});
+  return facts;
+}
+
+TensorSpecs tensors(const Params& params) {
+  const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
+  TensorSpecs specs{
+      {"x", Role::input, &params.format("dtype"), shape, inputs::score_fills(params.real("scale"))}};
+  if (params.on("lengths")) {
+    specs.push_back({"lengths", Role::input, &formats::int32, Shape::of(shape.batch),
+                     inputs::length_fills(shape.cols), inputs::constant(static_cast<double>(shape.cols))});
+  }
+  if (params.on("mask"))
+    specs.push_back({"mask", Role::input, &formats::u8, shape, inputs::mask_fills(), inputs::constant(1)});
+  specs.push_back({"y", Role::output, &params.format("to"), shape});
+  specs.push_back({"lse", Role::output, &formats::f32, Shape::of(shape.batch, shape.rows)});
+  return specs;
+}
+
+bool in_poisoned_row(const Call& call, const Element& element) {
+  return Row(Setup(call), line_of(call, element)).exact.kind == RowKind::poisoned;
+}
+
+std::vector<Preset> presets() {
+  const Deviation unnormalised_nan_row{
+      "FlashAttention-2 takes 1 for the reciprocal of a NaN sum, and +Inf for that row's lse",
+      in_poisoned_row};
+  const Deviation wide_window{
+      "FlashAttention-2 takes a window of cols or more as no limit", [](const Call& call, const Element&) {
+        const Params& params = call.params;
+        return params["rows"] > params["cols"] &&
+               std::max(params["window_left"], params["window_right"]) >= params["cols"];
+      }};
+  const Deviation infinite_lse{"torch.logsumexp gives +Inf for a row that holds +Inf",
+                               [](const Call& call, const Element& element) {
+                                 return element.tensor == "lse" && in_poisoned_row(call, element);
+                               }};
+  const Deviation rounds_between_steps{
+      "PyTorch's scaling, softmax and dropout are separate ops, and each rounds to the 16-bit type",
+      [](const Call& call, const Element& element) {
+        const Params& params = call.params;
+        return !in_poisoned_row(call, element) &&
+               ((!params.is("dtype", "f32") && (params.real("scale") != 1 || element.tensor == "lse")) ||
+                (!params.is("to", "f32") && params.real("dropout") > 0));
+      }};
+  return {{"flash-attention-2",
+           {"align=bottom_right", "rng=flash2", "dropped=sign", "empty_row=zero"},
+           "FlashAttention 2.8.3. The mask was run against PyTorch 2.11's copy of it; the rest is read from "
+           "source.",
+           {unnormalised_nan_row, wide_window}},
+          {"pytorch",
+           {"align=top_left", "rng=unknown", "dropped=zero", "empty_row=nan"},
+           "PyTorch 2.11: masked_fill with -Inf, softmax, dropout and logsumexp. Not run against it.",
+           {infinite_lse, rounds_between_steps}}};
+}
+
+Param window(const std::string& side) {
+  constexpr Value kWidest = Value{1} << 48;
+  return integer("window_" + side, {-1, -1, -1, -1, -1, -1, 0, 1, 8, 100, 5000, Value{1} << 32}, -1, kWidest,
+                 text("how many columns {} of the diagonal are visible, or -1 for all", side));
+}
+
+}  // namespace
+
+Op softmax_op() {
+  std::vector<Param> params = inputs::shape_params();
+  params.insert(
+      params.end(),
+      {choice("to", kWideFormats, "the format of y").defaulting_to([](const Params& p) {
+         return p.spell("dtype");
+       }),
+       inputs::scale_param(), on_off("causal", "hides the columns right of the diagonal"),
+       choice("align", {"top_left", "bottom_right"}, "the corner that the diagonal runs through"),
+       window("left"), window("right"), on_off("lengths", "takes each batch's number of valid columns"),
+       on_off("mask", "takes a byte for each element, which hides it if 0"), inputs::dropout_param(),
+       seed("seed", "the generator's key"), seed("offset", "the generator's position"),
+       choice("rng", {"philox", "flash2", "unknown"},
+              "the generator: unknown accepts any mask that looks random"),
+       choice("dropped", {"zero", "sign"},
+              "a dropped element is 0 and the rest are rescaled, or it is negated"),
+       choice("empty_row", {"zero", "nan"}, "what a row with nothing visible gives"), inputs::math_param()});
+  return {
+      .name = "softmax",
+      .help = "Normalises the exponentials of each row, with masks and dropout.",
+      .params = std::move(params),
+      .presets = presets(),
+      .tensors = tensors,
+      .expect = expect,
+      .explain = explain,
+      .companions = companions,
+      .examine = examine,
+  };
+}
+
+}  // namespace lastbit

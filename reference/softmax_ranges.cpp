@@ -1,0 +1,139 @@
+#include "reference/softmax_ranges.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lastbit::ref {
+namespace {
+
+// Every constant below has at least u to spare, which covers this file's own roundings in doubles.
+constexpr double kU = 0x1p-24;
+constexpr double kTiny = 0x1p-126;  // What a flushed subnormal loses.
+constexpr double kLargestScore = 0x1p26;
+constexpr double kNearOverflow = 0x1p126;
+
+// The relative error of adding n terms in any order, whose shares of the total are `shares`, and of rescaling
+// the running sum whenever the maximum grows.
+double summation_error(std::span<const double> shares, double n, double spread) {
+  double additions = 0;
+  double rescalings = 0;
+  for (const double share : shares) {
+    additions += std::min(share * spread, kU);
+    rescalings += std::min(share * spread * n, 1.0);
+  }
+  return std::expm1(additions * (1 + n * kU) + 6 * kU * std::min(rescalings, (n - 1) / 2));
+}
+
+// The row's D, and what may become of it.
+struct DotProduct {
+  double value = 0;
+  double error = kTiny;
+  double magnitude = 0;  // Bounds every partial sum. Not finite if a term is not.
+  bool surely_nan = false;
+};
+
+double gradient(const GradientRow& row, std::size_t j) {
+  return row.passes_gradient(j) ? static_cast<double>(row.dy[j]) * row.rescale : 0;
+}
+
+// A kernel that flushes subnormals takes such a P for 0.
+bool may_be_zero(double p) { return p < kTiny; }
+
+DotProduct dot_product(const GradientRow& row) {
+  if (row.dp_sum != nullptr) return {*row.dp_sum, kTiny, std::fabs(*row.dp_sum), std::isnan(*row.dp_sum)};
+  DotProduct d;
+  double terms = 0;
+  double largest_factor = 0;
+  for (std::size_t j = 0; j < row.y.size(); ++j) {
+    const double p = std::fabs(row.y[j]);
+    const double g = gradient(row, j);
+    if (p == 0) continue;
+    terms += 1;
+    d.value += p * g;
+    d.magnitude += std::fabs(p * g);
+    d.error += 2 * kTiny * (row.rescale * (1 + p) + std::fabs(g));
+    d.surely_nan |= std::isnan(p) || (std::isnan(g) && !may_be_zero(p));
+    largest_factor = std::max({largest_factor, std::fabs(g), p * row.rescale});
+  }
+  d.error += d.magnitude * std::expm1((terms + 8) * kU);
+  d.magnitude = largest_factor < kNearOverflow ? d.magnitude + d.error : INFINITY;
+  return d;
+}
+
+}  // namespace
+
+std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float scale) {
+  const double top = static_cast<double>(std::ranges::max(scores)) * scale;
+  // The error of an exponential, as a logarithm, is fixed + slope * |t|.
+  const double fixed = (6 * std::fabs(top) + 16) * kU;
+  const double slope = 12 * kU;
+
+  std::vector<double> shares(scores.size());
+  std::vector<double> factors(scores.size(), 1);
+  double n = 0;
+  double sum = 0;
+  double least_sum = 0;
+  double most_sum = 0;
+  for (std::size_t j = 0; j < scores.size(); ++j) {
+    if (scores[j] == -INFINITY) continue;
+    const double score = static_cast<double>(scores[j]) * scale;
+    if (std::fabs(score) > kLargestScore) return std::nullopt;
+    // Anything lower is far under every f32, whatever its error.
+    const double t = std::max(score - top, -300.0);
+    n += 1;
+    shares[j] = std::exp(t);
+    factors[j] = std::exp(fixed - slope * t);
+    sum += shares[j];
+    least_sum += shares[j] / factors[j];
+    most_sum += shares[j] * factors[j];
+  }
+  for (double& share : shares) share /= sum;
+  const double lost = summation_error(shares, n, std::exp(2 * (fixed + 300 * slope)));
+  if (lost >= 0.5) return std::nullopt;
+  const double last_steps = std::exp((12 + 8 * std::log(sum)) * kU);
+  const double least = least_sum / sum * (1 - lost) / last_steps;
+  const double most = most_sum / sum * (1 + lost) * last_steps;
+
+  const double lse = top + std::log(sum);
+  const double rounding = 4 * kU * std::fabs(top);
+  SoftmaxRanges ranges{.p = std::vector<ResultRange>(scores.size()),
+                       .lse = {lse + std::log(least) - rounding, lse + std::log(most) + rounding}};
+  const double flushed = 2 * kTiny * std::exp(2 * fixed);
+  for (std::size_t j = 0; j < scores.size(); ++j) {
+    if (scores[j] == -INFINITY) continue;
+    const double low = shares[j] / (factors[j] * most);
+    const double high = shares[j] * factors[j] / least;
+    // Rounding to a subnormal can double a value, and never makes something of less than 2^-150.
+    ranges.p[j] = {low < flushed ? 0 : low, high + std::min(flushed * kU * 4, 4 * high)};
+  }
+  return ranges;
+}
+
+std::vector<GradientRange> softmax_backward_ranges(const GradientRow& row) {
+  using enum GradientRange::Kind;
+  const DotProduct d = dot_product(row);
+  const double scale = row.scale;
+  std::vector<GradientRange> ranges(row.y.size());
+  for (std::size_t j = 0; j < ranges.size(); ++j) {
+    const double p = std::fabs(row.y[j]);
+    const double g = gradient(row, j);
+    // Any product of some of the factors, in whichever order they are multiplied, is at most these.
+    const double gain = std::max(scale, 1.0) * std::max(p, 1.0) * row.rescale;
+    const bool stays_finite = gain * (1 + std::fabs(g) + d.magnitude) < kNearOverflow;
+    if (p == 0) {
+      ranges[j] = {stays_finite ? range : range_or_nan, {0, 0}};
+    } else if (!may_be_zero(p) && (d.surely_nan || std::isnan(p) || std::isnan(g))) {
+      ranges[j] = {nan};
+    } else if (!stays_finite || std::isnan(p)) {
+      ranges[j] = {anything};
+    } else {
+      const double operands = std::fabs(g) + std::fabs(d.value) + d.error;
+      const double error = scale * p * (8 * kU * operands + d.error) + 4 * kTiny * gain * (1 + operands);
+      const double dx = scale * p * (g - d.value);
+      ranges[j] = {range, {dx - error, dx + error}};
+    }
+  }
+  return ranges;
+}
+
+}  // namespace lastbit::ref
