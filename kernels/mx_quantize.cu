@@ -90,7 +90,9 @@ lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;  // From here on, products of extents cannot overflow.
 
   const bool sums = args->dbias != nullptr;
-  const bool fused = args->act != LB_ACT_NONE || args->backward != 0 || sums;
+  const Fusion fusion = args->backward != 0                ? Fusion::backward
+                        : args->act != LB_ACT_NONE || sums ? Fusion::forward
+                                                           : Fusion::none;
   const Problem problem{
       .rows = rows,
       .cols = cols,
@@ -104,7 +106,7 @@ lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
       .activation = Activation(args->act, args->math),
       .block_sums = sums ? static_cast<float*>(args->scratch) : nullptr,
       .amax = args->amax,
-      .noop = fused ? nullptr : args->noop,
+      .noop = fusion == Fusion::none ? args->noop : nullptr,
   };
   check_floats(check, "dbias", args->dbias);
   check_floats(check, "amax", args->amax);
@@ -121,8 +123,8 @@ lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
   lb_status status =
       launch<prepare>({ceil_div(to_prepare, kPrepareThreads), kPrepareThreads}, stream, problem);
   if (status != LB_OK) return status;
-  status = args->axis == LB_AXIS_ROWS && !sums ? launch_along_rows(problem, args->dtype, fused, stream)
-                                               : launch_tiles(problem, args->dtype, fused, stream);
+  status = args->axis == LB_AXIS_ROWS && !sums ? launch_along_rows(problem, args->dtype, fusion, stream)
+                                               : launch_tiles(problem, args->dtype, fusion, stream);
   if (status != LB_OK || !sums) return status;
   return launch<sum_columns>({ceil_div(cols, kSumCols), kAccumulators * kSumCols}, stream, problem.block_sums,
                              ceil_div(rows, kMxBlock), cols, args->dbias);

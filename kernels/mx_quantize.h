@@ -38,9 +38,22 @@ struct Problem {
   LB_DEVICE bool cancelled() const { return noop != nullptr && *noop == 1; }
 };
 
-// A kernel is fused if it may apply an activation or a gradient, or sum columns.
-lb_status launch_along_rows(const Problem& problem, lb_format dtype, bool fused, lb_stream stream);
-lb_status launch_tiles(const Problem& problem, lb_format dtype, bool fused, lb_stream stream);
+// What comes before quantizing. It is a template parameter because each step needs more registers, which
+// leaves fewer loads in flight. `forward` covers column sums with no activation too.
+enum class Fusion { none, forward, backward };
+
+lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
+lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
+
+// Calls visit.operator()<Input, Fused>().
+template <class Visitor>
+lb_status with_variant(lb_format dtype, Fusion fusion, const Visitor& visit) {
+  return with_wide_codec(dtype, [&]<class Input>(Input) {
+    if (fusion == Fusion::none) return visit.template operator()<Input, Fusion::none>();
+    if (fusion == Fusion::forward) return visit.template operator()<Input, Fusion::forward>();
+    return visit.template operator()<Input, Fusion::backward>();
+  });
+}
 
 // Calls visit(element codec, common). The OCP FP8 formats get code of their own if `may_be_common`, in which
 // the compiler knows the format, and knows that flag to be set.
@@ -54,12 +67,12 @@ LB_DEVICE void with_element(const Problem& problem, bool may_be_common, const Vi
 }
 
 // v: the activation of x, or the gradient times its derivative. `grad` is read only in a backward call.
-template <class Input, int Chunks>
+template <class Input, Fusion Fused, int Chunks>
 LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>* x,
                         const Packed<Input::kBits>* grad, Floats (&values)[Chunks]) {
 #pragma unroll
   for (int i = 0; i < Chunks; ++i) Input{}.unpack(x[i], values[i]);
-  if (problem.grad.data == nullptr) return problem.activation.forward(values);
+  if (Fused == Fusion::forward) return problem.activation.forward(values);
   problem.activation.derivative(values);
 #pragma unroll
   for (int i = 0; i < Chunks; ++i) {

@@ -16,16 +16,23 @@ LB_DEVICE uint32_t strip_amax(const Strip<Input::kBits>& strip, bool skip_nan) {
                  Magnitudes<Input>::ignoring_nan(strip.chunk[1]).largest());
 }
 
-template <class Input, bool Fused>
-__global__ void __launch_bounds__(Grid::kThreads) along_rows(Problem problem, Grid grid) {
-  if (!Fused && problem.cancelled()) return;
+// The most that fit without spilling registers on sm_90.
+template <class Input, Fusion Fused>
+constexpr int kResidentRowBlocks = Input::kBits == 32 || Fused == Fusion::backward ? 4
+                                   : Fused == Fusion::forward                      ? 6
+                                                                                   : 8;
+
+template <class Input, Fusion Fused>
+__global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fused>)
+    along_rows(Problem problem, Grid grid) {
+  if (Fused == Fusion::none && problem.cancelled()) return;
   const ChunkPlace place = grid.place(0);
   Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.cols);
-  if constexpr (Fused) {
+  if constexpr (Fused != Fusion::none) {
     Strip<Input::kBits> grad;
-    if (problem.grad.data != nullptr) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
+    if (Fused == Fusion::backward) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
     Floats values[2];
-    activate<Input>(problem, w.chunk, grad.chunk, values);
+    activate<Input, Fused>(problem, w.chunk, grad.chunk, values);
     w = {{Input{}.pack(values[0]), Input{}.pack(values[1])}};
   }
 
@@ -50,11 +57,10 @@ __global__ void __launch_bounds__(Grid::kThreads) along_rows(Problem problem, Gr
   });
 }
 
-lb_status launch_along_rows(const Problem& problem, lb_format dtype, bool fused, lb_stream stream) {
+lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   const Grid grid(problem.rows, problem.cols, kMxBlock);
-  return with_wide_codec(dtype, [&]<class Input>(Input) {
-    return fused ? launch<along_rows<Input, true>>(grid.shape(), stream, problem, grid)
-                 : launch<along_rows<Input, false>>(grid.shape(), stream, problem, grid);
+  return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
+    return launch<along_rows<Input, Fused>>(grid.shape(), stream, problem, grid);
   });
 }
 

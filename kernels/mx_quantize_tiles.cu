@@ -83,16 +83,16 @@ struct Shared {
 };
 
 // Turns x into w, and returns the sums of v down this thread's rows.
-template <class Input>
+template <class Input, Fusion Fused>
 LB_DEVICE Packed<32> activate_rows(const Problem& problem, const Tile& tile,
                                    Packed<Input::kBits> (&x)[kRowsEach]) {
   Packed<Input::kBits> grad[kRowsEach];
-  if (problem.grad.data != nullptr) tile.load(problem.grad, grad);
+  if (Fused == Fusion::backward) tile.load(problem.grad, grad);
   Floats sums = {};
 #pragma unroll
   for (int step = 0; step < kRowsEach; step += 2) {
     Floats values[2];
-    activate<Input>(problem, x + step, grad + step, values);
+    activate<Input, Fused>(problem, x + step, grad + step, values);
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) sums[i] = (sums[i] + values[0][i]) + values[1][i];
     x[step] = Input{}.pack(values[0]);
@@ -162,22 +162,22 @@ LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const Outpu
 }
 
 // Left alone, the compiler takes so many registers that too few loads are in flight.
-template <class Input, bool Fused>
-constexpr int kResidentBlocks = Input::kBits == 16 ? (Fused ? 3 : 4) : (Fused ? 2 : 3);
+template <class Input, Fusion Fused>
+constexpr int kResidentBlocks = (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward ? 1 : 0);
 
-template <class Input, bool Fused>
+template <class Input, Fusion Fused>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
     tiles(Problem problem, TileGrid grid) {
   __shared__ Shared<Input::kBits> shared;
-  __shared__ ColumnValues<32> column_sums[Fused ? kRowGroups : 1];
-  if (!Fused && problem.cancelled()) return;
+  __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRowGroups : 1];
+  if (Fused == Fusion::none && problem.cancelled()) return;
   const Tile tile(problem, grid);
 
   Packed<Input::kBits> w[kRowsEach];
   tile.load(problem.x, w);
-  if constexpr (Fused) {
+  if constexpr (Fused != Fusion::none) {
     column_sums[tile.first_own_row / kRowsEach].put(
-        tile.chunk, tile.has_data() ? activate_rows<Input>(problem, tile, w) : Packed<32>{});
+        tile.chunk, tile.has_data() ? activate_rows<Input, Fused>(problem, tile, w) : Packed<32>{});
   }
   uint32_t largest =
       share_maxima<Input>(tile, w, shared, [](const auto& row) { return Magnitudes<Input>::of(row); });
@@ -190,7 +190,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
 
   if (problem.by_cols.wanted()) finish_column<Input>(problem, tile, shared);
   if (problem.by_rows.wanted()) finish_row_block(problem, tile, shared);
-  if (Fused && problem.block_sums != nullptr && static_cast<int>(threadIdx.x) < tile.cols) {
+  if (Fused != Fusion::none && problem.block_sums != nullptr && static_cast<int>(threadIdx.x) < tile.cols) {
     float sum = 0;
 #pragma unroll
     for (const auto& part : column_sums) sum += float_of(part.at[threadIdx.x]);
@@ -216,15 +216,14 @@ bool rows_start_on(const Rows<Byte>& rows, int64_t alignment) {
   return (reinterpret_cast<std::uintptr_t>(rows.data) | rows.pitch) % alignment == 0;
 }
 
-lb_status launch_tiles(const Problem& problem, lb_format dtype, bool fused, lb_stream stream) {
+lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   const int64_t across = ceil_div(problem.cols, kTileCols);
   const TileGrid grid{across, Divider(greater<int64_t>(across, 1)),
                       rows_start_on(problem.x, 16) && rows_start_on(problem.grad, 16) &&
                           rows_start_on(problem.by_rows.q, 8) && rows_start_on(problem.by_cols.q, 8)};
   const LaunchShape shape{ceil_div(problem.rows, kMxBlock) * across, kThreads};
-  return with_wide_codec(dtype, [&]<class Input>(Input) {
-    return fused ? launch<tiles<Input, true>>(shape, stream, problem, grid)
-                 : launch<tiles<Input, false>>(shape, stream, problem, grid);
+  return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
+    return launch<tiles<Input, Fused>>(shape, stream, problem, grid);
   });
 }
 
