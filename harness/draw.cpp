@@ -16,9 +16,8 @@ constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,   600,   600, 
 // Past what gridDim.y and a 16-bit index can hold.
 constexpr int64_t kLongExtent = 65'536;
 
-Value draw_free_value(const Param& param, Value fallback, Choices& choices) {
-  // The default is what users run most, so it gets more than its share.
-  if (choices.below(4) == 0) return fallback;
+Value draw_free_value(const Param& param, Value fallback, bool mostly_defaults, Choices& choices) {
+  if (choices.below(4) < (mostly_defaults ? 3 : 1)) return fallback;
   switch (param.kind) {
     case Param::Kind::choice: return choices.below(std::ssize(param.choices));
     case Param::Kind::seed:
@@ -67,11 +66,14 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
     params.set(choices.pick(free), kLongExtent + choices.below(3000));
     return;
   }
+  // A shared budget mostly goes to one extent, so some cases split it evenly between the first two.
+  const bool square = free.size() > 1 && choices.one_in(4);
   for (const std::size_t i : free) {
-    const bool last = i == free.back();
+    const bool last = i == free.back() || square;
     // Leaves room for a second row: a tail bug often shows only in the row after it.
-    const int64_t size =
-        draw_extent(space.op->params[i], std::max<int64_t>(budget / (last ? 1 : 2), 2), last, choices);
+    const int64_t limit =
+        square && i == free.front() ? std::llround(1.3 * std::sqrt(budget)) : budget / (last ? 1 : 2);
+    const int64_t size = draw_extent(space.op->params[i], std::max<int64_t>(limit, 2), last, choices);
     params.set(i, size);
     budget /= size;
   }
@@ -80,6 +82,9 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
 
 Params draw_params(const Space& space, Choices& choices) {
   constexpr int kAttempts = 4;
+  // With many options, independent draws would seldom give the plain call, which is the one that users make
+  // most.
+  const bool mostly_defaults = space.op->params.size() > 8 && choices.below(5) < 2;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Params params(*space.op);
     for (std::size_t i = 0; i < space.given.size(); ++i) {
@@ -88,7 +93,7 @@ Params draw_params(const Space& space, Choices& choices) {
       if (param.kind == Param::Kind::extent) continue;
       const Value fallback = space.default_at(params, i);
       params.set(i, !given.empty()     ? given[choices.below(given.size())]
-                    : space.is_free(i) ? draw_free_value(param, fallback, choices)
+                    : space.is_free(i) ? draw_free_value(param, fallback, mostly_defaults, choices)
                                        : fallback);
     }
     if (space.op->conflict_in(params).empty()) return params;
@@ -161,6 +166,7 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   const Fill& fill = fills[choices.below(std::ssize(fills))];
   Rng rng(choices.bits(4));
   fill(tensor, rng);
+  if (own && spec.format->is_integer() && !choices.one_in(4)) return tensor;
   for (int patches = choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches)
     draw_patch(tensor, choices);
   restrict_values(tensor, values);

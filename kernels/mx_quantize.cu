@@ -31,22 +31,27 @@ __global__ void __launch_bounds__(kPrepareThreads) prepare(Problem problem) {
 
 // The sums of a column's blocks are dealt to 32 accumulators in turn, which are then added in order.
 constexpr int kAccumulators = 32;
-constexpr int kSumCols = 8;  // One 32-byte sector.
+constexpr int kSumThreads = 256;
 
-__global__ void __launch_bounds__(kAccumulators* kSumCols)
-    sum_columns(const float* block_sums, int64_t blocks, int64_t cols, float* dbias) {
-  __shared__ float dealt[kAccumulators][kSumCols];
-  const int own = threadIdx.x / kSumCols;
-  const int column = threadIdx.x % kSumCols;
-  const int64_t col = int64_t{blockIdx.x} * kSumCols + column;
+// Accumulators that get nothing would add +0, so a short matrix has fewer, and more columns to a thread
+// block.
+constexpr int columns_to_a_block(int64_t blocks) {
+  return kSumThreads / static_cast<int>(std::bit_ceil<uint64_t>(lesser<int64_t>(blocks, kAccumulators)));
+}
+
+__global__ void __launch_bounds__(kSumThreads)
+    sum_columns(const float* block_sums, int64_t blocks, int64_t cols, int width, float* dbias) {
+  __shared__ float dealt[kSumThreads];
+  const int own = threadIdx.x / width;
+  const int64_t col = int64_t{blockIdx.x} * width + threadIdx.x % width;
   float sum = 0;
 #pragma unroll 8
   for (int64_t block = own; block < (col < cols ? blocks : 0); block += kAccumulators)
     sum += block_sums[block * cols + col];
-  dealt[own][column] = sum;
+  dealt[threadIdx.x] = sum;
   __syncthreads();
   if (own > 0 || col >= cols) return;
-  for (int other = 1; other < kAccumulators; ++other) sum += dealt[other][column];
+  for (int other = threadIdx.x + width; other < kSumThreads; other += width) sum += dealt[other];
   dbias[col] = sum;
 }
 
@@ -126,8 +131,10 @@ lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
   status = args->axis == LB_AXIS_ROWS && !sums ? launch_along_rows(problem, args->dtype, fusion, stream)
                                                : launch_tiles(problem, args->dtype, fusion, stream);
   if (status != LB_OK || !sums) return status;
-  return launch<sum_columns>({ceil_div(cols, kSumCols), kAccumulators * kSumCols}, stream, problem.block_sums,
-                             ceil_div(rows, kMxBlock), cols, args->dbias);
+  const int64_t blocks = ceil_div(rows, kMxBlock);
+  const int width = columns_to_a_block(blocks);
+  return launch<sum_columns>({ceil_div(cols, width), kSumThreads}, stream, problem.block_sums, blocks, cols,
+                             width, args->dbias);
 }
 
 }  // namespace lb::ops::mx_quantize

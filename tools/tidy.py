@@ -30,7 +30,7 @@ class Tidy:
         self.work.mkdir(exist_ok=True)
         entries = json.loads((build / "compile_commands.json").read_text())
         self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
-        self.overlay = self.write_overlay(sources)
+        self.overlay = self.write_overlay(sorted({*sources, ROOT / "kernels/launch.h"}))
 
     def write_overlay(self, sources: list[Path]) -> Path:
         """Shows clang-tidy each file that has a <<<...>>> as the emulator rewrites it."""

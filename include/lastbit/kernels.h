@@ -11,5 +11,7 @@
 
 #include "lastbit/kernels/cast.h"
 #include "lastbit/kernels/mx.h"
+#include "lastbit/kernels/pack_scales.h"
+#include "lastbit/kernels/transpose.h"
 
 #endif /* LASTBIT_KERNELS_H */
