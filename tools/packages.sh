@@ -66,11 +66,13 @@ install_llvm() {
 
 # Where there is no ROCm, installs what can stand in for it (docs/hip.md) and sets $hip_clang to the compiler.
 install_hip() {
-  local version
+  local version can_have=can_install
   hip_clang=
   if [[ -d ${ROCM_PATH:-/opt/rocm}/include/hip ]] || command -v hipconfig >/dev/null; then return; fi
+  # Without root, only what is here already will do: the rest of the build can go on without HIP.
+  if ((EUID != 0)) && ! command -v sudo >/dev/null; then can_have=is_installed; fi
   for version in 22 21 20 19; do
-    if can_install libamdhip64-dev && can_install "clang-$version"; then
+    if "$can_have" libamdhip64-dev && "$can_have" "lld-$version" && "$can_have" "clang-$version"; then
       install_packages {clang,clang-tools,lld,llvm}-"$version" libamdhip64-dev
       hip_clang=clang++-$version
       return
