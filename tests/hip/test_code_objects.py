@@ -21,6 +21,13 @@ FP8_INSTRUCTIONS = {
         "v_cvt_pk_f32_bf8",
     },
 }
+# These run out of scalar registers, and keep the excess in lanes of a vector register. No memory is touched.
+KNOWN_SCALAR_SPILLS = [
+    ("dynamic_quantize", "find_maxima"),
+    ("mx_quantize", "along_rows"),
+    ("softmax", "medium_rows"),
+    ("softmax", "long_rows"),
+]
 
 pytestmark = pytest.mark.parametrize("architecture", os.environ["ARCHITECTURES"].split(","))
 
@@ -80,15 +87,21 @@ def test_16_bit_conversions_are_instructions_that_round_alone(library: Path, arc
     assert not names & {"v_fma_mixlo_f16", "v_fma_mixhi_f16", "v_cvt_pkrtz_f16_f32"}
 
 
-def test_no_kernel_spills_or_uses_scratch_memory(architecture: str) -> None:
+def kernels_with(field: str, architecture: str) -> dict[str, int]:
+    """The kernels, by mangled name, in whose metadata that count is not 0."""
     notes = read_with("llvm-readelf", "--notes", BACKEND, architecture)
     entries = re.split(r"^  - (?=\.)", notes, flags=re.MULTILINE)[1:]
     kernels = [dict(re.findall(r"^ {4}\.(\w+): +(\S+)$", entry, re.MULTILINE)) for entry in entries]
     assert any("lb3ops" in kernel["name"] for kernel in kernels)
-    faults = [
-        f"{kernel['name']}: {field} is {kernel[field]}"
-        for kernel in kernels
-        for field in ("private_segment_fixed_size", "vgpr_spill_count", "sgpr_spill_count")
-        if kernel[field] != "0"
-    ]
-    assert not faults, "\n".join(faults)
+    return {kernel["name"]: int(kernel[field]) for kernel in kernels if kernel[field] != "0"}
+
+
+def test_no_kernel_uses_scratch_memory_or_spills_a_vector_register(architecture: str) -> None:
+    assert kernels_with("private_segment_fixed_size", architecture) == {}
+    assert kernels_with("vgpr_spill_count", architecture) == {}
+
+
+def test_no_other_kernel_spills_a_scalar_register(architecture: str) -> None:
+    known = tuple(f"_ZN2lb3ops{len(op)}{op}{len(kernel)}{kernel}" for op, kernel in KNOWN_SCALAR_SPILLS)
+    spills = kernels_with("sgpr_spill_count", architecture)
+    assert {name: count for name, count in spills.items() if not name.startswith(known)} == {}
