@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
     for (int half = 0; half < 2; ++half) {
       Floats values;
       Input{}.unpack(w.chunk[half], values);
-      codes.chunk[half] = mx_codes(element, values, [&](int) { return multiplier; });
+      codes.chunk[half] = mx_codes(element, values, multiplier);
     }
     store_strip(problem.by_rows.q, place, codes);
   });

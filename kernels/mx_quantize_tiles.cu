@@ -93,8 +93,10 @@ LB_DEVICE Packed<32> activate_rows(const Problem& problem, const Tile& tile,
   for (int step = 0; step < kRowsEach; step += 2) {
     Floats values[2];
     activate<Input, Fused>(problem, x + step, grad + step, values);
+    if (problem.block_sums != nullptr) {
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) sums[i] = (sums[i] + values[0][i]) + values[1][i];
+      for (int i = 0; i < kChunk; ++i) sums[i] = (sums[i] + values[0][i]) + values[1][i];
+    }
     x[step] = Input{}.pack(values[0]);
     x[step + 1] = Input{}.pack(values[1]);
   }
@@ -103,19 +105,18 @@ LB_DEVICE Packed<32> activate_rows(const Problem& problem, const Tile& tile,
 
 // Returns the largest of them all.
 template <class Input, class MagnitudesOf>
-LB_DEVICE uint32_t share_maxima(const Tile& tile, const Packed<Input::kBits> (&w)[kRowsEach],
-                                Shared<Input::kBits>& shared, const MagnitudesOf& magnitudes_of) {
+LB_DEVICE uint32_t share_maxima(const Problem& problem, const Tile& tile,
+                                const Packed<Input::kBits> (&w)[kRowsEach], Shared<Input::kBits>& shared,
+                                const MagnitudesOf& magnitudes_of) {
   Magnitudes<Input> columns{};
-  uint32_t largest = 0;
 #pragma unroll
   for (int step = 0; step < kRowsEach; ++step) {
     const Magnitudes<Input> row = magnitudes_of(w[step]);
-    shared.chunk_maxima[tile.first_own_row + step][tile.chunk] = row.largest();
-    largest = greater(largest, row.largest());
+    if (problem.by_rows.wanted()) shared.chunk_maxima[tile.first_own_row + step][tile.chunk] = row.largest();
     columns.raise(row);
   }
   shared.column_maxima[tile.first_own_row / kRowsEach].put(tile.chunk, columns.codes);
-  return largest;
+  return columns.largest();
 }
 
 template <class Input>
@@ -141,7 +142,7 @@ LB_DEVICE void finish_row_block(const Problem& problem, const Tile& tile, Shared
   shared.row_multipliers[row][block] = problem.scaler.multiplier(scale);
 }
 
-// Quantizes this thread's rows for one axis. multiplier_of takes the step and the column within the chunk.
+// Quantizes this thread's rows for one axis. multiplier_of(step) gives a row's multiplier, or its columns'.
 template <class Input, class MultiplierOf>
 LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const OutputRows& to,
                            const Packed<Input::kBits> (&w)[kRowsEach], const MultiplierOf& multiplier_of) {
@@ -151,7 +152,7 @@ LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const Outpu
     for (int step = 0; step < kRowsEach; ++step, address += to.pitch) {
       Floats values;
       Input{}.unpack(w[step], values);
-      const auto codes = mx_codes(element, values, [&](int i) { return multiplier_of(step, i); });
+      const auto codes = mx_codes(element, values, multiplier_of(step));
       if (plain) {
         detail::store_vectors(address, codes);
       } else if (tile.place(step).count > 0) {
@@ -179,10 +180,10 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
     column_sums[tile.first_own_row / kRowsEach].put(
         tile.chunk, tile.has_data() ? activate_rows<Input, Fused>(problem, tile, w) : Packed<32>{});
   }
-  uint32_t largest =
-      share_maxima<Input>(tile, w, shared, [](const auto& row) { return Magnitudes<Input>::of(row); });
+  uint32_t largest = share_maxima<Input>(problem, tile, w, shared,
+                                         [](const auto& row) { return Magnitudes<Input>::of(row); });
   if (largest > kInfBits && problem.scaler.skips_nan()) {
-    largest = share_maxima<Input>(tile, w, shared,
+    largest = share_maxima<Input>(problem, tile, w, shared,
                                   [](const auto& row) { return Magnitudes<Input>::ignoring_nan(row); });
   }
   if (problem.amax != nullptr) raise_amax(problem.amax, largest);
@@ -200,14 +201,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
 
   if (!tile.has_data()) return;
   if (problem.by_rows.wanted()) {
-    store_codes<Input>(problem, tile, problem.by_rows.q, w, [&](int step, int) {
+    store_codes<Input>(problem, tile, problem.by_rows.q, w, [&](int step) {
       return shared.row_multipliers[tile.first_own_row + step][tile.chunk / 4];
     });
   }
   if (problem.by_cols.wanted()) {
-    const Packed<32> multipliers = shared.column_multipliers.get(tile.chunk);
+    Floats multipliers;
+    F32{}.unpack(shared.column_multipliers.get(tile.chunk), multipliers);
     store_codes<Input>(problem, tile, problem.by_cols.q, w,
-                       [&](int, int i) { return float_of(multipliers.word[i]); });
+                       [&](int) -> const Floats& { return multipliers; });
   }
 }
 

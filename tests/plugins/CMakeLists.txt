@@ -4,3 +4,8 @@ foreach(source ${PROJECT_SOURCE_DIR}/examples/bf16_plugin.c misbehaving.c)
   lastbit_plugin(plugin.${name} ${name} ${PROJECT_BINARY_DIR}/plugins lastbit_headers)
   target_sources(plugin.${name} PRIVATE ${source})
 endforeach()
+
+if(LASTBIT_HAS_CUDA)
+  lastbit_plugin(plugin.on_gpu on_gpu ${PROJECT_BINARY_DIR}/plugins lastbit_headers)
+  target_sources(plugin.on_gpu PRIVATE on_gpu.cu)
+endif()

@@ -48,19 +48,32 @@ class MxScaler {
   uint32_t emax_;
 };
 
-// Casts each value times its multiplier, which multiplier_of(i) gives. Poison is 0 in a format with no NaN.
-template <class Element, class MultiplierOf>
-LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values,
-                                          const MultiplierOf& multiplier_of) {
+template <class Element>
+LB_DEVICE bool has_nan(const Element& element) {
+  if constexpr (Element::kBits == 8) return element.encoder.format.has_nan();
+  return false;
+}
+
+// The codes of a chunk of one block. Poison is 0 in a format that has no NaN.
+template <class Element>
+LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values, float multiplier) {
   Floats scaled;
 #pragma unroll
-  for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * multiplier_of(i);
-  bool has_nan = false;
-  if constexpr (Element::kBits == 8) has_nan = element.encoder.format.has_nan();
-  if (!has_nan) {
+  for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * multiplier;
+  auto codes = element.pack(scaled);
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) scaled[i] = multiplier_of(i) > 0 ? scaled[i] : 0;
-  }
+  for (uint32_t& word : codes.word) word = has_nan(element) || multiplier > 0 ? word : 0;
+  return codes;
+}
+
+// The same where each element is in a block of its own.
+template <class Element>
+LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values,
+                                          const Floats& multipliers) {
+  Floats scaled;
+#pragma unroll
+  for (int i = 0; i < kChunk; ++i)
+    scaled[i] = has_nan(element) || multipliers[i] > 0 ? values[i] * multipliers[i] : 0;
   return element.pack(scaled);
 }
 

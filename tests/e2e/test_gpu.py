@@ -1,0 +1,62 @@
+"""What only an NVIDIA GPU can show. Without one, CTest reports this file as skipped."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import BUILD, LASTBIT, ROOT, read_json
+
+PLUGIN = ["cast", "to=f32", "--plugin", BUILD / "plugins/on_gpu.so", "--cases", "30", "--backend"]
+
+probe = [LASTBIT, "replay", ROOT / "corpus/cast", "--backend", "cuda"]
+pytestmark = pytest.mark.skipif(
+    "cannot run here" in subprocess.run(probe, capture_output=True, text=True, check=False).stderr,
+    reason="the cuda backend cannot run here",
+)
+
+
+def test_our_kernels_pass_the_corpus_and_drawn_cases(lastbit):
+    lastbit("replay", ROOT / "corpus", "--backend", "cuda")
+    lastbit("check", "--backend", "cuda", "--cases", 100)
+
+
+def test_a_plugin_can_borrow_the_device(lastbit):
+    assert "PASS cast on correct" in lastbit("check", *PLUGIN, "correct").stdout
+
+
+def test_the_run_outlives_a_gpu_fault(lastbit):
+    result = lastbit("check", *PLUGIN, "assumes-alignment", "rows=1", "cols=4", "--json", "r.json", status=1)
+    assert "misaligned address" in result.stdout
+    (run,) = read_json("r.json")["runs"]
+    assert run["passed"] > 0
+    assert run["failed"] > 1
+
+
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="there is no compute-sanitizer")
+def test_exact_allocations_show_a_memory_checker_a_harmless_stray_read(lastbit):
+    lastbit("check", *PLUGIN, "reads-past-the-end")
+    params = {"rows": 1, "cols": 3, "to": "f32"}
+    case = {
+        "format": "lastbit-case",
+        "version": 1,
+        "op": "cast",
+        "params": params,
+        "tensors": {"x": {"data": ["0*3"]}},
+    }
+    Path("case.json").write_text(json.dumps(case))
+    command = [
+        "compute-sanitizer",
+        "--target-processes",
+        "all",
+        LASTBIT,
+        "replay",
+        "case.json",
+        "--exact-allocations",
+    ]
+    command += ["--plugin", BUILD / "plugins/on_gpu.so", "--backend", "reads-past-the-end"]
+    assert (
+        "Invalid __global__ read"
+        in subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    )
