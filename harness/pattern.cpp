@@ -32,7 +32,7 @@ constexpr std::array kPlaceList = std::to_array<Place>({
     {"never the first row", [](const TensorSpec&, int64_t line, int64_t) { return line > 0; }},
 });
 
-// The first that fits all wrong elements is reported. The order is that of manners_of().
+// The first of those that fit the most wrong elements is reported. The order is that of manners_of().
 constexpr std::array kMannerWords{"was never written",       "is NaN",          "should be NaN",
                                   "has only its sign wrong", "is one too high", "is one too low",
                                   "is one code off",         "is zero"};
@@ -114,9 +114,12 @@ std::string Pattern::describe() const {
   for (std::size_t i = 0; i < kPlaces && parts.empty(); ++i) {
     if (wrong_in_place_[i] == wrong_ && luck_[i] < kUnlikely) parts.emplace_back(kPlaceList[i].words);
   }
-  const std::string subject = wrong_ == 1 ? "the wrong " : wrong_ == total_ ? "every " : "every wrong ";
-  const auto* manner = std::ranges::find(wrong_in_manner_, wrong_);
-  if (manner != wrong_in_manner_.end()) {
+  const auto* manner = std::ranges::max_element(wrong_in_manner_);
+  if (*manner * 10 >= wrong_ * 9) {
+    const std::string subject = *manner < wrong_   ? "nearly every wrong "
+                                : wrong_ == 1      ? "the wrong "
+                                : wrong_ == total_ ? "every "
+                                                   : "every wrong ";
     parts.push_back(subject + noun_ + " " + kMannerWords[manner - wrong_in_manner_.begin()]);
   }
   if (parts.empty()) parts.push_back(wrong_ == total_ ? "every " + noun_ + " is wrong" : "none found");

@@ -27,6 +27,12 @@ std::string describe_tightness(const std::map<std::string, Tightness>& by_output
   return "pinned to one or two codes, where there are ranges: " + join(shares);
 }
 
+// "emu of a.so" and "emu64 of a.so" give "emu, emu64 of a.so".
+std::string join_backends(std::vector<std::string> labels) {
+  for (std::size_t i = 0; i + 1 < labels.size(); ++i) labels[i] = labels[i].substr(0, labels[i].find(" of "));
+  return join(labels);
+}
+
 }  // namespace
 
 std::string to_text(const Run& run) {
@@ -63,7 +69,7 @@ std::string to_text(const Run& run) {
 
 std::string to_text(const Finding& finding) {
   std::string out =
-      text("FINDING {} on {}: {}\n", finding.op, join(finding.backends), finding.problem.headline);
+      text("FINDING {} on {}: {}\n", finding.op, join_backends(finding.backends), finding.problem.headline);
   for (const Fact& fact : finding.facts()) {
     out += text("  {:<9} {}\n", fact.label, join(split(fact.text, '\n'), "\n            "));
   }

@@ -8,7 +8,8 @@ file(GLOB end_to_end_tests CONFIGURE_DEPENDS e2e/test_*.py)
 foreach(file IN LISTS end_to_end_tests)
   cmake_path(GET file STEM name)
   add_test(NAME e2e.${name} COMMAND ${LASTBIT_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})
-  set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT LASTBIT_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 1800)
+  set_tests_properties(e2e.${name} PROPERTIES ENVIRONMENT LASTBIT_BUILD=${PROJECT_BINARY_DIR} TIMEOUT 1800
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
 endforeach()
 
 if(LASTBIT_HAS_HIP)

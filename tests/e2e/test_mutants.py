@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from conftest import BUILD, ROOT, read_json
+from conftest import BUILD, LASTBIT, ROOT, read_json
 from mutate import read_mutant
 
 MUTANTS = sorted((ROOT / "tests/mutants").glob("*/*.mutant"))
@@ -18,12 +18,16 @@ def test_there_are_mutants():
 def test_mutant_is_caught(lastbit, path):
     op = path.parent.name
     plugin = BUILD / "mutants" / op / f"{path.stem}.so"
-    result = lastbit("check", op, "--plugin", plugin, "--json", "report.json", status=1)
-
     patterns = read_mutant(path).reports
     assert patterns
-    for pattern in patterns:
-        assert re.search(pattern, result.stdout), result.stdout
+    check = [LASTBIT, "check", op, "--plugin", plugin, "--json", "report.json"]
+    # The first cases of a default check on its first backend mostly suffice, and take a tenth of the time.
+    for shortcut in (["--cases", "200", "--backend", "emu"], []):
+        result = subprocess.run(check + shortcut, capture_output=True, text=True, check=False)
+        missing = [pattern for pattern in patterns if not re.search(pattern, result.stdout)]
+        if result.returncode == 1 and not missing:
+            break
+    assert (result.returncode, missing) == (1, []), result.stdout + result.stderr
 
     findings = read_json("report.json")["findings"]
     assert findings
