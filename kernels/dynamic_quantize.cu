@@ -9,8 +9,8 @@
 
 namespace lb::ops::dynamic_quantize {
 
-// Partial maxima of one group: enough blocks to fill a GPU, and few enough for each tile to read them all.
-constexpr int64_t kMaxParts = 512;
+// Partial maxima of one group, a block each. An H200 holds 396 such blocks at once: 512 took 5% longer.
+constexpr int64_t kMaxParts = 384;
 
 // The chunks that a thread holds. On an H200, 8 chunks of bf16 take rows from 90% of copy to 99%, by halving
 // the share of indexing. They cost groups of 128 their coalescing (89% to 56%), and f32 or `smooth` their
@@ -31,7 +31,7 @@ template <class Input, bool Smooth>
 LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
   const GroupPlace place = problem.tiling.place(blockIdx.x / problem.parts);
   uint32_t amax = 0;
-  for (int64_t tile = blockIdx.x % problem.parts; tile < problem.tiling.tiles(); tile += problem.parts) {
+  for (uint32_t tile = blockIdx.x % problem.parts; tile < problem.tiling.tiles(); tile += problem.parts) {
     amax = greater(
         amax,
         Held<Input, Smooth, kLongestShare<Input, Smooth>>(problem, place, tile, threadIdx.x).amax_bits());
@@ -40,7 +40,10 @@ LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
 }
 
 template <bool Smooth>
-__global__ void __launch_bounds__(TileShape::kUsualThreads) find_maxima(Problem problem, lb_format dtype) {
+__global__ void __launch_bounds__(TileShape::kSplitThreads) find_maxima(Problem problem, lb_format dtype) {
+  // No codes are stored, so their alignment need not be tested.
+  problem.q = {};
+  problem.q_step = 0;
   const uint32_t own = dtype == LB_F32    ? amax_of_part<F32, Smooth>(problem)
                        : dtype == LB_BF16 ? amax_of_part<Bf16, Smooth>(problem)
                                           : amax_of_part<F16, Smooth>(problem);
@@ -49,17 +52,18 @@ __global__ void __launch_bounds__(TileShape::kUsualThreads) find_maxima(Problem 
 }
 
 template <class Input, bool Smooth, int Chunks>
-__global__ void __launch_bounds__(TileShape::kMaxThreads) quantize(Problem problem) {
+__global__ void __launch_bounds__(TileShape::kMaxThreads, Input::kBits == 16 ? 2 : 1)
+    quantize(Problem problem) {
   const GroupTiling& tiling = problem.tiling;
   const uint32_t first = tiling.team() * tiling.team_size();
   const uint32_t member = threadIdx.x - first;
   int64_t group = int64_t{blockIdx.x} * tiling.teams_per_block() + tiling.team();
-  int64_t tile = 0;
+  uint32_t tile = 0;
   if (problem.parts > 0) {
     // Backwards, since the cache still holds what find_maxima read last.
-    const int64_t index = gridDim.x - 1 - blockIdx.x;
+    const uint32_t index = gridDim.x - 1 - blockIdx.x;
     group = tiling.group_of_tile(index);
-    tile = index - group * tiling.tiles();
+    tile = index - static_cast<uint32_t>(group) * tiling.tiles();
   }
   const GroupPlace place = tiling.place(group);
   const Held<Input, Smooth, Chunks> held(problem, place, tile, member);
@@ -175,6 +179,8 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
   const bool small = groups.size.rows * groups.size.cols <= kSmallGroup;
   const TileShape tile(groups.size, small ? kShortShare : longest_share(bits, args->smooth != nullptr),
                        group_starts % 16 != 0);
+  if (!check.require(tile.tiles() <= INT32_MAX, "a group", "small enough for 2^31 - 1 thread blocks"))
+    return LB_INVALID_ARGUMENT;
   const GroupTiling tiling({args->rows, args->cols}, groups.size, groups.count, tile);
   const Problem problem{
       .tiling = tiling,

@@ -2,10 +2,9 @@
 // codes.
 #pragma once
 
-#include <type_traits>
-
 #include "kernels/group_tiling.h"
 #include "lastbit/device/dynamic_scale.h"
+#include "lastbit/device/magnitudes.h"
 
 namespace lb::ops::dynamic_quantize {
 
@@ -23,22 +22,6 @@ struct Problem {
   int parts;                 // 0 unless groups are split.
 };
 
-// In each half, the larger magnitude or a NaN. The sign bits are arbitrary.
-template <class Input>
-LB_DEVICE uint32_t max_magnitude_pair(uint32_t a, uint32_t b) {
-#if LB_PTX_ARCH >= 860
-  uint32_t pair;
-  if constexpr (std::is_same_v<Input, Bf16>) {
-    asm("max.NaN.xorsign.abs.bf16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
-  } else {
-    asm("max.NaN.xorsign.abs.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
-  }
-  return pair;
-#else
-  return greater(a & 0x7FFFU, b & 0x7FFFU) | greater(a & 0x7FFF0000U, b & 0x7FFF0000U);
-#endif
-}
-
 template <class Input, bool Smooth>
 LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>& factors, Floats& values) {
   Input{}.unpack(chunk, values);
@@ -51,7 +34,7 @@ LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>
 template <class Input, bool Smooth, int Chunks>
 class Held {
  public:
-  LB_DEVICE Held(const Problem& problem, const GroupPlace& place, int64_t tile, uint32_t member)
+  LB_DEVICE Held(const Problem& problem, const GroupPlace& place, uint32_t tile, uint32_t member)
       : problem_(problem), share_(problem.tiling.share<Input::kBits>(problem.x, place, tile, member)) {
     const uint8_t* x = problem.x.at<Input::kBits>(share_.row, share_.col);
     const bool aligned = is_aligned(x, problem.x_step, 16) && is_aligned(q(), problem.q_step, 8) &&
@@ -59,9 +42,8 @@ class Held {
     held_ = aligned ? problem.tiling.whole_chunks<Chunks>(share_) : 0;
     ragged_ = !aligned || (share_.head | share_.cols_left) % kChunk != 0;
 #pragma unroll
-    for (int i = 0; i < Chunks; ++i) {
-      chunks_[i] =
-          holds(i) ? detail::load_vectors<Input::kBits>(x + i * problem.x_step) : Packed<Input::kBits>{};
+    for (int i = 0; i < Chunks; ++i, x += problem.x_step) {
+      chunks_[i] = holds(i) ? detail::load_vectors<Input::kBits>(x) : Packed<Input::kBits>{};
     }
   }
 
@@ -105,13 +87,13 @@ class Held {
 
   template <class Visit>
   LB_DEVICE void for_each_held(const Visit& visit) const {
+    const uint8_t* factors = smooth();
 #pragma unroll
-    for (int i = 0; i < Chunks; ++i) {
+    for (int i = 0; i < Chunks; ++i, factors += problem_.smooth_step) {
       if (!holds(i)) continue;
       Floats values;
-      unpack_values<Input, Smooth>(
-          chunks_[i], Smooth ? detail::load_vectors<32>(smooth() + i * problem_.smooth_step) : Packed<32>{},
-          values);
+      unpack_values<Input, Smooth>(chunks_[i], Smooth ? detail::load_vectors<32>(factors) : Packed<32>{},
+                                   values);
       visit(i, values);
     }
   }
@@ -131,17 +113,12 @@ class Held {
     }
   }
 
+  // It keeps a NaN.
   LB_DEVICE uint32_t packed_amax_bits() const {
-    Packed<16> largest{};
+    auto largest = Magnitudes<Input>::of(chunks_[0]);
 #pragma unroll
-    for (const Packed<16>& chunk : chunks_) {
-#pragma unroll
-      for (const uint32_t pair : chunk.word)
-        largest.word[0] = max_magnitude_pair<Input>(largest.word[0], pair);
-    }
-    Floats halves;
-    Input{}.unpack(largest, halves);
-    return greater(magnitude_bits(halves[0]), magnitude_bits(halves[1]));
+    for (int i = 1; i < Chunks; ++i) largest.raise(Magnitudes<Input>::of(chunks_[i]));
+    return largest.largest();
   }
 
   const Problem& problem_;

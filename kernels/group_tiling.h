@@ -40,7 +40,10 @@ struct GroupPlace {
 // The threads of a team, and the tiles that cover a group.
 struct TileShape {
   static constexpr int kMaxThreads = 512;
-  static constexpr int kUsualThreads = 256;
+  static constexpr int kSplitThreads = 256;  // For the tiles of a split group, at most.
+  static constexpr int kLeastThreads =
+      128;  // Small teams share a block. On an H200, 128 is 2% faster than 256.
+
   static constexpr int kWidestWarp = 64;
 
   int share_chunks;
@@ -63,9 +66,9 @@ struct TileShape {
     lanes_across = fit_warps(across, kWidestWarp);
     lanes_down = fit_warps(down, ceil_div(kWidestWarp, lanes_across));
     if (lanes_down <= kMaxThreads / lanes_across) return;
-    tiles_across = ceil_div(across, kUsualThreads);
+    tiles_across = ceil_div(across, kSplitThreads);
     lanes_across = fit_warps(ceil_div(across, tiles_across), kWidestWarp);
-    lanes_down = kUsualThreads / lanes_across;
+    lanes_down = kSplitThreads / lanes_across;
     tiles_down = ceil_div(down, lanes_down);
   }
 
@@ -82,18 +85,19 @@ struct TileShape {
 class GroupTiling {
  public:
   // `groups` counts the groups along each axis. An empty matrix has groups of no elements.
+  // A group has fewer than 2^31 tiles.
   GroupTiling(Extents matrix, Extents group, Extents groups, const TileShape& tile)
       : group_(group),
         groups_(groups),
         last_{lesser(matrix.rows - (groups.rows - 1) * group.rows, group.rows),
               lesser(matrix.cols - (groups.cols - 1) * group.cols, group.cols)},
-        tiles_(tile.tiles()),
-        tiles_across_(tile.tiles_across),
+        tiles_(static_cast<uint32_t>(tile.tiles())),
+        tiles_across_(static_cast<uint32_t>(tile.tiles_across)),
         by_groups_across_(greater<int64_t>(groups.cols, 1)),
         by_tiles_(tiles_),
         by_tiles_across_(tiles_across_),
         team_(static_cast<int>(tile.lanes_down * tile.lanes_across)),
-        teams_(greater(TileShape::kUsualThreads / team_, 1)),
+        teams_(greater(TileShape::kLeastThreads / team_, 1)),
         lanes_across_(static_cast<int>(tile.lanes_across)),
         by_team_(team_),
         by_lanes_across_(lanes_across_),
@@ -104,7 +108,7 @@ class GroupTiling {
         skewed_(tile.skewed) {}
 
   LB_HOST_DEVICE int64_t groups() const { return groups_.rows * groups_.cols; }
-  LB_HOST_DEVICE int64_t tiles() const { return tiles_; }  // Of one group.
+  LB_HOST_DEVICE uint32_t tiles() const { return tiles_; }  // Of one group.
   LB_HOST_DEVICE int team_size() const { return team_; }
   LB_HOST_DEVICE int teams_per_block() const { return teams_; }  // 1 if groups are split.
 
@@ -112,7 +116,7 @@ class GroupTiling {
   LaunchShape shape() const { return {ceil_div(groups() * tiles_, teams_), team_ * teams_}; }
 
   LB_DEVICE uint32_t team() const { return by_team_.quotient(threadIdx.x); }
-  LB_DEVICE int64_t group_of_tile(int64_t tile) const { return by_tiles_.quotient(tile); }
+  LB_DEVICE uint32_t group_of_tile(uint32_t tile) const { return by_tiles_.small_quotient(tile); }
 
   LB_DEVICE GroupPlace place(int64_t group) const {
     const int64_t down = by_groups_across_.quotient(group);
@@ -122,7 +126,8 @@ class GroupTiling {
 
   // What thread `member` of a team holds of a group's tile. Past the last group, that is nothing.
   template <int Bits>
-  LB_DEVICE Share share(const InputRows& from, const GroupPlace& place, int64_t tile, uint32_t member) const {
+  LB_DEVICE Share share(const InputRows& from, const GroupPlace& place, uint32_t tile,
+                        uint32_t member) const {
     const uint32_t lane_down = by_lanes_across_.quotient(member);
     const uint32_t lane_col = (member - lane_down * lanes_across_) * kChunk;
     const int64_t rows = place.down == groups_.rows - 1 ? last_.rows : group_.rows;
@@ -131,9 +136,9 @@ class GroupTiling {
                 exists(place) ? static_cast<int>(rows) : 0, static_cast<int>(cols)};
     bool starts_row = lane_col == 0;
     if (tiles_ > 1) {
-      const int64_t tile_down = by_tiles_across_.quotient(tile);
-      const int64_t top = tile_down * tile_rows_;
-      const int64_t left = (tile - tile_down * tiles_across_) * tile_cols_;
+      const uint32_t tile_down = by_tiles_across_.small_quotient(tile);
+      const int64_t top = int64_t{tile_down} * tile_rows_;
+      const int64_t left = int64_t{tile - tile_down * tiles_across_} * tile_cols_;
       share = {share.row + top, share.col + left, 0, within_reach(rows - top), within_reach(cols - left)};
       starts_row = starts_row && left == 0;
     }
@@ -153,9 +158,11 @@ class GroupTiling {
   template <int Chunks>
   LB_DEVICE uint32_t whole_chunks(const Share& share) const {
     uint32_t whole = 0;
+    int rows = share.rows_left;
+    int cols = share.cols_left;
 #pragma unroll
-    for (int i = 0; i < Chunks; ++i) {
-      if (i * row_step_ < share.rows_left && i * col_step_ + kChunk <= share.cols_left) whole |= 1U << i;
+    for (int i = 0; i < Chunks; ++i, rows -= row_step_, cols -= col_step_) {
+      if (rows > 0 && cols >= kChunk) whole |= 1U << i;
     }
     return share.head == 0 ? whole : whole & ~1U;
   }
@@ -180,8 +187,8 @@ class GroupTiling {
   Extents group_;
   Extents groups_;
   Extents last_;  // Of the groups at the bottom and at the right.
-  int64_t tiles_;
-  int64_t tiles_across_;
+  uint32_t tiles_;
+  uint32_t tiles_across_;
   Divider by_groups_across_;
   Divider by_tiles_;
   Divider by_tiles_across_;

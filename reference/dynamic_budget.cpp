@@ -11,7 +11,8 @@ constexpr double kScaleError = 8 * pow2(-24);
 constexpr double kElementError = 16 * pow2(-24);
 
 constexpr double kMinNormal = pow2(-126);
-constexpr double kLargestDivisor = pow2(126);  // Past it, an approximate division gives 0.
+// An approximate division by more than 2^126 gives 0, and the reciprocal of a little less may be flushed.
+constexpr double kLargestDivisor = pow2(125);
 
 double flush(double value) { return std::fabs(value) < kMinNormal ? std::copysign(0.0, value) : value; }
 
