@@ -40,7 +40,8 @@ LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
 }
 
 template <bool Smooth>
-__global__ void __launch_bounds__(TileShape::kSplitThreads) find_maxima(Problem problem, lb_format dtype) {
+__global__ void __launch_bounds__(TileShape::kSplitThreads, Smooth ? 2 : 3)
+    find_maxima(Problem problem, lb_format dtype) {
   // No codes are stored, so their alignment need not be tested.
   problem.q = {};
   problem.q_step = 0;
