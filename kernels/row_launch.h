@@ -2,12 +2,14 @@
 #pragma once
 
 #include <initializer_list>
+#include <iterator>
 #include "kernels/row_passes.h"
 
 namespace lb::row_passes {
 
 // Measured on an H200, with bf16, as shares of a copy's speed.
-// 32768x4096: 91% with no prefetch, 95% at 4 MB, 97% at 8 MB, 93% at 12 MB.
+// 32768x4096: 91% with no prefetch, 95% at 4 MB, 97% at 8 MB, 93% at 12 MB. In f32, which has
+// less to compute for each byte, 88% with none and 81% at 8 MB.
 inline constexpr int64_t kPrefetchBytes = 8 << 20;
 // 2048x50257: 43% with 256 threads, 48% with 512, 41% with 1024.
 inline constexpr int kSweepThreads = 512;
@@ -43,6 +45,23 @@ void check_shared_arguments(ArgumentCheck& check, const Args& args) {
   }
 }
 
+// For valid arguments with at least one row.
+template <class Args>
+RowGrid make_grid(const Args& args, std::initializer_list<WideInput> inputs) {
+  const int64_t lines = args.batch * args.rows;
+  int64_t margin = 0;
+  for (const WideInput& input : inputs) margin = greater(margin, input.margin());
+  const auto ahead =
+      static_cast<int>(kPrefetchBytes / greater<int64_t>(2 * args.cols * std::ssize(inputs), 1));
+  return {lines,
+          args.rows,
+          args.cols,
+          margin,
+          Divider(args.rows),
+          ahead,
+          args.dtype == LB_F32 ? 0 : lines - ahead};
+}
+
 template <auto InSweeps, class Problem>
 lb_status launch_sweeps(const Problem& problem, bool reduces, int64_t tiles, void* scratch,
                         lb_stream stream) {
@@ -66,9 +85,9 @@ lb_status launch_sweeps(const Problem& problem, bool reduces, int64_t tiles, voi
   return LB_OK;
 }
 
-// `lead` is the largest lead() of any row, and `line_bytes` what a row's inputs hold.
+// `lead` is the largest lead() of any row.
 template <class Row, auto InLanes, auto InBlock, auto InSweeps, class Problem>
-lb_status launch_rows(const Problem& problem, int lead, int64_t line_bytes, void* scratch, lb_stream stream) {
+lb_status launch_rows(const Problem& problem, int lead, void* scratch, lb_stream stream) {
   const RowGrid& grid = problem.grid;
   const int64_t tiles = ceil_div(grid.cols + lead, Row::kChunks * kChunk);
   if (tiles <= kMinWarpSize) {
@@ -79,8 +98,7 @@ lb_status launch_rows(const Problem& problem, int lead, int64_t line_bytes, void
   }
   if (tiles <= kMaxThreads) {
     const auto threads = static_cast<int>(ceil_div(tiles, kMinWarpSize) * kMinWarpSize);
-    return launch<InBlock>({grid.lines, threads}, stream, problem,
-                           static_cast<int>(kPrefetchBytes / line_bytes));
+    return launch<InBlock>({grid.lines, threads}, stream, problem);
   }
   return launch_sweeps<InSweeps>(problem, Row::reduces(problem), tiles, scratch, stream);
 }

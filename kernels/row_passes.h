@@ -6,6 +6,7 @@
 //   kChunks, lead()             the size of a tile, and how far before the row the first one starts
 //   reduces(problem)            if not, the first two passes are left out
 //   load(place, exists)         gives a Tile, which holds nothing unless `exists`
+//   prefetch_ahead(thread)      this thread's share of the row that is `lines_ahead` further on
 //   peak(tile), terms(tile, peak)
 //   finish(tile, peak, total)   after terms()
 //   finish_row(peak, total)     for one thread of each row
@@ -109,6 +110,17 @@ struct RowGrid {
   int64_t cols;
   int64_t margin;  // WideRows::margin() of the inputs.
   Divider by_rows;
+  // Threads that compute have no load in flight, so they first ask the cache for a row that others will want.
+  int lines_ahead;
+  int64_t prefetching_lines;
+
+  // This line's element of an f32 tensor of shape [batch, rows].
+  template <class Byte>
+  LB_DEVICE Byte* for_line(const Rows<Byte>& tensor, int64_t line) const {
+    if (tensor.pitch == 4 * rows) return tensor.data + 4 * line;
+    const int64_t batch = by_rows.quotient(line);
+    return tensor.template at<32>(batch, line - batch * rows);
+  }
 
   LB_DEVICE bool is_inner(int64_t line) const { return line >= margin && line < lines - margin; }
 };
@@ -121,7 +133,8 @@ LB_DEVICE void in_lanes(const Problem& problem, int log2_lanes) {
   const int64_t line = (int64_t{blockIdx.x} * kShortRowThreads + threadIdx.x) >> log2_lanes;
   const bool exists = line < problem.grid.lines;
   const Row row(problem, exists ? line : 0);
-  auto tile = row.load({-row.lead(), lane, lanes}, exists);
+  auto tile = row.load({-row.lead(), lane, log2_lanes}, exists);
+  if (line < problem.grid.prefetching_lines) row.prefetch_ahead(lane);
   float peak = 0;
   float total = 0;
   if (Row::reduces(problem)) {
@@ -135,19 +148,18 @@ LB_DEVICE void in_lanes(const Problem& problem, int log2_lanes) {
 // This thread's tile, where the block's first span starts at column `first`.
 template <class Row, class Index>
 LB_DEVICE typename Row::Place place_in_block(Index first) {
+  static_assert(kMinWarpSize == 1 << 5);
   constexpr int kSpan = kMinWarpSize * Row::kChunks * kChunk;
   return {first + static_cast<int>(threadIdx.x / kMinWarpSize) * kSpan,
-          static_cast<int>(threadIdx.x % kMinWarpSize), kMinWarpSize};
+          static_cast<int>(threadIdx.x % kMinWarpSize), 5};
 }
 
-// Medium rows: a block holds a row in its registers. While it computes, it has no load in flight, so it asks
-// for the row that a later block will want.
+// Medium rows: a block holds a row in its registers.
 template <class Row, class Problem>
-LB_DEVICE void in_block(const Problem& problem, int lines_ahead) {
+LB_DEVICE void in_block(const Problem& problem) {
   const Row row(problem, blockIdx.x);
   auto tile = row.load(place_in_block<Row>(-row.lead()), true);
-  if (lines_ahead > 0 && int64_t{blockIdx.x} + lines_ahead < problem.grid.lines)
-    row.prefetch_line(int64_t{blockIdx.x} + lines_ahead);
+  if (blockIdx.x < problem.grid.prefetching_lines) row.prefetch_ahead(static_cast<int>(threadIdx.x));
   float peak = 0;
   float total = 0;
   if (Row::reduces(problem)) {

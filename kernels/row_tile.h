@@ -20,11 +20,15 @@ template <int Chunks, class Index>
 struct TilePlace {
   static constexpr TileBits kAll = ~TileBits{0} >> (32 - Chunks * kChunk);
 
-  LB_DEVICE TilePlace(Index span_col, int lane, int lanes)
-      : span(span_col), col(span_col + lane * kChunk), stride(lanes * kChunk) {}
+  LB_DEVICE TilePlace(Index span_col, int lane, int log2_lanes)
+      : span(span_col),
+        col(span_col + lane * kChunk),
+        log2_stride(log2_lanes + 3),
+        stride(1 << log2_stride) {}
 
   Index span;  // The span's first column. It may lie before the row.
   Index col;   // Of this lane's first chunk.
+  int log2_stride;
   int stride;  // Columns from one chunk to the next.
 
   // The same for each of the lanes, so a branch on it does not diverge.
@@ -32,20 +36,15 @@ struct TilePlace {
     return first <= span && span + Chunks * stride <= last;
   }
 
-  // The elements in columns `first` to `last` - 1.
-  LB_DEVICE TileBits between(Index first, Index last) const {
-    if (span_is_between(first, last)) return kAll;
-    if (last <= span) return 0;
-    TileBits bits = 0;
-#pragma unroll
-    for (int chunk = 0; chunk < Chunks; ++chunk) {
-      const auto below = [&](Index limit) {
-        return (1U << lesser<Index>(greater<Index>(limit - (col + chunk * stride), 0), kChunk)) - 1;
-      };
-      bits |= (below(last) & ~below(first)) << (chunk * kChunk);
-    }
-    return bits;
+  // The elements left of column `limit`, which are the tile's first few.
+  LB_DEVICE TileBits before(Index limit) const {
+    const auto distance = static_cast<int>(lesser<Index>(greater<Index>(limit - col, 0), Chunks * stride));
+    const int count = (distance >> log2_stride) * kChunk + lesser(distance & (stride - 1), kChunk);
+    return static_cast<TileBits>((uint64_t{1} << count) - 1);
   }
+
+  // The elements in columns `first` to `last` - 1.
+  LB_DEVICE TileBits between(Index first, Index last) const { return before(last) & ~before(first); }
 };
 
 // Rows of f32, bf16 or f16.

@@ -14,8 +14,8 @@ __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, 
 }
 
 template <lb_math Math>
-__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem, int lines_ahead) {
-  in_block<Row<int, Math>>(problem, lines_ahead);
+__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
+  in_block<Row<int, Math>>(problem);
 }
 
 template <lb_math Math>
@@ -26,7 +26,7 @@ __global__ void __launch_bounds__(kMaxThreads) long_rows(Problem problem, Sweep 
 template <lb_math Math>
 lb_status start(const Problem& problem, void* scratch, lb_stream stream) {
   return launch_rows<Row<int, Math>, short_rows<Math>, medium_rows<Math>, long_rows<Math>>(
-      problem, problem.x.largest_lead(), problem.grid.cols << problem.x.log2_unit(), scratch, stream);
+      problem, problem.x.largest_lead(), scratch, stream);
 }
 
 int64_t reach(const lb_window& window) {
@@ -75,7 +75,7 @@ lb_status run(const lb_softmax_args* args, lb_stream stream) {
   const float keep = 1 - args->dropout;
   const bool into_sign = args->dropped == LB_DROPPED_SIGN;
   const Problem problem{
-      .grid = {lines, args->rows, cols, x.margin(), Divider(args->rows)},
+      .grid = make_grid(*args, {x}),
       .x = x,
       .y = y,
       .lse = lse,

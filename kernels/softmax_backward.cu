@@ -58,11 +58,11 @@ class Row {
     return tile;
   }
 
-  LB_DEVICE void prefetch_line(int64_t line) const {
-    const int col = static_cast<int>(threadIdx.x) * kElements;
+  LB_DEVICE void prefetch_ahead(int thread) const {
+    const int col = thread * kElements;
     if (col >= problem_.grid.cols) return;
-    prefetch(problem_.y.at(line, col));
-    prefetch(problem_.dy.at(line, col));
+    prefetch(problem_.y.at(line_ + problem_.grid.lines_ahead, col));
+    prefetch(problem_.dy.at(line_ + problem_.grid.lines_ahead, col));
   }
 
   LB_DEVICE float peak(const Tile& tile) const {
@@ -82,7 +82,7 @@ class Row {
   }
 
   LB_DEVICE void finish(const Tile& tile, float peak, float total) const {
-    const float d = !reduces(problem_)                ? given_sum()
+    const float d = !reduces(problem_) ? detail::read<float>(problem_.grid.for_line(problem_.dp_sum, line_))
                     : magnitude_bits(peak) < kInfBits ? total * float_of(unit_bits(peak))
                                                       : float_of(kNanBits);
     const auto gradient = [&](int chunk, Floats& dx) {
@@ -111,11 +111,6 @@ class Row {
     return (greater<uint32_t>(bits_of(peak) >> 23, kTermBits) - (kTermBits - 1)) << 23;
   }
 
-  LB_DEVICE float given_sum() const {
-    const int64_t batch = problem_.grid.by_rows.quotient(line_);
-    return detail::read<float>(problem_.dp_sum.template at<32>(batch, line_ - batch * problem_.grid.rows));
-  }
-
   const Problem& problem_;
   int64_t line_;
 };
@@ -124,9 +119,7 @@ __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, 
   in_lanes<Row<int>>(problem, log2_lanes);
 }
 
-__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem, int lines_ahead) {
-  in_block<Row<int>>(problem, lines_ahead);
-}
+__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) { in_block<Row<int>>(problem); }
 
 __global__ void __launch_bounds__(kMaxThreads) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
   in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
@@ -150,7 +143,7 @@ lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
   if (lines == 0 || cols == 0) return LB_OK;
 
   const Problem problem{
-      .grid = {lines, args->rows, cols, greater(y.margin(), dy.margin()), Divider(args->rows)},
+      .grid = make_grid(*args, {y, dy}),
       .y = y,
       .dy = dy,
       .dx = dx,
@@ -158,8 +151,8 @@ lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
       .scale = args->scale == 0 ? 1 : args->scale,
       .rescale = 1 / (1 - args->dropout),
   };
-  return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(
-      problem, y.largest_lead(), 2 * cols << y.log2_unit(), args->scratch, stream);
+  return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(problem, y.largest_lead(), args->scratch,
+                                                                   stream);
 }
 
 }  // namespace lb::ops::softmax_backward

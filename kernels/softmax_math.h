@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/row_passes.h"
+#include "lastbit/device/approximate.h"
 
 namespace lb::ops::softmax {
 
@@ -24,15 +25,7 @@ LB_DEVICE float exact_term(float d, float c) {
   return float_of(bits_of(power) + (bits_of(rounded) << 23));
 }
 
-LB_DEVICE float fast_term(float d, float c) {
-#if LB_PTX_ARCH >= 800
-  float power;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(power) : "f"(d * c));
-  return power * kTermScale;
-#else
-  return exp2f(d * c) * kTermScale;
-#endif
-}
+LB_DEVICE float fast_term(float d, float c) { return approximate_exp2(d * c) * kTermScale; }
 
 // ln(total / kTermScale), for a total of at least kTermScale.
 LB_DEVICE float log_of_total(float total) {

@@ -86,9 +86,10 @@ class Row {
     return tile;
   }
 
-  LB_DEVICE void prefetch_line(int64_t line) const {
-    const int col = static_cast<int>(threadIdx.x) * kChunks * kChunk;
-    if (col >= first_ && col < last_) row_passes::prefetch(problem_.x.at(line, col));
+  LB_DEVICE void prefetch_ahead(int thread) const {
+    const int col = thread * kChunks * kChunk;
+    if (col >= first_ && col < last_)
+      row_passes::prefetch(problem_.x.at(line_ + problem_.grid.lines_ahead, col));
   }
 
   LB_DEVICE float peak(const Tile& tile) const {
@@ -128,40 +129,42 @@ class Row {
       for (int i = 0; i < kChunk; ++i) y[i] = tile.values[0][chunk][i] * reciprocal;
     };
     const uint64_t counter = philox_counter(tile.place.col);
-    const auto draw = [&](int chunk) {
-      return problem_.philox.chunk(counter + chunk * (tile.place.stride / kChunk));
-    };
     const auto factor = [&](bool kept) { return kept ? problem_.kept_factor : problem_.dropped_factor; };
-
-    if (tile.whole && is_aligned(to)) {
-      if (!problem_.drops)
-        return store_whole_tile<kChunks>(problem_.y.format, to, tile.place.stride, normalise);
-      if (draws_late(tile.place)) {
-        return store_whole_tile<kChunks>(problem_.y.format, to, tile.place.stride, [&](int chunk, Floats& y) {
-          normalise(chunk, y);
-          const KeptChunk kept = draw(chunk);
-#pragma unroll
-          for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i]);
-        });
-      }
-    }
-    store_tile<kChunks>(problem_.y.format, to, tile.place.stride, tile.inside, [&](int chunk, Floats& y) {
-      if (bits_of_chunk(tile.visible, chunk) == 0) {
-#pragma unroll
-        for (float& value : y) value = 0;
-        return;
-      }
+    const auto normalise_and_draw = [&](int chunk, Floats& y) {
       normalise(chunk, y);
-      if (!problem_.drops) return;
-      // A hidden element counts as kept, so that it stays +0.
+      const KeptChunk kept = problem_.philox.chunk(counter + chunk * (tile.place.stride / kChunk));
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i]);
+    };
+    const auto zeros = [](int /*chunk*/, Floats& y) {
+#pragma unroll
+      for (float& value : y) value = 0;
+    };
+
+    const lb_format format = problem_.y.format;
+    const int stride = tile.place.stride;
+    if (is_aligned(to)) {
+      if (tile.whole && !problem_.drops) return store_whole_tile<kChunks>(format, to, stride, normalise);
+      if (tile.whole && draws_late(tile.place))
+        return store_whole_tile<kChunks>(format, to, stride, normalise_and_draw);
+      if (tile.visible == 0 && tile.inside == Place::kAll)
+        return store_whole_tile<kChunks>(format, to, stride, zeros);
+    }
+    store_tile<kChunks>(format, to, stride, tile.inside, [&](int chunk, Floats& y) {
+      const uint32_t visible = bits_of_chunk(tile.visible, chunk);
+      if (visible == 0) return zeros(chunk, y);
+      if (!problem_.drops) return normalise(chunk, y);
       if (draws_late(tile.place)) {
-        const KeptChunk kept = draw(chunk);
-#pragma unroll
-        for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i] || !has_element(tile.visible, chunk, i));
+        normalise_and_draw(chunk, y);
       } else {
+        normalise(chunk, y);
 #pragma unroll
-        for (int i = 0; i < kChunk; ++i) y[i] *= factor(has_element(tile.kept | ~tile.visible, chunk, i));
+        for (int i = 0; i < kChunk; ++i) y[i] *= factor(has_element(tile.kept, chunk, i));
       }
+      if (visible == 0xFF) return;
+      // Dropout may have made a hidden element -0.
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) y[i] = has_element(visible, 0, i) ? y[i] : 0;
     });
   }
 
@@ -170,7 +173,7 @@ class Row {
     const float lse = magnitude_bits(peak) < kInfBits ? fmaf(problem_.scale, peak, log_of_total(total))
                       : peak < 0                      ? peak
                                                       : float_of(kNanBits);
-    detail::write(problem_.lse.template at<32>(batch(), row()), lse);
+    detail::write(problem_.grid.for_line(problem_.lse, line_), lse);
   }
 
  private:
