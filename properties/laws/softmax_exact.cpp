@@ -1,5 +1,6 @@
 // The exact recipes against the true values, and against the fast ranges.
 #include <Eigen/Dense>
+#include <algorithm>
 #include <boost/multiprecision/cpp_bin_float.hpp>
 #include <iostream>
 
@@ -174,7 +175,8 @@ RC_GTEST_PROP(SoftmaxBackward, TheRecipeLiesInTheFastRanges, ()) {
   const std::vector<ref::GradientRange> ranges = ref::softmax_backward_ranges(row);
   for (std::size_t j = 0; j < dx.size(); ++j) {
     if (ranges[j].kind == Kind::anything) continue;
-    RC_ASSERT(ranges[j].kind == Kind::nan ? std::isnan(dx[j]) : holds(ranges[j].range, dx[j]));
+    const bool accepted = ranges[j].kind == Kind::nan ? std::isnan(dx[j]) : holds(ranges[j].range, dx[j]);
+    RC_ASSERT(accepted);
   }
 }
 

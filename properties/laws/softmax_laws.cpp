@@ -1,4 +1,5 @@
 // What must hold of softmax whatever its recipe, and its generators against results from elsewhere.
+#include <algorithm>
 #include <numeric>
 
 #include "harness/check.h"
@@ -30,7 +31,7 @@ RC_GTEST_PROP(Softmax, RowsSumToOneUnlessNothingIsVisible, ()) {
     double sum = 0;
     for (const float y : softmax_inputs::read_row(outputs.at("y"), line)) sum += std::fabs(y);
     const bool any = std::ranges::any_of(visible.row(line), [](std::uint8_t byte) { return byte != 0; });
-    RC_ASSERT(any ? std::fabs(sum - 1) <= 4 * 0x1p-24 : sum == 0);
+    RC_ASSERT(std::fabs(sum - (any ? 1 : 0)) <= (any ? 4 * 0x1p-24 : 0));
   }
 }
 
