@@ -10,8 +10,10 @@
 #define LASTBIT_KERNELS_H
 
 #include "lastbit/kernels/cast.h"
+#include "lastbit/kernels/dynamic_quantize.h"
 #include "lastbit/kernels/mx.h"
 #include "lastbit/kernels/pack_scales.h"
+#include "lastbit/kernels/softmax.h"
 #include "lastbit/kernels/transpose.h"
 
 #endif /* LASTBIT_KERNELS_H */

@@ -1,4 +1,4 @@
-"""The two rules that keep a shared mistake from passing every test."""
+"""Rules about the tree itself. The first two keep a shared mistake from passing every test."""
 
 import re
 
@@ -35,3 +35,15 @@ def test_the_harness_knows_no_op(lastbit):
         assert set(re.findall(r'#include "(?:reference|properties|kernels)/(.*)"', text)) <= {"format.h"}, (
             path
         )
+
+
+def test_kernels_h_includes_every_launcher():
+    umbrella = (ROOT / "include/lastbit/kernels.h").read_text()
+    headers = {path.name for path in (ROOT / "include/lastbit/kernels").iterdir()} - {"common.h"}
+    assert set(re.findall(r'#include "lastbit/kernels/(.*)"', umbrella)) == headers
+
+
+def test_links_in_the_manual_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page} links to {target}"
