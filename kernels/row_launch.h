@@ -11,8 +11,8 @@ namespace lb::row_passes {
 // 32768x4096: 91% with no prefetch, 95% at 4 MB, 97% at 8 MB, 93% at 12 MB. In f32, which has
 // less to compute for each byte, 88% with none and 81% at 8 MB.
 inline constexpr int64_t kPrefetchBytes = 8 << 20;
-// 2048x50257: 43% with 256 threads, 48% with 512, 41% with 1024.
-inline constexpr int kSweepThreads = 512;
+// 2048x50257: 43% with 256 threads, 48% with 512, 41% with 1024. Two blocks of 512 have too few registers.
+inline constexpr int kSweepThreads = 448;
 // 1024x131072: 40% with 1 step, 44% with 2 or 4.
 inline constexpr int kSplitSteps = 2;
 

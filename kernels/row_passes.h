@@ -18,6 +18,8 @@
 
 namespace lb::row_passes {
 
+inline constexpr int kLog2Lanes = 5;
+static_assert(kMinWarpSize == 1 << kLog2Lanes);
 inline constexpr int kShortRowThreads = 128;
 inline constexpr int kMaxThreads = 1024;
 inline constexpr int kSplitThreads = 256;
@@ -148,10 +150,9 @@ LB_DEVICE void in_lanes(const Problem& problem, int log2_lanes) {
 // This thread's tile, where the block's first span starts at column `first`.
 template <class Row, class Index>
 LB_DEVICE typename Row::Place place_in_block(Index first) {
-  static_assert(kMinWarpSize == 1 << 5);
   constexpr int kSpan = kMinWarpSize * Row::kChunks * kChunk;
   return {first + static_cast<int>(threadIdx.x / kMinWarpSize) * kSpan,
-          static_cast<int>(threadIdx.x % kMinWarpSize), 5};
+          static_cast<int>(threadIdx.x % kMinWarpSize), kLog2Lanes};
 }
 
 // Medium rows: a block holds a row in its registers.
@@ -193,9 +194,11 @@ LB_DEVICE void in_sweeps(const Problem& problem, const Sweep& sweep, const Divid
   const int64_t line = by_blocks.quotient(block);
   const int64_t part = block - line * sweep.blocks_per_row;
   const Row row(problem, line);
-  const int64_t step_cols = int64_t{blockDim.x} * Row::kChunks * kChunk;
+  const int step_cols = static_cast<int>(blockDim.x) * Row::kChunks * kChunk;
   const int64_t start = part * sweep.steps * step_cols - row.lead();
-  const auto load = [&](int step) { return row.load(place_in_block<Row>(start + step * step_cols), true); };
+  const auto load = [&](int step) {
+    return row.load(place_in_block<Row>(start + static_cast<int64_t>(step * step_cols)), true);
+  };
   const bool alone = sweep.pass == Pass::all;
 
   float peak = Peak::none();
@@ -225,7 +228,7 @@ LB_DEVICE void in_sweeps(const Problem& problem, const Sweep& sweep, const Divid
     total = sweep.totals[line].total();
   }
 
-  if (part == 0 && threadIdx.x == 0) row.finish_row(peak, total);
+  if (start <= 0 && threadIdx.x == 0) row.finish_row(peak, total);
 #pragma unroll 1
   for (int step = 0; step < sweep.steps; ++step) {
     auto tile = load(step);

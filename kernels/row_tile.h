@@ -186,6 +186,21 @@ LB_DEVICE void store_whole_tile(lb_format format, uint8_t* to, int stride, const
   detail::store_vectors_of<F32, Chunks>(to, stride, compute);
 }
 
+// The same for chunks `first` to `last` - 1, in a loop.
+template <class Compute>
+LB_DEVICE void store_run(lb_format format, uint8_t* to, int stride, int first, int last,
+                         const Compute& compute) {
+  const auto loop = [&]<class Codec>(Codec codec) {
+#pragma unroll 1
+    for (int chunk = first; chunk < last; ++chunk) {
+      Floats values;
+      compute(chunk, values);
+      detail::store_vectors(to + chunk * stride * (Codec::kBits / 8), codec.pack(values));
+    }
+  };
+  format == LB_BF16 ? loop(Bf16{}) : format == LB_F16 ? loop(F16{}) : loop(F32{});
+}
+
 // Sets the elements of `chosen` to `value`.
 template <int Chunks>
 LB_DEVICE void fill_tile(Floats (&values)[Chunks], TileBits chosen, float value) {

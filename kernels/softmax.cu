@@ -2,7 +2,7 @@
 #include "lastbit/kernels/softmax.h"
 
 #include "kernels/row_launch.h"
-#include "kernels/softmax_row.h"
+#include "kernels/softmax_stages.h"
 
 namespace lb::ops::softmax {
 
@@ -19,14 +19,27 @@ __global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
 }
 
 template <lb_math Math>
-__global__ void __launch_bounds__(kMaxThreads) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+__global__ void __launch_bounds__(kSweepThreads, 2) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
   in_sweeps<Row<int64_t, Math>>(problem, sweep, by_blocks);
 }
 
 template <lb_math Math>
+__global__ void __launch_bounds__(kStagedThreads) banded_rows(Problem problem) {
+  extern __shared__ float4 chunks[];
+  in_stages<Math>(problem, Stage(chunks));
+}
+
+template <lb_math Math>
 lb_status start(const Problem& problem, void* scratch, lb_stream stream) {
-  return launch_rows<Row<int, Math>, short_rows<Math>, medium_rows<Math>, long_rows<Math>>(
-      problem, problem.x.largest_lead(), scratch, stream);
+  const int lead = problem.x.largest_lead();
+  const int64_t steps = ceil_div(problem.grid.cols + lead, kStepCols);
+  if (problem.banded && steps >= kFewestSteps && steps <= kMostSteps) {
+    const LaunchShape shape{ceil_div(problem.grid.lines, kStagedRows), kStagedThreads,
+                            static_cast<int>(steps) * kStepBytes};
+    return launch<banded_rows<Math>>(shape, stream, problem);
+  }
+  return launch_rows<Row<int, Math>, short_rows<Math>, medium_rows<Math>, long_rows<Math>>(problem, lead,
+                                                                                           scratch, stream);
 }
 
 int64_t reach(const lb_window& window) {

@@ -34,10 +34,10 @@ struct Problem {
   float dropped_factor;
 };
 
-template <class Index, lb_math Math>
+template <class Index, lb_math Math, int Chunks = 4>
 class Row {
  public:
-  static constexpr int kChunks = 4;
+  static constexpr int kChunks = Chunks;
   using Place = TilePlace<kChunks, Index>;
 
   struct Tile {
@@ -60,11 +60,20 @@ class Row {
     last_ = static_cast<Index>(lesser(greater<int64_t>(diagonal + problem.reach_right + 1, 0), length));
   }
 
+  // The same row, in tiles of another size.
+  template <int Other>
+  LB_DEVICE Row(const Problem& problem, int64_t line, const Row<Index, Math, Other>& row)
+      : problem_(problem), line_(line), first_(row.first_visible()), last_(row.visible_end()) {}
+
   LB_HOST_DEVICE static bool reduces(const Problem& /*problem*/) { return true; }
 
   LB_DEVICE int lead() const { return problem_.x.lead(line_); }
 
-  LB_DEVICE Tile load(Place place, bool exists) const {
+  LB_DEVICE Index first_visible() const { return first_; }
+  LB_DEVICE Index visible_end() const { return last_; }
+
+  // All of a tile but its values.
+  LB_DEVICE Tile survey(Place place, bool exists) const {
     const bool whole = exists && place.span_is_between(first_, last_) && problem_.mask.data == nullptr;
     Tile tile{place, whole, Place::kAll, Place::kAll, 0};
     if (!whole) {
@@ -73,8 +82,13 @@ class Row {
       if (problem_.mask.data != nullptr) tile.visible &= unmasked(place, tile.visible);
     }
     if (problem_.drops && !draws_late(place)) tile.kept = kept_elements(place, tile.visible);
+    return tile;
+  }
+
+  LB_DEVICE Tile load(Place place, bool exists) const {
+    Tile tile = survey(place, exists);
     const uint8_t* from = problem_.x.at(line_, place.col);
-    if (whole) {
+    if (tile.whole) {
       load_tiles<true>(problem_.x.format, {from}, place.stride, Place::kAll, true, tile.values);
     } else if (tile.visible == 0) {
       fill_tile(tile.values[0], Place::kAll, row_passes::Peak::none());
@@ -102,19 +116,24 @@ class Row {
     return peak;
   }
 
+  // Turns scores into terms, and adds them up.
+  LB_DEVICE long long exponentiate(Floats& values, float peak) const {
+    long long sum = 0;
+#pragma unroll
+    for (float& value : values) {
+      // fmaxf also removes the NaNs of a row that is not ordinary.
+      const float d = fmaxf(value - peak, problem_.lowest);
+      value = Math == LB_MATH_FAST ? fast_term(d, problem_.c) : exact_term(d, problem_.c);
+      sum += static_cast<long long>(value);
+    }
+    return sum;
+  }
+
   LB_DEVICE long long terms(Tile& tile, float peak) const {
     long long sum = 0;
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk) {
-      Floats& values = tile.values[0][chunk];
-      if (bits_of_chunk(tile.visible, chunk) == 0) continue;
-#pragma unroll
-      for (float& value : values) {
-        // fmaxf also removes the NaNs of a row that is not ordinary.
-        const float d = fmaxf(value - peak, problem_.lowest);
-        value = Math == LB_MATH_FAST ? fast_term(d, problem_.c) : exact_term(d, problem_.c);
-        sum += static_cast<long long>(value);
-      }
+      if (bits_of_chunk(tile.visible, chunk) != 0) sum += exponentiate(tile.values[0][chunk], peak);
     }
     return sum;
   }
@@ -129,12 +148,9 @@ class Row {
       for (int i = 0; i < kChunk; ++i) y[i] = tile.values[0][chunk][i] * reciprocal;
     };
     const uint64_t counter = philox_counter(tile.place.col);
-    const auto factor = [&](bool kept) { return kept ? problem_.kept_factor : problem_.dropped_factor; };
     const auto normalise_and_draw = [&](int chunk, Floats& y) {
       normalise(chunk, y);
-      const KeptChunk kept = problem_.philox.chunk(counter + chunk * (tile.place.stride / kChunk));
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i]);
+      drop(counter + chunk * (tile.place.stride / kChunk), y);
     };
     const auto zeros = [](int /*chunk*/, Floats& y) {
 #pragma unroll
@@ -146,7 +162,7 @@ class Row {
     if (is_aligned(to)) {
       if (tile.whole && !problem_.drops) return store_whole_tile<kChunks>(format, to, stride, normalise);
       if (tile.whole && draws_late(tile.place))
-        return store_whole_tile<kChunks>(format, to, stride, normalise_and_draw);
+        return store_tile<kChunks>(format, to, stride, tile.inside, normalise_and_draw);
       if (tile.visible == 0 && tile.inside == Place::kAll)
         return store_whole_tile<kChunks>(format, to, stride, zeros);
     }
@@ -166,6 +182,22 @@ class Row {
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) y[i] = has_element(visible, 0, i) ? y[i] : 0;
     });
+  }
+
+  // Whether one call serves each chunk, and can wait until it is stored. Otherwise the draws are made before
+  // the loads, while registers are free: 64-bit indices leave none for later.
+  LB_DEVICE bool draws_late(Place place) const {
+    return sizeof(Index) == sizeof(int) && !problem_.uses_flash2 && (place.col & (kChunk - 1)) == 0;
+  }
+
+  LB_DEVICE uint64_t philox_counter(int64_t col) const {
+    return line_ * ((problem_.grid.cols + 7) >> 3) + (col >> 3);
+  }
+
+  LB_DEVICE void drop(uint64_t counter, Floats& y) const {
+    const KeptChunk kept = problem_.philox.chunk(counter);
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i]);
   }
 
   LB_DEVICE void finish_row(float peak, float total) const {
@@ -216,15 +248,7 @@ class Row {
     }
   }
 
-  // Whether one call serves each chunk, and can wait until it is stored. Otherwise the draws are made before
-  // the loads, while registers are free: 64-bit indices leave none for later.
-  LB_DEVICE bool draws_late(Place place) const {
-    return sizeof(Index) == sizeof(int) && !problem_.uses_flash2 && (place.col & (kChunk - 1)) == 0;
-  }
-
-  LB_DEVICE uint64_t philox_counter(int64_t col) const {
-    return line_ * ((problem_.grid.cols + 7) >> 3) + (col >> 3);
-  }
+  LB_DEVICE float factor(bool kept) const { return kept ? problem_.kept_factor : problem_.dropped_factor; }
 
   // The 8 columns from `col`, a multiple of 8.
   LB_DEVICE uint32_t kept_bits(int64_t col) const {

@@ -82,6 +82,13 @@ def test_rows_at_each_change_of_strategy(lastbit, op, widths):
     lastbit("check", op, *settings, "batch=1", "rows=3", f"cols={widths},49152,49153", "--cases", 60)
 
 
+def test_banded_rows_at_each_change_of_strategy(lastbit):
+    widths = "cols=1017,1018,1024,1025,4345,4346,4352,4353"
+    lastbit(
+        "check", "softmax", "lengths=1", "align=bottom_right", "batch=3", "rows=3", widths, "--cases", 150
+    )
+
+
 @pytest.mark.parametrize("shape", [(1, 1, 2**21 + 5), (2, 32, 50_257)])
 def test_long_rows_give_the_reference_bits(run, shape):
     # Scores this flat take the longer row's sum past 64 bits.
