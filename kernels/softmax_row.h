@@ -250,10 +250,21 @@ class Row {
 
   LB_DEVICE float factor(bool kept) const { return kept ? problem_.kept_factor : problem_.dropped_factor; }
 
+  // Bit 3 of the row selects bytes. Unless it is a constant, older HIP headers do that in scratch memory.
+  LB_DEVICE KeptChunk flash2_chunk(int64_t col) const {
+    const KeptChunk upper = problem_.flash2.chunk(batch(), row() & ~int64_t{8}, col);
+    const KeptChunk lower = problem_.flash2.chunk(batch(), row() | 8, col);
+    KeptChunk kept = upper;
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      kept.draws.word[i] = (row() & 8) == 0 ? upper.draws.word[i] : lower.draws.word[i];
+    return kept;
+  }
+
   // The 8 columns from `col`, a multiple of 8.
   LB_DEVICE uint32_t kept_bits(int64_t col) const {
-    const KeptChunk kept = problem_.uses_flash2 ? problem_.flash2.chunk(batch(), row(), col)
-                                                : problem_.philox.chunk(philox_counter(col));
+    const KeptChunk kept =
+        problem_.uses_flash2 ? flash2_chunk(col) : problem_.philox.chunk(philox_counter(col));
     uint32_t bits = 0;
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) bits |= kept[i] ? 1U << i : 0;
