@@ -21,6 +21,9 @@ endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND host_options -Wno-restrict)  # GCC bug 105329: a false alarm on "text" + std::string.
 endif()
+if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+  list(APPEND host_options -Wno-deprecated-declarations)  # libstdc++ 12's own std::stable_sort sets it off.
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>")
 include_directories(${PROJECT_SOURCE_DIR})
 

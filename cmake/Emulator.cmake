@@ -23,7 +23,7 @@ function(lastbit_emulated_objects target)
     "SHELL:-include ${emulator}/cuda.h" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
     # Clang takes the expanded macros of preprocessed source for the author's own code.
     "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>"
-    "$<$<BOOL:${LASTBIT_FUZZER}>:-fsanitize=fuzzer-no-link>")
+    "$<$<BOOL:${LASTBIT_FUZZER}>:-fsanitize=fuzzer-no-link;-fno-unroll-loops;-DLB_EMULATOR_SMALL_CODE>")
 endfunction()
 
 # lastbit_plugin(<target> <file name> <folder> <library>...)

@@ -83,13 +83,13 @@ class Held {
 
   LB_DEVICE bool holds(int chunk) const { return (held_ >> chunk & 1) != 0; }
   LB_DEVICE uint8_t* q() const { return problem_.q.at<8>(share_.row, share_.col); }
-  LB_DEVICE const uint8_t* smooth() const { return problem_.smooth.at<32>(0, share_.col); }
+  LB_DEVICE const uint8_t* smooth() const { return Smooth ? problem_.smooth.at<32>(0, share_.col) : nullptr; }
 
   template <class Visit>
   LB_DEVICE void for_each_held(const Visit& visit) const {
     const uint8_t* factors = smooth();
 #pragma unroll
-    for (int i = 0; i < Chunks; ++i, factors += problem_.smooth_step) {
+    for (int i = 0; i < Chunks; ++i, factors += Smooth ? problem_.smooth_step : 0) {
       if (!holds(i)) continue;
       Floats values;
       unpack_values<Input, Smooth>(chunks_[i], Smooth ? detail::load_vectors<32>(factors) : Packed<32>{},

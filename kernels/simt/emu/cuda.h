@@ -13,7 +13,11 @@
 #define __global__
 #define __device__
 #define __host__
+#ifdef LB_EMULATOR_SMALL_CODE  // For builds in which compile time matters more than speed.
+#define __forceinline__ inline
+#else
 #define __forceinline__ inline __attribute__((always_inline))
+#endif
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 // Tools that read the source without compile.py, such as linters, get the nearest plain C++.
