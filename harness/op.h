@@ -29,9 +29,8 @@ struct TensorSpec {
   // Outputs: scales are judged before the data that they scale, since a wrong scale explains its block.
   bool is_scale = false;
   bool nan_bits_matter = false;
-  // Outputs: the first row and the first column that belong to a last, short block, if there is one.
-  std::optional<int64_t> short_block_row = {};
-  std::optional<int64_t> short_block_col = {};
+  // Outputs: whether an element belongs to a last, short block.
+  std::function<bool(int64_t row, int64_t col)> in_short_block = {};
 
   bool is_read() const { return role != Role::output; }
   bool is_written() const { return role != Role::input; }

@@ -17,8 +17,7 @@ struct Place {
 constexpr std::array kPlaceList = std::to_array<Place>({
     {"only the last, short block",
      [](const TensorSpec& spec, int64_t line, int64_t col) {
-       return line % spec.shape.rows >= spec.short_block_row.value_or(INT64_MAX) ||
-              col >= spec.short_block_col.value_or(INT64_MAX);
+       return spec.in_short_block && spec.in_short_block(line % spec.shape.rows, col);
      }},
     {"only the last column",
      [](const TensorSpec& spec, int64_t, int64_t col) { return col == spec.shape.cols - 1; }},

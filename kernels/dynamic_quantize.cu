@@ -44,7 +44,6 @@ __global__ void __launch_bounds__(TileShape::kSplitThreads, Smooth ? 2 : 3)
     find_maxima(Problem problem, lb_format dtype) {
   // No codes are stored, so their alignment need not be tested.
   problem.q = {};
-  problem.q_step = 0;
   const uint32_t own = dtype == LB_F32    ? amax_of_part<F32, Smooth>(problem)
                        : dtype == LB_BF16 ? amax_of_part<Bf16, Smooth>(problem)
                                           : amax_of_part<F16, Smooth>(problem);

@@ -37,7 +37,8 @@ class Held {
   LB_DEVICE Held(const Problem& problem, const GroupPlace& place, uint32_t tile, uint32_t member)
       : problem_(problem), share_(problem.tiling.share<Input::kBits>(problem.x, place, tile, member)) {
     const uint8_t* x = problem.x.at<Input::kBits>(share_.row, share_.col);
-    const bool aligned = is_aligned(x, problem.x_step, 16) && is_aligned(q(), problem.q_step, 8) &&
+    const bool aligned = is_aligned(x, problem.x_step, 16) &&
+                         (problem.q.data == nullptr || is_aligned(q(), problem.q_step, 8)) &&
                          (!Smooth || is_aligned(smooth(), problem.smooth_step, 16));
     held_ = aligned ? problem.tiling.whole_chunks<Chunks>(share_) : 0;
     ragged_ = !aligned || (share_.head | share_.cols_left) % kChunk != 0;

@@ -31,9 +31,16 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
   if constexpr (Fused != Fusion::none) {
     Strip<Input::kBits> grad;
     if (Fused == Fusion::backward) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
-    Floats values[2];
-    activate<Input, Fused>(problem, w.chunk, grad.chunk, values);
-    w = {{Input{}.pack(values[0]), Input{}.pack(values[1])}};
+    // Both chunks at once share one choice of activation, but backward that runs AMD GPUs out of scalar
+    // registers.
+    constexpr int kAtOnce = Fused == Fusion::backward ? 1 : 2;
+#pragma unroll
+    for (int first = 0; first < 2; first += kAtOnce) {
+      Floats values[kAtOnce];
+      activate<Input, Fused>(problem, w.chunk + first, grad.chunk + first, values);
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) w.chunk[first + i] = Input{}.pack(values[i]);
+    }
   }
 
   // Lanes past the end hold zeros, and stay for the shuffles.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "reference/mx.h"
-
 namespace lastbit::ref {
 namespace {
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "reference/mx.h"
+
 namespace lastbit::ref {
 
 enum class ScaleLayout { plain, padded, swizzled };
@@ -28,6 +30,7 @@ class MxBlocks {
 
   BlockId block_of(Cell element) const;
   int length_of(BlockId id) const;
+  bool is_short(BlockId id) const { return length_of(id) < kMxBlockLength; }
   Cell element_of(BlockId id, int position) const;
 
   // Swizzled scales are one row.

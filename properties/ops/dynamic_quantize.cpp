@@ -37,14 +37,12 @@ TensorSpecs tensors(const Params& params) {
   TensorSpec q{"q", Role::output, &params.format("to"), groups.x};
   TensorSpec scales{"scales", Role::output, &params.format("scale_type"), groups.scales};
   scales.is_scale = true;
-  if (groups.x.rows % groups.rows != 0) {
-    scales.short_block_row = groups.x.rows / groups.rows;
-    q.short_block_row = *scales.short_block_row * groups.rows;
-  }
-  if (groups.x.cols % groups.cols != 0) {
-    scales.short_block_col = groups.x.cols / groups.cols;
-    q.short_block_col = *scales.short_block_col * groups.cols;
-  }
+  scales.in_short_block = [=](int64_t down, int64_t across) {
+    return (down + 1) * groups.rows > groups.x.rows || (across + 1) * groups.cols > groups.x.cols;
+  };
+  q.in_short_block = [=, is_short = scales.in_short_block](int64_t row, int64_t col) {
+    return is_short(row / groups.rows, col / groups.cols);
+  };
   specs.insert(specs.end(), {q, scales});
   return specs;
 }

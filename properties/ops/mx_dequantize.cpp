@@ -31,9 +31,9 @@ TensorSpecs tensors(const Params& params) {
   const Format& element = params.format("format");
   const Format& to = params.format("to");
   TensorSpec y{"y", Role::output, &to, shape};
-  if (const int64_t length = along_rows ? shape.cols : shape.rows; length % ref::kMxBlockLength != 0) {
-    (along_rows ? y.short_block_col : y.short_block_row) = length - length % ref::kMxBlockLength;
-  }
+  y.in_short_block = [blocks = blocks_of(params)](int64_t row, int64_t col) {
+    return blocks.is_short(blocks.block_of({row, col}));
+  };
   return {{"q", Role::input, &element, shape},
           {"scales",
            Role::input,

@@ -31,11 +31,12 @@ void add_axis(const Params& params, bool along_rows, TensorSpecs& specs) {
   TensorSpec q{"q_" + axis, Role::output, &params.format("to"), specs.front().shape};
   TensorSpec scales{"scales_" + axis, Role::output, &formats::e8m0, mx_scales_shape(params, along_rows)};
   scales.is_scale = true;
-  if (const int64_t length = params[along_rows ? "cols" : "rows"]; length % kBlock != 0) {
-    (along_rows ? q.short_block_col : q.short_block_row) = length / kBlock * kBlock;
-    if (params.is("scale_layout", "plain"))
-      (along_rows ? scales.short_block_col : scales.short_block_row) = length / kBlock;
-  }
+  const ref::MxBlocks blocks = mx_blocks(params, along_rows);
+  q.in_short_block = [=](int64_t row, int64_t col) { return blocks.is_short(blocks.block_of({row, col})); };
+  scales.in_short_block = [=](int64_t row, int64_t col) {
+    const std::optional<ref::BlockId> id = blocks.block_under({row, col});
+    return id && blocks.is_short(*id);
+  };
   specs.insert(specs.end(), {q, scales});
 }
 

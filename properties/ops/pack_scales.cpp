@@ -34,7 +34,7 @@ TensorSpecs tensors(const Params& params) {
   const auto [batch, mn, k, mn_major] = extents;
   TensorSpec packed{"packed", Role::output, &formats::int32,
                     Shape::of(batch, extents.words(), round_up(mn, kWord))};
-  if (mn % kWord != 0) packed.short_block_col = mn / kWord * kWord;
+  packed.in_short_block = [=](int64_t, int64_t col) { return col >= mn / kWord * kWord; };
   return {scales_input(mn_major ? Shape::of(batch, k, mn) : Shape::of(batch, mn, k)), packed};
 }
 

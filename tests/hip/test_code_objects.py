@@ -23,7 +23,6 @@ FP8_INSTRUCTIONS = {
 }
 # These run out of scalar registers, and keep the excess in lanes of a vector register. No memory is touched.
 KNOWN_SCALAR_SPILLS = [
-    ("mx_quantize", "along_rows"),
     ("softmax", "medium_rows"),
     ("softmax", "long_rows"),
 ]

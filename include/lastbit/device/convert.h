@@ -287,7 +287,8 @@ LB_DEVICE uint32_t to_bf16_pair(float low, float high) {
 inline constexpr uint32_t kSmallestScaleBits = 0x00400000U;  // 2^-127, an f32 subnormal.
 
 LB_DEVICE float from_e8m0(uint32_t code) {
-  return float_of(code == 0 ? kSmallestScaleBits : code == 255 ? kNanBits : code << 23);
+  const float power = float_of(greater(code << 23, kSmallestScaleBits));
+  return fmaf(power, 0, power);  // Code 255 is Inf so far, and this makes it NaN.
 }
 
 LB_DEVICE uint32_t to_e8m0(float value, lb_e8m0_round round, bool saturate) {
