@@ -25,7 +25,7 @@ lint() (
   "$venv/bin/ruff" check --quiet .
   "$venv/bin/ruff" format --quiet --check .
   project_files '*.py' | grep -v '^./tests/e2e/' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
-  shellcheck -x dev .ci/run tools/*.sh
+  shellcheck -x dev .ci/run tools/*.sh bench/*.sh
   say "clang-tidy"
   cxx_files | "$venv/bin/python" tools/tidy.py "clang-tidy-$llvm" "$build" "$jobs"
 )
