@@ -67,7 +67,7 @@ bool Expected::accepts(int64_t line, int64_t col, Code code) const {
 }
 
 std::string Expected::describe(Choice choice) const {
-  const std::string low = describe_code(codes_.format(), choice.range.low);
+  std::string low = describe_code(codes_.format(), choice.range.low);
   if (choice.range.low == choice.range.high) return low;
   return text("{} to {}", low, describe_code(codes_.format(), choice.range.high));
 }

@@ -237,9 +237,8 @@ bool in_poisoned_row(const Call& call, const Element& element) {
 }
 
 std::vector<Preset> presets() {
-  const Deviation unnormalised_nan_row{
-      "FlashAttention-2 takes 1 for the reciprocal of a NaN sum, and +Inf for that row's lse",
-      in_poisoned_row};
+  const Deviation unnormalised_nan_row{"FlashAttention-2 takes 1 for the reciprocal of a NaN sum",
+                                       in_poisoned_row};
   const Deviation wide_window{
       "FlashAttention-2 takes a window of cols or more as no limit", [](const Call& call, const Element&) {
         const Params& params = call.params;
