@@ -22,7 +22,7 @@
 
 // Tools that read the source without compile.py, such as linters, get the nearest plain C++.
 #ifndef LB_EMULATOR_REWRITES
-#define __shared__ static
+#define __shared__ thread_local
 #define __launch_bounds__(...)
 #endif
 
