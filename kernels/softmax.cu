@@ -19,7 +19,8 @@ __global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
 }
 
 template <lb_math Math>
-__global__ void __launch_bounds__(kSweepThreads, 2) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+__global__ void __launch_bounds__(kSweepThreads, 2)
+    long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
   in_sweeps<Row<int64_t, Math>>(problem, sweep, by_blocks);
 }
 

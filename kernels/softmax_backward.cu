@@ -121,7 +121,8 @@ __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, 
 
 __global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) { in_block<Row<int>>(problem); }
 
-__global__ void __launch_bounds__(kSweepThreads, 2) long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+__global__ void __launch_bounds__(kSweepThreads, 2)
+    long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
   in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
 }
 
