@@ -173,19 +173,19 @@ Status replay_command(const Options& options) {
 
 Status shrink_command(const Options& options) {
   const std::string& path = options.words.front();
-  const Case test = load_case(all_ops(), path).test;
+  Case test = load_case(all_ops(), path).test;
   Options with_op = options;
   with_op.words.front() = test.op().name;
   const Space space = select_one(with_op, "shrink");
   ReportedCampaign campaign(options, select(with_op).settings);
   const OpenedSubjects opened = open_for(options, campaign);
   for (Subject* subject : subjects_for(test.op(), opened, true, campaign)) {
-    const Space own = subject->info().all_parameters ? space : space.pinned_to(test.params);
+    Space own = subject->info().all_parameters ? space : space.pinned_to(test.params);
     campaign.run({.op = &test.op(),
                   .description = "read from " + path,
                   .count = 1,
-                  .make = [&](int64_t) { return test; },
-                  .shrink_space = [&](const Case&) { return own; },
+                  .make = [test](int64_t) { return test; },
+                  .shrink_space = [own](const Case&) { return own; },
                   .origin = [&](int64_t) { return path; }},
                  *subject);
   }

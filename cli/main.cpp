@@ -23,7 +23,7 @@ CLI::Option* add_parsed(CLI::App& command, const Param& param, const std::string
 }
 
 CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::string& help,
-                         std::function<void(double)> store) {
+                         const std::function<void(double)>& store) {
   const Param param = real(name, {1}, 0.001F, 1e7F, help);
   return add_parsed(command, param, "SECONDS", [=](Value value) { store(std::stod(param.spell(value))); });
 }

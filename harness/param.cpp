@@ -184,6 +184,7 @@ const Format& Params::format(std::string_view name) const {
 
 std::string Params::describe() const {
   std::vector<std::string> words;
+  words.reserve(values_.size());
   for (const Param& param : op_->params) words.push_back(param.name + "=" + spell(param.name));
   return join(words, " ");
 }
