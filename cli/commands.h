@@ -24,6 +24,7 @@ struct Options {
 };
 
 Status check_command(const Options& options);
+Status check_given(const Options& options);
 Status sweep_command(const Options& options);
 Status replay_command(const Options& options);
 Status shrink_command(const Options& options);

@@ -64,7 +64,7 @@ std::vector<std::string> subjects_of_plugin(const std::string& plugin) {
 
 std::unique_ptr<Subject> open_backend(Ops ops, const std::string& name) {
   if (name == "ref") return std::make_unique<ReferenceSubject>(ops);
-  return std::make_unique<WorkerSubject>(backend_library(name), name);
+  return std::make_unique<WorkerSubject>(plugin_worker(backend_library(name), name));
 }
 
 OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, const std::string& plugin) {
@@ -78,8 +78,9 @@ OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, con
   for (const std::string& name : known) {
     if (names.empty() ? plugin.empty() && name == "ref" : std::ranges::count(names, name) == 0) continue;
     try {
-      opened.subjects.push_back(plugin.empty() ? open_backend(ops, name)
-                                               : std::make_unique<WorkerSubject>(plugin, name, plugin));
+      opened.subjects.push_back(plugin.empty()
+                                    ? open_backend(ops, name)
+                                    : std::make_unique<WorkerSubject>(plugin_worker(plugin, name), plugin));
     } catch (const Error& error) {
       if (names.empty()) {
         opened.not_run.push_back(text("{}: {}", name, error.what()));

@@ -16,31 +16,11 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr double kShrinkSeconds = 60;
+constexpr int64_t kIndexesKept = 200;
 constexpr double kElementsAtOnce = 32e6;
 constexpr int64_t kElementsWorthSavingWhole = 1 << 20;
 // A plugin that puts an address in each message must not cause a thousand shrinks.
 constexpr std::size_t kMaxSignatures = 16;
-
-std::optional<Problem> compare_with_reference(const SavedCase& saved) {
-  if (saved.expected.empty()) return std::nullopt;
-  const Tensors now = reference_outputs(saved.test);
-  std::optional<Problem> problem;
-  for (const auto& entry : saved.expected) {
-    const std::string& name = entry.first;
-    const Format& format = entry.second.format();
-    entry.second.for_each([&](int64_t line, int64_t col) {
-      const Code stored = entry.second.at(line, col);
-      const Code code = now.at(name).at(line, col);
-      if (problem || stored == code || (is_nan(format, stored) && is_nan(format, code))) return;
-      problem = {.kind = Problem::Kind::reference_changed,
-                 .tensor = name,
-                 .headline = "the reference no longer gives the saved result",
-                 .facts = {{"saved", describe_element(saved.expected, {name, line, col})},
-                           {"reference", describe_element(now, {name, line, col})}}};
-    });
-  }
-  return problem;
-}
 
 }  // namespace
 
@@ -49,6 +29,7 @@ struct Campaign::Sighting {
   int64_t first_index;
   Problem problem;  // Of the first case, with the pattern of all.
   int64_t cases = 1;
+  std::vector<int64_t> indexes = {first_index};  // Of the first few.
   std::string unshrunk_path = {};
 };
 
@@ -72,7 +53,7 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
         const auto [entry, is_new] = sightings.try_emplace(problem.signature(), Sighting{index, problem});
         Sighting& sighting = entry->second;
         if (!is_new) {
-          ++sighting.cases;
+          if (++sighting.cases <= kIndexesKept) sighting.indexes.push_back(index);
           const Pattern pattern = sighting.problem.pattern += problem.pattern;
           if (index < sighting.first_index)
             std::tie(sighting.first_index, sighting.problem) = std::tie(index, problem);
@@ -117,7 +98,7 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
     });
   }
   summary.seconds = watch.seconds();
-  options_.on_run(report_.runs.emplace_back(std::move(summary)));
+  add_run(std::move(summary));
 
   std::vector<Sighting> in_order;
   in_order.reserve(sightings.size());
@@ -176,6 +157,11 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
         problem.facts.push_back({"known", deviation.text});
     }
   }
+  if (source.remarks) {
+    const Evidence evidence{source,           subject,        options_.check, space,  sighting.first_index,
+                            sighting.indexes, sighting.cases, smallest,       problem};
+    for (Fact& remark : source.remarks(evidence)) problem.facts.push_back(std::move(remark));
+  }
   const std::string path = save(smallest, problem, origin, subject);
   report_.findings.push_back({source.op->name,
                               {backend},
@@ -186,35 +172,6 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
                               replay_command(path, subject)});
   shrunk_.emplace_back(std::move(smallest), report_.findings.size() - 1);
   drop_unshrunk();
-}
-
-void Campaign::replay(const std::vector<std::pair<std::string, SavedCase>>& cases_by_path, Subject& subject) {
-  const Op& op = cases_by_path.front().second.test.op();
-  Run summary(op, subject.info(), "replayed");
-  summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
-  const Stopwatch watch;
-  for (const auto& [path, saved] : cases_by_path) {
-    Verdict verdict = check(saved.test, subject, options_.check);
-    if (auto changed = compare_with_reference(saved))
-      verdict.problems.insert(verdict.problems.begin(), *changed);
-    verdict.variants.clear();
-    summary.count(saved.test, verdict);
-    for (const Problem& problem : verdict.problems) {
-      const auto earlier = std::ranges::find_if(report_.findings, [&, &file = path](const Finding& finding) {
-        return finding.path == file && finding.problem.signature() == problem.signature();
-      });
-      if (earlier != report_.findings.end()) {
-        earlier->backends.push_back(summary.backend);
-        continue;
-      }
-      std::vector<Fact> setup = describe_case(saved.test);
-      setup.insert(setup.begin(), {"note", saved.note});
-      report_.findings.push_back(
-          {op.name, {summary.backend}, problem, setup, path, path, replay_command(path, subject)});
-    }
-  }
-  summary.seconds = watch.seconds();
-  options_.on_run(report_.runs.emplace_back(std::move(summary)));
 }
 
 std::string Campaign::save(const Case& test, const Problem& problem, const std::string& origin,
@@ -232,6 +189,7 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
 }
 
 std::string Campaign::replay_command(const std::string& path, const Subject& subject) const {
+  if (options_.replay_command) return options_.replay_command(path);
   const auto as_operand = [](const std::string& file) {
     return shell_quote(file.starts_with('-') ? "./" + file : file);
   };

@@ -13,6 +13,8 @@ struct CampaignOptions {
   int jobs = 1;
   std::string findings_folder = "lastbit-findings";
   std::string program = "lastbit";  // How a replay command starts.
+  // For a subject that no command line can name.
+  std::function<std::string(const std::string& path)> replay_command = {};
   std::function<void(const Run&)> on_run = [](const Run&) {};
 };
 
@@ -23,18 +25,19 @@ class Campaign {
   // Goes on after a failure, and reports each distinct problem once.
   void run(const CaseSource& source, Subject& subject);
 
-  // Runs saved cases of one op as they are. Each failure is a finding of its own.
-  void replay(const std::vector<std::pair<std::string, SavedCase>>& cases_by_path, Subject& subject);
+  // For runs and findings that are made elsewhere.
+  void add_run(Run run) { options_.on_run(report_.runs.emplace_back(std::move(run))); }
+  std::string save(const Case& test, const Problem& problem, const std::string& origin,
+                   const Subject& subject) const;
+  std::string replay_command(const std::string& path, const Subject& subject) const;
 
+  const CampaignOptions& options() const { return options_; }
   Report& report() { return report_; }
 
  private:
   struct Sighting;
 
   void add_finding(const CaseSource& source, Subject& subject, Sighting sighting, double usual_seconds);
-  std::string save(const Case& test, const Problem& problem, const std::string& origin,
-                   const Subject& subject) const;
-  std::string replay_command(const std::string& path, const Subject& subject) const;
 
   CampaignOptions options_;
   Report report_;

@@ -49,6 +49,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
       [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
 
   verdict.variants.merge(outcome.variants);
+  if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);
   verdict.most_blocks = std::max(verdict.most_blocks, outcome.most_blocks);
   verdict.seconds = std::max(verdict.seconds, outcome.seconds);
   verdict.ruined_process = outcome.ruins_process();
@@ -63,6 +64,12 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   for (const Damage& damage : contents.damage) {
     Problem problem = problem_of(damage);
     if (verdict.find(problem.signature()) == nullptr) verdict.problems.push_back(std::move(problem));
+  }
+  if (!outcome.omitted.empty()) {
+    // Expectations of the other outputs may read these, so the reference's stand in.
+    const Tensors stand_ins = reference_outputs(test);
+    for (const std::string& name : outcome.omitted) contents.outputs.at(name) = stand_ins.at(name);
+    verdict.omitted.merge(outcome.omitted);
   }
   return std::move(contents.outputs);
 }
@@ -103,6 +110,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   const Returned two{&*second, kPoisons[1]};
   Want want = expectations({test.params, test.inputs, one.outputs});
   for (const auto& [name, output] : *first) {
+    if (verdict.omitted.contains(name)) continue;
     verdict.output_elements += output.shape().elements();
     verdict.open_elements += want[name].count_open();
     if (const auto pinned = want[name].count_pinned())

@@ -44,6 +44,7 @@ void Run::count(const Case& test, const Verdict& verdict) {
   const Shape shape = test.shape();
   input_elements += shape.elements();
   output_elements += verdict.output_elements;
+  outputs_not_judged.insert(verdict.omitted.begin(), verdict.omitted.end());
   open_elements += verdict.open_elements;
   for (const auto& [name, share] : verdict.tightness) {
     tightness[name].elements += share.elements;

@@ -31,6 +31,8 @@ struct Run {
   std::optional<int64_t> multi_block_cases;  // Nothing if the subject does not report its launches.
   std::set<std::string> variants_run;
   std::set<std::string> variants_not_run;
+  std::set<std::string> outputs_not_judged;  // The subject left them out.
+  std::vector<std::string> notes;            // Further lines for the reader.
   std::string stopped_early;
   double seconds = 0;
 

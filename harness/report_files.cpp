@@ -33,6 +33,8 @@ Json run_to_json(const Run& run) {
           {"multi_block_cases", run.multi_block_cases ? Json(*run.multi_block_cases) : Json()},
           {"variants_run", run.variants_run},
           {"variants_not_run", run.variants_not_run},
+          {"outputs_not_judged", run.outputs_not_judged},
+          {"notes", run.notes},
           {"stopped_early", run.stopped_early},
           {"seconds", run.seconds}};
 }

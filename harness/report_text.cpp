@@ -57,6 +57,11 @@ std::string to_text(const Run& run) {
     lines.push_back(text("not judged: {} of {}, which the op leaves open", with_commas(run.open_elements),
                          counted(run.output_elements, "output element")));
   }
+  if (!run.outputs_not_judged.empty()) {
+    lines.push_back("not judged, since the kernel left them out: " +
+                    join({run.outputs_not_judged.begin(), run.outputs_not_judged.end()}));
+  }
+  lines.insert(lines.end(), run.notes.begin(), run.notes.end());
   for (const auto& [reason, cases] : run.refusals)
     lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
   if (run.status() == Status::not_run && run.refused() > 0) {

@@ -1,9 +1,25 @@
 // A numbered series of cases for one op: drawn, read from files, or every code in turn.
 #pragma once
 
+#include "harness/check.h"
 #include "harness/given.h"
 
 namespace lastbit {
+
+struct CaseSource;
+
+// What is known about one finding, once it is shrunk.
+struct Evidence {
+  const CaseSource& source;
+  Subject& subject;
+  const CheckOptions& options;
+  const Space& space;
+  int64_t first_index;
+  const std::vector<int64_t>& indexes;  // Of failing cases: all of them, or the first hundreds.
+  int64_t failing_cases;
+  const Case& smallest;
+  const Problem& problem;
+};
 
 struct CaseSource {
   const Op* op;
@@ -16,6 +32,8 @@ struct CaseSource {
   std::function<std::string(int64_t)> origin = {};  // "case 17 of seed 0"
   // The share of the work that is done once this many cases are. By default each case is an equal share.
   std::function<double(int64_t)> done_after = {};
+  // Further lines for a finding.
+  std::function<std::vector<Fact>(const Evidence&)> remarks = {};
 };
 
 CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds);

@@ -49,6 +49,8 @@ struct Outcome {
   std::set<std::string> variants;
   std::uint64_t most_blocks = 0;  // Of any one launch. 0 if the subject does not say.
   double seconds = 0;
+  std::set<std::string> omitted;        // Outputs that the subject does not compute.
+  std::vector<std::uint32_t> coverage;  // Features of the path taken, if the kernel is instrumented.
 
   bool ruins_process() const { return status >= Status::fault; }
 };

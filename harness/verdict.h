@@ -51,6 +51,8 @@ struct Verdict {
   std::optional<std::string> refusal;  // The kernel's reason, if it did not take the case.
 
   std::set<std::string> variants;
+  std::set<std::string> omitted;  // Outputs that the subject left out, which are not judged.
+  std::vector<std::uint32_t> coverage;
   std::uint64_t most_blocks = 0;
   int64_t output_elements = 0;
   int64_t open_elements = 0;                   // Output elements of which the op accepts any code.

@@ -16,7 +16,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, p
                                    guard_end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison,
                                    exact_allocations)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds, omitted,
+                                   coverage)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, all_parameters)
 
 namespace wire {

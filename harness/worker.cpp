@@ -1,32 +1,12 @@
 #include "harness/worker.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
-#include <sys/wait.h>
 
-#include <csignal>
-
-#include "harness/install.h"
 #include "harness/text.h"
 #include "harness/wire.h"
 
 namespace lastbit {
 namespace {
-
-// A GPU driver's first start can be slow.
-constexpr double kStartSeconds = 120;
-
-// Moves a descriptor above those that the worker is given, so that handing over one cannot close another.
-Descriptor above_wire(int number) {
-  const Descriptor low(number);
-  Descriptor high(fcntl(number, F_DUPFD_CLOEXEC, wire::kArenaFile + 1));
-  if (high.get() < 0) fail("cannot start a worker process: {}", std::strerror(errno));
-  return high;
-}
-
-Descriptor new_arena_file() { return above_wire(memfd_create("lastbit-arena", MFD_CLOEXEC)); }
 
 // Null if the pool is empty.
 template <class Item>
@@ -77,89 +57,8 @@ class SharedArena {
   Arena mapped_;
 };
 
-// Started by exec, since a process that has used a GPU cannot fork.
-class WorkerProcess {
- public:
-  WorkerProcess(std::string library, std::string subject_name, const Descriptor& arena_file) {
-    spawn(std::move(library), std::move(subject_name), arena_file);
-    if (!wire::wait_for_message(socket_.get(), kStartSeconds)) {
-      greeting_.error = text("it did not start within {} s", kStartSeconds);
-    } else if (auto greeting = wire::receive<wire::Greeting>(socket_.get())) {
-      greeting_ = std::move(*greeting);
-      healthy_ = true;
-    } else {
-      greeting_.error = "while it was being loaded, " + reap();
-    }
-  }
-
-  WorkerProcess(const WorkerProcess&) = delete;
-  WorkerProcess& operator=(const WorkerProcess&) = delete;
-
-  // A healthy worker is left to end by itself, so that profilers and coverage tools can write their results.
-  ~WorkerProcess() {
-    socket_ = Descriptor();
-    if (!healthy_) reap();
-    if (pid_ > 0) waitpid(pid_, nullptr, 0);
-  }
-
-  const wire::Greeting& greeting() const { return greeting_; }
-
-  Outcome call(const wire::Request& request, double timeout_seconds) {
-    healthy_ = false;
-    Outcome outcome;
-    if (wire::send(socket_.get(), request) && !wire::wait_for_message(socket_.get(), timeout_seconds)) {
-      outcome.status = Outcome::Status::timeout;
-      outcome.message = text("no answer: it was stopped after {:.1f} s", timeout_seconds);
-    } else if (const auto reply = wire::receive<wire::Reply>(socket_.get())) {
-      if (!reply->error.empty()) throw Error(reply->error);
-      outcome = reply->outcome;
-      healthy_ = !outcome.ruins_process();
-    } else {
-      outcome.status = Outcome::Status::crash;
-      outcome.message = reap();
-    }
-    return outcome;
-  }
-
- private:
-  void spawn(std::string library, std::string subject_name, const Descriptor& arena_file) {
-    int ends[2] = {-1, -1};
-    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    socket_ = above_wire(ends[0]);
-    const Descriptor theirs = above_wire(ends[1]);
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), wire::kSocket);
-    posix_spawn_file_actions_adddup2(&actions, arena_file.get(), wire::kArenaFile);
-    // What a kernel prints must not end up among the results.
-    posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    std::string program = worker_program();
-    char* arguments[] = {program.data(), library.data(), subject_name.data(), nullptr};
-    const int error = posix_spawn(&pid_, program.c_str(), &actions, nullptr, arguments, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) fail("cannot start {}: {}", program, std::strerror(error));
-  }
-
-  // Ends the process if it has not ended, and says how it did.
-  std::string reap() {
-    if (pid_ <= 0) return "";
-    kill(pid_, SIGKILL);
-    int status = 0;
-    waitpid(std::exchange(pid_, 0), &status, 0);
-    if (WIFEXITED(status)) return text("the process exited: status {}", WEXITSTATUS(status));
-    return text("the process died of SIG{}: {}",
-                sigabbrev_np(WTERMSIG(status)) != nullptr ? sigabbrev_np(WTERMSIG(status)) : "RT",
-                strsignal(WTERMSIG(status)));
-  }
-
-  Descriptor socket_;
-  pid_t pid_ = 0;
-  bool healthy_ = false;
-  wire::Greeting greeting_;
-};
-
-WorkerSubject::WorkerSubject(std::string library, std::string subject_name, const std::string& shown_plugin)
-    : library_(std::move(library)), subject_name_(std::move(subject_name)), arena_file_(new_arena_file()) {
+WorkerSubject::WorkerSubject(WorkerCommand command, const std::string& shown_plugin)
+    : command_(std::move(command)), arena_file_(new_arena_file()) {
   idle_workers_.push_back(start());
   info_ = idle_workers_.back()->greeting().info;
   info_.plugin = shown_plugin;
@@ -168,13 +67,13 @@ WorkerSubject::WorkerSubject(std::string library, std::string subject_name, cons
 WorkerSubject::~WorkerSubject() = default;
 
 std::vector<std::string> WorkerSubject::subject_names(const std::string& library) {
-  const WorkerProcess worker(library, "", new_arena_file());
+  const WorkerProcess worker(plugin_worker(library, ""), new_arena_file());
   if (worker.greeting().subject_names.empty()) throw Error(worker.greeting().error);
   return worker.greeting().subject_names;
 }
 
 std::unique_ptr<WorkerProcess> WorkerSubject::start() const {
-  auto worker = std::make_unique<WorkerProcess>(library_, subject_name_, arena_file_);
+  auto worker = std::make_unique<WorkerProcess>(command_, arena_file_);
   if (!worker->greeting().error.empty()) throw Error(worker->greeting().error);
   return worker;
 }

@@ -4,18 +4,16 @@
 #include <memory>
 #include <mutex>
 
-#include "harness/descriptor.h"
-#include "harness/subject.h"
+#include "harness/worker_process.h"
 
 namespace lastbit {
 
 class SharedArena;
-class WorkerProcess;
 
 class WorkerSubject final : public Subject {
  public:
   // Throws if the subject cannot run here. `shown_plugin` is how reports name the library.
-  WorkerSubject(std::string library, std::string subject_name, const std::string& shown_plugin = "");
+  explicit WorkerSubject(WorkerCommand command, const std::string& shown_plugin = "");
   ~WorkerSubject() override;
 
   // Throws if `library` is not a plugin.
@@ -29,8 +27,7 @@ class WorkerSubject final : public Subject {
   std::unique_ptr<WorkerProcess> start() const;
   Outcome call(const Invocation& invocation, int slot, double timeout_seconds);
 
-  std::string library_;
-  std::string subject_name_;
+  WorkerCommand command_;
   Descriptor arena_file_;
   SubjectInfo info_;
   // Each calling thread gets a worker, except on a device: there, processes would only take turns.

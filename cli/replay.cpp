@@ -1,0 +1,47 @@
+// replay and shrink: the cases are saved ones.
+#include "harness/replay.h"
+#include "cli/reported_campaign.h"
+#include "cli/selection.h"
+#include "properties/ops.h"
+
+namespace lastbit::cli {
+
+Status replay_command(const Options& options) {
+  std::map<std::string, std::vector<std::pair<std::string, SavedCase>>> cases_by_op;
+  for (const std::string& path : list_cases(options.words)) {
+    SavedCase saved = load_case(all_ops(), path);
+    const std::string op = saved.test.op().name;
+    cases_by_op[op].emplace_back(path, std::move(saved));
+  }
+  ReportedCampaign campaign(options, {});
+  const OpenedSubjects opened = campaign.open();
+  for (const auto& [op, cases] : cases_by_op) {
+    for (Subject* subject : campaign.subjects_for(find_op(all_ops(), op), opened, cases_by_op.size() == 1)) {
+      replay(campaign, cases, *subject);
+    }
+  }
+  return campaign.finish();
+}
+
+Status shrink_command(const Options& options) {
+  const std::string& path = options.words.front();
+  Case test = load_case(all_ops(), path).test;
+  Options with_op = options;
+  with_op.words.front() = test.op().name;
+  const Space space = select_one(with_op, "shrink");
+  ReportedCampaign campaign(options, select(with_op).settings);
+  const OpenedSubjects opened = campaign.open();
+  for (Subject* subject : campaign.subjects_for(test.op(), opened, true)) {
+    Space own = subject->info().all_parameters ? space : space.pinned_to(test.params);
+    campaign.run({.op = &test.op(),
+                  .description = "read from " + path,
+                  .count = 1,
+                  .make = [test](int64_t) { return test; },
+                  .shrink_space = [own](const Case&) { return own; },
+                  .origin = [&](int64_t) { return path; }},
+                 *subject);
+  }
+  return campaign.finish();
+}
+
+}  // namespace lastbit::cli

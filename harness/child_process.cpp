@@ -1,0 +1,78 @@
+#include "harness/child_process.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+// Moves a descriptor above those that a child is given, so that handing over one cannot close another.
+Descriptor moved_up(int number) {
+  constexpr int kFirstUnused = 10;
+  const Descriptor low(number);
+  Descriptor high(fcntl(number, F_DUPFD_CLOEXEC, kFirstUnused));
+  if (high.get() < 0) fail("cannot start a worker process: {}", std::strerror(errno));
+  return high;
+}
+
+void add_own_environment(std::vector<std::string>& environment) {
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "=") + 1);
+    if (std::ranges::none_of(environment, [&](const std::string& set) { return set.starts_with(name); }))
+      environment.emplace_back(*entry);
+  }
+}
+
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers(words.size() + 1);
+  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+  return pointers;
+}
+
+}  // namespace
+
+Descriptor new_memory_file(const char* name) { return moved_up(memfd_create(name, MFD_CLOEXEC)); }
+
+ChildProcess::ChildProcess(std::vector<std::string> arguments, std::vector<std::string> environment,
+                           std::map<int, int> files) {
+  int ends[2] = {-1, -1};
+  socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+  socket_ = moved_up(ends[0]);
+  const Descriptor theirs = moved_up(ends[1]);
+  files[kSocket] = theirs.get();
+  add_own_environment(environment);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto& [child, parent] : files) posix_spawn_file_actions_adddup2(&actions, parent, child);
+  const int error = posix_spawn(&pid_, arguments.front().c_str(), &actions, nullptr,
+                                null_terminated(arguments).data(), null_terminated(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) fail("cannot start {}: {}", arguments.front(), std::strerror(error));
+}
+
+ChildProcess::~ChildProcess() {
+  socket_ = Descriptor();
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
+}
+
+std::string ChildProcess::reap() {
+  if (pid_ <= 0) return "";
+  kill(pid_, SIGKILL);
+  int status = 0;
+  waitpid(std::exchange(pid_, 0), &status, 0);
+  if (WIFEXITED(status)) return text("the process exited: status {}", WEXITSTATUS(status));
+  return text("the process died of SIG{}: {}",
+              sigabbrev_np(WTERMSIG(status)) != nullptr ? sigabbrev_np(WTERMSIG(status)) : "RT",
+              strsignal(WTERMSIG(status)));
+}
+
+}  // namespace lastbit

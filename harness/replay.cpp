@@ -1,0 +1,64 @@
+#include "harness/replay.h"
+
+#include <algorithm>
+
+#include "harness/stopwatch.h"
+
+namespace lastbit {
+namespace {
+
+std::optional<Problem> compare_with_reference(const SavedCase& saved) {
+  if (saved.expected.empty()) return std::nullopt;
+  const Tensors now = reference_outputs(saved.test);
+  std::optional<Problem> problem;
+  for (const auto& entry : saved.expected) {
+    const std::string& name = entry.first;
+    const Format& format = entry.second.format();
+    entry.second.for_each([&](int64_t line, int64_t col) {
+      const Code stored = entry.second.at(line, col);
+      const Code code = now.at(name).at(line, col);
+      if (problem || stored == code || (is_nan(format, stored) && is_nan(format, code))) return;
+      problem = {.kind = Problem::Kind::reference_changed,
+                 .tensor = name,
+                 .headline = "the reference no longer gives the saved result",
+                 .facts = {{"saved", describe_element(saved.expected, {name, line, col})},
+                           {"reference", describe_element(now, {name, line, col})}}};
+    });
+  }
+  return problem;
+}
+
+}  // namespace
+
+void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCase>>& cases_by_path,
+            Subject& subject) {
+  const Op& op = cases_by_path.front().second.test.op();
+  Run summary(op, subject.info(), "replayed");
+  summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
+  std::vector<Finding>& findings = campaign.report().findings;
+  const Stopwatch watch;
+  for (const auto& [path, saved] : cases_by_path) {
+    Verdict verdict = check(saved.test, subject, campaign.options().check);
+    if (auto changed = compare_with_reference(saved))
+      verdict.problems.insert(verdict.problems.begin(), *changed);
+    verdict.variants.clear();
+    summary.count(saved.test, verdict);
+    for (const Problem& problem : verdict.problems) {
+      const auto earlier = std::ranges::find_if(findings, [&, &file = path](const Finding& finding) {
+        return finding.path == file && finding.problem.signature() == problem.signature();
+      });
+      if (earlier != findings.end()) {
+        earlier->backends.push_back(summary.backend);
+        continue;
+      }
+      std::vector<Fact> setup = describe_case(saved.test);
+      setup.insert(setup.begin(), {"note", saved.note});
+      findings.push_back(
+          {op.name, {summary.backend}, problem, setup, path, path, campaign.replay_command(path, subject)});
+    }
+  }
+  summary.seconds = watch.seconds();
+  campaign.add_run(std::move(summary));
+}
+
+}  // namespace lastbit
