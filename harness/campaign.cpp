@@ -5,9 +5,9 @@
 #include <mutex>
 
 #include "harness/files.h"
+#include "harness/minimize.h"
 #include "harness/parallel.h"
 #include "harness/progress.h"
-#include "harness/shrink.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -15,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr double kShrinkSeconds = 60;
 constexpr int64_t kIndexesKept = 200;
 constexpr double kElementsAtOnce = 32e6;
 constexpr int64_t kElementsWorthSavingWhole = 1 << 20;
@@ -116,18 +115,12 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
     const bool in_use = std::ranges::count(report_.findings, sighting.unshrunk_path, &Finding::path) > 0;
     if (!in_use) fs::remove(sighting.unshrunk_path, ignored);
   };
-  // Waiting out the full time-out at each step would make a hang too slow to shrink.
-  CheckOptions hasty = options_.check;
-  hasty.timeout_seconds = std::min(hasty.timeout_seconds, 0.25 + 4 * usual_seconds);
-  const auto shows_problem = [&](const Case& test) {
-    return check(test, subject, hasty).find(signature) != nullptr;
-  };
-
   // A bug in shared source shows on each backend, and is one finding.
   for (const auto& [test, place] : shrunk_) {
     Finding& earlier = report_.findings[place];
     if (&test.op() != source.op || earlier.problem.signature() != signature ||
-        std::ranges::count(earlier.backends, backend) > 0 || !shows_problem(test)) {
+        std::ranges::count(earlier.backends, backend) > 0 ||
+        check(test, subject, hasty(options_.check, usual_seconds)).find(signature) == nullptr) {
       continue;
     }
     earlier.backends.push_back(backend);
@@ -139,24 +132,9 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
   std::string origin = text("{} ({}){}", source.origin(sighting.first_index), first.shape().describe(),
                             sighting.cases > 1 ? text(", and {} more", with_commas(sighting.cases - 1)) : "");
   const Space space = source.shrink_space(first);
-  auto [smallest, finished] = shrink(std::move(first), space, shows_problem, kShrinkSeconds);
-  if (!finished) origin += text("; shrinking stopped after {} s", kShrinkSeconds);
-
-  Problem problem = sighting.problem;
-  const Verdict confirmation = check(smallest, subject, options_.check);
-  if (const Problem* confirmed = confirmation.find(signature)) {
-    problem = *confirmed;
-    problem.pattern = sighting.problem.pattern;
-  } else {
-    smallest = source.make(sighting.first_index);
-    origin += "; it does not fail every time, and is shown as it was first seen";
-  }
-  if (space.preset != nullptr && problem.element) {
-    for (const Deviation& deviation : space.preset->deviations) {
-      if (deviation.explains(smallest.call(), *problem.element))
-        problem.facts.push_back({"known", deviation.text});
-    }
-  }
+  auto [smallest, problem, caveat] =
+      minimize(std::move(first), sighting.problem, space, subject, {options_.check, usual_seconds});
+  origin += caveat;
   if (source.remarks) {
     const Evidence evidence{source,           subject,        options_.check, space,  sighting.first_index,
                             sighting.indexes, sighting.cases, smallest,       problem};
@@ -188,12 +166,11 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
   return path;
 }
 
-std::string Campaign::replay_command(const std::string& path, const Subject& subject) const {
+std::string Campaign::replay_command(const std::string& path, const SubjectInfo& info) const {
   if (options_.replay_command) return options_.replay_command(path);
   const auto as_operand = [](const std::string& file) {
     return shell_quote(file.starts_with('-') ? "./" + file : file);
   };
-  const SubjectInfo& info = subject.info();
   std::string command = shell_quote(options_.program) + " replay " + as_operand(path);
   if (!info.plugin.empty()) command += " --plugin " + as_operand(info.plugin);
   command += " --backend " + shell_quote(info.name);

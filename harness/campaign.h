@@ -29,7 +29,10 @@ class Campaign {
   void add_run(Run run) { options_.on_run(report_.runs.emplace_back(std::move(run))); }
   std::string save(const Case& test, const Problem& problem, const std::string& origin,
                    const Subject& subject) const;
-  std::string replay_command(const std::string& path, const Subject& subject) const;
+  std::string replay_command(const std::string& path, const SubjectInfo& info) const;
+  std::string replay_command(const std::string& path, const Subject& subject) const {
+    return replay_command(path, subject.info());
+  }
 
   const CampaignOptions& options() const { return options_; }
   Report& report() { return report_; }

@@ -103,6 +103,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   Verdict verdict;
   const std::optional<Tensors> first = run_once(test, subject, options, kPoisons[0], verdict);
   if (!first) return verdict;
+  if (options.observe) options.observe(*first);
   const std::optional<Tensors> second = run_once(test, subject, options, kPoisons[1], verdict);
   if (!second) return verdict;
 

@@ -10,6 +10,8 @@ namespace lastbit {
 struct CheckOptions {
   double timeout_seconds = 10;  // For one call of a small case. A large case gets more in proportion.
   bool exact_allocations = false;
+  // Sees the outputs of the first call, right or wrong.
+  std::function<void(const Tensors&)> observe = {};
 };
 
 // Runs the case under each poison, confirms that guards and inputs are intact, and judges the outputs.

@@ -59,6 +59,28 @@ void Run::count(const Case& test, const Verdict& verdict) {
   }
 }
 
+Run& Run::operator+=(const Run& other) {
+  passed += other.passed;
+  failed += other.failed;
+  for (const auto& [reason, cases] : other.refusals) refusals[reason] += cases;
+  input_elements += other.input_elements;
+  output_elements += other.output_elements;
+  open_elements += other.open_elements;
+  for (const auto& [name, share] : other.tightness) {
+    tightness[name].elements += share.elements;
+    tightness[name].pinned += share.pinned;
+  }
+  if (other.largest.elements() > largest.elements()) largest = other.largest;
+  if (other.multi_block_cases) multi_block_cases = multi_block_cases.value_or(0) + *other.multi_block_cases;
+  variants_run.insert(other.variants_run.begin(), other.variants_run.end());
+  variants_not_run.insert(other.variants_not_run.begin(), other.variants_not_run.end());
+  for (const std::string& variant : variants_run) variants_not_run.erase(variant);
+  outputs_not_judged.insert(other.outputs_not_judged.begin(), other.outputs_not_judged.end());
+  reach += other.reach;
+  seconds += other.seconds;
+  return *this;
+}
+
 int64_t Run::refused() const {
   int64_t total = 0;
   for (const auto& [reason, cases] : refusals) total += cases;

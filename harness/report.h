@@ -1,7 +1,7 @@
 // What a command did: what ran, what did not, and what was found.
 #pragma once
 
-#include "harness/case.h"
+#include "harness/reach.h"
 #include "harness/subject.h"
 #include "harness/verdict.h"
 
@@ -13,6 +13,7 @@ enum class Status { passed = 0, finding = 1, not_run = 2 };  // The values are t
 
 // One op on one subject.
 struct Run {
+  Run() = default;
   Run(const Op& of, const SubjectInfo& on, std::string cases_from);
 
   std::string op;
@@ -33,10 +34,13 @@ struct Run {
   std::set<std::string> variants_not_run;
   std::set<std::string> outputs_not_judged;  // The subject left them out.
   std::vector<std::string> notes;            // Further lines for the reader.
+  Reach reach;                               // Empty unless it was asked for.
   std::string stopped_early;
   double seconds = 0;
 
   void count(const Case& test, const Verdict& verdict);
+  // Adds another run of the same op and backend.
+  Run& operator+=(const Run& other);
   int64_t refused() const;
   // A run that was mostly refusals did not run.
   Status status() const;
@@ -50,6 +54,7 @@ struct Finding {
   std::string origin;
   std::string path;
   std::string replay_command;
+  std::optional<bool> is_new = {};  // Set if there is a corpus that may know it already.
 
   // Every line that a reader sees, in order.
   std::vector<Fact> facts() const;

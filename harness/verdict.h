@@ -21,6 +21,10 @@ struct Problem {
     improbable
   };
 
+  static constexpr std::array kKindNames{
+      "wrong-value", "unwritten", "stray-write", "input-changed",     "error",
+      "fault",       "crash",     "timeout",     "reference-changed", "improbable"};
+
   Kind kind;
   std::string tensor = {};   // The one concerned, if any.
   std::string symptom = {};  // Tells apart problems of one kind that are unlikely to be one bug.
@@ -29,12 +33,7 @@ struct Problem {
   Pattern pattern = {};
   std::optional<Element> element = {};  // The first wrong one.
 
-  std::string kind_name() const {
-    static constexpr std::array kNames{
-        "wrong-value", "unwritten", "stray-write", "input-changed",     "error",
-        "fault",       "crash",     "timeout",     "reference-changed", "improbable"};
-    return kNames[static_cast<int>(kind)];
-  }
+  std::string kind_name() const { return kKindNames[static_cast<int>(kind)]; }
 
   // Equal signatures are reported as one finding, and shrinking keeps the signature.
   std::string signature() const { return kind_name() + "/" + tensor + "/" + symptom; }

@@ -1,0 +1,28 @@
+// From a failing case to the smallest one that is confirmed to fail in the same way.
+#pragma once
+
+#include "harness/check.h"
+#include "harness/space.h"
+
+namespace lastbit {
+
+struct MinimizeOptions {
+  CheckOptions check;
+  double usual_seconds = 0;  // Of the slowest call that did not hang.
+  double seconds = 60;
+  std::function<bool()> must_stop = [] { return false; };
+};
+
+struct Minimal {
+  Case smallest;
+  Problem problem;     // As the smallest case shows it, with the pattern that was given.
+  std::string caveat;  // Empty, or "; " and why the case may not be the smallest.
+};
+
+Minimal minimize(Case failing, const Problem& problem, const Space& space, Subject& subject,
+                 const MinimizeOptions& options);
+
+// With a time-out that is short enough to shrink a hang.
+CheckOptions hasty(CheckOptions options, double usual_seconds);
+
+}  // namespace lastbit
