@@ -81,11 +81,21 @@ struct Preset {
   std::vector<Deviation> deviations = {};
 };
 
+// A parameter in which libraries differ, and which a kernel may have built in. `identify` finds its value, so
+// no value may change a tensor's shape or the size of its elements.
+struct Convention {
+  std::string param;
+  // The candidates. For a choice they default to all, and a call with an unlisted one is taken at its word.
+  std::vector<std::string> values = {};
+  std::string otherwise = {};  // A value that accepts whatever the others do, and more.
+};
+
 struct Op {
   std::string name;
   std::string help;
   std::vector<Param> params;
   std::vector<Preset> presets = {};
+  std::vector<Convention> conventions = {};
 
   // Why these values cannot go together, or empty. Prefer making every combination legal.
   std::function<std::string(const Params&)> conflict = {};

@@ -8,6 +8,7 @@ namespace lastbit {
 inline const std::vector<std::string> kWideFormats{"f32", "bf16", "f16"};
 inline const std::vector<std::string> kElementFormats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz",
                                                       "e2m3", "e3m2", "e2m1"};
+inline const std::vector<std::string> kFp8Formats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"};
 
 // A code of `from` for `scale` times a value of `to` or a midpoint between two, or a neighbour of that code.
 Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng);

@@ -71,6 +71,7 @@ Op cast_op() {
                   }),
               choice("round", {"up", "down", "nearest"}, "picks the power of two when y is e8m0"),
           },
+      .conventions = {{"dtype", kFp8Formats}, {"to", kFp8Formats}, {"overflow"}, {"round"}},
       .conflict = conflict,
       .tensors = tensors,
       .expect = expect,

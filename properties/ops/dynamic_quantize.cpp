@@ -190,6 +190,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
 Op dynamic_quantize_op() {
   using Limits = std::numeric_limits<float>;
   constexpr Value kMaxGroup = Value{1} << 48;
+  const std::vector<std::string> floors{"0", "1e-12", "1e-10", "1e-8", "0x1p-23", "1e-6", "1e-5", "1e-4"};
   return {
       .name = "dynamic_quantize",
       .help =
@@ -224,6 +225,16 @@ Op dynamic_quantize_op() {
                   .for_foreign_kernels("fast"),
           },
       .presets = dynamic_quantize_presets(),
+      .conventions = {{"to"},
+                      {"qmax", {"7", "224", "240"}},
+                      {"amax_floor", floors},
+                      {"scale_floor", floors},
+                      {"scale_by"},
+                      {"pow2"},
+                      {"apply"},
+                      {"round"},
+                      {"nonfinite"},
+                      {"math", {}, "fast"}},
       .conflict = conflict,
       .tensors = tensors,
       .expect = expect,

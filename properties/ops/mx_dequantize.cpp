@@ -81,6 +81,7 @@ Op mx_dequantize_op() {
               choice("axis", {"rows", "cols"}, "the way that blocks run"),
               choice("scale_layout", {"plain", "padded", "swizzled"}, "as mx_quantize writes them"),
           },
+      .conventions = {{"format", kFp8Formats}},
       .tensors = tensors,
       .format_param = "format",
       .expect = expect,

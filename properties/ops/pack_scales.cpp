@@ -78,6 +78,7 @@ Op pack_scales_op() {
               choice("major", {"k", "mn"}, "x is [batch, rows, cols], or [batch, cols, rows]"),
               choice("padding", {"zero", "any"}, "whether the words past MN must be zero"),
           },
+      .conventions = {{"padding", {}, "any"}},
       .tensors = tensors,
       .extents_from = extents_from,
       .expect = expect,

@@ -298,6 +298,7 @@ Op softmax_op() {
       .help = "Normalises the exponentials of each row, with masks and dropout.",
       .params = std::move(params),
       .presets = presets(),
+      .conventions = {{"align"}, {"rng", {}, "unknown"}, {"dropped"}, {"empty_row"}, {"math", {}, "fast"}},
       .tensors = tensors,
       .expect = expect,
       .explain = explain,

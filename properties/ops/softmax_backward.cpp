@@ -79,6 +79,7 @@ Op softmax_backward_op() {
       .help =
           "The gradient of softmax and dropout, from probabilities whose sign bits mark the dropped ones.",
       .params = std::move(params),
+      .conventions = {{"math", {}, "fast"}},
       .tensors = tensors,
       .expect = expect,
       .explain = explain,
