@@ -18,12 +18,15 @@ struct Problem {
     crash,
     timeout,
     reference_changed,
-    improbable
+    improbable,
+    varies,
+    stream,
+    graph
   };
 
   static constexpr std::array kKindNames{
-      "wrong-value", "unwritten", "stray-write", "input-changed",     "error",
-      "fault",       "crash",     "timeout",     "reference-changed", "improbable"};
+      "wrong-value", "unwritten",         "stray-write", "input-changed", "error",  "fault", "crash",
+      "timeout",     "reference-changed", "improbable",  "varies",        "stream", "graph"};
 
   Kind kind;
   std::string tensor = {};   // The one concerned, if any.
@@ -51,6 +54,8 @@ struct Verdict {
 
   std::set<std::string> variants;
   std::set<std::string> omitted;  // Outputs that the subject left out, which are not judged.
+  // What else was done or seen. A run counts the cases of each: "120 cases <remark>".
+  std::set<std::string> remarks;
   std::vector<std::uint32_t> coverage;
   std::uint64_t most_blocks = 0;
   int64_t output_elements = 0;

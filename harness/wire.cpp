@@ -14,11 +14,15 @@ namespace lastbit {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, text, integer, real_bits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end,
                                    guard_end)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pieces, in_arena, in_tensor, bytes, count, arena_step, tensor_step)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Expansion, tensor, batch, rows, cols, pitch, bytes, has_more_elements,
+                                   is_read, pieces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Abilities, expansions, late_inputs, graphs, repeatable, batch_invariant)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison,
-                                   exact_allocations)
+                                   exact_allocations, expansions, launch)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds, omitted,
                                    coverage)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, all_parameters)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, all_parameters, abilities)
 
 namespace wire {
 

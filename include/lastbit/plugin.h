@@ -73,18 +73,32 @@ typedef struct lb_device {
   const char* (*copy)(void* context, void* to, const void* from, size_t bytes, void* stream);
   const char* (*synchronize)(void* context, void* stream);
 
-  /* For benchmarks. All of these, or all NULL. */
+  /* Benchmarks need all five of these. Otherwise they may be NULL. */
   const char* (*begin_capture)(void* context, void* stream);
   const char* (*end_capture)(void* context, void* stream, void** graph);
   const char* (*time_graph)(void* context, void* graph, void* stream, double* microseconds);
   const char* (*release_graph)(void* context, void* graph);
   /* A device-to-device copy by a kernel. Addresses and size are multiples of 16. */
   const char* (*copy_by_kernel)(void* context, void* to, const void* from, size_t bytes, void* stream);
+
+  /* For the checks of streams and graphs (docs/beyond-values.md). Each may be NULL. */
+  /* Waits for every stream of the device. Both checks need it. */
+  const char* (*synchronize_all)(void* context);
+  /* Enqueues work that takes at least this long, and leaves the device free for other streams. */
+  const char* (*delay)(void* context, double microseconds, void* stream);
+  /* Enqueues a graph. It needs begin_capture, end_capture and release_graph too. */
+  const char* (*launch_graph)(void* context, void* graph, void* stream);
 } lb_device;
 
 /* The subject takes every value of every parameter, so the harness draws them all. Without this flag,
  * parameters that the user does not give keep their defaults. */
 #define LB_SUBJECT_ALL_PARAMETERS 1U
+/* The subject cannot be captured in a graph: it allocates or synchronizes, say. Reports repeat this. */
+#define LB_SUBJECT_NO_GRAPHS 2U
+/* Promises, for results that may be any of several codes (math=fast). The same call gives the same bits; */
+#define LB_SUBJECT_REPEATABLE 4U
+/* and so does a row alone and among others. This includes LB_SUBJECT_REPEATABLE. */
+#define LB_SUBJECT_BATCH_INVARIANT 8U
 
 /* Fields after `run` may be left zero. */
 typedef struct lb_subject {
