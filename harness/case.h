@@ -23,10 +23,11 @@ struct Case {
   Tensors inputs = {};
   std::map<std::string, Layout> layouts = {};  // A tensor that is not listed is aligned and has no gaps.
   std::uint32_t thread_order = 0;              // Seeds the emulator's schedule.
+  Stretch stretch = {};
 
   const Op& op() const { return params.op(); }
   TensorSpecs specs() const { return op().tensors(params); }
-  Call call() const { return {params, inputs}; }
+  Call call(const Tensors* outputs = nullptr) const { return {params, inputs, outputs, &stretch}; }
 
   Layout layout(const std::string& name) const {
     const auto found = layouts.find(name);

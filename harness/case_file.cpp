@@ -137,6 +137,8 @@ std::string to_json(const SavedCase& saved) {
         as_number ? Json(test.params[param.name]) : Json(test.params.spell(param.name));
   }
   if (test.thread_order != 0) json["thread_order"] = test.thread_order;
+  if (!test.stretch.empty()) json["stretch"]["extent"] = test.stretch.extent;
+  for (const auto [before, length] : test.stretch.gaps) json["stretch"]["gaps"].push_back({before, length});
   for (const TensorSpec& spec : test.specs()) {
     Json& entry = json["tensors"][spec.name] = Json::object();
     const Layout layout = test.layout(spec.name);
@@ -159,13 +161,15 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (version != kCaseVersion) {
     fail("it is of case format version {}, and this lastbit reads version {}", version, kCaseVersion);
   }
-  root.allow_keys({"format", "version", "op", "note", "source", "params", "thread_order", "tensors"});
+  root.allow_keys(
+      {"format", "version", "op", "note", "source", "params", "thread_order", "stretch", "tensors"});
 
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
   if (root.has("note")) saved.note = root["note"].string();
   if (root.has("source")) saved.source = root["source"].string();
   if (root.has("thread_order"))
     saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
+  if (root.has("stretch")) saved.test.stretch = stretch_from_json(root["stretch"], saved.test.params);
   const TensorSpecs specs = saved.test.specs();
   const JsonView tensors = root["tensors"];
   tensors.allow_keys(names_of(specs));

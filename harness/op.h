@@ -5,6 +5,7 @@
 
 #include "harness/param.h"
 #include "harness/random.h"
+#include "harness/stretch.h"
 #include "harness/tensor.h"
 #include "harness/want.h"
 
@@ -44,6 +45,12 @@ struct Call {
   // What the kernel returned, for expectations that follow it. Null when only the reference's codes are asked
   // for.
   const Tensors* outputs = nullptr;
+  const Stretch* stretch = nullptr;
+
+  // Where an index of these tensors is in the call that the kernel saw, for results that follow their place.
+  int64_t position(std::string_view extent, int64_t index) const {
+    return stretch == nullptr ? index : stretch->position(extent, index);
+  }
 
   const Tensor& operator[](const std::string& name) const { return inputs.at(name); }
 };
@@ -103,6 +110,8 @@ struct Op {
   // The main input comes first, and outputs are in their public order. An optional input is listed when the
   // switch of its name is on.
   std::function<TensorSpecs(const Params&)> tensors;
+  // How a call falls into parts, for the large tier and for comparing a row alone with a row among many.
+  std::function<Axes(const Params&)> axes = {};
 
   // The parameter that names the main input's format, if any does.
   std::string format_param = "dtype";

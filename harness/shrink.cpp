@@ -32,7 +32,7 @@ Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
 }
 
 Case with_params(const Case& from, const Params& params, Values values, bool keep_end) {
-  Case next{.params = params, .thread_order = from.thread_order};
+  Case next{.params = params, .thread_order = from.thread_order, .stretch = from.stretch.fitted_to(params)};
   for (const TensorSpec& spec : next.specs()) {
     if (from.layouts.contains(spec.name)) next.layouts[spec.name] = from.layout(spec.name);
     if (!spec.is_read()) continue;
@@ -87,6 +87,8 @@ class Candidates {
       if (params[i].kind != Param::Kind::extent) reset_param(i);
     }
     reset_layouts();
+    for (const Stretch& stretch : from_->stretch.shorter(from_->params))
+      edit([stretch](Case& next) { next.stretch = stretch; });
     if (from_->thread_order != 0) edit([](Case& next) { next.thread_order = 0; });
     for (const auto& [name, tensor] : from_->inputs) simplify_data(name, tensor);
     return std::move(list_);
@@ -156,6 +158,9 @@ class Candidates {
         layouts.push_back({std::min<int64_t>(old.offset, 1), old.pad_rows, old.gap});
         layouts.push_back({old.offset, old.pad_rows, std::min<int64_t>(old.gap, 1)});
       }
+      // The simplest huge gap is one that overflows 32 bits alone, since the case then needs few rows.
+      if (old.gap >= 1 << 18)
+        layouts.push_back({old.offset, old.pad_rows, (int64_t{1} << 32) + old.gap % 256});
       for (const Layout& layout : layouts) {
         if (layout != old) edit([name = name, layout](Case& next) { next.layouts[name] = layout; });
       }

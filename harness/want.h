@@ -39,6 +39,7 @@ class Expected {
   bool must_be_untouched() const { return untouched_; }
   const Tensor& codes() const { return codes_; }
   bool accepts(int64_t line, int64_t col, Code code) const;
+  bool is_open(int64_t line, int64_t col) const { return rules_[index(line, col)] == Rule::anything; }
   std::string describe(int64_t line, int64_t col) const;
 
   // Throws if the description forgot an element, which would otherwise pass unjudged.

@@ -72,6 +72,18 @@ ref::MxBlocks mx_blocks(const Params& params, bool along_rows) {
   return {params["rows"], params["cols"], along_rows, params.as<ref::ScaleLayout>("scale_layout")};
 }
 
+Axes mx_axes(const Params& params) {
+  // A tile of scales covers 128 elements each way. Swizzled tiles follow each other along the blocks first,
+  // so a cut across the blocks is a cut of the flat scales only if one tile holds every lane.
+  constexpr int64_t kTile = 128;
+  const bool swizzled = params.is("scale_layout", "swizzled");
+  Axes axes;
+  if (!swizzled || params.is("axis", "rows") || params["cols"] <= kTile)
+    axes.push_back({"rows", kTile, true});
+  if (!swizzled || params.is("axis", "cols") || params["rows"] <= kTile) axes.push_back({"cols", kTile});
+  return axes;
+}
+
 Shape mx_scales_shape(const Params& params, bool along_rows) {
   const ref::Cell shape = mx_blocks(params, along_rows).scales_shape();
   return params.is("scale_layout", "swizzled") ? Shape::of(shape.col) : Shape::of(shape.row, shape.col);

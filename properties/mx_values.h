@@ -51,6 +51,7 @@ struct AmaxBounds {
 ref::MxRecipe mx_recipe(const Params& params);
 ref::MxBlocks mx_blocks(const Params& params, bool along_rows);
 Shape mx_scales_shape(const Params& params, bool along_rows);
+Axes mx_axes(const Params& params);
 
 // The expectations of mx_quantize.
 void expect_mx_quantize(const Call& call, Want& want);

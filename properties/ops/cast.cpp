@@ -49,6 +49,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return {{"input", describe_element(call.inputs, {"x", element.line, element.col})}};
 }
 
+Axes axes(const Params& /*params*/) { return {{"rows", 1, true}, {"cols", 2}}; }
+
 }  // namespace
 
 Op cast_op() {
@@ -74,6 +76,7 @@ Op cast_op() {
       .conventions = {{"dtype", kFp8Formats}, {"to", kFp8Formats}, {"overflow"}, {"round"}},
       .conflict = conflict,
       .tensors = tensors,
+      .axes = axes,
       .expect = expect,
       .explain = explain,
   };

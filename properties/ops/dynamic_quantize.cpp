@@ -185,6 +185,12 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return facts;
 }
 
+// Zeros raise no maximum, so a group that spans a whole axis can be cut anywhere.
+Axes axes(const Params& params) {
+  return {{"rows", std::max<Value>(params["group_rows"], 1), params.on("group_rows")},
+          {"cols", std::max<Value>(params["group"], 1)}};
+}
+
 }  // namespace
 
 Op dynamic_quantize_op() {
@@ -237,6 +243,7 @@ Op dynamic_quantize_op() {
                       {"math", {}, "fast"}},
       .conflict = conflict,
       .tensors = tensors,
+      .axes = axes,
       .expect = expect,
       .explain = explain,
   };

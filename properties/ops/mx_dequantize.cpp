@@ -83,6 +83,7 @@ Op mx_dequantize_op() {
           },
       .conventions = {{"format", kFp8Formats}},
       .tensors = tensors,
+      .axes = mx_axes,
       .format_param = "format",
       .expect = expect,
       .explain = explain,

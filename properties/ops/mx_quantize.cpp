@@ -170,6 +170,15 @@ std::vector<Preset> presets() {
   };
 }
 
+// Zeros add nothing to dbias, and 32 blocks of them leave each later block in its accumulator.
+Axes axes(const Params& params) {
+  Axes cuts = mx_axes(params);
+  for (Axis& axis : cuts) {
+    if (axis.extent == "rows" && params.on("dbias")) axis.step = 32 * kBlock;
+  }
+  return cuts;
+}
+
 }  // namespace
 
 Op mx_quantize_op() {
@@ -208,6 +217,7 @@ Op mx_quantize_op() {
                       {"padding", {}, "any"},
                       {"math", {}, "fast"}},
       .tensors = tensors,
+      .axes = axes,
       .expect = expect_mx_quantize,
       .explain = explain,
   };

@@ -64,6 +64,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return {{"input", Extents(call.params).source(element.line, element.col).describe(call.inputs)}};
 }
 
+Axes axes(const Params& /*params*/) { return {{"batch", 1, true}, {"rows", kWord}, {"cols", kWord}}; }
+
 }  // namespace
 
 Op pack_scales_op() {
@@ -80,6 +82,7 @@ Op pack_scales_op() {
           },
       .conventions = {{"padding", {}, "any"}},
       .tensors = tensors,
+      .axes = axes,
       .extents_from = extents_from,
       .expect = expect,
       .explain = explain,

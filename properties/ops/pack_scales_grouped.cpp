@@ -125,6 +125,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
                                   : describe_element(call.inputs, {"ks", 0, row.group})}};
 }
 
+Axes axes(const Params& /*params*/) { return {{"cols"}}; }
+
 }  // namespace
 
 Op pack_scales_grouped_op() {
@@ -141,6 +143,7 @@ Op pack_scales_grouped_op() {
                       kMatching, int64_t{1} << 48, "rows of packed; -1 for a count that matches ks"),
           },
       .tensors = tensors,
+      .axes = axes,
       .extents_from = extents_from,
       .expect = expect,
       .explain = explain,

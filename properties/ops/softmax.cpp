@@ -17,7 +17,8 @@ using ref::RowKind;
 // A call's parameters and inputs, looked up once.
 struct Setup {
   explicit Setup(const Call& call)
-      : x(call["x"]),
+      : call(call),
+        x(call["x"]),
         lengths(call.params.on("lengths") ? &call["lengths"] : nullptr),
         mask(call.params.on("mask") ? &call["mask"] : nullptr),
         to(call.params.format("to")),
@@ -33,6 +34,13 @@ struct Setup {
   bool any_mask() const { return dropout.generator == ref::Generator::unknown && dropout.probability > 0; }
   Code code(double value) const { return encode(to, value, Overflow::special); }
 
+  ref::RowIndex place_of(int64_t line) const {
+    const Shape& shape = x.shape();
+    return {call.position("batch", line / shape.rows), call.position("rows", line % shape.rows),
+            call.position("rows", shape.rows), shape.cols};
+  }
+
+  Call call;
   const Tensor& x;
   const Tensor* lengths;
   const Tensor* mask;
@@ -47,9 +55,9 @@ struct Setup {
 
 struct Row {
   Row(const Setup& setup, int64_t line)
-      : at{line / setup.x.shape().rows, line % setup.x.shape().rows, setup.x.shape().rows,
-           setup.x.shape().cols},
-        length(setup.lengths != nullptr ? std::llround(setup.lengths->value(0, at.batch)) : at.cols),
+      : at(setup.place_of(line)),
+        length(setup.lengths != nullptr ? std::llround(setup.lengths->value(0, line / setup.x.shape().rows))
+                                        : at.cols),
         visible(at.cols),
         scores(at.cols, -INFINITY) {
     for (int64_t col = 0; col < at.cols; ++col) {
@@ -121,10 +129,10 @@ void expect_y(const Setup& setup, const Row& row, int64_t line, Expected& y) {
   }
 }
 
-void expect_lse(const Setup& setup, const Row& row, Expected& lse) {
+void expect_lse(const Setup& setup, const Row& row, int64_t line, Expected& lse) {
   const auto code = [](double value) { return encode(formats::f32, value, Overflow::special); };
-  const int64_t b = row.at.batch;
-  const int64_t i = row.at.row;
+  const int64_t b = line / setup.x.shape().rows;
+  const int64_t i = line % setup.x.shape().rows;
   if (row.ranges)
     return lse.within(b, i, code(row.exact.lse), code(row.ranges->lse.low), code(row.ranges->lse.high));
   if (setup.fast && row.exact.kind == RowKind::ordinary) return lse.anything(b, i, code(row.exact.lse));
@@ -139,7 +147,7 @@ void expect(const Call& call, Want& want) {
   parallel_for(setup.x.shape().lines(), setup.x.shape().cols + 1, [&](int64_t line) {
     const Row row(setup, line);
     expect_y(setup, row, line, y);
-    expect_lse(setup, row, lse);
+    expect_lse(setup, row, line, lse);
   });
 }
 
@@ -274,6 +282,12 @@ Param window(const std::string& side) {
                  text("how many columns {} of the diagonal are visible, or -1 for all", side));
 }
 
+// The number of rows moves a diagonal that starts at the bottom, and may move dropout's counters.
+Axes axes(const Params& params) {
+  const bool no_dropout = params.real("dropout") == 0;
+  return {{"batch", 1, no_dropout}, {"rows", 1, no_dropout && params.is("align", "top_left")}};
+}
+
 }  // namespace
 
 Op softmax_op() {
@@ -300,6 +314,7 @@ Op softmax_op() {
       .presets = presets(),
       .conventions = {{"align"}, {"rng", {}, "unknown"}, {"dropped"}, {"empty_row"}, {"math", {}, "fast"}},
       .tensors = tensors,
+      .axes = axes,
       .expect = expect,
       .explain = explain,
       .companions = companions,

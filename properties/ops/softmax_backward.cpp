@@ -67,6 +67,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return {{"input", join(parts)}};
 }
 
+Axes axes(const Params& /*params*/) { return {{"batch", 1, true}, {"rows", 1, true}}; }
+
 }  // namespace
 
 Op softmax_backward_op() {
@@ -81,6 +83,7 @@ Op softmax_backward_op() {
       .params = std::move(params),
       .conventions = {{"math", {}, "fast"}},
       .tensors = tensors,
+      .axes = axes,
       .expect = expect,
       .explain = explain,
   };

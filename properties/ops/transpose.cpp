@@ -52,6 +52,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return {{"input", describe_element(call.inputs, {"x", source.line, source.col})}};
 }
 
+Axes axes(const Params& /*params*/) { return {{"batch", 1, true}, {"rows"}, {"cols"}}; }
+
 }  // namespace
 
 Op transpose_op() {
@@ -69,6 +71,7 @@ Op transpose_op() {
                      "the format of x and y, of which only the width matters"),
           },
       .tensors = tensors,
+      .axes = axes,
       .expect = expect,
       .explain = explain,
   };
