@@ -1,11 +1,17 @@
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-# lastbit_emulated_objects(<target> <file.cu>...)
-# An object library of CUDA sources, compiled by the host compiler for the emulator.
+# What a sanitized build of the emulator needs too.
+set(LASTBIT_EMULATOR_SOURCES block bounds call fiber grid races shared_memory source_line)
+list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${PROJECT_SOURCE_DIR}/kernels/simt/emu/\\0.cpp")
+
+# lastbit_emulated_objects(<target> [SANITIZED] <file.cu>...)
+# An object library of CUDA sources, compiled by the host compiler for the emulator. SANITIZED leaves out the
+# instrumentation, which AddressSanitizer excludes, and the link to the emulator: the caller supplies both.
 function(lastbit_emulated_objects target)
+  cmake_parse_arguments(PARSE_ARGV 1 given SANITIZED "" "")
   # A .cu file's language is set for a whole folder, so each is compiled through a .cpp that includes it.
   set(wrappers)
-  foreach(source IN LISTS ARGN)
+  foreach(source IN LISTS given_UNPARSED_ARGUMENTS)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM stem)
     set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/${stem}.cu.cpp)
@@ -18,7 +24,17 @@ function(lastbit_emulated_objects target)
   add_library(${target} OBJECT ${wrappers})
   set_target_properties(${target} PROPERTIES
     CXX_COMPILER_LAUNCHER "${Python3_EXECUTABLE};${emulator}/compile.py;${CMAKE_CXX_COMPILER_LAUNCHER}")
-  target_link_libraries(${target} PUBLIC lastbit_headers lastbit_emulator)
+  target_link_libraries(${target} PUBLIC lastbit_headers)
+  if(NOT given_SANITIZED)
+    target_link_libraries(${target} PUBLIC lastbit_emulator)
+  endif()
+  if(NOT given_SANITIZED AND NOT LASTBIT_FUZZER)
+    # The emulator answers these calls itself: see instrumentation.cpp. A load that is sunk to its use would
+    # hide a read outside a tensor.
+    target_compile_options(${target} PRIVATE -fno-sanitize=all -fsanitize=thread -U__SANITIZE_THREAD__
+      "$<$<CXX_COMPILER_ID:GNU>:--param=tsan-instrument-func-entry-exit=0;-fno-tree-sink;-Wno-tsan>"
+      "$<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-thread-func-entry-exit;-fno-sanitize-thread-atomics>")
+  endif()
   target_compile_options(${target} PRIVATE
     "SHELL:-include ${emulator}/cuda.h" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
     # Clang takes the expanded macros of preprocessed source for the author's own code.

@@ -13,10 +13,11 @@ target_link_libraries(lastbit_adapters PUBLIC lastbit_headers)
 
 set(Boost_USE_STATIC_LIBS ON)
 find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
-add_library(lastbit_emulator STATIC
-  simt/emu/block.cpp simt/emu/fiber.cpp simt/emu/grid.cpp simt/emu/shared_memory.cpp
-  $<$<NOT:$<BOOL:${LASTBIT_FUZZER}>>:simt/emu/alignment.cpp>)
-target_link_libraries(lastbit_emulator PRIVATE Boost::context)
+add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES})
+if(NOT LASTBIT_FUZZER)
+  target_sources(lastbit_emulator PRIVATE simt/emu/alignment.cpp simt/emu/instrumentation.cpp)
+endif()
+target_link_libraries(lastbit_emulator PUBLIC lastbit_headers PRIVATE Boost::context ${CMAKE_DL_LIBS})
 
 # An archive, so that a mutant can put its own object for one op ahead of it.
 lastbit_emulated_objects(lastbit_emu_objects ${kernel_sources} plugin/subject.cu)

@@ -26,6 +26,7 @@ __global__ void __launch_bounds__(kSweepThreads, 2)
 
 template <lb_math Math>
 __global__ void __launch_bounds__(kStagedThreads) banded_rows(Problem problem) {
+  LB_DISCARDS_UNWRITTEN_READS();
   extern __shared__ float4 chunks[];
   in_stages<Math>(problem, Stage(chunks));
 }

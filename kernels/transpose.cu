@@ -225,6 +225,7 @@ LB_DEVICE void store_tile(const Problem& problem, const TilePlace& place, const 
 
 template <class T>
 __global__ void __launch_bounds__(T::kThreads, T::kResident) tiled(Problem problem, TileGrid grid) {
+  if constexpr (!T::kAligned) LB_DISCARDS_UNWRITTEN_READS();  // The second vector of a shift by 0.
   __shared__ uint4 vectors[T::kCols * T::kDown];
   auto* staged = reinterpret_cast<uint8_t*>(vectors);
   const TilePlace place = place_tile<T>(problem, grid);

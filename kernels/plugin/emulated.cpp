@@ -1,6 +1,6 @@
 // The `emu` and `emu64` backends: our kernels on the emulator, with warps of 32 and of 64 lanes.
 #include "kernels/plugin/adapter.h"
-#include "kernels/simt/emu/emulator.h"
+#include "kernels/simt/emu/call.h"
 
 namespace lb::plugin {
 namespace {
@@ -8,11 +8,7 @@ namespace {
 template <int WarpSize>
 lb_result run_emulated(const lb_subject* self, const lb_call* call) {
   static const lb_subject kernels = make_subject("");
-  emu::reset(WarpSize, call->schedule);
-  const lb_result result = kernels.run(self, call);
-  if (emu::fault() == nullptr) return result;
-  call->explain(call, emu::fault());
-  return LB_RESULT_ERROR;
+  return emu::run_call(WarpSize, kernels.run, self, call);
 }
 
 template <int WarpSize>

@@ -19,6 +19,13 @@ using DeviceProperties = cudaDeviceProp;
 }
 #endif
 
+// First in a kernel that reads shared memory which it has not written, and discards the values.
+#if defined(LB_EMULATOR)
+#define LB_DISCARDS_UNWRITTEN_READS() lb::emu::allow(lb::emu::Hazard::unwritten_read)
+#else
+#define LB_DISCARDS_UNWRITTEN_READS() static_cast<void>(0)
+#endif
+
 // The second bound, of blocks to a multiprocessor, is tuned for NVIDIA's registers and shared memory. HIP
 // would read it as waves to a SIMD, and spill to meet it.
 #if defined(__HIP__)

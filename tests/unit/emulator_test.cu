@@ -1,21 +1,13 @@
 // Ordinary CUDA, good and bad, on the emulator.
-#include <gtest/gtest.h>
-
 #include <numeric>
 #include <string>
 #include <vector>
 
+#include "tests/unit/emulator_fixture.h"
+
 namespace {
 
-class Emulator : public testing::TestWithParam<int> {
- protected:
-  void SetUp() override { lb::emu::reset(GetParam(), 0); }
-  void TearDown() override { lb::emu::reset(32, 0); }
-
-  static std::string fault() { return lb::emu::fault() == nullptr ? "" : lb::emu::fault(); }
-};
-
-#define EXPECT_FAULT(words) EXPECT_NE(fault().find(words), std::string::npos) << "the fault was: " << fault()
+using Emulator = OnEmulator;
 
 template <bool WithBarrier>
 __global__ void __launch_bounds__(256) sum_rows(const int* values, int* sums) {
@@ -39,12 +31,16 @@ TEST_P(Emulator, ReducesAcrossLanesAndWarpsUnderAnySchedule) {
   }
 }
 
-TEST_P(Emulator, AMissingBarrierReadsJunkInEveryBlock) {
+TEST_P(Emulator, AnAllowedRaceReadsJunkInEveryBlock) {
+  lb::emu::allow(lb::emu::Hazard::race);
+  lb::emu::allow(lb::emu::Hazard::unwritten_read);
   const std::vector<int> values(512, 1);
   std::vector<int> sums(2);
   sum_rows<false><<<2, 256>>>(values.data(), sums.data());
   EXPECT_NE(sums[0], 256);
   EXPECT_NE(sums[1], 256);
+  EXPECT_NE(sums[1], 0);
+  EXPECT_EQ(fault(), "");
 }
 
 __global__ void reverse(int* values) {

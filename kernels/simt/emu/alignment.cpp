@@ -2,8 +2,7 @@
 // dereference. This stands in for UBSan's handler, and turns a failed test into an emulator fault.
 #include <cstdint>
 
-#include "kernels/simt/emu/block.h"
-#include "kernels/simt/emu/emulator.h"
+#include "block.h"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // The threads of one block. A warp runs as far as it can before the next one starts, which is the order
 // most likely to expose a missing barrier. Arrivals are counted, so divergence is a fault and not a hang.
-#include "kernels/simt/emu/block.h"
+#include "block.h"
 
 #include <algorithm>
 #include <cstring>
@@ -8,13 +8,13 @@
 #include <span>
 #include <vector>
 
-#include "kernels/simt/emu/emulator.h"
-#include "kernels/simt/emu/fiber.h"
+#include "fiber.h"
+#include "races.h"
 
 namespace lb::emu {
 namespace {
 
-enum class State { ready, at_warp_exchange, at_barrier, finished };
+enum class State { ready, at_warp_exchange, at_convergence, at_barrier, finished };
 
 void thread_main();
 
@@ -22,11 +22,13 @@ struct Thread {
   Fiber fiber{thread_main};
   State state = State::finished;
   uint3 index{};
+  int number = 0;
   int lane = 0;
   Site site{};
   std::uint64_t mask = 0;
   std::uint64_t sent = 0;
   int source = 0;  // The lane to read, or kBallot.
+  bool source_may_be_absent = false;
   std::uint64_t received = 0;
 };
 
@@ -78,11 +80,39 @@ bool complete_exchange(Threads warp, const Thread& first) {
   }
   for (const auto& thread : warp) {
     if ((present >> thread->lane & 1) == 0) continue;
-    if (thread->source != kBallot && (present >> thread->source & 1) == 0) {
+    if (thread->source == kBallot) {
+      thread->received = votes;
+    } else if ((present >> thread->source & 1) != 0) {
+      thread->received = warp[thread->source]->sent;
+    } else if (thread->source_may_be_absent) {
+      thread->received = junk_byte() * 0x0101010101010101U;
+    } else {
       raise_warp_fault(*thread, "reads a lane that has left the kernel or is not in the mask");
       return false;
     }
-    thread->received = thread->source == kBallot ? votes : warp[thread->source]->sent;
+    thread->state = State::ready;
+  }
+  const std::uint64_t all = ~std::uint64_t{0} >> (kMaxLanes - warp.size());
+  order_lanes(warp.front()->number, first.mask & all, (first.mask & all) == all);
+  return true;
+}
+
+// Releases the lanes that ask who is active at the earliest line: those further down would wait for them.
+bool converge(Threads warp) {
+  const Thread* first = nullptr;
+  for (const auto& thread : warp) {
+    if (thread->state != State::at_convergence) continue;
+    if (first == nullptr || thread->site.line < first->site.line) first = thread.get();
+  }
+  if (first == nullptr) return false;
+  std::uint64_t active = 0;
+  for (const auto& thread : warp) {
+    if (thread->state != State::at_convergence || !same_site(thread->site, first->site)) continue;
+    active |= std::uint64_t{1} << thread->lane;
+  }
+  for (const auto& thread : warp) {
+    if ((active >> thread->lane & 1) == 0) continue;
+    thread->received = active;
     thread->state = State::ready;
   }
   return true;
@@ -94,15 +124,20 @@ void run_warp(Threads warp, std::span<const unsigned> lane_order) {
     for (const unsigned lane : lane_order) {
       if (lane >= warp.size() || warp[lane]->state != State::ready) continue;
       current = warp[lane].get();
-      threadIdx = current->index;
+      lb_emu_thread_index = current->index;
+      running_thread = current->number;
       current->fiber.resume();
       const bool abandoned = current->state == State::ready;
       current = nullptr;
+      running_thread = -1;
       if (abandoned) return;
+      judge_racing_writes();
     }
     progressed = false;
     const Thread* stuck = nullptr;
+    bool converging = false;
     for (const auto& thread : warp) {
+      converging |= thread->state == State::at_convergence;
       if (thread->state != State::at_warp_exchange) continue;
       if (complete_exchange(warp, *thread)) {
         progressed = true;
@@ -110,6 +145,7 @@ void run_warp(Threads warp, std::span<const unsigned> lane_order) {
         stuck = thread.get();
       }
     }
+    if (!progressed && converging) progressed = converge(warp);
     if (!progressed && stuck != nullptr) raise_warp_fault(*stuck, "waits for lanes that never arrive");
     if (fault() != nullptr) return;
   }
@@ -118,7 +154,10 @@ void run_warp(Threads warp, std::span<const unsigned> lane_order) {
 // False when the block is over: finished, or faulted.
 bool release_barrier(Threads threads) {
   const auto waiting = std::ranges::find(threads, State::at_barrier, &Thread::state);
-  if (waiting == threads.end()) return false;
+  if (waiting == threads.end()) {
+    judge_unwritten_read();
+    return false;
+  }
   const Site site = (*waiting)->site;
   std::size_t arrived = 0;
   std::uint64_t votes = 0;
@@ -127,30 +166,37 @@ bool release_barrier(Threads threads) {
     ++arrived;
     votes += thread->sent;
   }
-  if (arrived < threads.size()) {
+  const auto left = [&] { return std::ranges::count(threads, State::finished, &Thread::state); };
+  if (arrived < threads.size() && (!is_allowed(Hazard::early_return) || arrived + left() < threads.size())) {
     raise_fault("divergent barrier: only %zu of %zu threads reach the barrier at %s:%d", arrived,
                 threads.size(), file_name(site.file), site.line);
+    if (arrived + left() == threads.size()) suggest_allowing("the rest are meant to return", "early_return");
     return false;
   }
   for (const auto& thread : threads) {
+    if (thread->state == State::finished) continue;
     thread->received = votes;
     thread->state = State::ready;
   }
+  judge_unwritten_read();
+  order_at_barrier();
   return true;
 }
 
 Threads prepare_threads() {
-  const std::size_t count = std::size_t{blockDim.x} * blockDim.y * blockDim.z;
+  const uint3 shape = lb_emu_block_shape;
+  const std::size_t count = std::size_t{shape.x} * shape.y * shape.z;
   while (pool.size() < count) pool.push_back(std::make_unique<Thread>());
   auto next = pool.begin();
-  for (unsigned z = 0; z < blockDim.z; ++z) {
-    for (unsigned y = 0; y < blockDim.y; ++y) {
-      for (unsigned x = 0; x < blockDim.x; ++x, ++next) {
+  for (unsigned z = 0; z < shape.z; ++z) {
+    for (unsigned y = 0; y < shape.y; ++y) {
+      for (unsigned x = 0; x < shape.x; ++x, ++next) {
         Thread& thread = **next;
         if (thread.state != State::finished) thread.fiber.restart();  // Left behind by a fault.
         thread.state = State::ready;
         thread.index = {x, y, z};
-        thread.lane = static_cast<int>(next - pool.begin()) & (warpSize - 1);
+        thread.number = static_cast<int>(next - pool.begin());
+        thread.lane = thread.number & (warpSize - 1);
       }
     }
   }
@@ -159,7 +205,10 @@ Threads prepare_threads() {
 
 }  // namespace
 
+int running_thread = -1;
+
 void run_block(void (*thread)(const void*), const void* closure) {
+  order_new_block();
   kernel = thread;
   kernel_closure = closure;
   const Threads threads = prepare_threads();
@@ -167,7 +216,7 @@ void run_block(void (*thread)(const void*), const void* closure) {
   const std::size_t warps = (threads.size() + width - 1) / width;
   const Order warp_order(warps);
   const Order lanes(width);
-  unsigned lane_order[64];
+  unsigned lane_order[kMaxLanes];
   for (std::size_t step = 0; step < width; ++step) lane_order[step] = static_cast<unsigned>(lanes[step]);
   do {
     for (std::size_t step = 0; step < warps && fault() == nullptr; ++step) {
@@ -190,11 +239,13 @@ int block_barrier(Site site, bool vote) {
   return static_cast<int>(current->received);
 }
 
-std::uint64_t exchange(Site site, std::uint64_t mask, std::uint64_t value, int source) {
+std::uint64_t exchange(Site site, std::uint64_t mask, std::uint64_t value, int source,
+                       bool source_may_be_absent) {
   current->site = site;
   current->mask = warpSize == 64 ? mask : mask & 0xFFFFFFFFU;
   current->sent = value;
   current->source = source;
+  current->source_may_be_absent = source_may_be_absent;
   if ((mask >> current->lane & 1) == 0) raise_warp_fault(*current, "is not in its own mask");
   wait(State::at_warp_exchange);
   return current->received;
@@ -202,6 +253,12 @@ std::uint64_t exchange(Site site, std::uint64_t mask, std::uint64_t value, int s
 
 std::uint64_t ballot(Site site, std::uint64_t mask, bool vote) {
   return exchange(site, mask, vote ? 1 : 0, kBallot);
+}
+
+std::uint64_t active_lanes(Site site) {
+  current->site = site;
+  wait(State::at_convergence);
+  return current->received;
 }
 
 }  // namespace lb::emu

@@ -1,10 +1,27 @@
-// What the emulator's grid loop needs from its thread scheduler and its shared memory.
+// What the parts of the emulator know about the running launch.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+
+#include "emulator.h"
 
 namespace lb::emu {
+
+// Kernels see these as the constants threadIdx, blockIdx, blockDim and gridDim.
+extern "C" {
+extern uint3 lb_emu_thread_index;
+extern uint3 lb_emu_block_index;
+extern uint3 lb_emu_block_shape;
+extern uint3 lb_emu_grid_shape;
+}
+
+inline constexpr int kMaxThreads = 1024;
+inline constexpr int kMaxLanes = 64;
+
+// The running thread's number in its block, or -1 outside a kernel.
+extern int running_thread;
 
 // The `step`th of `count` things to run under the current schedule: a permutation of 0..count-1.
 class Order {
@@ -19,19 +36,32 @@ class Order {
   bool reversed_;
 };
 
-// Runs every thread of block blockIdx to its end, or until a fault.
+// Runs every thread of the block to its end, or until a fault.
 void run_block(void (*thread)(const void*), const void* closure);
 
 // Leaves the running kernel thread for good. Does nothing outside a kernel.
 void abandon_thread();
 
+// Tells the reader of the fault just raised how to allow it.
+void suggest_allowing(const char* condition, const char* hazard);
+
+bool in_launch();
+bool is_allowed(Hazard hazard);
+
+// Until reset(), check_stream() refuses the default stream.
+void forbid_default_stream();
+
+// Every byte of a value that a GPU leaves undefined.
+std::uint8_t junk_byte();
+
 // `path` without its folders.
 const char* file_name(const char* path);
 
-inline constexpr std::size_t kMaxSharedBytes = std::size_t{48} << 10;
+// "thread 33", or "thread (1, 1, 0)" in a block of several dimensions, and " at FILE:LINE" if the program
+// has debug information for `instruction`.
+std::string describe_thread(int thread, const void* instruction);
 
-void begin_shared_memory(std::size_t dynamic_bytes);
-void refill_shared_memory(std::uint8_t junk);
-void end_shared_memory();
+// "FILE:LINE" of the call that returns to `instruction`, or nothing.
+const std::string& source_line(const void* instruction);
 
 }  // namespace lb::emu

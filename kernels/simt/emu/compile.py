@@ -1,6 +1,6 @@
 """Compiles CUDA source for the emulator. Used as a compiler launcher: compile.py [ccache] CXX ARGS...
 
-It preprocesses, rewrites the three pieces of CUDA syntax that no macro can express, and compiles the result.
+It preprocesses, rewrites the pieces of CUDA syntax that no macro can express, and compiles the result.
 Rewriting after the preprocessor reaches headers and macros too, and keeps every line where it was.
 """
 
@@ -17,6 +17,7 @@ OPAQUE = re.compile(
 )
 ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 BRACKETED = re.compile(r"\[[^][]*\]|<[^<>]*>|\([^()]*\)")
+STATIC = "[[maybe_unused]] static auto&"
 
 Edit = tuple[int, int, str]
 
@@ -52,25 +53,39 @@ def shared_edits(code: str) -> list[Edit]:
         declaration = re.sub(r"\b(?:__shared__|static|extern)\b", "", code[start:end])
         names = declared_names(declaration)
         if re.search(r"\bextern\b", code[start:end]):
-            element = ATTRIBUTE.sub("", declaration[: declaration.rindex(names[0])])
-            text = f"auto* const {names[0]} = static_cast<{element}*>(::lb::emu::dynamic_shared())"
+            alias = f"lb_shared_{names[0]}"
+            typedef = re.sub(rf"\b{names[0]}\b", alias, ATTRIBUTE.sub("", declaration))
+            text = f"typedef {typedef}; {STATIC} {names[0]} = *({alias}*)::lb::emu::dynamic_shared()"
         else:
             holder = f"lb_shared_{names[0]}"
-            references = (f"auto& {name} = ::lb::emu::shared<{holder}>().{name}" for name in names)
-            text = f"struct {holder} {{ {declaration}; }}; " + "; ".join(references)
+            text = f"struct {holder} {{ {declaration}; }}" + "".join(
+                f"; {STATIC} {name} ="
+                f' ::lb::emu::shared<decltype({holder}::{name})>("{name}", alignof({holder}))'
+                f"; [[maybe_unused]] const bool lb_uses_{name} = ::lb::emu::use_shared(&{name})"
+                for name in names
+            )
         edits.append((start, end, text))
     return edits
 
 
-def launch_bounds_edits(code: str) -> list[Edit]:
+def opening_edits(code: str, at: int, statement: str) -> list[Edit]:
+    """Puts a statement first in the function whose head goes on at `at`, if this is its definition."""
+    while code[at] not in "{;":
+        at = partner(code, at, "()", 1) + 1 if code[at] == "(" else at + 1
+    return [(at + 1, at + 1, f" ::lb::emu::{statement};")] if code[at] == "{" else []
+
+
+def kernel_edits(code: str) -> list[Edit]:
     edits = []
+    for match in re.finditer(r"\b__global__\b", code):
+        edits += [
+            (match.start(), match.end(), ""),
+            *opening_edits(code, match.end(), "begin_kernel(__func__)"),
+        ]
     for match in re.finditer(r"\b__launch_bounds__\s*\(", code):
         end = partner(code, match.end() - 1, "()", 1) + 1
-        edits.append((match.start(), end, ""))
-        body = min(at for at in (code.find("{", end), code.find(";", end)) if at >= 0)
-        if code[body] == "{":
-            bounds = " ".join(code[match.end() - 1 : end].split())
-            edits.append((body + 1, body + 1, f" ::lb::emu::check_launch_bounds{bounds};"))
+        bounds = " ".join(code[match.end() - 1 : end].split())
+        edits += [(match.start(), end, ""), *opening_edits(code, end, f"check_launch_bounds{bounds}")]
     return edits
 
 
@@ -129,11 +144,11 @@ def main(command: list[str]) -> int:
     if result.returncode != 0:
         return result.returncode
     rewritten.write_text(
-        rewrite(result.stdout, [shared_edits, launch_bounds_edits, launch_edits]), encoding="latin-1"
+        rewrite(result.stdout, [shared_edits, kernel_edits, launch_edits]), encoding="latin-1"
     )
 
     flags = without(common, {"-MD"}, {"-MT", "-MF", "-include", "-isystem"})
-    flags = [flag for flag in flags if not flag.startswith(("-I", "-D"))]
+    flags = [flag for flag in flags if not flag.startswith(("-I", "-D", "-U"))]
     status = subprocess.run([*flags, "-c", str(rewritten), "-o", target], check=False).returncode
     if status == 0:
         rewritten.unlink()

@@ -1,16 +1,18 @@
-// The part of CUDA C++ that the emulator provides. It is included ahead of each kernel source, as nvcc
-// includes its own. compile.py rewrites what a macro cannot: __shared__, __launch_bounds__ and <<<...>>>.
+// The core of CUDA C++ on the emulator. It is included ahead of each kernel source, as nvcc
+// includes its own. compile.py rewrites __global__, __shared__, __launch_bounds__ and <<<...>>>.
+// This is what lastbit's own kernels need. The headers in include/ add the rest.
 #pragma once
 
 #include <math.h>
 
 #include <cstring>
 
-#include "kernels/simt/emu/emulator.h"
+#include "atomics.h"
+#include "emulator.h"
+#include "vectors.h"
 
 #define LB_EMULATOR 1
 
-#define __global__
 #define __device__
 #define __host__
 #ifdef LB_EMULATOR_SMALL_CODE  // For builds in which compile time matters more than speed.
@@ -22,37 +24,33 @@
 
 // Tools that read the source without compile.py, such as linters, get the nearest plain C++.
 #ifndef LB_EMULATOR_REWRITES
+#define __global__
 #define __shared__ thread_local
 #define __launch_bounds__(...)
 #endif
 
-struct alignas(8) uint2 {
-  unsigned x, y;
-};
-struct alignas(16) uint4 {
-  unsigned x, y, z, w;
-};
-struct alignas(8) float2 {
-  float x, y;
-};
-struct alignas(16) float4 {
-  float x, y, z, w;
-};
-
-inline uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
-inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
-inline float2 make_float2(float x, float y) { return {x, y}; }
-inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+// No thread sees these change. As constants they are read once, and without instrumentation.
+extern const uint3 threadIdx asm("lb_emu_thread_index");
+extern const uint3 blockIdx asm("lb_emu_block_index");
+extern const uint3 blockDim asm("lb_emu_block_shape");
+extern const uint3 gridDim asm("lb_emu_grid_shape");
 
 using cudaStream_t = struct CUstream_st*;
 struct cudaDeviceProp;
-enum cudaError_t { cudaSuccess = 0, cudaErrorLaunchFailure = 719 };
+enum cudaError_t {
+  cudaSuccess = 0,
+  cudaErrorInvalidValue = 1,
+  cudaErrorMemoryAllocation = 2,
+  cudaErrorLaunchFailure = 719
+};
 
 inline cudaError_t cudaGetLastError() {
   return lb::emu::fault() == nullptr ? cudaSuccess : cudaErrorLaunchFailure;
 }
 inline const char* cudaGetErrorString(cudaError_t error) {
-  return error == cudaSuccess || lb::emu::fault() == nullptr ? "no error" : lb::emu::fault();
+  if (error == cudaErrorLaunchFailure && lb::emu::fault() != nullptr) return lb::emu::fault();
+  if (error == cudaErrorMemoryAllocation) return "out of memory";
+  return error == cudaErrorInvalidValue ? "invalid argument" : "no error";
 }
 
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
@@ -74,8 +72,6 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
-#define LB_EMULATOR_CALLER lb::emu::Site site = {__builtin_FILE(), __builtin_LINE()}
-
 inline void __syncthreads(LB_EMULATOR_CALLER) { lb::emu::block_barrier(site, false); }
 inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) {
   return lb::emu::block_barrier(site, vote != 0) != 0;
@@ -86,21 +82,22 @@ inline void __syncwarp(std::uint64_t mask = ~std::uint64_t{0}, LB_EMULATOR_CALLE
 inline std::uint64_t __ballot_sync(std::uint64_t mask, int vote, LB_EMULATOR_CALLER) {
   return lb::emu::ballot(site, mask, vote != 0);
 }
-inline void __threadfence() {}
+inline void __threadfence() { lb::emu::note_fence(); }
 
 namespace lb::emu {
 template <class T>
-T shuffle(Site site, std::uint64_t mask, T value, int source) {
+T shuffle(Site site, std::uint64_t mask, T value, int source, bool source_may_be_absent = false) {
   static_assert(sizeof(T) <= sizeof(std::uint64_t));
   std::uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof value);
-  bits = exchange(site, mask, bits, source);
-  std::memcpy(&value, &bits, sizeof value);
+  bits = exchange(site, mask, bits, source, source_may_be_absent);
+  std::memcpy(static_cast<void*>(&value), &bits, sizeof value);
   return value;
 }
 }  // namespace lb::emu
 
-// A lane whose source lies beyond its segment of `width` lanes keeps its own value.
+// A lane whose source lies beyond its segment of `width` lanes keeps its own value. Reductions and scans over
+// part of a warp shift in values from absent lanes, and discard them, so that alone is no fault.
 template <class T>
 T __shfl_sync(std::uint64_t mask, T value, int source, int width = warpSize, LB_EMULATOR_CALLER) {
   return lb::emu::shuffle(site, mask, value, (lb::emu::lane() & -width) | (source & (width - 1)));
@@ -113,26 +110,10 @@ T __shfl_xor_sync(std::uint64_t mask, T value, int lanes, int width = warpSize, 
 template <class T>
 T __shfl_down_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
   const int lane = lb::emu::lane();
-  return lb::emu::shuffle(site, mask, value, lane + delta > (lane | (width - 1)) ? lane : lane + delta);
+  return lb::emu::shuffle(site, mask, value, lane + delta > (lane | (width - 1)) ? lane : lane + delta, true);
 }
 template <class T>
 T __shfl_up_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
   const int lane = lb::emu::lane();
-  return lb::emu::shuffle(site, mask, value, lane - delta < (lane & -width) ? lane : lane - delta);
-}
-
-#undef LB_EMULATOR_CALLER
-
-// Threads switch only at barriers and shuffles, so a plain update is atomic.
-template <class T>
-T atomicAdd(T* address, T value) {
-  const T old = *address;
-  *address = old + value;
-  return old;
-}
-template <class T>
-T atomicMax(T* address, T value) {
-  const T old = *address;
-  *address = old < value ? value : old;
-  return old;
+  return lb::emu::shuffle(site, mask, value, lane - delta < (lane & -width) ? lane : lane - delta, true);
 }

@@ -1,23 +1,39 @@
 // A launch: the GPU's limits, the order of blocks, and the fault that ends it.
+#include <algorithm>
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
 #include <numeric>
 
-#include "kernels/simt/emu/block.h"
-#include "kernels/simt/emu/emulator.h"
+#include "block.h"
+#include "bounds.h"
+#include "shared_memory.h"
 
-uint3 threadIdx;
-uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
 int warpSize = 32;
 
 namespace lb::emu {
 namespace {
 
 std::uint64_t current_schedule = 0;
-char fault_message[400] = "";
+char fault_message[800] = "";
+bool launching = false;
+const char* kernel_name = nullptr;
+unsigned allowed_hazards = 0;
+bool default_stream_forbidden = false;
+std::uint64_t largest_grid = 0;
+
+unsigned bit(Hazard hazard) { return 1U << static_cast<int>(hazard); }
+
+std::string describe_index(uint3 index, uint3 shape) {
+  if (shape.y == 1 && shape.z == 1) return std::to_string(index.x);
+  return "(" + std::to_string(index.x) + ", " + std::to_string(index.y) + ", " + std::to_string(index.z) +
+         ")";
+}
+
+uint3 index_of(std::uint64_t number, uint3 shape) {
+  return {static_cast<unsigned>(number % shape.x), static_cast<unsigned>(number / shape.x % shape.y),
+          static_cast<unsigned>(number / shape.x / shape.y)};
+}
 
 void check_limit(const char* what, std::uint64_t value, std::uint64_t least, std::uint64_t most) {
   if (value >= least && value <= most) return;
@@ -34,11 +50,16 @@ void check_limits(const LaunchConfig& config) {
   check_limit("blockDim.x", block.x, 1, 1024);
   check_limit("blockDim.y", block.y, 1, 1024);
   check_limit("blockDim.z", block.z, 1, 64);
-  check_limit("the number of threads in a block", std::uint64_t{block.x} * block.y * block.z, 1, 1024);
-  check_limit("dynamic shared memory, in bytes,", config.dynamic_shared_bytes, 0, kMaxSharedBytes);
+  check_limit("the number of threads in a block", std::uint64_t{block.x} * block.y * block.z, 1, kMaxThreads);
+  check_limit("dynamic shared memory, in bytes,", config.dynamic_shared_bytes, 0, shared_limit());
 }
 
 }  // namespace
+
+uint3 lb_emu_thread_index;
+uint3 lb_emu_block_index;
+uint3 lb_emu_block_shape;
+uint3 lb_emu_grid_shape;
 
 Order::Order(std::uint64_t count) : count_(count), reversed_(current_schedule % 2 == 1) {
   const std::uint64_t mixed = current_schedule / 2 * 0x9E3779B97F4A7C15ULL;
@@ -55,6 +76,27 @@ void reset(int warp_size, std::uint64_t schedule) {
   warpSize = warp_size;
   current_schedule = schedule;
   fault_message[0] = '\0';
+  allowed_hazards = 0;
+  default_stream_forbidden = false;
+  largest_grid = 0;
+}
+
+void allow(Hazard hazard) { allowed_hazards |= bit(hazard); }
+
+bool is_allowed(Hazard hazard) { return (allowed_hazards & bit(hazard)) != 0; }
+
+bool in_launch() { return launching; }
+
+std::uint64_t most_blocks() { return largest_grid; }
+
+// As floats these are NaN and a huge number, so that neither a sum nor a maximum can hide them.
+std::uint8_t junk_byte() { return current_schedule % 2 == 0 ? 0xFF : 0x7B; }
+
+void forbid_default_stream() { default_stream_forbidden = true; }
+
+void check_stream(const char* work, const void* stream) {
+  if (stream != nullptr || !default_stream_forbidden) return;
+  raise_fault("wrong stream: %s is on the default stream, and not on the call's", work);
 }
 
 const char* fault() { return fault_message[0] == '\0' ? nullptr : fault_message; }
@@ -65,8 +107,18 @@ void raise_fault(const char* format, ...) {
     va_start(values, format);
     std::vsnprintf(fault_message, sizeof fault_message, format, values);
     va_end(values);
+    if (const std::size_t length = std::strlen(fault_message); kernel_name != nullptr) {
+      std::snprintf(fault_message + length, sizeof fault_message - length, ", in block %s of the kernel %s",
+                    describe_index(lb_emu_block_index, lb_emu_grid_shape).c_str(), kernel_name);
+    }
   }
   abandon_thread();
+}
+
+void suggest_allowing(const char* condition, const char* hazard) {
+  const std::size_t length = std::strlen(fault_message);
+  std::snprintf(fault_message + length, sizeof fault_message - length, ". If %s, allow Hazard::%s", condition,
+                hazard);
 }
 
 const char* file_name(const char* path) {
@@ -74,8 +126,16 @@ const char* file_name(const char* path) {
   return slash == nullptr ? path : slash + 1;
 }
 
+std::string describe_thread(int thread, const void* instruction) {
+  const std::string& line = source_line(instruction);
+  return "thread " + describe_index(index_of(thread, lb_emu_block_shape), lb_emu_block_shape) +
+         (line.empty() ? "" : " at " + line);
+}
+
+void begin_kernel(const char* name) { kernel_name = name; }
+
 void check_launch_bounds(unsigned max_threads, int /*min_blocks*/) {
-  const unsigned threads = blockDim.x * blockDim.y * blockDim.z;
+  const unsigned threads = lb_emu_block_shape.x * lb_emu_block_shape.y * lb_emu_block_shape.z;
   if (threads > max_threads) {
     raise_fault("launch refused: a block of %u threads exceeds __launch_bounds__(%u)", threads, max_threads);
   }
@@ -83,22 +143,27 @@ void check_launch_bounds(unsigned max_threads, int /*min_blocks*/) {
 
 void run_grid(const LaunchConfig& config, void (*thread)(const void*), const void* closure) {
   check_limits(config);
+  check_stream("a launch", config.stream);
   if (fault() != nullptr) return;
-  gridDim = config.grid;
-  blockDim = config.block;
-  const std::uint64_t blocks = std::uint64_t{gridDim.x} * gridDim.y * gridDim.z;
+  lb_emu_grid_shape = {config.grid.x, config.grid.y, config.grid.z};
+  lb_emu_block_shape = {config.block.x, config.block.y, config.block.z};
+  const std::uint64_t blocks = std::uint64_t{config.grid.x} * config.grid.y * config.grid.z;
+  largest_grid = std::max(largest_grid, blocks);
   const Order order(blocks);
+  const unsigned allowed_by_host = allowed_hazards;
+  launching = true;
   begin_shared_memory(config.dynamic_shared_bytes);
+  raise_margins();
   for (std::uint64_t step = 0; step < blocks && fault() == nullptr; ++step) {
-    const std::uint64_t block = order[step];
-    blockIdx = {static_cast<unsigned>(block % gridDim.x),
-                static_cast<unsigned>(block / gridDim.x % gridDim.y),
-                static_cast<unsigned>(block / gridDim.x / gridDim.y)};
-    // As floats these are NaN and a huge number, so that neither a sum nor a maximum can hide them.
-    refill_shared_memory(current_schedule % 2 == 0 ? 0xFF : 0x7B);
+    lb_emu_block_index = index_of(order[step], lb_emu_grid_shape);
+    refill_shared_memory();
     run_block(thread, closure);
   }
+  lower_margins();
   end_shared_memory();
+  launching = false;
+  kernel_name = nullptr;
+  allowed_hazards = allowed_by_host;
 }
 
 }  // namespace lb::emu

@@ -1,64 +1,146 @@
-// Each declaration gets a heap block of exactly its size, so that AddressSanitizer sees an overrun.
+#include "shared_memory.h"
+
+#include <sys/mman.h>
+
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
+#include <memory>
 #include <new>
 #include <vector>
 
-#include "kernels/simt/emu/block.h"
-#include "kernels/simt/emu/emulator.h"
+#include "asan.h"
+#include "block.h"
+#include "races.h"
 
 namespace lb::emu {
 namespace {
 
-struct Allocation {
-  const void* declaration;  // Null for the dynamic shared memory.
-  std::byte* base;
-  std::byte* data;
-  std::size_t bytes;
-};
+// A variable owns whole stripes, and leaves one empty on either side. So an overrun names the right one.
+constexpr std::size_t kStripeBytes = std::size_t{32} << 10;
+constexpr std::size_t kHopperSharedBytes = std::size_t{227} << 10;
+constexpr std::uintptr_t kUnmapped = -kSharedMappingBytes;
 
-std::vector<Allocation> allocations;
-std::size_t total_bytes = 0;
-std::uint8_t current_junk = 0;
+// A variable at namespace scope is placed by a static initializer, so these must need none.
+constinit std::vector<std::unique_ptr<SharedVariable>> variables;
+constinit std::vector<SharedVariable*> stripe_owners;
+constinit std::vector<SharedVariable*> used;  // Those of every launch, and then those of this one.
+std::size_t used_by_every_launch = 0;
+std::size_t launch_bytes = 0;
+std::size_t limit = std::size_t{48} << 10;
+std::uint8_t* mapping = nullptr;
 
-void* allocate(const void* declaration, std::size_t bytes, std::size_t alignment) {
-  // No better aligned than it was declared, so that a vector access which relies on luck is caught.
-  const std::size_t skew = alignment < 16 ? alignment : 0;
-  void* memory = nullptr;
-  if (posix_memalign(&memory, std::max<std::size_t>(alignment, 16), skew + bytes) != 0)
-    throw std::bad_alloc();
-  auto* base = static_cast<std::byte*>(memory);
-  allocations.push_back({declaration, base, base + skew, bytes});
-  std::memset(base + skew, current_junk, bytes);
-  total_bytes += bytes;
-  if (total_bytes > kMaxSharedBytes) {
-    raise_fault("launch refused: the kernel uses at least %zu bytes of shared memory, and a GPU gives %zu",
-                total_bytes, kMaxSharedBytes);
+SharedVariable& place(const SharedDeclaration& declaration) {
+  if (mapping == nullptr) {
+    void* memory = mmap(nullptr, kSharedMappingBytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) throw std::bad_alloc();
+    mapping = static_cast<std::uint8_t*>(memory);
+    shared_mapping = reinterpret_cast<std::uintptr_t>(memory);
   }
-  return base + skew;
+  const std::size_t stripes = declaration.bytes / kStripeBytes + 3;
+  if ((stripe_owners.size() + stripes) * kStripeBytes > kSharedMappingBytes) throw std::bad_alloc();
+  std::uint8_t* const begin = mapping + stripe_owners.size() * kStripeBytes;
+  // No better aligned than it was declared, so that a vector access which relies on luck is caught.
+  std::uint8_t* const data = begin + kStripeBytes + (declaration.alignment < 16 ? declaration.alignment : 0);
+  LB_IF_ASAN(__asan_poison_memory_region(begin, stripes * kStripeBytes));
+  variables.push_back(
+      std::make_unique<SharedVariable>(SharedVariable{declaration, data, variables.size(), false}));
+  stripe_owners.resize(stripe_owners.size() + stripes, variables.back().get());
+  return *variables.back();
+}
+
+SharedVariable& dynamic_variable() {
+  static SharedVariable& variable = place({"dynamic shared memory", {}, kHopperSharedBytes, 0, 16});
+  return variable;
+}
+
+SharedVariable* owner_of(const volatile void* address) {
+  const std::size_t stripe = (reinterpret_cast<std::uintptr_t>(address) - shared_mapping) / kStripeBytes;
+  return stripe < stripe_owners.size() ? stripe_owners[stripe] : nullptr;
+}
+
+void use(SharedVariable& variable) {
+  variable.in_use = true;
+  used.push_back(&variable);
+  LB_IF_ASAN(__asan_unpoison_memory_region(variable.data, variable.bytes));
+  std::memset(variable.data, junk_byte(), variable.bytes);
+  if (!in_launch()) {
+    used_by_every_launch = used.size();
+  } else if (launch_bytes += variable.bytes; launch_bytes > limit) {
+    raise_fault("launch refused: the kernel uses at least %zu bytes of shared memory, and a GPU gives %zu",
+                launch_bytes, limit);
+  }
+}
+
+std::string describe_overrun(const SharedVariable* variable, const volatile void* address,
+                             std::size_t bytes) {
+  if (variable == nullptr || !variable->in_use) return "far outside every shared variable";
+  const std::ptrdiff_t offset = static_cast<const volatile std::uint8_t*>(address) - variable->data;
+  const std::size_t count = variable->bytes / std::max<std::size_t>(variable->element_bytes, 1);
+  return variable->describe(offset < 0 ? offset : offset + static_cast<std::ptrdiff_t>(bytes) - 1) +
+         ", which has " + std::to_string(count);
 }
 
 }  // namespace
 
-void begin_shared_memory(std::size_t dynamic_bytes) { allocate(nullptr, dynamic_bytes, 16); }
+std::uintptr_t shared_mapping = kUnmapped;
 
-void refill_shared_memory(std::uint8_t junk) {
-  current_junk = junk;
-  for (const Allocation& allocation : allocations) std::memset(allocation.data, junk, allocation.bytes);
+std::string SharedVariable::describe(std::ptrdiff_t byte) const {
+  const auto unit = static_cast<std::ptrdiff_t>(std::max<std::size_t>(element_bytes, 1));
+  const std::ptrdiff_t index = (byte < 0 ? byte - unit + 1 : byte) / unit;
+  std::string text = (element_bytes == 0 ? "byte " : "element ") + std::to_string(index) + " of " + name;
+  if (site.file == nullptr) return text;
+  return text + " (declared at " + file_name(site.file) + ":" + std::to_string(site.line) + ")";
+}
+
+void allow_shared_bytes(std::size_t bytes) { limit = std::clamp(bytes, limit, kHopperSharedBytes); }
+
+std::size_t shared_limit() { return limit; }
+
+void* place_shared(const SharedDeclaration& declaration) { return place(declaration).data; }
+
+void* dynamic_shared() { return dynamic_variable().data; }
+
+bool use_shared(const volatile void* variable) {
+  if (SharedVariable& owner = *owner_of(variable); !owner.in_use) use(owner);
+  return true;
+}
+
+void begin_shared_memory(std::size_t dynamic_bytes) {
+  launch_bytes = 0;
+  dynamic_variable().bytes = dynamic_bytes;
+  use(dynamic_variable());
+}
+
+void refill_shared_memory() {
+  for (const SharedVariable* variable : used) std::memset(variable->data, junk_byte(), variable->bytes);
 }
 
 void end_shared_memory() {
-  for (const Allocation& allocation : allocations) std::free(allocation.base);
-  allocations.clear();
-  total_bytes = 0;
+  for (; used.size() > used_by_every_launch; used.pop_back()) {
+    used.back()->in_use = false;
+    LB_IF_ASAN(__asan_poison_memory_region(used.back()->data, used.back()->bytes));
+  }
 }
 
-void* static_shared(const void* declaration, std::size_t bytes, std::size_t alignment) {
-  const auto found = std::ranges::find(allocations, declaration, &Allocation::declaration);
-  return found != allocations.end() ? found->data : allocate(declaration, bytes, alignment);
+void access_shared(const volatile void* address, std::size_t bytes, Use use, const void* instruction) {
+  if (running_thread < 0 || bytes == 0) return;
+  const SharedVariable* variable = owner_of(address);
+  if (variable != nullptr && variable->in_use) {
+    const std::size_t offset = static_cast<const volatile std::uint8_t*>(address) - variable->data;
+    if (offset < variable->bytes && bytes <= variable->bytes - offset) {
+      record_access(*variable, offset, bytes, use, instruction);
+      return;
+    }
+  }
+  raise_fault("out of bounds in shared memory: %s %s %s",
+              describe_thread(running_thread, instruction).c_str(), use == Use::read ? "reads" : "writes",
+              describe_overrun(variable, address, bytes).c_str());
 }
 
-void* dynamic_shared() { return allocations.front().data; }
+void note_atomic(const volatile void* address, std::size_t bytes, Use use, const void* instruction) {
+  if (running_thread >= 0) order_after_fences();
+  if (is_shared(address)) access_shared(address, bytes, use, instruction);
+}
 
 }  // namespace lb::emu

@@ -1,0 +1,63 @@
+#include "call.h"
+
+#include <span>
+#include <string_view>
+
+#include "block.h"
+#include "bounds.h"
+
+namespace lb::emu {
+namespace {
+
+// The harness names a format's width nowhere but in its name.
+std::int64_t storage_bits(std::string_view format) {
+  if (format.ends_with("32")) return 32;
+  if (format.ends_with("16")) return 16;
+  return format == "e2m1" ? 4 : 8;
+}
+
+std::size_t bytes_of(const lb_tensor& tensor) {
+  const std::int64_t lines = tensor.batch * tensor.rows;
+  if (lines == 0 || tensor.cols == 0) return 0;
+  return (lines - 1) * tensor.pitch + (tensor.cols * storage_bits(tensor.format) + 7) / 8;
+}
+
+class WatchedTensors {
+ public:
+  explicit WatchedTensors(const lb_call& call)
+      : tensors_(call.tensors, call.tensor_count), scratch_(call.scratch) {
+    for (const lb_tensor& tensor : tensors_) {
+      if (tensor.data != nullptr) watch_buffer(tensor.name, tensor.data, bytes_of(tensor));
+    }
+    if (scratch_ != nullptr) watch_buffer("the scratch space", scratch_, call.scratch_bytes);
+  }
+  ~WatchedTensors() {
+    for (const lb_tensor& tensor : tensors_) forget_buffer(tensor.data);
+    forget_buffer(scratch_);
+  }
+  WatchedTensors(const WatchedTensors&) = delete;
+  WatchedTensors& operator=(const WatchedTensors&) = delete;
+
+ private:
+  std::span<const lb_tensor> tensors_;
+  const void* scratch_;
+};
+
+}  // namespace
+
+lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self,
+                   const lb_call* call) {
+  reset(warp_size, call->schedule);
+  forbid_default_stream();
+  static char stream;
+  lb_call on_stream = *call;
+  on_stream.stream = &stream;
+  const WatchedTensors watched(*call);
+  const lb_result result = run(self, &on_stream);
+  call->launched(call, nullptr, most_blocks());
+  if (fault() == nullptr) return result;
+  call->explain(call, fault());
+  return LB_RESULT_ERROR;
+}
+
+}  // namespace lb::emu

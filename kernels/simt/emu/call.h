@@ -1,0 +1,12 @@
+// A call of the harness, on the emulator.
+#pragma once
+
+#include "lastbit/plugin.h"
+
+namespace lb::emu {
+
+// Runs `run` in the call's order of threads, with a stream, and with the edges of its tensors watched.
+// A fault of the emulator makes the result an error.
+lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self, const lb_call* call);
+
+}  // namespace lb::emu
