@@ -1,35 +1,62 @@
-# Each <op>/<name>.mutant is a small edit of production source. It becomes a plugin in which that op's
-# kernels are compiled from the edited source, for the emulator. Nothing here reaches the product's libraries.
-file(GLOB mutants CONFIGURE_DEPENDS */*.mutant)
-foreach(mutant IN LISTS mutants)
-  cmake_path(GET mutant PARENT_PATH folder)
-  cmake_path(GET folder FILENAME op)
-  cmake_path(GET mutant STEM name)
-  set(target mutant.${op}.${name})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${mutant})
-  file(STRINGS ${mutant} edited REGEX "^file: ")
-  string(REPLACE "file: " "" edited "${edited}")
+# Each <op>/<name>.mutant is a small edit of production source, and becomes a plugin for the emulator
+# (docs/zoo.md). Nothing here reaches the product's libraries.
+add_custom_target(mutants)
 
-  # The edited copy lies in a tree of its own, which is searched for headers first.
-  set(overlay ${CMAKE_CURRENT_BINARY_DIR}/${target}.overlay)
-  add_custom_command(OUTPUT ${overlay}/${edited}
-    COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/mutate.py ${mutant} ${PROJECT_SOURCE_DIR} ${overlay}
-    DEPENDS ${mutant} mutate.py ${PROJECT_SOURCE_DIR}/${edited}
+function(lastbit_mutants group)
+  cmake_parse_arguments(PARSE_ARGV 1 group "" "" "MUTANTS;EDITED;SOURCES")
+  set(library faulty.${group})
+  # The edited copies lie in a tree of their own, which is searched for headers first.
+  set(overlay ${CMAKE_CURRENT_BINARY_DIR}/${library}.overlay)
+  list(TRANSFORM group_MUTANTS REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/\\0.mutant" OUTPUT_VARIABLE files)
+  list(TRANSFORM group_EDITED PREPEND ${PROJECT_SOURCE_DIR}/ OUTPUT_VARIABLE originals)
+  list(TRANSFORM group_EDITED PREPEND ${overlay}/ OUTPUT_VARIABLE copies)
+  add_custom_command(OUTPUT ${copies}
+    COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/overlay.py write ${overlay} ${files}
+    DEPENDS ${files} ${originals} mutate.py overlay.py
+    COMMENT "Editing the sources of ${library}"
     VERBATIM)
-  if(edited MATCHES "\\.cu$")
-    lastbit_emulated_objects(${target}.objects ${overlay}/${edited})
-  else()
-    file(STRINGS ${mutant} source REGEX "^compile: ")
-    string(REPLACE "compile: " "" source "${source}")
-    if(NOT source)
-      set(source kernels/${op}.cu)
+
+  set(sources)
+  foreach(source IN LISTS group_SOURCES)
+    if(source IN_LIST group_EDITED)
+      list(APPEND sources ${overlay}/${source})
+    else()
+      list(APPEND sources ${PROJECT_SOURCE_DIR}/${source})
     endif()
-    lastbit_emulated_objects(${target}.objects ${PROJECT_SOURCE_DIR}/${source})
-  endif()
-  add_custom_target(${target}.source DEPENDS ${overlay}/${edited})
-  add_dependencies(${target}.objects ${target}.source)
-  target_include_directories(${target}.objects BEFORE PRIVATE ${overlay} ${overlay}/include)
-  target_compile_options(${target}.objects PRIVATE -O1 -w)
-  set_target_properties(${target}.objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-  lastbit_plugin(${target} ${name} ${PROJECT_BINARY_DIR}/mutants/${op} ${target}.objects lastbit_emu_subjects)
-endforeach()
+  endforeach()
+  lastbit_emulated_objects(${library}.objects ${sources})
+  get_target_property(wrappers ${library}.objects SOURCES)
+  set_property(SOURCE ${wrappers} APPEND PROPERTY OBJECT_DEPENDS ${copies})
+  target_include_directories(${library}.objects BEFORE PRIVATE ${overlay} ${overlay}/include)
+  target_compile_options(${library}.objects PRIVATE -O1 -w -DLB_EMULATOR_SMALL_CODE)
+  set_target_properties(${library}.objects PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  add_library(${library} SHARED)
+  target_link_libraries(${library} PRIVATE ${library}.objects lastbit_emu_subjects)
+  target_link_options(${library} PRIVATE LINKER:--exclude-libs,ALL)
+
+  foreach(mutant IN LISTS group_MUTANTS)
+    list(FIND group_MUTANTS ${mutant} number)
+    cmake_path(GET mutant PARENT_PATH op)
+    cmake_path(GET mutant FILENAME name)
+    set(target mutant.${op}.${name})
+    lastbit_plugin(${target} ${name} ${PROJECT_BINARY_DIR}/mutants/${op} ${library})
+    target_sources(${target} PRIVATE select.c)
+    target_compile_definitions(${target} PRIVATE LB_MUTANT=${number})
+    target_link_options(${target} PRIVATE LINKER:--no-as-needed)
+    set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF LINK_DEPENDS_NO_SHARED ON)
+    add_dependencies(mutants ${target})
+  endforeach()
+endfunction()
+
+file(GLOB mutants CONFIGURE_DEPENDS */*.mutant)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${mutants} overlay.py)
+execute_process(COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/overlay.py plan
+  OUTPUT_VARIABLE groups COMMAND_ERROR_IS_FATAL ANY)
+cmake_language(EVAL CODE "${groups}")
+
+add_executable(lastbit-baseline baseline.cpp)
+target_link_libraries(lastbit-baseline PRIVATE lastbit_properties)
+add_custom_target(zoo
+  COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/zoo.py --build ${PROJECT_BINARY_DIR}
+  USES_TERMINAL VERBATIM)
+add_dependencies(zoo mutants lastbit lastbit-baseline)

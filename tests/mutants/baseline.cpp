@@ -1,0 +1,110 @@
+// The test that kernels usually get, for comparison (docs/zoo.md): lastbit-baseline PLUGIN CASE
+// Normal random inputs on a few round shapes, judged with tolerances. Only the options are taken from CASE.
+// The exit status is 0 if the kernel passes, 1 if it fails, and 2 if the test could not run.
+#include <cmath>
+#include <cstdio>
+
+#include "harness/backends.h"
+#include "harness/case_file.h"
+#include "harness/check.h"
+#include "harness/fill.h"
+#include "harness/text.h"
+#include "properties/ops.h"
+
+namespace lastbit {
+namespace {
+
+struct Size {
+  int64_t batch;
+  int64_t rows;
+  int64_t cols;
+};
+constexpr Size kSizes[] = {{1, 16, 48}, {2, 128, 128}, {1, 64, 1024}, {1, 8, 4096}};
+
+Case usual_case(Params params, const Size& size) {
+  if (params.op().find("batch")) params.set("batch", size.batch);
+  params.set("rows", size.rows);
+  params.set("cols", size.cols);
+  Case test{params};
+  Rng rng(size.cols);
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_read()) continue;
+    Tensor& input = test.inputs.emplace(spec.name, Tensor(*spec.format, spec.shape)).first->second;
+    if (spec.format->is_integer() && !spec.fills.empty()) {
+      spec.fills.front()(input, rng);  // Random lengths, masks and group sizes.
+    } else if (spec.typical) {
+      spec.typical(input, rng);
+    } else if (!spec.is_written()) {
+      fill_normal(input, rng);
+    }
+  }
+  return test;
+}
+
+// TransformerEngine's tolerances, and Composable Kernel's for int8. Unlike theirs, these refuse a stray NaN.
+bool is_close(const TensorSpec& spec, Code expected, Code actual) {
+  const Format& format = *spec.format;
+  if (expected == actual) return true;
+  const double want = decode(format, expected);
+  const double got = decode(format, actual);
+  if (spec.nan_bits_matter || format.kind == Format::Kind::power_of_two) return false;
+  if (format.is_integer()) return format.storage_bits == 8 && std::fabs(got - want) <= 1;
+  if (!std::isfinite(want) || !std::isfinite(got)) return std::isnan(want) && std::isnan(got);
+  if (format != formats::f32 && std::abs(ordinal(format, actual) - ordinal(format, expected)) <= 1)
+    return true;
+  const auto [atol, rtol] = format == formats::f32    ? std::pair(1e-6, 5e-6)
+                            : format == formats::f16  ? std::pair(1e-5, 1e-3)
+                            : format == formats::bf16 ? std::pair(1e-5, 1e-2)
+                                                      : std::pair(1e-2, 1e-2);
+  return std::fabs(got - want) <= std::max(atol, rtol * std::fabs(want));
+}
+
+// Empty if the kernel passes.
+std::string failure(const Case& test, Subject& subject) {
+  const Tensors expected = reference_outputs(test);
+  Tensors outputs;
+  try {
+    outputs = compute(test, subject);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_written()) continue;
+    const Tensor& want = expected.at(spec.name);
+    const Tensor& got = outputs.at(spec.name);
+    int64_t far = 0;
+    want.for_each([&](int64_t line, int64_t col) {
+      far += is_close(spec, want.at(line, col), got.at(line, col)) ? 0 : 1;
+    });
+    if (far > 0) return text("{} of {} out of tolerance", counted(far, "element"), spec.name);
+  }
+  return "";
+}
+
+int run(const std::string& plugin, const std::string& case_path) {
+  const Params params = load_case(all_ops(), case_path).test.params;
+  const OpenedSubjects opened = open_subjects(all_ops(), {"emu", "emu64"}, plugin);
+  for (const Size& size : kSizes) {
+    const Case test = usual_case(params, size);
+    for (const auto& subject : opened.subjects) {
+      const std::string cause = failure(test, *subject);
+      if (cause.empty()) continue;
+      std::puts(text("{}: {}", test.shape().describe(), cause).c_str());
+      return 1;
+    }
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace lastbit
+
+int main(int argc, char** argv) {
+  try {
+    if (argc != 3) lastbit::fail("usage: lastbit-baseline PLUGIN CASE");
+    return lastbit::run(argv[1], argv[2]);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "lastbit-baseline: %s\n", error.what());
+    return 2;
+  }
+}

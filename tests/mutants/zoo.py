@@ -1,0 +1,202 @@
+"""Checks each mutant with several seeds, and prints the table of docs/zoo.md."""
+
+import argparse
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from mutate import FOLDER, Mutant, all_mutants
+
+MOST_ROWS = 2
+MOST_NONZERO = 3
+
+
+@dataclass
+class Catch:
+    """What a check that stops at its first failing case found."""
+
+    cases: int
+    output: str
+    findings: list[dict[str, Any]]
+    saved: dict[str, Any]
+
+    @property
+    def shape(self) -> list[int]:
+        return [
+            self.saved["params"][name] for name in ("batch", "rows", "cols") if name in self.saved["params"]
+        ]
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    @property
+    def nonzero(self) -> int:
+        """Over all inputs."""
+        lines = (line for tensor in self.saved["tensors"].values() for line in tensor.get("data", []))
+        runs = (word.partition("*") for line in lines for word in line.split())
+        return sum(int(length or 1) for code, _, length in runs if int(code, 16) != 0)
+
+    @property
+    def is_small(self) -> bool:
+        """Only a value fault is held to a size."""
+        is_value_fault = self.findings[0]["kind"] == "wrong-value"
+        return not is_value_fault or (self.rows <= MOST_ROWS and self.nonzero <= MOST_NONZERO)
+
+
+def plugin_of(build: Path, mutant: Mutant) -> Path:
+    return build / "mutants" / f"{mutant.name}.so"
+
+
+def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True) -> Catch | None:
+    """A default check up to its first failing case. The findings are left in `folder`."""
+    report = folder / "report.json"
+    command = [
+        build / "bin/lastbit",
+        "check",
+        mutant.op,
+        "--plugin",
+        plugin_of(build, mutant),
+        *mutant.options,
+    ]
+    command += [
+        "--seed",
+        seed,
+        "--jobs",
+        1,
+        "--fail-fast",
+        "--json",
+        report,
+        "--findings",
+        folder / "findings",
+    ]
+    command += [] if shrink else ["--no-shrink"]
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        return None
+    if result.returncode != 1:
+        raise RuntimeError(f"{mutant.name} could not be checked: {result.stderr}")
+    runs, findings = (json.loads(report.read_text())[key] for key in ("runs", "findings"))
+    cases = sum(run["passed"] + run["failed"] for run in runs if run["backend"] == runs[-1]["backend"])
+    return Catch(cases, result.stdout, findings, json.loads(Path(findings[0]["case"]).read_text()))
+
+
+def baseline_fails(build: Path, plugin: Path, case: Path | str) -> bool:
+    command = [build / "bin/lastbit-baseline", plugin, case]
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    if result.returncode not in (0, 1):
+        raise RuntimeError(result.stderr)
+    return result.returncode == 1
+
+
+@dataclass
+class Row:
+    mutant: Mutant
+    seeds: int
+    catches: list[Catch]
+    shrunk: list[Catch]
+    by_baseline: bool | None
+
+    @property
+    def too_large(self) -> bool:
+        return not self.mutant.needs and not all(catch.is_small for catch in self.shrunk)
+
+    def cells(self) -> list[str]:
+        cases = [catch.cases for catch in self.catches]
+        largest = max(
+            self.shrunk, key=lambda catch: (not catch.is_small, catch.rows, catch.nonzero), default=None
+        )
+        return [
+            self.mutant.name,
+            f"{len(cases)}/{self.seeds}" + ("" if len(cases) == self.seeds else " MISSED"),
+            f"{statistics.median(cases):.0f}" if cases else "",
+            str(max(cases, default="")),
+            "x".join(map(str, largest.shape)) if largest else "",
+            f"{largest.nonzero}{' TOO LARGE' if self.too_large else ''}" if largest else "",
+            {True: "caught", False: "missed", None: ""}[self.by_baseline],
+        ]
+
+
+def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
+    row = Row(mutant, options.seeds, [], [], None)
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(options.seeds):
+            shrink = len(row.shrunk) < options.shrink
+            if catch := hunt(options.build, mutant, Path(folder), options.first_seed + seed, shrink):
+                row.catches.append(catch)
+                row.shrunk += [catch] if shrink else []
+        if row.shrunk and options.baseline:
+            case = row.shrunk[0].findings[0]["case"]
+            row.by_baseline = baseline_fails(options.build, plugin_of(options.build, mutant), case)
+    return row
+
+
+def summary(rows: list[Row]) -> list[str]:
+    cases = sorted(catch.cases for row in rows for catch in row.catches)
+    caught = sum(len(row.catches) == row.seeds for row in rows)
+    lines = [f"lastbit: {caught} of {len(rows)} mutants caught with each of {rows[0].seeds} seeds"]
+    if cases:
+        lines.append(
+            f"cases until caught: median {statistics.median(cases):.0f}, "
+            f"95th percentile {cases[len(cases) * 95 // 100]}, most {cases[-1]}"
+        )
+    of_values = [row for row in rows if any(c.findings[0]["kind"] == "wrong-value" for c in row.shrunk)]
+    if of_values:
+        small = sum(all(catch.is_small for catch in row.shrunk) for row in of_values)
+        too_large = sum(row.too_large for row in of_values)
+        lines.append(
+            f"value faults: {small} of {len(of_values)} shrink to {MOST_ROWS} rows and {MOST_NONZERO} non-zero "
+            f"elements, {len(of_values) - small - too_large} need more, {too_large} are left too large"
+        )
+    if judged := [row.by_baseline for row in rows if row.by_baseline is not None]:
+        lines.append(f"baseline: {sum(judged)} of {len(judged)} caught")
+    return lines
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", default=["*"], help="mutants to check, as in 'cast/*'")
+    parser.add_argument("--build", type=Path, default=FOLDER.parents[1] / "build")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--shrink", type=int, default=math.inf, metavar="N", help="shrink for N seeds only")
+    parser.add_argument("--no-baseline", dest="baseline", action="store_false")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    mutants = [m for m in all_mutants() if any(fnmatch(m.name, pattern) for pattern in options.patterns)]
+    if not mutants or options.seeds < 1:
+        parser.error("no mutant matches, or no seed is asked for")
+
+    heads = ["mutant", "caught", "median", "most", "shrunk to", "non-zero", "baseline"]
+    widths = [max(len(mutant.name) for mutant in mutants), 6, 6, 4, 11, 8, 8]
+
+    def show(cells: list[str]) -> None:
+        print(
+            "|",
+            " | ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)),
+            "|",
+            flush=True,
+        )
+
+    show(heads)
+    show(["-" * width for width in widths])
+    rows = []
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for row in pool.map(lambda mutant: measure(mutant, options), mutants):
+            show(row.cells())
+            rows.append(row)
+    print("", *summary(rows), sep="\n")
+    return int(any(len(row.catches) < row.seeds or row.too_large for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
