@@ -7,6 +7,7 @@
 namespace lastbit::cli {
 
 Status check_command(const Options& options) {
+  if (options.large) return check_large(options);
   if (!options.inputs.empty()) return check_given(options);
   const Selection selection = select(options);
   ReportedCampaign campaign(options, selection.settings);

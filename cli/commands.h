@@ -16,6 +16,7 @@ struct Options {
   std::optional<int64_t> cases;
   std::optional<double> seconds;
   std::uint64_t seed = 0;
+  bool large = false;
   Values values = Values::any;
   Layouts layouts = Layouts::any;
   CampaignOptions campaign;
@@ -25,6 +26,7 @@ struct Options {
 
 Status check_command(const Options& options);
 Status check_given(const Options& options);
+Status check_large(const Options& options);
 Status sweep_command(const Options& options);
 Status replay_command(const Options& options);
 Status shrink_command(const Options& options);

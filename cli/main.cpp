@@ -108,6 +108,7 @@ int run_program(int argc, char** argv) {
     options.seconds = seconds;
   })->excludes(cases);
   add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
+  check.add_flag("--large", options.large, "Run the large tier instead: offsets and sizes past 32 bits");
   add_preconditions(check, options);
   add_inputs(check, options);
   add_search(check, options);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/expansion.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -102,8 +103,9 @@ Invocation plan_invocation(const Case& test, Poison poison) {
   invocation.op = test.op().name;
   invocation.schedule = std::uint64_t{test.thread_order} * 2 + (poison == Poison::ones ? 0 : 1);
   invocation.scratch_poison = static_cast<std::uint8_t>(poison_code(formats::u8, poison));
+  const Params params = test.stretch.applied_to(test.params);
   for (const Param& param : test.op().params) {
-    const Value value = test.params[param.name];
+    const Value value = params[param.name];
     const bool is_real = param.kind == Param::Kind::real;
     invocation.arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
                                     is_real ? static_cast<std::uint32_t>(value) : 0});
@@ -112,7 +114,7 @@ Invocation plan_invocation(const Case& test, Poison poison) {
     const Format& format = *spec.format;
     const Shape& shape = spec.shape;
     const Layout layout = test.layout(spec.name);
-    const int64_t pitch = layout.pitch_bytes(format, shape.cols);
+    const int64_t pitch = arena_pitch(layout, format, shape.cols);
     require_fits(formats::u8, Shape::of(shape.batch, shape.cols == 0 ? 0 : shape.rows, pitch));
     // Room for a whole stray row, where that is cheap.
     const int64_t guard = round_up(std::clamp(pitch, kBaseAlignment, kMaxGuardBytes), kBaseAlignment);
@@ -124,6 +126,7 @@ Invocation plan_invocation(const Case& test, Poison poison) {
                                   pitch, invocation.arena_bytes, begin, end, guard_end});
     invocation.arena_bytes = guard_end;
   }
+  invocation.expansions = plan_expansions(test, invocation.tensors);
   return invocation;
 }
 

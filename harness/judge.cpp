@@ -59,7 +59,7 @@ Problem describe_wrong(const Case& test, const TensorSpec& spec, const Expected&
       .pattern = Pattern(spec),
       .element = element,
   };
-  const std::vector<Fact> context = test.op().explain({test.params, test.inputs, returned.outputs}, element);
+  const std::vector<Fact> context = test.op().explain(test.call(returned.outputs), element);
   // The first fact of an explanation is the input, which reads best ahead of the expected value.
   if (!context.empty()) {
     problem.facts.insert(problem.facts.begin() + 1, context.front());

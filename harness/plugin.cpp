@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
 #include "harness/install.h"
@@ -14,23 +13,7 @@ namespace lastbit {
 namespace {
 
 constexpr int64_t kScratchGuardBytes = 256;
-
-constexpr lb_device kHostDevice{
-    .context = nullptr,
-    .open = [](void*, const char**, void**) -> const char* { return nullptr; },
-    .allocate = [](void*, std::size_t bytes, void** memory) -> const char* {
-      return posix_memalign(memory, 256, bytes) == 0 ? nullptr : "out of memory";
-    },
-    .release = [](void*, void* memory) -> const char* {
-      std::free(memory);
-      return nullptr;
-    },
-    .copy = [](void*, void* to, const void* from, std::size_t bytes, void*) -> const char* {
-      std::memcpy(to, from, bytes);
-      return nullptr;
-    },
-    .synchronize = [](void*, void*) -> const char* { return nullptr; },
-};
+constexpr int64_t kMostScratchPoisoned = 16 << 20;
 
 const lb_device& device_of(const lb_subject& subject) {
   if (subject.device != nullptr) return *subject.device;
@@ -40,15 +23,6 @@ const lb_device& device_of(const lb_subject& subject) {
     fail("its memory is '{}'. Legal values: NULL for host memory, cuda, hip", memory);
   }
   return *load_subjects(backend_library(memory)).front()->device;
-}
-
-void grow(const Device& device, Device::Buffer& buffer, int64_t& capacity, int64_t bytes) {
-  if (bytes <= capacity) return;
-  buffer.reset();
-  capacity = 0;
-  const int64_t roomy = std::max<int64_t>(bytes, 4 << 20);
-  buffer = device.allocate(roomy);
-  capacity = roomy;
 }
 
 Outcome& outcome_of(const lb_call* call) { return *static_cast<Outcome*>(call->harness); }
@@ -88,28 +62,6 @@ const lb_subject& choose_subject(const std::vector<const lb_subject*>& subjects,
   fail("it has no subject '{}'. Its subjects: {}", name, join(names));
 }
 
-Device::Device(const lb_device& table) : table_(&table) {
-  const char* description = "";
-  if (const char* failure = table.open(table.context, &description, &stream_)) throw Error(failure);
-  description_ = description;
-  if (description_.empty() && &table != &kHostDevice) description_ = "a device";
-}
-
-Device::Buffer Device::allocate(int64_t bytes) const {
-  void* memory = nullptr;
-  if (const char* failure = table_->allocate(table_->context, std::max<int64_t>(bytes, 1), &memory)) {
-    fail("cannot allocate {} bytes for the tensors: {}", with_commas(bytes), failure);
-  }
-  return {static_cast<std::uint8_t*>(memory),
-          [table = table_](void* owned) { table->release(table->context, owned); }};
-}
-
-void Device::copy(void* to, const void* from, int64_t bytes) const {
-  if (bytes > 0) require(table_->copy(table_->context, to, from, bytes, stream_));
-}
-
-void Device::synchronize() const { require(table_->synchronize(table_->context, stream_)); }
-
 BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, void* stream)
     : subject_(subject) {
   for (const Argument& argument : invocation.arguments) {
@@ -119,6 +71,10 @@ BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, vo
   for (const Placement& place : invocation.tensors) {
     tensors_.push_back({place.name.c_str(), place.format.c_str(), nullptr, place.batch, place.rows,
                         place.cols, place.pitch});
+  }
+  for (const Expansion& large : invocation.expansions) {
+    lb_tensor& tensor = tensors_[large.tensor];
+    tensor = {tensor.name, tensor.format, nullptr, large.batch, large.rows, large.cols, large.pitch};
   }
   call_.op = invocation.op.c_str();
   call_.params = params_.data();
@@ -159,7 +115,13 @@ Outcome BoundCall::run() {
 PluginSubject::PluginSubject(const lb_subject& subject) : subject_(subject), device_(device_of(subject)) {
   info_.name = subject.name;
   info_.device = device_.description();
-  info_.all_parameters = (subject.flags & LB_SUBJECT_ALL_PARAMETERS) != 0;
+  const auto has = [&](unsigned flag) { return (subject.flags & flag) != 0; };
+  info_.all_parameters = has(LB_SUBJECT_ALL_PARAMETERS);
+  info_.abilities = {.expansions = true,
+                     .late_inputs = launcher_.can(Launch::late_inputs),
+                     .graphs = launcher_.can(Launch::graph) && !has(LB_SUBJECT_NO_GRAPHS),
+                     .repeatable = has(LB_SUBJECT_REPEATABLE),
+                     .batch_invariant = has(LB_SUBJECT_BATCH_INVARIANT)};
   for (const std::string& op : words_of(subject.ops)) {
     std::set<std::string>& variants = info_.variants_by_op[op];
     for (std::size_t i = 0; subject.variant != nullptr; ++i) {
@@ -190,56 +152,57 @@ Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
   } catch (const DeviceFault& fault) {
     outcome.status = Outcome::Status::fault;
     outcome.message = fault.what();
+  } catch (const NoRoom& reason) {
+    outcome.status = Outcome::Status::unsupported;
+    outcome.message = reason.what();
   }
   outcome.seconds = watch.seconds();
   return outcome;
 }
 
 Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena arena) {
-  struct Transfer {
-    Device::Buffer buffer;
-    std::uint8_t* host;
-    int64_t bytes;
-  };
   std::vector<Transfer> transfers;
+  std::vector<Device::Buffer> exact_buffers;
   BoundCall call(subject_, invocation, device_.stream());
   if (invocation.exact_allocations) {
     for (const Placement& place : invocation.tensors) {
       const int64_t lead = place.begin % 256;
       const int64_t bytes = lead + place.end - place.begin;
-      transfers.push_back({device_.allocate(bytes), &arena[place.begin - lead], bytes});
-      call.set_data(transfers.size() - 1, transfers.back().buffer.get() + lead);
+      transfers.push_back(
+          {exact_buffers.emplace_back(device_.allocate(bytes)).get(), &arena[place.begin - lead], bytes});
+      call.set_data(transfers.size() - 1, transfers.back().device + lead);
     }
-  } else if (info_.device.empty()) {
+  } else if (device_.is_host()) {
     call.set_arena(invocation, arena.data());
   } else {
-    grow(device_, device_arena_, device_arena_bytes_, invocation.arena_bytes);
-    transfers.push_back({device_arena_, arena.data(), invocation.arena_bytes});
-    call.set_arena(invocation, device_arena_.get());
+    transfers.push_back(
+        {device_arena_.at_least(device_, invocation.arena_bytes), arena.data(), invocation.arena_bytes});
+    call.set_arena(invocation, transfers.back().device);
   }
+  const std::vector<std::uint8_t*> large = large_memory_.lay_out(device_, invocation, arena, transfers);
+  for (std::size_t i = 0; i < large.size(); ++i) call.set_data(invocation.expansions[i].tensor, large[i]);
 
   // Scratch space is poisoned and followed by a guard, unless a memory checker is to do both jobs.
   std::vector<std::uint8_t> scratch_image;
-  Device::Buffer exact_scratch;
   if (call.scratch_bytes() > 0 && invocation.exact_allocations) {
-    exact_scratch = device_.allocate(call.scratch_bytes());
-    call.set_scratch(exact_scratch.get());
+    call.set_scratch(exact_buffers.emplace_back(device_.allocate(call.scratch_bytes())).get());
   } else if (call.scratch_bytes() > 0) {
-    scratch_image.assign(call.scratch_bytes() + kScratchGuardBytes, invocation.scratch_poison);
-    grow(device_, scratch_, scratch_bytes_, std::ssize(scratch_image));
-    transfers.push_back({scratch_, scratch_image.data(), std::ssize(scratch_image)});
-    call.set_scratch(scratch_.get());
+    const int64_t bytes = call.scratch_bytes() + kScratchGuardBytes;
+    std::uint8_t* scratch = nullptr;
+    try {
+      scratch = scratch_.at_least(device_, bytes);
+    } catch (const Error&) {
+      if (large.empty()) throw;
+      throw NoRoom(kTooLittleMemory);
+    }
+    scratch_image.assign(std::min(bytes, kMostScratchPoisoned), invocation.scratch_poison);
+    transfers.push_back(
+        {scratch + bytes - scratch_image.size(), scratch_image.data(), std::ssize(scratch_image)});
+    call.set_scratch(scratch);
   }
 
-  for (const Transfer& transfer : transfers)
-    device_.copy(transfer.buffer.get(), transfer.host, transfer.bytes);
-  Outcome outcome = call.run();
-  const bool ok = outcome.status == Outcome::Status::ok;
-  for (const Transfer& transfer : transfers) {
-    if (ok) device_.copy(transfer.host, transfer.buffer.get(), transfer.bytes);
-  }
-  device_.synchronize();
-  if (ok && !scratch_image.empty() &&
+  Outcome outcome = launcher_.run(invocation.launch, transfers, [&] { return call.run(); });
+  if (outcome.status == Outcome::Status::ok && !scratch_image.empty() &&
       std::count(scratch_image.end() - kScratchGuardBytes, scratch_image.end(), invocation.scratch_poison) <
           kScratchGuardBytes) {
     outcome.status = Outcome::Status::error;

@@ -4,8 +4,7 @@
 #include <memory>
 #include <mutex>
 
-#include "harness/subject.h"
-#include "lastbit/plugin.h"
+#include "harness/large_memory.h"
 
 namespace lastbit {
 
@@ -14,34 +13,6 @@ std::vector<const lb_subject*> load_subjects(const std::string& path);
 
 // The subject called `name`, or the first if that is empty. Throws, naming those that there are.
 const lb_subject& choose_subject(const std::vector<const lb_subject*>& subjects, const std::string& name);
-
-struct DeviceFault : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// An open lb_device, with errors as DeviceFault.
-class Device {
- public:
-  explicit Device(const lb_device& table);
-
-  const std::string& description() const { return description_; }
-  void* stream() const { return stream_; }
-  const lb_device& table() const { return *table_; }
-
-  using Buffer = std::shared_ptr<std::uint8_t>;
-  Buffer allocate(int64_t bytes) const;  // Throws Error: a full device is not the kernel's fault.
-  void copy(void* to, const void* from, int64_t bytes) const;
-  void synchronize() const;
-
-  static void require(const char* failure) {
-    if (failure != nullptr) throw DeviceFault(failure);
-  }
-
- private:
-  const lb_device* table_;
-  std::string description_;
-  void* stream_ = nullptr;
-};
 
 // An Invocation as the C structs of the ABI. It borrows the invocation's strings.
 class BoundCall {
@@ -88,10 +59,10 @@ class PluginSubject final : public Subject {
   Device device_;
   SubjectInfo info_;
   std::mutex mutex_;
-  Device::Buffer device_arena_;
-  int64_t device_arena_bytes_ = 0;
-  Device::Buffer scratch_;
-  int64_t scratch_bytes_ = 0;
+  Launcher launcher_{device_};
+  KeptBuffer device_arena_;
+  KeptBuffer scratch_;
+  LargeMemory large_memory_;
 };
 
 }  // namespace lastbit

@@ -11,7 +11,10 @@ using Stream = LB_GPU(Stream_t);
 using Graph = LB_GPU(GraphExec_t);
 
 const char* message(LB_GPU(Error_t) error) {
-  return error == LB_GPU(Success) ? nullptr : LB_GPU(GetErrorString)(error);
+  if (error == LB_GPU(Success)) return nullptr;
+  // Or the next launch would take a refused allocation, or a failed capture, for its own error.
+  static_cast<void>(LB_GPU(GetLastError)());
+  return LB_GPU(GetErrorString)(error);
 }
 
 #define LB_TRY(call) \
@@ -22,6 +25,18 @@ constexpr int kCopyThreads = 256;
 __global__ void copy_vectors(uint4* to, const uint4* from, std::size_t count) {
   const std::size_t index = std::size_t{blockIdx.x} * kCopyThreads + threadIdx.x;
   if (index < count) to[index] = from[index];
+}
+
+__device__ long long cycle_count() {
+#if defined(__HIP__)
+  return static_cast<long long>(__builtin_readcyclecounter());
+#else
+  return clock64();
+#endif
+}
+
+__global__ void wait_for(long long cycles) {
+  for (const long long start = cycle_count(); cycle_count() - start < cycles;) continue;
 }
 
 const char* open_device(void* /*context*/, const char** description, void** stream) {
@@ -99,14 +114,27 @@ const char* copy_by_kernel(void* /*context*/, void* to, const void* from, std::s
   return message(LB_GPU(GetLastError)());
 }
 
+const char* synchronize_all(void* /*context*/) { return message(LB_GPU(DeviceSynchronize)()); }
+
+const char* delay(void* /*context*/, double microseconds, void* stream) {
+  constexpr double kFastestMegahertz = 3000;
+  wait_for<<<1, 1, 0, static_cast<Stream>(stream)>>>(
+      static_cast<long long>(microseconds * kFastestMegahertz));
+  return message(LB_GPU(GetLastError)());
+}
+
+const char* launch_graph(void* /*context*/, void* graph, void* stream) {
+  return message(LB_GPU(GraphLaunch)(static_cast<Graph>(graph), static_cast<Stream>(stream)));
+}
+
 }  // namespace
 }  // namespace lb::plugin
 
 const lb_subject* lb_subjects(size_t index) {
   using namespace lb::plugin;
-  static const lb_device device{nullptr,    open_device,   allocate,      release,
-                                copy,       synchronize,   begin_capture, end_capture,
-                                time_graph, release_graph, copy_by_kernel};
+  static const lb_device device{nullptr,        open_device,     allocate,    release,     copy,
+                                synchronize,    begin_capture,   end_capture, time_graph,  release_graph,
+                                copy_by_kernel, synchronize_all, delay,       launch_graph};
   static const lb_subject subject = [] {
     lb_subject on_device = make_subject(LB_GPU_NAME);
     on_device.device = &device;

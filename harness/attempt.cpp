@@ -1,0 +1,84 @@
+#include "harness/attempt.h"
+
+#include <algorithm>
+
+namespace lastbit {
+namespace {
+
+Problem problem_of(const Damage& damage) {
+  return {.kind = damage.inside ? Problem::Kind::input_changed : Problem::Kind::stray_write,
+          .tensor = damage.tensor,
+          .headline = (damage.inside ? "write to the input " : "write outside ") + damage.tensor,
+          .facts = {{"where", damage.where}}};
+}
+
+}  // namespace
+
+double time_limit(const CheckOptions& options, const Invocation& invocation) {
+  constexpr double kSmallCaseBytes = 16e6;
+  // An expansion is made on the device, and does not pass through the host.
+  constexpr double kSmallExpansionBytes = 16e9;
+  double size = 1 + static_cast<double>(invocation.arena_bytes) / kSmallCaseBytes;
+  for (const Expansion& expansion : invocation.expansions)
+    size += expansion.has_more_elements ? static_cast<double>(expansion.bytes) / kSmallExpansionBytes : 0;
+  return options.timeout_seconds * size;
+}
+
+Problem problem_of(const Outcome& outcome) {
+  // The words before a colon name the kind of failure. Numbers in them would only multiply findings.
+  std::string symptom = outcome.message.substr(0, outcome.message.find(':'));
+  std::erase_if(symptom, [](char c) { return c >= '0' && c <= '9'; });
+  const auto make = [&](Problem::Kind kind, const char* headline) {
+    return Problem{
+        .kind = kind, .symptom = symptom, .headline = headline, .facts = {{"cause", outcome.message}}};
+  };
+  switch (outcome.status) {
+    case Outcome::Status::fault: return make(Problem::Kind::fault, "the device faults");
+    case Outcome::Status::crash: return make(Problem::Kind::crash, "the kernel crashes");
+    case Outcome::Status::timeout: return make(Problem::Kind::timeout, "the kernel hangs");
+    default: return make(Problem::Kind::error, "the kernel fails");
+  }
+}
+
+std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
+                               Verdict& verdict, Launch launch) {
+  Invocation invocation = plan_invocation(test, poison);
+  invocation.exact_allocations = options.exact_allocations;
+  invocation.launch = launch;
+  if (!invocation.expansions.empty() && !subject.info().abilities.expansions) {
+    verdict.refusal = "this subject cannot be given large tensors";
+    return std::nullopt;
+  }
+  ArenaContents contents;
+  Outcome outcome = subject.run(
+      invocation, time_limit(options, invocation),
+      [&](Arena arena) { write_arena(test, invocation, poison, arena); },
+      [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
+
+  verdict.variants.merge(outcome.variants);
+  if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);
+  verdict.most_blocks = std::max(verdict.most_blocks, outcome.most_blocks);
+  verdict.seconds = std::max(verdict.seconds, outcome.seconds);
+  verdict.ruined_process = outcome.ruins_process();
+  if (outcome.status == Outcome::Status::unsupported) {
+    verdict.refusal = outcome.message.empty() ? "no reason given" : outcome.message;
+    return std::nullopt;
+  }
+  if (outcome.status != Outcome::Status::ok) {
+    verdict.problems.push_back(problem_of(outcome));
+    return std::nullopt;
+  }
+  for (const Damage& damage : contents.damage) {
+    Problem problem = problem_of(damage);
+    if (verdict.find(problem.signature()) == nullptr) verdict.problems.push_back(std::move(problem));
+  }
+  if (!outcome.omitted.empty()) {
+    // Expectations of the other outputs may read these, so the reference's stand in.
+    const Tensors stand_ins = reference_outputs(test);
+    for (const std::string& name : outcome.omitted) contents.outputs.at(name) = stand_ins.at(name);
+    verdict.omitted.merge(outcome.omitted);
+  }
+  return std::move(contents.outputs);
+}
+
+}  // namespace lastbit

@@ -1,0 +1,18 @@
+// One call of a case on a subject, with its guards checked and its outputs not yet judged.
+#pragma once
+
+#include "harness/arena.h"
+#include "harness/check.h"
+
+namespace lastbit {
+
+// Adds to `verdict` what the call shows. Nothing if the subject gave no outputs.
+std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
+                               Verdict& verdict, Launch launch = Launch::plain);
+
+double time_limit(const CheckOptions& options, const Invocation& invocation);
+
+// Of a call that failed.
+Problem problem_of(const Outcome& outcome);
+
+}  // namespace lastbit

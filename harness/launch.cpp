@@ -1,0 +1,126 @@
+#include "harness/launch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "harness/stopwatch.h"
+
+namespace lastbit {
+namespace {
+
+bool is_ok(const Outcome& outcome) { return outcome.status == Outcome::Status::ok; }
+
+}  // namespace
+
+bool Launcher::can(Launch launch) const {
+  const lb_device& table = device_.table();
+  if (launch == Launch::plain) return true;
+  if (table.synchronize_all == nullptr) return false;
+  if (launch == Launch::late_inputs) return table.delay != nullptr;
+  return table.begin_capture != nullptr && table.end_capture != nullptr && table.launch_graph != nullptr &&
+         table.release_graph != nullptr;
+}
+
+Outcome Launcher::run(Launch launch, const std::vector<Transfer>& transfers, const Enqueue& enqueue) {
+  Outcome outcome = launch == Launch::plain         ? plain(transfers, enqueue)
+                    : launch == Launch::late_inputs ? with_late_inputs(transfers, enqueue)
+                                                    : as_graph(transfers, enqueue);
+  device_.synchronize_all();
+  return outcome;
+}
+
+void Launcher::upload(const std::vector<Transfer>& transfers) const {
+  for (const Transfer& transfer : transfers) device_.copy(transfer.device, transfer.host, transfer.bytes);
+  device_.synchronize();
+}
+
+void Launcher::download(const std::vector<Transfer>& transfers) const {
+  for (const Transfer& transfer : transfers) device_.copy(transfer.host, transfer.device, transfer.bytes);
+}
+
+void Launcher::clear(const std::vector<Transfer>& transfers) const {
+  for (const Transfer& transfer : transfers) device_.zero(transfer.device, transfer.bytes);
+  device_.synchronize();
+}
+
+Outcome Launcher::run_to_the_end(const Enqueue& enqueue) const {
+  Outcome outcome = enqueue();
+  device_.synchronize_all();
+  return outcome;
+}
+
+// The whole device is idle before and after, so a kernel on the wrong stream passes this every time, and is
+// not reported as a crowd of wrong values that come and go.
+Outcome Launcher::plain(const std::vector<Transfer>& transfers, const Enqueue& enqueue) const {
+  upload(transfers);
+  Outcome outcome = run_to_the_end(enqueue);
+  if (is_ok(outcome)) download(transfers);
+  return outcome;
+}
+
+// Work on another stream reads zeros, and what it writes is then overwritten by the outputs' poison.
+Outcome Launcher::with_late_inputs(const std::vector<Transfer>& transfers, const Enqueue& enqueue) {
+  // A copy from the host could wait for the stream, so the late copy is from the device.
+  int64_t total = 0;
+  for (const Transfer& transfer : transfers) total += transfer.bytes;
+  std::uint8_t* next = staging_.at_least(device_, total);
+  std::vector<Transfer> staged = transfers;
+  for (Transfer& transfer : staged) transfer.device = std::exchange(next, next + transfer.bytes);
+  upload(staged);
+
+  clear(transfers);
+  const Stopwatch rehearsal;
+  Outcome outcome = run_to_the_end(enqueue);
+  const double call_seconds = rehearsal.seconds();
+  for (const double stretch : {1, 10}) {
+    if (!is_ok(outcome)) return outcome;
+    clear(transfers);
+    const double delay = stretch * (100e-6 + 3 * call_seconds);
+    const Stopwatch watch;
+    Device::require(device_.table().delay(device_.table().context, 1e6 * delay, device_.stream()));
+    for (std::size_t i = 0; i < transfers.size(); ++i)
+      device_.copy(transfers[i].device, staged[i].device, staged[i].bytes);
+    outcome = enqueue();
+    // If the host was slow, the inputs may not have been late.
+    if (watch.seconds() + call_seconds < delay) break;
+    if (stretch == 1) device_.synchronize_all();
+  }
+  if (is_ok(outcome)) download(transfers);
+  return outcome;
+}
+
+Outcome Launcher::as_graph(const std::vector<Transfer>& transfers, const Enqueue& enqueue) const {
+  const lb_device& table = device_.table();
+  // As a framework does, it calls once before the capture, so that a subject may set itself up.
+  clear(transfers);
+  Outcome outcome = run_to_the_end(enqueue);
+  if (!is_ok(outcome)) return outcome;
+
+  Device::require(table.begin_capture(table.context, device_.stream()));
+  outcome = enqueue();
+  void* captured = nullptr;
+  const char* failure = table.end_capture(table.context, device_.stream(), &captured);
+  std::shared_ptr<void> graph;
+  if (failure == nullptr)
+    graph.reset(captured, [&](void* owned) { table.release_graph(table.context, owned); });
+  if (outcome.status == Outcome::Status::unsupported) return outcome;
+  if (failure != nullptr || !is_ok(outcome)) {
+    outcome.message = std::string(kCaptureFailed) + (is_ok(outcome) ? failure : outcome.message);
+    outcome.status = std::max(outcome.status, Outcome::Status::error);
+    // The subject's runtime may still hold the error, and would give it to the next case.
+    if (!outcome.ruins_process()) run_to_the_end(enqueue);
+    return outcome;
+  }
+
+  // The replay that is judged is the second, which shows state that only the host resets.
+  const auto replay = [&] { Device::require(table.launch_graph(table.context, captured, device_.stream())); };
+  replay();
+  device_.synchronize_all();
+  upload(transfers);
+  replay();
+  download(transfers);
+  device_.synchronize();
+  return outcome;
+}
+
+}  // namespace lastbit

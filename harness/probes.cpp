@@ -1,0 +1,210 @@
+#include "harness/probes.h"
+
+#include "harness/judge.h"
+#include "harness/launch.h"
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+// Races that need every multiprocessor busy are rare, so a case this large is repeated.
+constexpr int64_t kFillsADevice = 1 << 21;
+constexpr int kRepeats = 4;
+
+// The line of a larger tensor that holds this line of its first part.
+int64_t line_in(const Shape& whole, const Shape& part, int64_t line) {
+  return line / part.rows * whole.rows + line % part.rows;
+}
+
+// The case's first row, or the fewest rows that are a problem of their own.
+Case first_part(const Case& test) {
+  Case part{test.params, {}, test.layouts, test.thread_order};
+  for (const Axis& axis : test.op().axes(test.params)) {
+    if (axis.is_batch) part.params.set(axis.extent, std::min(axis.step, test.params[axis.extent]));
+  }
+  for (const TensorSpec& spec : part.specs()) {
+    if (!spec.is_read()) continue;
+    const Tensor& whole = test.inputs.at(spec.name);
+    part.inputs.try_emplace(spec.name, *spec.format, spec.shape)
+        .first->second.generate([&](int64_t line, int64_t col) {
+          return whole.at(line_in(whole.shape(), spec.shape, line), col);
+        });
+  }
+  return part;
+}
+
+class Probes {
+ public:
+  Probes(const Case& test, const Want& want, const Tensors& first, Subject& subject,
+         const CheckOptions& options, Verdict& verdict)
+      : test_(test),
+        want_(want),
+        first_(first),
+        subject_(subject),
+        abilities_(subject.info().abilities),
+        options_(options),
+        verdict_(verdict) {}
+
+  void compare_repeat(const Tensors& again) {
+    for (const auto& [name, output] : again) {
+      const std::optional<Element> element = first_difference(name, output);
+      if (!element) continue;
+      if (!abilities_.repeatable && !abilities_.batch_invariant) {
+        verdict_.remarks.insert("other bits when repeated, within what the op allows");
+        return;
+      }
+      return add_variation(*element, "repeats", "varies between repeats", {"first", "again"}, again);
+    }
+  }
+
+  void compare_alone() {
+    if (!abilities_.batch_invariant || !test_.op().axes || !test_.stretch.empty()) return;
+    const Case part = first_part(test_);
+    if (part.params == test_.params) return;
+    Verdict aside;
+    const std::optional<Tensors> alone = attempt(part, subject_, options_, kPoisons[0], aside);
+    verdict_.ruined_process = aside.ruined_process;
+    for (Problem& problem : aside.problems) {
+      problem.facts.push_back(
+          {"alone", "this is in a further call, on the first " + part.shape().describe()});
+      verdict_.problems.push_back(std::move(problem));
+    }
+    if (!alone || !verdict_.problems.empty()) return;
+    verdict_.remarks.insert("the first row was also computed alone");
+    for (const auto& [name, output] : *alone) {
+      // One that keeps its shape is a sum or a maximum over all rows.
+      if (output.shape() == first_.at(name).shape() || verdict_.omitted.contains(name)) continue;
+      if (const std::optional<Element> element = first_difference(name, output))
+        return add_variation(*element, "batch", "varies with the number of rows", {"together", "alone"},
+                             *alone);
+    }
+  }
+
+  void repeat_if_large() {
+    if (test_.shape().elements() < kFillsADevice) return;
+    for (int i = 0; i < kRepeats && verdict_.problems.empty(); ++i) {
+      Verdict aside;
+      const std::optional<Tensors> again = call_again(Launch::plain, aside);
+      for (Problem& problem : aside.problems) {
+        problem.facts.push_back(
+            {"unstable", text("{} calls before this one were right: suspect a race", i + 2)});
+        verdict_.problems.push_back(std::move(problem));
+      }
+      if (again && verdict_.problems.empty()) compare_repeat(*again);
+    }
+    verdict_.remarks.insert("repeated, at a size that fills the device");
+  }
+
+  void launch_behind_late_inputs() {
+    if (!abilities_.late_inputs) {
+      verdict_.remarks.insert("streams not checked, since the device cannot delay one");
+    } else if (std::optional<Problem> seen =
+                   launch(Launch::late_inputs, "also launched behind late inputs")) {
+      add_launch_problem(
+          std::move(*seen), Problem::Kind::stream, "", "the kernel does not keep to its stream",
+          "the call is right on an idle device, and wrong if its inputs are still on their way. "
+          "Enqueue all its work on the stream that it is given");
+    }
+  }
+
+  void replay_as_graph() {
+    if (!abilities_.graphs) {
+      verdict_.remarks.insert("graph capture not checked, since the subject or its device does without");
+      return;
+    }
+    std::optional<Problem> seen =
+        launch(Launch::graph, "also captured in a graph, and replayed on new inputs");
+    if (!seen) return;
+    if (!seen->facts.empty() && seen->facts.front().text.starts_with(kCaptureFailed)) {
+      return add_launch_problem(
+          std::move(*seen), Problem::Kind::graph, "capture", "the call cannot be captured in a graph",
+          "it allocates, synchronizes, or leaves a side stream unjoined. If that is meant, "
+          "set LB_SUBJECT_NO_GRAPHS");
+    }
+    add_launch_problem(std::move(*seen), Problem::Kind::graph, "replay", "the call's graph replays wrongly",
+                       "a plain call is right, so some of its work is outside the graph: on the host, or on "
+                       "another stream. If that is meant, set LB_SUBJECT_NO_GRAPHS");
+  }
+
+ private:
+  // Between an output of the first call and `other`, which may be a first part of it.
+  std::optional<Element> first_difference(const std::string& name, const Tensor& other) const {
+    const Tensor& first = first_.at(name);
+    std::optional<Element> element;
+    if (other == first || want_[name].must_be_untouched()) return element;
+    other.for_each([&](int64_t line, int64_t col) {
+      const int64_t own_line = line_in(first.shape(), other.shape(), line);
+      const Code one = first.at(own_line, col);
+      const Code two = other.at(line, col);
+      if (element || one == two || want_[name].is_open(own_line, col)) return;
+      if (!is_nan(first.format(), one) || !is_nan(first.format(), two)) element = {name, line, col};
+    });
+    return element;
+  }
+
+  void add_variation(const Element& element, const char* symptom, const char* how,
+                     std::pair<const char*, const char*> labels, const Tensors& other) {
+    Element in_first = element;
+    in_first.line =
+        line_in(first_.at(element.tensor).shape(), other.at(element.tensor).shape(), element.line);
+    verdict_.problems.push_back(
+        {Problem::Kind::varies,
+         element.tensor,
+         symptom,
+         text("{} {}", element.tensor, how),
+         {{labels.first, describe_element(first_, in_first)},
+          {labels.second, describe_element(other, element)},
+          {"promise", "the op allows more than one result, but the subject promises one"}}});
+  }
+
+  // Judged, into `aside`.
+  std::optional<Tensors> call_again(Launch how, Verdict& aside) {
+    std::optional<Tensors> outputs = attempt(test_, subject_, options_, kPoisons[0], aside, how);
+    verdict_.ruined_process = aside.ruined_process;
+    verdict_.seconds = std::max(verdict_.seconds, aside.ruined_process ? 0 : aside.seconds);
+    if (!outputs || *outputs == first_) return outputs;
+    if (auto problem = judge(test_, expectations(test_.call(&*outputs)), {&*outputs, kPoisons[0]}))
+      aside.problems.push_back(std::move(*problem));
+    return outputs;
+  }
+
+  std::optional<Problem> launch(Launch how, const char* remark) {
+    Verdict aside;
+    call_again(how, aside);
+    verdict_.remarks.insert(aside.refusal ? "a check of streams or graphs was refused" : remark);
+    if (aside.problems.empty()) return std::nullopt;
+    return std::move(aside.problems.back());
+  }
+
+  // Whatever went wrong, its cause is the launch, so all such problems are one finding.
+  void add_launch_problem(Problem seen, Problem::Kind kind, const char* symptom, const char* headline,
+                          const char* hint) {
+    seen.facts.insert(seen.facts.begin(), {"effect", seen.headline});
+    seen.facts.push_back({"hint", hint});
+    verdict_.problems.push_back({kind, "", symptom, headline, std::move(seen.facts)});
+  }
+
+  const Case& test_;
+  const Want& want_;
+  const Tensors& first_;
+  Subject& subject_;
+  const Abilities& abilities_;
+  const CheckOptions& options_;
+  Verdict& verdict_;
+};
+
+}  // namespace
+
+void probe(const Case& test, const Want& want, const Tensors& first, const Tensors& second, Subject& subject,
+           const CheckOptions& options, Verdict& verdict) {
+  Probes probes(test, want, first, subject, options, verdict);
+  probes.compare_repeat(second);
+  if (verdict.problems.empty()) probes.compare_alone();
+  const bool picked = test.thread_order % 4 == kProbedThreadOrder && !subject.info().device.empty();
+  if (!picked || !plan_invocation(test, kPoisons[0]).expansions.empty()) return;
+  if (verdict.problems.empty()) probes.repeat_if_large();
+  if (verdict.problems.empty()) probes.launch_behind_late_inputs();
+  if (verdict.problems.empty()) probes.replay_as_graph();
+}
+
+}  // namespace lastbit
