@@ -1,6 +1,7 @@
 """What only an NVIDIA GPU can show. Without one, CTest reports this file as skipped."""
 
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -60,3 +61,49 @@ def test_exact_allocations_show_a_memory_checker_a_harmless_stray_read(lastbit):
         "Invalid __global__ read"
         in subprocess.run(command, capture_output=True, text=True, check=False).stdout
     )
+
+
+@pytest.mark.parametrize("subject", ["joins-a-side-stream", "allocates-and-says-so"])
+def test_streams_and_graphs_raise_no_false_alarm(lastbit, subject):
+    assert "behind late inputs" in lastbit("check", *PLUGIN, subject).stdout
+
+
+@pytest.mark.parametrize(
+    ("subject", "kinds"),
+    [
+        ("ignores-the-stream", {"stream"}),
+        ("allocates", {"graph"}),
+        ("synchronizes", {"graph"}),
+        # Its kernel races with the copy of the outputs. If it wins, the capture still fails.
+        ("leaves-a-side-stream", {"stream", "graph"}),
+    ],
+)
+def test_a_wrong_launch_is_caught_shrunk_and_replayed(lastbit, subject, kinds):
+    lastbit("check", *PLUGIN, subject, "--json", "r.json", status=1)
+    findings = read_json("r.json")["findings"]
+    assert findings
+    for finding in findings:
+        assert finding["kind"] in kinds
+        assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
+    assert any(read_json(finding["case"])["params"]["rows"] <= 1 for finding in findings)
+
+
+def test_our_kernels_pass_the_large_tier(lastbit):
+    result = subprocess.run(
+        [LASTBIT, "check", "--large", "--backend", "cuda"], capture_output=True, text=True, check=False
+    )
+    if result.returncode == 2 and "too little memory" in result.stdout:
+        pytest.skip("this GPU has too little memory")
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_an_index_of_32_bits_is_caught_in_a_contiguous_tensor(lastbit):
+    arguments = ["check", "--large", "--layouts", "contiguous", *PLUGIN, "indexes-in-32-bits"]
+    result = subprocess.run([LASTBIT, *arguments], capture_output=True, text=True, check=False)
+    if "too little memory" in result.stdout:
+        pytest.skip("this GPU has too little memory")
+    assert re.search(r"^PASS .*past 2\^31", result.stdout, re.MULTILINE), result.stdout
+    assert re.search(r"^FAIL .*past 2\^32", result.stdout, re.MULTILINE), result.stdout
+    plugin = ["--plugin", BUILD / "plugins/on_gpu.so", "--backend"]
+    lastbit("replay", "lastbit-findings", *plugin, "indexes-in-32-bits", status=1)
+    lastbit("replay", "lastbit-findings", *plugin, "joins-a-side-stream")

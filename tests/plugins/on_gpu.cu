@@ -1,5 +1,8 @@
-// A user's CUDA plugin, which borrows our device: a cast from f32 to f32, and two faulty twins of it.
+// A user's CUDA plugin, which borrows our device: a cast from f32 to f32, and faulty twins of it.
 #include <lastbit/plugin.h>
+
+#include <iterator>
+#include <string_view>
 
 namespace {
 
@@ -27,12 +30,64 @@ lb_result run(const lb_subject* /*self*/, const lb_call* call) {
   return LB_RESULT_OK;
 }
 
+template <class Index>
+__global__ void copy_elements(lb_tensor x, lb_tensor y) {
+  const int64_t threads = int64_t{gridDim.x} * blockDim.x;
+  for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < x.rows * x.cols; i += threads) {
+    const int64_t row = i / x.cols;
+    const auto from = static_cast<Index>(row * (x.pitch / 4) + i % x.cols);
+    static_cast<unsigned*>(y.data)[row * (y.pitch / 4) + i % x.cols] =
+        static_cast<const unsigned*>(x.data)[from];
+  }
+}
+
+void make_wait(cudaStream_t waiter, cudaStream_t other) {
+  static cudaEvent_t event = nullptr;
+  if (event == nullptr) cudaEventCreateWithFlags(&event, cudaEventDisableTiming);
+  cudaEventRecord(event, other);
+  cudaStreamWaitEvent(waiter, event, 0);
+}
+
+// What the host does around the kernel is in the subject's name.
+lb_result run_as_named(const lb_subject* self, const lb_call* call) {
+  const std::string_view name = self->name;
+  auto* const given = static_cast<cudaStream_t>(call->stream);
+  static cudaStream_t side = nullptr;
+  if (side == nullptr) cudaStreamCreateWithFlags(&side, cudaStreamNonBlocking);
+  cudaStream_t stream = name == "ignores-the-stream"      ? nullptr
+                        : name.ends_with("a-side-stream") ? side
+                                                          : given;
+  if (stream == side) make_wait(side, given);
+  void* workspace = nullptr;
+  if (name.starts_with("allocates")) cudaMalloc(&workspace, 256);
+  const auto kernel = name == "indexes-in-32-bits" ? copy_elements<uint32_t> : copy_elements<int64_t>;
+  kernel<<<1024, 256, 0, stream>>>(*lb_find_tensor(call, "x"), *lb_find_tensor(call, "y"));
+  if (workspace != nullptr) cudaFree(workspace);
+  if (name == "joins-a-side-stream") make_wait(given, side);
+  if (name == "synchronizes") cudaStreamSynchronize(given);
+  const cudaError_t error = cudaGetLastError();
+  if (error == cudaSuccess) return LB_RESULT_OK;
+  call->explain(call, cudaGetErrorString(error));
+  return LB_RESULT_ERROR;
+}
+
+lb_subject named(const char* name, uint32_t flags = 0) {
+  return {LB_ABI_VERSION, name, "cast", run_as_named, "cuda", nullptr, nullptr, nullptr, flags};
+}
+
 }  // namespace
 
 const lb_subject* lb_subjects(size_t index) {
   static const lb_subject subjects[] = {
       {LB_ABI_VERSION, "correct", "cast", run<kNone>, "cuda"},
       {LB_ABI_VERSION, "assumes-alignment", "cast", run<kAssumesAlignment>, "cuda"},
-      {LB_ABI_VERSION, "reads-past-the-end", "cast", run<kReadsPastTheEnd>, "cuda"}};
-  return index < 3 ? &subjects[index] : nullptr;
+      {LB_ABI_VERSION, "reads-past-the-end", "cast", run<kReadsPastTheEnd>, "cuda"},
+      named("joins-a-side-stream"),
+      named("leaves-a-side-stream"),
+      named("ignores-the-stream"),
+      named("synchronizes"),
+      named("allocates"),
+      named("allocates-and-says-so", LB_SUBJECT_NO_GRAPHS),
+      named("indexes-in-32-bits")};
+  return index < std::size(subjects) ? &subjects[index] : nullptr;
 }
