@@ -1,32 +1,43 @@
-find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+# Rules that compile CUDA for the emulator. This file is installed, and so also runs in users' projects.
 
 # What a sanitized build of the emulator needs too.
 set(LASTBIT_EMULATOR_SOURCES block bounds call fiber grid races shared_memory source_line)
-list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${PROJECT_SOURCE_DIR}/kernels/simt/emu/\\0.cpp")
+list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${CMAKE_CURRENT_LIST_DIR}/../kernels/simt/emu/\\0.cpp")
+
+# A source's language is set for a whole folder, so each is compiled through a file that includes it.
+function(lastbit_wrap_sources variable target suffix)
+  set(wrappers)
+  foreach(source IN LISTS ARGN)
+    cmake_path(ABSOLUTE_PATH source)
+    cmake_path(GET source FILENAME name)
+    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/${name}${suffix})
+    while(wrapper IN_LIST wrappers)  # Two sources of one name.
+      string(APPEND wrapper ${suffix})
+    endwhile()
+    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${source}\"  // NOLINT\n")
+    list(APPEND wrappers ${wrapper})
+  endforeach()
+  set(${variable} ${wrappers} PARENT_SCOPE)
+endfunction()
 
 # lastbit_emulated_objects(<target> [SANITIZED] <file.cu>...)
 # An object library of CUDA sources, compiled by the host compiler for the emulator. SANITIZED leaves out the
 # instrumentation, which AddressSanitizer excludes, and the link to the emulator: the caller supplies both.
 function(lastbit_emulated_objects target)
   cmake_parse_arguments(PARSE_ARGV 1 given SANITIZED "" "")
-  # A .cu file's language is set for a whole folder, so each is compiled through a .cpp that includes it.
-  set(wrappers)
-  foreach(source IN LISTS given_UNPARSED_ARGUMENTS)
-    cmake_path(ABSOLUTE_PATH source)
-    cmake_path(GET source STEM stem)
-    set(wrapper ${CMAKE_CURRENT_BINARY_DIR}/${target}.sources/${stem}.cu.cpp)
-    file(CONFIGURE OUTPUT ${wrapper} CONTENT "#include \"${source}\"  // NOLINT\n")
-    list(APPEND wrappers ${wrapper})
-  endforeach()
-  set(emulator ${PROJECT_SOURCE_DIR}/kernels/simt/emu)
+  if(NOT Python3_EXECUTABLE)
+    find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
+  endif()
+  lastbit_wrap_sources(wrappers ${target} .cpp ${given_UNPARSED_ARGUMENTS})
+  cmake_path(SET emulator NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernels/simt/emu)
   set_source_files_properties(${wrappers} PROPERTIES OBJECT_DEPENDS ${emulator}/compile.py)
 
   add_library(${target} OBJECT ${wrappers})
-  set_target_properties(${target} PROPERTIES
+  set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF CXX_SCAN_FOR_MODULES OFF
     CXX_COMPILER_LAUNCHER "${Python3_EXECUTABLE};${emulator}/compile.py;${CMAKE_CXX_COMPILER_LAUNCHER}")
-  target_link_libraries(${target} PUBLIC lastbit_headers)
+  target_link_libraries(${target} PUBLIC lastbit::headers)
   if(NOT given_SANITIZED)
-    target_link_libraries(${target} PUBLIC lastbit_emulator)
+    target_link_libraries(${target} PUBLIC lastbit::emulator)
   endif()
   if(NOT given_SANITIZED AND NOT LASTBIT_FUZZER)
     # The emulator answers these calls itself: see instrumentation.cpp. A load that is sunk to its use would
@@ -36,7 +47,7 @@ function(lastbit_emulated_objects target)
       "$<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-thread-func-entry-exit;-fno-sanitize-thread-atomics>")
   endif()
   target_compile_options(${target} PRIVATE
-    "SHELL:-include ${emulator}/cuda.h" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
+    "SHELL:-include \"${emulator}/cuda.h\"" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
     # Clang takes the expanded macros of preprocessed source for the author's own code.
     "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>"
     "$<$<BOOL:${LASTBIT_FUZZER}>:-fsanitize=fuzzer-no-link;-fno-unroll-loops;-DLB_EMULATOR_SMALL_CODE>")

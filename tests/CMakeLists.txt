@@ -1,5 +1,6 @@
 add_subdirectory(mutants)
 add_subdirectory(unit)
+add_subdirectory(emulator)
 add_subdirectory(plugins)
 
 # ./dev test supplies a Python that has the packages of requirements-dev.txt.

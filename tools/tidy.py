@@ -14,7 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "kernels/simt/emu"))
+EMULATOR = ROOT / "kernels/simt/emu"
+sys.path.insert(0, str(EMULATOR))
 
 from compile import launch_edits, rewrite  # noqa: E402
 
@@ -53,7 +54,7 @@ class Tidy:
             toolkit = Path(NVCC).resolve().parents[1] / "include"
             return [*flags, "-xc++", "-isystem", str(toolkit), "-include", f"{ROOT}/tools/cuda_as_host.h"]
         if source.suffix == ".cu":
-            return [*flags, "-xc++", "-include", f"{ROOT}/kernels/simt/emu/cuda.h"]
+            return [*flags, "-xc++", f"-I{EMULATOR}/include", "-include", f"{EMULATOR}/cuda.h"]
         command = self.commands.get(source, ["-DFMT_HEADER_ONLY"])
         for previous, flag in zip(["", *command], command, strict=False):
             if flag.startswith(("-D", "-I")) or "-isystem" in (flag, previous):

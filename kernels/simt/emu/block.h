@@ -6,6 +6,7 @@
 #include <string>
 
 #include "emulator.h"
+#include "host.h"
 
 namespace lb::emu {
 
@@ -47,9 +48,6 @@ void suggest_allowing(const char* condition, const char* hazard);
 
 bool in_launch();
 bool is_allowed(Hazard hazard);
-
-// Until reset(), check_stream() refuses the default stream.
-void forbid_default_stream();
 
 // Every byte of a value that a GPU leaves undefined.
 std::uint8_t junk_byte();

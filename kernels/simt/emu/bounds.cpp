@@ -1,6 +1,8 @@
 #include "bounds.h"
 
 #include <algorithm>
+#include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "asan.h"
@@ -62,6 +64,21 @@ void watch_buffer(const char* name, const void* data, std::size_t bytes) {
 void forget_buffer(const void* data) {
   const auto found = std::ranges::find(buffers, reinterpret_cast<std::uintptr_t>(data), &Buffer::begin);
   if (found != buffers.end()) buffers.erase(found);
+}
+
+void* allocate_buffer(std::size_t bytes) {
+  void* memory = nullptr;
+  if (bytes > PTRDIFF_MAX || posix_memalign(&memory, kMarginBytes, bytes + 2 * kMarginBytes) != 0)
+    return nullptr;
+  void* data = std::memset(static_cast<char*>(memory) + kMarginBytes, junk_byte(), bytes);
+  watch_buffer("an allocation", data, bytes);
+  return data;
+}
+
+void free_buffer(void* data) {
+  if (data == nullptr) return;
+  forget_buffer(data);
+  std::free(static_cast<char*>(data) - kMarginBytes);
 }
 
 // Margins end on multiples of 8, which is as finely as AddressSanitizer can poison.

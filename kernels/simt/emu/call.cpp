@@ -1,25 +1,18 @@
 #include "call.h"
 
 #include <span>
-#include <string_view>
 
 #include "block.h"
 #include "bounds.h"
+#include "lastbit/element_bits.h"
 
 namespace lb::emu {
 namespace {
 
-// The harness names a format's width nowhere but in its name.
-std::int64_t storage_bits(std::string_view format) {
-  if (format.ends_with("32")) return 32;
-  if (format.ends_with("16")) return 16;
-  return format == "e2m1" ? 4 : 8;
-}
-
 std::size_t bytes_of(const lb_tensor& tensor) {
   const std::int64_t lines = tensor.batch * tensor.rows;
   if (lines == 0 || tensor.cols == 0) return 0;
-  return (lines - 1) * tensor.pitch + (tensor.cols * storage_bits(tensor.format) + 7) / 8;
+  return (lines - 1) * tensor.pitch + (tensor.cols * element_bits(tensor.format) + 7) / 8;
 }
 
 class WatchedTensors {
@@ -48,7 +41,7 @@ class WatchedTensors {
 lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self,
                    const lb_call* call) {
   reset(warp_size, call->schedule);
-  forbid_default_stream();
+  forbid_default_stream(true);
   static char stream;
   lb_call on_stream = *call;
   on_stream.stream = &stream;

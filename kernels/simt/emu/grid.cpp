@@ -92,7 +92,7 @@ std::uint64_t most_blocks() { return largest_grid; }
 // As floats these are NaN and a huge number, so that neither a sum nor a maximum can hide them.
 std::uint8_t junk_byte() { return current_schedule % 2 == 0 ? 0xFF : 0x7B; }
 
-void forbid_default_stream() { default_stream_forbidden = true; }
+void forbid_default_stream(bool forbidden) { default_stream_forbidden = forbidden; }
 
 void check_stream(const char* work, const void* stream) {
   if (stream != nullptr || !default_stream_forbidden) return;

@@ -17,7 +17,6 @@ namespace {
 
 // A variable owns whole stripes, and leaves one empty on either side. So an overrun names the right one.
 constexpr std::size_t kStripeBytes = std::size_t{32} << 10;
-constexpr std::size_t kHopperSharedBytes = std::size_t{227} << 10;
 constexpr std::uintptr_t kUnmapped = -kSharedMappingBytes;
 
 // A variable at namespace scope is placed by a static initializer, so these must need none.
@@ -26,7 +25,7 @@ constinit std::vector<SharedVariable*> stripe_owners;
 constinit std::vector<SharedVariable*> used;  // Those of every launch, and then those of this one.
 std::size_t used_by_every_launch = 0;
 std::size_t launch_bytes = 0;
-std::size_t limit = std::size_t{48} << 10;
+std::size_t limit = kDefaultSharedBytes;
 std::uint8_t* mapping = nullptr;
 
 SharedVariable& place(const SharedDeclaration& declaration) {
@@ -50,7 +49,7 @@ SharedVariable& place(const SharedDeclaration& declaration) {
 }
 
 SharedVariable& dynamic_variable() {
-  static SharedVariable& variable = place({"dynamic shared memory", {}, kHopperSharedBytes, 0, 16});
+  static SharedVariable& variable = place({"dynamic shared memory", {}, kMostSharedBytes, 0, 16});
   return variable;
 }
 
@@ -93,7 +92,7 @@ std::string SharedVariable::describe(std::ptrdiff_t byte) const {
   return text + " (declared at " + file_name(site.file) + ":" + std::to_string(site.line) + ")";
 }
 
-void allow_shared_bytes(std::size_t bytes) { limit = std::clamp(bytes, limit, kHopperSharedBytes); }
+void allow_shared_bytes(std::size_t bytes) { limit = std::clamp(bytes, limit, kMostSharedBytes); }
 
 std::size_t shared_limit() { return limit; }
 

@@ -1,0 +1,4 @@
+#include <lastbit/gtest.h>
+
+TEST(Quantize, OnTheEmulator) { EXPECT_KERNEL_PASSES(quantize, "mx_quantize preset=ocp dtype=bf16"); }
+TEST(Quantize, OnTheGpu) { EXPECT_KERNEL_PASSES_ON_GPU(quantize, "mx_quantize preset=ocp dtype=bf16"); }
