@@ -6,6 +6,7 @@
 #include "kernels/mx_scales.h"
 #include "lastbit/device/activation.h"
 #include "lastbit/device/magnitudes.h"
+#include "lastbit/device/team_max.h"
 
 namespace lb::ops::mx_quantize {
 
@@ -86,7 +87,7 @@ LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>* x,
 // The whole warp must call it. `prepare` has made the stored value a magnitude, so its bits order as
 // integers.
 LB_DEVICE void raise_amax(float* amax, uint32_t bits) {
-  for (int lanes = warp_size() / 2; lanes > 0; lanes /= 2) bits = greater(bits, shuffle_xor(bits, lanes));
+  bits = lanes_max(bits, warp_size());
   auto* stored = reinterpret_cast<uint32_t*>(amax);
   // Most warps bring nothing new, and looking first spares them the atomic.
   if (threadIdx.x % warp_size() == 0 && bits > *stored) atomicMax(stored, bits);

@@ -27,10 +27,11 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
     along_rows(Problem problem, Grid grid) {
   if (Fused == Fusion::none && problem.cancelled()) return;
   const ChunkPlace place = grid.place(0);
-  Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.cols);
+  Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.rows, problem.cols);
   if constexpr (Fused != Fusion::none) {
     Strip<Input::kBits> grad;
-    if (Fused == Fusion::backward) grad = load_strip<Input::kBits>(problem.grad, place, problem.cols);
+    if (Fused == Fusion::backward)
+      grad = load_strip<Input::kBits>(problem.grad, place, problem.rows, problem.cols);
     // Both chunks at once share one choice of activation, but backward that runs AMD GPUs out of scalar
     // registers.
     constexpr int kAtOnce = Fused == Fusion::backward ? 1 : 2;
@@ -47,10 +48,9 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
   uint32_t amax = strip_amax<Input>(w, problem.scaler.skips_nan());
   amax = greater(amax, shuffle_xor(amax, 1));
   if (problem.amax != nullptr) raise_amax(problem.amax, amax);
-  if (place.count == 0) return;
 
   const uint32_t scale = problem.scaler.scale(amax);
-  if (threadIdx.x % 2 == 0) problem.by_rows.store_scale(place.row, place.col >> 5, scale);
+  if (threadIdx.x % 2 == 0 && place.count > 0) problem.by_rows.store_scale(place.row, place.col >> 5, scale);
   const float multiplier = problem.scaler.multiplier(scale);
   with_element(problem, true, [&]<class Element>(const Element& element, bool /*common*/) {
     Strip<Element::kBits> codes;
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
       Input{}.unpack(w.chunk[half], values);
       codes.chunk[half] = mx_codes(element, values, multiplier);
     }
-    store_strip(problem.by_rows.q, place, codes);
+    store_strip(problem.by_rows.q, place, problem.cols, codes);
   });
 }
 

@@ -162,13 +162,13 @@ LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const Outpu
   });
 }
 
-// Left alone, the compiler takes so many registers that too few loads are in flight.
-template <class Input, Fusion Fused>
-constexpr int kResidentBlocks = (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward ? 1 : 0);
+// Left alone, the compiler takes so many registers that too few loads are in flight. On an H200, bf16 gelu
+// backward reaches 77% of copy with 4 blocks, and 68% with 3.
+template <class Input>
+constexpr int kResidentBlocks = Input::kBits == 16 ? 4 : 3;
 
 template <class Input, Fusion Fused>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
-    tiles(Problem problem, TileGrid grid) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Input>) tiles(Problem problem, TileGrid grid) {
   __shared__ Shared<Input::kBits> shared;
   __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRowGroups : 1];
   if (Fused == Fusion::none && problem.cancelled()) return;
@@ -213,16 +213,11 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
   }
 }
 
-template <class Byte>
-bool rows_start_on(const Rows<Byte>& rows, int64_t alignment) {
-  return (reinterpret_cast<std::uintptr_t>(rows.data) | rows.pitch) % alignment == 0;
-}
-
 lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   const int64_t across = ceil_div(problem.cols, kTileCols);
   const TileGrid grid{across, Divider(greater<int64_t>(across, 1)),
-                      rows_start_on(problem.x, 16) && rows_start_on(problem.grad, 16) &&
-                          rows_start_on(problem.by_rows.q, 8) && rows_start_on(problem.by_cols.q, 8)};
+                      problem.x.start_on(16) && problem.grad.start_on(16) && problem.by_rows.q.start_on(8) &&
+                          problem.by_cols.q.start_on(8)};
   const LaunchShape shape{ceil_div(problem.rows, kMxBlock) * across, kThreads};
   return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
     return launch<tiles<Input, Fused>>(shape, stream, problem, grid);

@@ -120,6 +120,11 @@ struct Rows {
   LB_HOST_DEVICE Byte* at(int64_t row, int64_t col) const {
     return data + row * pitch + (Bits == 4 ? col >> 1 : col * (Bits / 8));
   }
+
+  // Whether every row starts on a multiple of `bytes`, a power of two.
+  LB_HOST_DEVICE bool start_on(uint32_t bytes) const {
+    return ((reinterpret_cast<std::uintptr_t>(data) | pitch) & (bytes - 1)) == 0;
+  }
 };
 
 using InputRows = Rows<const uint8_t>;

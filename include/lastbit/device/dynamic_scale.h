@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "lastbit/device/codec.h"
+#include "lastbit/device/magnitudes.h"
 #include "lastbit/kernels/dynamic_quantize.h"
 
 namespace lb {
@@ -76,15 +76,9 @@ class DynamicScaler {
 
   // The bits of max |value|. Combine several with an integer maximum.
   LB_DEVICE uint32_t amax_bits(const Floats& values) const {
-    float amax = 0;
-    if (skips_nan()) {
-#pragma unroll
-      for (const float value : values) amax = fabsf(value) > amax ? fabsf(value) : amax;
-    } else {
-#pragma unroll
-      for (const float value : values) amax = max_magnitude(amax, value);
-    }
-    return magnitude_bits(amax);
+    const Packed<32> codes = F32{}.pack(values);
+    const uint32_t amax = Magnitudes<F32>::of(codes).largest();
+    return amax > kInfBits && skips_nan() ? Magnitudes<F32>::ignoring_nan(codes).largest() : amax;
   }
 
   LB_DEVICE GroupScale scale(uint32_t amax_bits) const {
