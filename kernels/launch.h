@@ -28,10 +28,15 @@ struct KernelTag {};
 template <auto Kernel>
 inline const Variant variant_of{typeid(KernelTag<Kernel>).name()};
 
+inline constexpr int kMaxGridSide = 65535;
+
 struct LaunchShape {
   int64_t blocks;
   int threads;
   int shared_bytes = 0;
+  // More axes spare a kernel the divisions that find its place. Each holds at most kMaxGridSide blocks.
+  int blocks_y = 1;
+  int blocks_z = 1;
 };
 
 namespace detail {
@@ -46,9 +51,9 @@ lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
     set_last_error("the tensor needs more than 2^31 - 1 thread blocks");
     return LB_INVALID_ARGUMENT;
   }
-  const auto blocks = static_cast<unsigned>(shape.blocks);
+  const dim3 blocks(static_cast<unsigned>(shape.blocks), shape.blocks_y, shape.blocks_z);
   Kernel<<<blocks, shape.threads, shape.shared_bytes, static_cast<LB_GPU(Stream_t)>(stream)>>>(args...);
-  return detail::finish_launch(variant_of<Kernel>, shape.blocks);
+  return detail::finish_launch(variant_of<Kernel>, shape.blocks * shape.blocks_y * shape.blocks_z);
 }
 
 }  // namespace lb

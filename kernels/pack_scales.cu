@@ -84,6 +84,32 @@ __global__ void __launch_bounds__(kThreads) k_major(Problem problem, Tiles tiles
   }
 }
 
+// A small tensor takes little longer than one trip to memory, so every instruction on the way shows. This
+// kernel takes only whole, aligned words, and needs no division and no barrier. Four lanes load adjacent
+// words, and eight store adjacent pairs of rows.
+struct SmallProblem {
+  static constexpr int kTileWords = 16;
+  static constexpr int kTileRows = 16;
+  static constexpr int64_t kMaxBlocks = 4096;
+
+  InputRows x;
+  OutputRows packed;
+  uint32_t mn;
+  uint32_t words;
+};
+
+__global__ void __launch_bounds__(kThreads) k_major_small(SmallProblem problem) {
+  const uint32_t m = blockIdx.x * SmallProblem::kTileRows + threadIdx.x % 32 / 4 * 2;
+  const uint32_t word = blockIdx.y * SmallProblem::kTileWords + threadIdx.x / 32 * 4 + threadIdx.x % 4;
+  if (m / kQuad * kQuad >= problem.mn || word >= problem.words) return;
+  const uint8_t* from = problem.x.at<32>(blockIdx.z * problem.mn + m, word * kQuad);
+  const uint4 upper = m < problem.mn ? detail::read<uint4>(from) : uint4{};
+  const uint4 lower = m + 1 < problem.mn ? detail::read<uint4>(from + problem.x.pitch) : uint4{};
+  detail::write(problem.packed.at<32>(blockIdx.z * problem.words + word, m),
+                make_uint2(exponent_word(upper.x, upper.y, upper.z, upper.w),
+                           exponent_word(lower.x, lower.y, lower.z, lower.w)));
+}
+
 lb_status run(const lb_pack_scales_args* args, lb_stream stream) {
   ArgumentCheck check("lb_pack_scales");
   if (!check.readable(args)) return LB_INVALID_ARGUMENT;
@@ -106,6 +132,18 @@ lb_status run(const lb_pack_scales_args* args, lb_stream stream) {
   if (args->major == LB_MAJOR_MN) {
     return launch<mn_major>({ceil_div(batch * problem.words * problem.quads, kThreads), kThreads}, stream,
                             problem, Divider(problem.words));
+  }
+  const int64_t down = ceil_div(mn, SmallProblem::kTileRows);
+  const int64_t across = ceil_div(problem.words, SmallProblem::kTileWords);
+  if (k % kQuad == 0 && x.start_on(sizeof(uint4)) && packed.start_on(sizeof(uint2)) &&
+      down * across * batch <= SmallProblem::kMaxBlocks) {
+    const LaunchShape shape{.blocks = down,
+                            .threads = kThreads,
+                            .blocks_y = static_cast<int>(across),
+                            .blocks_z = static_cast<int>(batch)};
+    return launch<k_major_small>(
+        shape, stream,
+        SmallProblem{x, packed, static_cast<uint32_t>(mn), static_cast<uint32_t>(problem.words)});
   }
   int words_log2 = 0;
   while (words_log2 < kMaxTileWordsLog2 && 1 << words_log2 < problem.words) ++words_log2;

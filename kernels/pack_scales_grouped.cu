@@ -2,6 +2,7 @@
 // `ks` which rows of x its words come from. So no value in `ks` can move a store.
 #include "kernels/chunk_grid.h"
 #include "kernels/scale_words.h"
+#include "lastbit/device/team_max.h"
 #include "lastbit/kernels/pack_scales.h"
 
 namespace lb::ops::pack_scales_grouped {
@@ -35,8 +36,12 @@ struct Span {
   LB_DEVICE Span operator+(const Span& other) const { return {rows + other.rows, words + other.words}; }
 };
 
+LB_DEVICE uint32_t rows_of_group(int32_t k) {
+  return (static_cast<uint32_t>(greater(k, 0)) + kScaleSpan - 1) / kScaleSpan;
+}
+
 LB_DEVICE Span group_span(const Problem& problem, int64_t group) {
-  const uint32_t rows = (static_cast<uint32_t>(greater(problem.ks[group], 0)) + kScaleSpan - 1) / kScaleSpan;
+  const uint32_t rows = rows_of_group(problem.ks[group]);
   return {rows, (rows + kQuad - 1) / kQuad};
 }
 
@@ -117,6 +122,62 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
   }
 }
 
+// A small tensor takes little longer than its trips to memory, so every step between them shows.
+struct SmallProblem {
+  static constexpr int kThreads = 128;
+  static constexpr int64_t kMaxBlocks = 1024;
+
+  const int32_t* ks;
+  int groups;  // One to a lane, whose sums then fit 32 bits.
+  int rows;
+  InputRows x;
+  OutputRows packed;
+  int cols;
+};
+
+LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
+#if LB_PTX_ARCH > 0
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
+// A block packs part of row blockIdx.y, and each warp sums the sizes by itself.
+__global__ void __launch_bounds__(SmallProblem::kThreads) pack_small(SmallProblem problem) {
+  const int lane = threadIdx.x % kMinWarpSize;
+  const int32_t k = lane < problem.groups ? problem.ks[lane] : 0;
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * SmallProblem::kThreads + threadIdx.x) * kQuad;
+  // While `ks` is on its way, the grid asks for all of x, each thread for the rows it would need in one
+  // group.
+#pragma unroll
+  for (int row = word * kQuad; row < (word + 1) * kQuad; ++row) {
+    if (row < problem.rows && col < problem.cols) prefetch(problem.x.at<32>(row, col));
+  }
+
+  const int rows = static_cast<int>(rows_of_group(k));
+  int row = word * kQuad;  // If the word were in this lane's group.
+  int end = rows;
+  int all_rows = rows;
+  int all_spare = -rows & (kQuad - 1);
+  for (int lanes = 1; lanes < problem.groups; lanes *= 2) {
+    const int other_rows = shuffle_xor(all_rows, lanes);
+    const int other_spare = shuffle_xor(all_spare, lanes);
+    if ((lane & lanes) != 0) {
+      end += other_rows;
+      row -= other_spare;
+    }
+    all_rows += other_rows;
+    all_spare += other_spare;
+  }
+  const int left = lesser(end, problem.rows) - row;
+  const bool holds_word = row >= end - rows && left > 0;
+  const uint32_t source = lanes_max(holds_word ? row * 8 + lesser(left, int{kQuad}) : 0, kMinWarpSize);
+  if (col >= problem.cols) return;
+  const int cols = lesser(problem.cols - col, int{kQuad});
+  const uint4 words = pack_down(problem.x, source / 8, col, source % 8, cols);
+  store_quad(problem.packed, word, col, cols, words);
+}
+
 lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
   ArgumentCheck check("lb_pack_scales_grouped");
   if (!check.readable(args)) return LB_INVALID_ARGUMENT;
@@ -131,6 +192,18 @@ lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (args->packed_rows == 0 || args->cols == 0) return LB_OK;
 
+  const int64_t across = ceil_div(args->cols, SmallProblem::kThreads * kQuad);
+  if (args->batch <= kMinWarpSize && across * args->packed_rows <= SmallProblem::kMaxBlocks) {
+    const auto words = static_cast<int>(args->packed_rows);
+    const SmallProblem small{args->ks,
+                             static_cast<int>(args->batch),
+                             static_cast<int>(lesser<int64_t>(args->rows, words * kQuad)),
+                             x,
+                             packed,
+                             static_cast<int>(args->cols)};
+    return launch<pack_small>({.blocks = across, .threads = SmallProblem::kThreads, .blocks_y = words},
+                              stream, small);
+  }
   const Problem problem{x, args->ks, packed, args->batch, args->rows, args->cols, args->packed_rows};
   const int64_t blocks = ceil_div(problem.packed_rows * problem.quads, int64_t{kThreads} * problem.steps);
   return launch<pack>({blocks, kThreads}, stream, problem);

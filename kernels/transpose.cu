@@ -4,24 +4,10 @@
 
 #include "kernels/batches.h"
 #include "kernels/chunk_grid.h"
+#include "kernels/shifted_words.h"
+#include "kernels/transpose_tiles.h"
 
 namespace lb::ops::transpose {
-
-using detail::misalignment;
-using detail::read;
-using detail::write;
-
-constexpr int kVectorBytes = 16;
-constexpr int kRowsPerThread = 4;
-
-struct Problem {
-  InputRows x;
-  OutputRows y;
-  int64_t batch;
-  int64_t rows;
-  int64_t cols;
-  int64_t x_bytes;  // From the first element to the end of the last.
-};
 
 // Threads lie `Across` to a row of x, and each loads one vector from each of four rows.
 template <int Bytes, bool Aligned, int Threads, int Across>
@@ -96,42 +82,16 @@ LB_DEVICE uint4 read_and_prefetch(const uint8_t* from) {
 #endif
 }
 
-// By value: Clang turns a choice between two array elements into an index, which puts the array in memory.
-LB_DEVICE uint32_t either(bool first, uint32_t a, uint32_t b) { return first ? a : b; }
-
 // Bytes `skip` to `skip` + 15 of two adjacent vectors.
 template <int Bytes>
 LB_DEVICE uint4 shifted(uint4 low, uint4 high, uint32_t skip) {
   uint32_t word[] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
-#pragma unroll
-  for (int i = 0; i < 6; ++i) word[i] = either((skip & 8) != 0, word[i + 2], word[i]);
-#pragma unroll
-  for (int i = 0; i < 5; ++i) word[i] = either((skip & 4) != 0, word[i + 1], word[i]);
+  drop_words<4>(word, skip / 4);
   if constexpr (Bytes < 4) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) word[i] = __funnelshift_r(word[i], word[i + 1], skip % 4 * 8);
   }
   return make_uint4(word[0], word[1], word[2], word[3]);
-}
-
-// Takes one word from each of four rows, and stores each of its columns as four adjacent elements.
-template <class T>
-LB_DEVICE void stage_words(uint8_t* to, uint32_t a, uint32_t b, uint32_t c, uint32_t d) {
-  constexpr int kPitch = T::kRows * T::kBytes;
-  if constexpr (T::kBytes == 4) {
-    write(to, make_uint4(a, b, c, d));
-  } else if constexpr (T::kBytes == 2) {
-    write(to, make_uint2(__byte_perm(a, b, 0x5410), __byte_perm(c, d, 0x5410)));
-    write(to + kPitch, make_uint2(__byte_perm(a, b, 0x7632), __byte_perm(c, d, 0x7632)));
-  } else {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const uint32_t upper = __byte_perm(a, b, half == 0 ? 0x5140 : 0x7362);
-      const uint32_t lower = __byte_perm(c, d, half == 0 ? 0x5140 : 0x7362);
-      write<uint32_t>(to + 2 * half * kPitch, __byte_perm(upper, lower, 0x5410));
-      write<uint32_t>(to + (2 * half + 1) * kPitch, __byte_perm(upper, lower, 0x7632));
-    }
-  }
 }
 
 template <int Bytes>
@@ -265,21 +225,18 @@ lb_status start(const Problem& problem, lb_stream stream) {
   constexpr int kFewTiles = 64;
   constexpr int kLeastFill = T::kRows * T::kCols / 8;
   if (tiles <= kFewTiles || problem.batch * problem.rows * problem.cols / tiles >= kLeastFill) {
+    if (T::kAligned && suits_small_tiles(problem, T::kBytes))
+      return launch_small_tiles(problem, T::kBytes, stream);
     return launch<tiled<T>>({tiles, T::kThreads}, stream, problem, grid);
   }
   const GatherGrid chunks(problem.batch * problem.cols, problem.rows);
   return launch<gathered<T::kBytes>>(chunks.shape(), stream, problem, chunks, Divider(problem.cols));
 }
 
-template <class Byte>
-bool is_aligned(const Rows<Byte>& rows) {
-  return reinterpret_cast<std::uintptr_t>(rows.data) % kVectorBytes == 0 && rows.pitch % kVectorBytes == 0;
-}
-
 template <int Bytes>
 lb_status start_for_layout(const Problem& problem, lb_stream stream) {
-  return is_aligned(problem.x) && is_aligned(problem.y) ? start<Tile<Bytes, true>>(problem, stream)
-                                                        : start<Tile<Bytes, false>>(problem, stream);
+  const bool aligned = problem.x.start_on(kVectorBytes) && problem.y.start_on(kVectorBytes);
+  return aligned ? start<Tile<Bytes, true>>(problem, stream) : start<Tile<Bytes, false>>(problem, stream);
 }
 
 lb_status run(const lb_transpose_args* args, lb_stream stream) {
