@@ -51,6 +51,7 @@ Status bench_command(const Options& options) {
   Status status = Status::passed;
   Json report{{"format", "lastbit-bench"},
               {"version", kBenchVersion},
+              {"subject", subject.info().name},
               {"device", subject.info().device},
               {"rows", Json::array()}};
   for (const Params& params : space.combinations()) {
@@ -67,11 +68,13 @@ Status bench_command(const Options& options) {
                               {"params", params.describe()},
                               {"bytes", row.bytes},
                               {"microseconds", row.microseconds},
+                              {"gigabytes_a_second", row.gigabytes_a_second(row.microseconds)},
                               {"copy_microseconds", row.copy_microseconds},
                               {"percent_of_copy", row.percent_of_copy()},
                               {"correct", !row.problem}});
+    // A later row may be refused.
+    if (!options.json.empty()) write_file(options.json, dump_json(report));
   }
-  if (!options.json.empty()) write_file(options.json, dump_json(report));
   return status;
 }
 

@@ -50,7 +50,7 @@ Case typical_case(const Params& params) {
 Measurement measure(const Params& params, PluginSubject& subject) {
   const Device& device = subject.device();
   const lb_device& table = device.table();
-  if (table.time_graph == nullptr)
+  if (table.time_graph == nullptr || table.copy_by_kernel == nullptr)
     fail("{} has no device to time. Benchmarks need a GPU: cuda or hip", subject.info().name);
   const Case test = typical_case(params);
   Measurement result{};
