@@ -24,7 +24,7 @@ lint() (
   cxx_files | xargs "clang-format-$llvm" --dry-run --Werror
   "$venv/bin/ruff" check --quiet .
   "$venv/bin/ruff" format --quiet --check .
-  project_files '*.py' | grep -v '^./tests/e2e/' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
+  project_files '*.py' | grep -Ev '^./(tests/e2e|tests/python|examples/triton)/|/test_' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
   shellcheck -x dev .ci/run tools/*.sh bench/*.sh
   say "clang-tidy"
   cxx_files | "$venv/bin/python" tools/tidy.py "clang-tidy-$llvm" "$build" "$jobs"

@@ -2,7 +2,7 @@
 # What ./dev installs, and how.
 
 build_packages=(g++ cmake ninja-build ccache python3 libboost-context-dev libcli11-dev libfmt-dev nlohmann-json3-dev)
-test_packages=(git procps python3-venv shellcheck libboost-dev libeigen3-dev libgtest-dev librapidcheck-dev)
+test_packages=(git procps python3-dev python3-venv shellcheck libboost-dev libeigen3-dev libgtest-dev librapidcheck-dev)
 venv=$build/venv
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }

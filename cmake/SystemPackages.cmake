@@ -1,0 +1,18 @@
+# Names all the missing libraries at once, as packages to install.
+set(missing_packages)
+macro(lastbit_need name debian_package)
+  find_package(${name} QUIET ${ARGN})
+  if(NOT ${name}_FOUND)
+    list(APPEND missing_packages ${debian_package})
+  endif()
+endmacro()
+
+set(Boost_USE_STATIC_LIBS ON)
+lastbit_need(Boost libboost-context-dev 1.74 CONFIG COMPONENTS context)
+lastbit_need(CLI11 libcli11-dev)
+lastbit_need(fmt libfmt-dev)
+lastbit_need(nlohmann_json nlohmann-json3-dev)
+if(missing_packages)
+  list(JOIN missing_packages " " names)
+  message(FATAL_ERROR "lastbit needs libraries that were not found. On Debian and Ubuntu:\n  apt-get install ${names}")
+endif()

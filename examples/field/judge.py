@@ -1,0 +1,114 @@
+"""Other people's kernels, as docs/field-test.md reports them."""
+
+import argparse
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+
+import lastbit
+
+WIDE = ["f32", "bf16", "f16"]
+FP8 = ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"]
+RULES = ["floor", "ceil", "even", "rceil"]
+
+
+def cast(x: torch.Tensor, to: str) -> torch.Tensor:
+    return x.to(lastbit.dtype(to, "torch"))
+
+
+def compiled_cast(to: str) -> Callable[..., object]:
+    target = lastbit.dtype(to, "torch")
+    return torch.compile(lambda x: x.to(target), dynamic=True)  # type: ignore[no-any-return]
+
+
+def softmax(x: torch.Tensor) -> torch.Tensor:
+    return torch.softmax(x, -1)
+
+
+def attention_weights(
+    x: torch.Tensor, mask: torch.Tensor, scale: float, dropout: float, seed: int
+) -> torch.Tensor:
+    torch.manual_seed(seed)
+    return torch.nn.functional.dropout(softmax((x * scale).masked_fill(mask == 0, -torch.inf)), dropout)
+
+
+def torchao_to_mx(x: torch.Tensor, to: str, mode: str) -> tuple[torch.Tensor, torch.Tensor]:
+    from torchao.prototype.mx_formats.config import ScaleCalculationMode
+    from torchao.prototype.mx_formats.mx_tensor import to_mx
+
+    element = f"fp6_{to}" if to in ("e2m3", "e3m2") else lastbit.dtype(to, "torch")
+    scales, q = to_mx(x, element, 32, ScaleCalculationMode(mode))
+    return q, scales
+
+
+def liger_softmax(x: torch.Tensor) -> torch.Tensor:
+    from liger_kernel.ops.softmax import LigerSoftmaxFunction
+
+    return LigerSoftmaxFunction.apply(x)
+
+
+class Entry(NamedTuple):
+    op: str
+    fn: Callable[..., object]
+    takes: dict[str, Any]  # How to call it, and its preconditions.
+    follows: dict[str, Any]  # Its conventions, which `identify` is not told.
+
+
+PYTORCH = {"preset": "pytorch"}
+SPECIAL = {"overflow": "special", "round": "nearest"}
+NOT_EMPTY = {"batch": range(1, 9), "rows": range(1, 65), "cols": range(1, 5001)}
+ENTRIES = {
+    "cast": Entry("cast", cast, {"dtype": WIDE, "to": [*FP8, *WIDE, "e8m0"]}, SPECIAL),
+    "widen": Entry("cast", cast, {"dtype": [*FP8, "e8m0"], "to": WIDE}, SPECIAL),
+    "softmax": Entry("softmax", softmax, {"dtype": WIDE}, PYTORCH),
+    "masked-softmax": Entry(
+        "softmax",
+        attention_weights,
+        {"mask": 1, "scale": [1, 0.125], "dropout": [0, 0.1], "seed": [1, 2]},
+        PYTORCH,
+    ),
+    "compiled-softmax": Entry("softmax", torch.compile(softmax, dynamic=True), {"dtype": "bf16"}, PYTORCH),
+}
+for to in ("e4m3", "e5m2", "bf16"):
+    ENTRIES[f"compiled-{to}"] = Entry("cast", compiled_cast(to), {"to": to}, SPECIAL)
+for rule in RULES:
+    ENTRIES[f"torchao-{rule}"] = Entry(
+        "mx_quantize",
+        functools.partial(torchao_to_mx, mode=rule),
+        {
+            "dtype": ["f32", "bf16"],
+            "to": ["e4m3", "e5m2", "e2m3", "e3m2", "e2m1"],
+            "cols": range(32, 4097, 32),
+            "layouts": "contiguous",
+        },
+        {"preset": "torchao", "rule": rule},
+    )
+for dtype in WIDE:
+    ENTRIES[f"liger-{dtype}"] = Entry("softmax", liger_softmax, {"dtype": dtype}, PYTORCH)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", metavar="NAME|OPTION=VALUE", help=", ".join(ENTRIES))
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--identify", action="store_true")
+    arguments = parser.parse_args()
+    settings = [word.split("=", 1) for word in arguments.words if "=" in word]
+    options = {name: int(value) if value.isdigit() else value for name, value in settings}
+    status = 0
+    for name in [word for word in arguments.words if "=" not in word] or ENTRIES:
+        op, fn, takes, follows = ENTRIES[name]
+        call = {"framework": "torch", "device": arguments.device, **takes}
+        print(f"== {name}")
+        try:
+            print(lastbit.check(op, fn, **{"cases": 10_000, **call, **follows, **options}), flush=True)
+        except (lastbit.Finding, lastbit.NotRun) as failure:
+            print(failure, flush=True)
+            status = 1
+    return status
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,27 @@
+# The extension module. In the build tree, PYTHONPATH=build/python gives the package, with links to its sources.
+if(LASTBIT_TESTS AND LASTBIT_TEST_PYTHON)
+  set(Python_EXECUTABLE ${LASTBIT_TEST_PYTHON})
+endif()
+find_package(Python 3.10 COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+if(NOT Python_FOUND)
+  message(FATAL_ERROR "lastbit needs Python 3.10 or later with its headers. On Debian and Ubuntu: apt-get install python3-dev")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/lastbit)
+nanobind_add_module(lastbit_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN lastbit core/calls.cpp core/module.cpp core/serving.cpp)
+target_link_libraries(lastbit_python PRIVATE lastbit_properties)
+target_compile_definitions(lastbit_python PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")
+set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS lastbit/*.py)
+foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
+  cmake_path(GET path FILENAME name)
+  file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
+endforeach()
+
+# In a wheel, the package's folder is the prefix.
+install(TARGETS lastbit_python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

@@ -1,0 +1,23 @@
+// lastbit._core: the harness, for the Python package. lastbit/_core.pyi has the signatures.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+namespace lastbit::python {
+
+namespace nb = nanobind;
+
+// One call of an op: its parameters and tensors, and running our backends on the caller's memory.
+void bind_calls(nb::module_& module);
+
+// The worker's side: a Python function as a plugin's subject. An invocation's last argument is its time
+// limit.
+void bind_serving(nb::module_& module);
+
+}  // namespace lastbit::python

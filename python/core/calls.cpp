@@ -1,0 +1,199 @@
+#include <algorithm>
+
+#include "harness/backends.h"
+#include "harness/check.h"
+#include "harness/install.h"
+#include "harness/plugin.h"
+#include "harness/space.h"
+#include "harness/text.h"
+#include "properties/ops.h"
+#include "python/core/bindings.h"
+
+namespace lastbit::python {
+namespace {
+
+// An array's format, and its shape in units of storage: bytes, for FP4.
+using Given = std::pair<std::string, std::vector<int64_t>>;
+// By tensor: the address of its first element, and the bytes from one row to the next.
+using Locations = std::map<std::string, std::pair<std::uintptr_t, int64_t>>;
+
+void* pointer(std::uintptr_t address) { return std::bit_cast<void*>(address); }
+
+bool is_switch(const Param& param) { return param.choices == std::vector<std::string>{"0", "1"}; }
+
+bool turns_on_an_input(Params params, const Param& param) {
+  if (!is_switch(param)) return false;
+  params.set(param.name, 1);
+  return std::ranges::any_of(params.op().tensors(params), [&](const TensorSpec& spec) {
+    return spec.is_read() && spec.name == param.name;
+  });
+}
+
+nb::object parameter(const Params& params, const std::string& name) {
+  const Param& param = params.op().param(name);
+  if (turns_on_an_input(params, param)) return nb::none();
+  if (is_switch(param)) return nb::cast(params.on(name));
+  switch (param.kind) {
+    case Param::Kind::choice: return nb::cast(params.spell(name));
+    case Param::Kind::real: return nb::cast(params.real(name));
+    case Param::Kind::seed: return nb::cast(params.as<std::uint64_t>(name));
+    default: return nb::cast(params[name]);
+  }
+}
+
+auto tensors(const Params& params) {
+  std::vector<std::tuple<std::string, std::string, std::vector<int64_t>, bool, bool>> all;
+  for (const TensorSpec& spec : params.op().tensors(params)) {
+    std::vector<int64_t> dims = spec.shape.dims();
+    dims.back() = row_bytes(*spec.format, dims.back()) / unit_bytes(*spec.format);
+    all.emplace_back(spec.name, spec.format->name, dims, spec.is_read(), spec.is_written());
+  }
+  return all;
+}
+
+// How many leading dimensions each tensor has in common with the main input, whatever the extents.
+std::vector<int64_t> shared_dims(Params params) {
+  const Op& op = params.op();
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    if (op.params[i].kind == Param::Kind::extent) params.set(i, 1001 + 2 * static_cast<Value>(i));
+  }
+  const TensorSpecs specs = op.tensors(params);
+  std::vector<int64_t> leading = specs.front().shape.dims();
+  leading.pop_back();
+  std::vector<int64_t> counts;
+  for (const TensorSpec& spec : specs) {
+    const std::vector<int64_t> dims = spec.shape.dims();
+    counts.push_back(std::ranges::mismatch(leading, dims).in1 - leading.begin());
+  }
+  return counts;
+}
+
+// Missing leading dimensions are 1, and extra ones fold into the first.
+Shape folded(std::vector<int64_t> dims, const TensorSpec& spec) {
+  for (; std::ssize(dims) > spec.shape.rank; dims.erase(dims.begin())) dims[1] *= dims[0];
+  dims.insert(dims.begin(), 3 - dims.size(), 1);
+  return {spec.shape.rank, dims[0], dims[1],
+          dims[2] * unit_bytes(*spec.format) * 8 / spec.format->storage_bits};
+}
+
+// The call that takes these arrays. The caller confirms that they fit it.
+Params call_for(const std::string& op_name, const std::vector<std::string>& settings,
+                const std::vector<Given>& positional, std::map<std::string, Given> named,
+                const std::function<nb::bytes(const std::string&, int64_t)>& read_bytes) {
+  const Op& op = find_op(all_ops(), op_name);
+  Space space(op, settings);
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    const Param& param = op.params[i];
+    if (space.given[i].size() > 1) fail("run takes one value for {}, and not a list or a range", param.name);
+    if (!space.given[i].empty()) continue;
+    if (named.contains(param.name) && is_switch(param)) space.given[i] = ValueSet(1);
+    if (param.name != op.format_param) continue;
+    if (const auto format = param.try_parse(positional.at(0).first)) space.given[i] = ValueSet(*format);
+  }
+  Params params = space.combinations().front();
+  const TensorSpecs specs = op.tensors(params);
+  std::map<std::string, Shape> shapes;
+  std::map<std::string, int64_t> positions;
+  for (const TensorSpec& spec : specs) {
+    if (!spec.is_read()) continue;
+    if (!named.contains(spec.name) && positions.size() < positional.size()) {
+      named[spec.name] = positional[positions.size()];
+      positions.emplace(spec.name, positions.size());
+    }
+    if (named.contains(spec.name)) {
+      shapes[spec.name] = folded(named[spec.name].second, spec);
+    } else if (!spec.is_written()) {
+      fail("the input {} is missing", spec.name);
+    }
+  }
+  const auto read = [&](const std::string& name) {
+    Tensor tensor(*std::ranges::find(specs, name, &TensorSpec::name)->format, shapes.at(name));
+    const nb::bytes bytes = read_bytes(name, positions.contains(name) ? positions[name] : -1);
+    if (bytes.size() != tensor.bytes().size()) fail("{} must be of type {}", name, tensor.format().name);
+    std::copy_n(bytes.c_str(), bytes.size(), tensor.bytes().begin());
+    return tensor;
+  };
+  if (op.extents_from) {
+    op.extents_from(shapes, read, params);
+  } else {
+    const Shape& main = shapes.at(specs.front().name);
+    if (op.find("batch")) params.set("batch", main.batch);
+    params.set("rows", main.rows);
+    params.set("cols", main.cols);
+  }
+  // Only the user knows that an FP4 row is odd.
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    if (!space.given[i].empty()) params.set(i, space.given[i][0]);
+  }
+  return params;
+}
+
+const lb_subject& loaded_backend(const std::string& name) {
+  static std::mutex mutex;
+  static std::map<std::string, const lb_subject*> loaded;
+  const std::lock_guard lock(mutex);
+  try {
+    if (!loaded.contains(name)) loaded[name] = &choose_subject(load_subjects(backend_library(name)), name);
+  } catch (const Error& error) {
+    fail("the backend {} cannot run here: {}", name, error.what());
+  }
+  return *loaded[name];
+}
+
+// In this process, on memory that the backend can address.
+void launch(const Params& params, const std::string& backend, const Locations& locations,
+            std::uintptr_t stream, const std::function<std::uintptr_t(int64_t)>& allocate) {
+  Invocation invocation{.op = params.op().name};
+  for (const Param& param : params.op().params) {
+    const Value value = params[param.name];
+    const bool is_real = param.kind == Param::Kind::real;
+    invocation.arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
+                                    is_real ? static_cast<std::uint32_t>(value) : 0});
+  }
+  for (const TensorSpec& spec : params.op().tensors(params)) {
+    invocation.tensors.push_back({spec.name, std::string(spec.format->name), spec.shape.batch,
+                                  spec.shape.rows, spec.shape.cols, locations.at(spec.name).second});
+  }
+  BoundCall call(loaded_backend(backend), invocation, pointer(stream));
+  for (std::size_t i = 0; i < invocation.tensors.size(); ++i)
+    call.set_data(i, pointer(locations.at(invocation.tensors[i].name).first));
+  if (call.scratch_bytes() > 0) call.set_scratch(pointer(allocate(call.scratch_bytes())));
+  const nb::gil_scoped_release unlocked;
+  const Outcome outcome = call.run();
+  if (outcome.status != Outcome::Status::ok) fail("on {}: {}", backend, outcome.message);
+}
+
+// On copies of host memory.
+void compute_copies(const Params& params, const std::string& backend, const Locations& locations) {
+  const auto row_of = [&](const std::string& name, int64_t line) {
+    const auto [address, pitch] = locations.at(name);
+    return static_cast<std::uint8_t*>(pointer(address)) + line * pitch;
+  };
+  Case test{params};
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_read()) continue;
+    Tensor& input = test.inputs.try_emplace(spec.name, *spec.format, spec.shape).first->second;
+    for (int64_t line = 0; line < spec.shape.filled_lines(); ++line)
+      std::copy_n(row_of(spec.name, line), input.row(line).size(), input.row(line).begin());
+  }
+  for (const auto& [name, output] :
+       compute(test, *open_subjects(all_ops(), {backend}, "").subjects.front())) {
+    for (int64_t line = 0; line < output.shape().filled_lines(); ++line)
+      std::ranges::copy(output.row(line), row_of(name, line));
+  }
+}
+
+}  // namespace
+
+void bind_calls(nb::module_& module) {
+  nb::class_<Params>(module, "Call")
+      .def("parameter_names", [](const Params& params) { return names_of(params.op().params); })
+      .def("parameter", parameter)
+      .def("tensors", tensors)
+      .def("shared_dims", shared_dims)
+      .def("launch", launch)
+      .def("compute", compute_copies, nb::call_guard<nb::gil_scoped_release>());
+  module.def("call_for", call_for);
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,127 @@
+// Judging a Python function, from the harness's side.
+#include "harness/campaign.h"
+#include "harness/replay.h"
+#include "harness/text.h"
+#include "harness/worker.h"
+#include "properties/ops.h"
+#include "python/core/bindings.h"
+
+namespace lastbit::python {
+namespace {
+
+// The worker times each call itself, since only it can tell a compiler at work from a hang.
+class PythonSubject final : public Subject {
+ public:
+  PythonSubject(std::vector<std::string> command,
+                const std::function<std::string(std::string)>& cause_of_death)
+      : workers_(
+            WorkerCommand{.arguments = std::move(command), .cause_of_death = [=](const std::string& printed) {
+                            return cause_of_death(printable(printed));
+                          }}) {}
+
+  const SubjectInfo& info() const override { return workers_.info(); }
+
+  Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
+              const std::function<void(Arena)>& collect) override {
+    constexpr double kLongestCompilationSeconds = 900;
+    Invocation timed = invocation;
+    timed.arguments.push_back({"seconds", text("{}", timeout_seconds)});
+    Outcome outcome = workers_.run(timed, timeout_seconds + kLongestCompilationSeconds, prepare, collect);
+    if (outcome.status == Outcome::Status::crash && outcome.message.starts_with("no answer"))
+      outcome.status = Outcome::Status::timeout;
+    return outcome;
+  }
+
+ private:
+  WorkerSubject workers_;
+};
+
+Space make_space(const std::string& op, const std::vector<std::string>& settings, const std::string& values,
+                 const std::string& layouts) {
+  Space space(find_op(all_ops(), op), settings);
+  space.values = static_cast<Values>(choice("values", kValuesNames, "").parse(values));
+  space.layouts = static_cast<Layouts>(choice("layouts", kLayoutsNames, "").parse(layouts));
+  space.foreign = true;
+  space.simplest();
+  return space;
+}
+
+using SavedCases = std::vector<std::pair<std::string, SavedCase>>;
+
+SavedCases load_cases(const std::vector<std::string>& paths) {
+  SavedCases cases;
+  for (const std::string& path : list_cases(paths)) {
+    const Op& op = cases.emplace_back(path, load_case(all_ops(), path)).second.test.op();
+    if (const Op& first = cases.front().second.test.op(); &op != &first)
+      fail("one function computes one op, and these cases are of {} and {}", first.name, op.name);
+  }
+  return cases;
+}
+
+// One run of check, replay or identify.
+class Session {
+ public:
+  Session(double timeout_seconds, int jobs, std::string findings_folder,
+          std::vector<std::string> preconditions,
+          const std::function<std::string(const std::string&)>& replay_command)
+      : campaign_({.check = {.timeout_seconds = timeout_seconds},
+                   .jobs = jobs,
+                   .findings_folder = std::move(findings_folder),
+                   .replay_command = replay_command}) {
+    campaign_.report().preconditions = std::move(preconditions);
+  }
+
+  void check(const Space& space, PythonSubject& subject, const std::vector<std::string>& saved,
+             std::uint64_t seed, int64_t cases, double seconds) {
+    if (!saved.empty()) {
+      replay(campaign_, load_cases(saved), subject);
+      if (campaign_.report().status() == Status::finding) return;
+      // A kernel may be mended by refusing what it got wrong.
+      if (campaign_.report().status() == Status::not_run) campaign_.report().runs.clear();
+    }
+    campaign_.run(drawn_source(space, seed, cases, seconds), subject);
+  }
+
+  void replay_saved(const std::string& path, PythonSubject& subject) {
+    replay(campaign_, load_cases({path}), subject);
+  }
+
+  // As text and as JSON.
+  std::pair<std::string, std::string> report() {
+    std::string lines;
+    for (const Run& run : campaign_.report().runs) lines += to_text(run);
+    return {lines + closing_text(campaign_.report()), to_json(campaign_.report())};
+  }
+
+ private:
+  Campaign campaign_;
+};
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+  // A traceback that is alive at exit holds on to our objects, and that is no leak.
+  nb::set_leak_warnings(false);
+  const nb::exception<Error> error(module, "Error", PyExc_ValueError);
+  module.attr("version") = LASTBIT_VERSION;
+  bind_calls(module);
+  bind_serving(module);
+
+  nb::class_<Space>(module, "Space").def(nb::new_(&make_space)).def("simplest", &Space::simplest);
+  nb::class_<PythonSubject>(module, "Subject");
+  module.def(
+      "start_subject",
+      [](std::vector<std::string> command, const std::function<std::string(std::string)>& cause_of_death) {
+        return new PythonSubject(std::move(command), cause_of_death);
+      },
+      Unlocked());
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<double, int, std::string, std::vector<std::string>,
+                    const std::function<std::string(const std::string&)>&>())
+      .def("check", &Session::check, Unlocked())
+      .def("replay", &Session::replay_saved, Unlocked())
+      .def("report", &Session::report);
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,122 @@
+#include "harness/plugin.h"
+#include "harness/serve.h"
+#include "harness/text.h"
+#include "properties/ops.h"
+#include "python/core/bindings.h"
+
+namespace lastbit::python {
+namespace {
+
+std::uintptr_t address_of(const void* pointer) { return std::bit_cast<std::uintptr_t>(pointer); }
+
+// Runs `work` on the lastbit._gpu.Gpu that is the context, and gives its error as an lb_device does.
+template <class Work>
+const char* on_gpu(void* context, const Work& work) {
+  static std::string failure;
+  try {
+    work(nb::handle(static_cast<PyObject*>(context)));
+    return nullptr;
+  } catch (const nb::python_error& error) {
+    failure = split(nb::str(error.value()).c_str(), '\n').front();
+    return failure.c_str();
+  }
+}
+
+lb_device device_table(nb::handle of) {
+  return {
+      .context = of.ptr(),
+      .open =
+          [](void* context, const char** description, void**) {
+            static std::string name;
+            return on_gpu(context, [&](nb::handle gpu) {
+              name = nb::cast<std::string>(gpu.attr("description"));
+              *description = name.c_str();
+            });
+          },
+      .allocate =
+          [](void* context, std::size_t bytes, void** memory) {
+            return on_gpu(context, [&](nb::handle gpu) {
+              *memory = std::bit_cast<void*>(nb::cast<std::uintptr_t>(gpu.attr("allocate")(bytes)));
+            });
+          },
+      .release =
+          [](void* context, void* memory) {
+            return on_gpu(context, [&](nb::handle gpu) { gpu.attr("release")(address_of(memory)); });
+          },
+      .copy =
+          [](void* context, void* to, const void* from, std::size_t bytes, void*) {
+            return on_gpu(context,
+                          [&](nb::handle gpu) { gpu.attr("copy")(address_of(to), address_of(from), bytes); });
+          },
+      .synchronize = [](void* context,
+                        void*) { return on_gpu(context, [](nb::handle gpu) { gpu.attr("synchronize")(); }); },
+  };
+}
+
+// What the subject's run() needs, beyond an lb_call.
+struct Function {
+  nb::callable call;
+  const Invocation* invocation = nullptr;
+  std::vector<std::string> omitted = {};
+};
+
+lb_result run_function(const lb_subject* self, const lb_call* call) {
+  Function& function = *static_cast<Function*>(self->context);
+  const Op& op = find_op(all_ops(), call->op);
+  Params params(op);
+  for (const Param& param : op.params)
+    params.set(param.name, param.parse(lb_find_param(call, param.name.c_str())->text));
+  std::vector<std::pair<std::uintptr_t, int64_t>> places;
+  for (const lb_tensor& tensor : std::span(call->tensors, call->tensor_count))
+    places.emplace_back(address_of(tensor.data), tensor.pitch);
+  try {
+    const auto [result, reason, omitted] =
+        nb::cast<std::tuple<lb_result, std::string, std::vector<std::string>>>(
+            function.call(params, places, function.invocation->scratch_poison, true));
+    call->explain(call, reason.c_str());
+    function.omitted = omitted;
+    return result;
+  } catch (const nb::python_error& error) {
+    // The worker catches whatever the kernel raises, so this is no finding.
+    throw Error(error.what());
+  }
+}
+
+void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu, nb::handle clock) {
+  Function function{call};
+  const std::string ops = join(names_of(all_ops()), " ");
+  const lb_device device = device_table(gpu);
+  const lb_subject table{.abi_version = LB_ABI_VERSION,
+                         .name = name.c_str(),
+                         .ops = ops.c_str(),
+                         .run = run_function,
+                         .device = gpu.is_none() ? nullptr : &device,
+                         .context = &function};
+  PluginSubject subject(table);
+  const nb::gil_scoped_release unlocked;
+  become_worker();
+  serve({.info = subject.info()}, [&](const Invocation& invocation, Arena arena) {
+    const nb::gil_scoped_acquire locked;
+    function.invocation = &invocation;
+    clock.attr("start")(std::stod(invocation.arguments.back().text));
+    Outcome outcome = subject.run_in(invocation, arena);
+    outcome.seconds = nb::cast<double>(clock.attr("stop")());
+    outcome.omitted = {function.omitted.begin(), function.omitted.end()};
+    return outcome;
+  });
+}
+
+}  // namespace
+
+void bind_serving(nb::module_& module) {
+  nb::enum_<lb_result>(module, "Result")
+      .value("ok", LB_RESULT_OK)
+      .value("unsupported", LB_RESULT_UNSUPPORTED)
+      .value("error", LB_RESULT_ERROR)
+      .value("fault", LB_RESULT_FAULT);
+  module.attr("too_little_memory") = "too little memory";
+  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = reason}, {}); });
+}
+
+}  // namespace lastbit::python

@@ -1,0 +1,145 @@
+"""Judging the user's function."""
+
+import hashlib
+import os
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from . import _core
+from ._arrays import Framework, arrays_named
+from ._fork_server import ForkServer, cause_of_death
+from ._job import Job
+from ._report import NotRun, Report, require_passed
+from ._settings import settings_of
+from ._signature import Signature
+
+Kernel: TypeAlias = Callable[..., object]
+Refuses: TypeAlias = type[BaseException] | Iterable[type[BaseException]]
+Values: TypeAlias = Literal["any", "finite", "moderate"]
+Layouts: TypeAlias = Literal["any", "aligned", "contiguous"]
+Result = TypeVar("Result")
+
+
+def check(
+    op: str,
+    fn: Kernel,
+    *,
+    framework: Framework = "numpy",
+    device: str = "cpu",
+    values: Values = "any",
+    layouts: Layouts = "any",
+    cases: int = 1000,
+    seconds: float | None = None,
+    draw_seed: int = 0,
+    refuses: Refuses = (),
+    timeout: float = 10,
+    jobs: int | None = None,
+    findings: str | os.PathLike[str] = "lastbit-findings",
+    **parameters: Any,
+) -> Report:
+    """Calls `fn` on drawn cases, and judges its outputs. Returns the report, or raises Finding or NotRun.
+
+    `fn` gets the op's inputs by position, and by keyword any parameter or `out_NAME` buffer that it names. It
+    returns the outputs as an array, a tuple or a dict. Each of `parameters` is a value, a list or a range;
+    `lastbit ops` lists them. Findings are saved under `findings`, and the next run replays them first.
+    """
+    __tracebackhide__ = True
+    require_between(
+        cases=(cases, 1, 2**48), draw_seed=(draw_seed, 0, 2**64 - 1), seconds=(seconds or 1, 0.001, 1e7)
+    )
+    settings = settings_of(parameters)
+    space = _core.Space(op, settings, values, layouts)
+    job = make_job(fn, refuses, framework, device)
+    Signature(fn).require_fit(op, space.simplest())
+    limits = [
+        *settings,
+        *(f"{name}={word}" for name, word in (("values", values), ("layouts", layouts)) if word != "any"),
+    ]
+    folder = Path(findings) / folder_name(job, op, limits)
+    saved = [str(path) for path in sorted(folder.glob("*.json"))]
+    session = make_session(job, timeout, jobs, folder, limits)
+    with_subject(job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0))
+    return require_passed(Report(*session.report()))
+
+
+def replay(
+    path: str | os.PathLike[str],
+    fn: Kernel,
+    *,
+    framework: Framework = "numpy",
+    device: str = "cpu",
+    refuses: Refuses = (),
+    timeout: float = 10,
+) -> Report:
+    """Calls `fn` on a saved case, or on a folder of them. Returns the report, or raises Finding or NotRun."""
+    __tracebackhide__ = True
+    job = make_job(fn, refuses, framework, device)
+    session = make_session(job, timeout, 1, Path(), [])
+    with_subject(job, lambda subject: session.replay(os.fspath(path), subject))
+    return require_passed(Report(*session.report()))
+
+
+def require_between(**bounded: tuple[float, float, float]) -> None:
+    for name, (value, least, most) in bounded.items():
+        kind = type(least)
+        if not isinstance(value, int | kind) or not least <= value <= most:
+            noun = "an integer" if kind is int else "a number"
+            raise ValueError(f"{name} must be {noun} from {least} to {most}")
+
+
+def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object) -> Job:
+    __tracebackhide__ = True
+    if not callable(fn):
+        raise TypeError(f"the kernel must be a function, and not a {type(fn).__name__}")
+    kinds = (refuses,) if isinstance(refuses, type) else tuple(refuses)
+    if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        raise TypeError("refuses takes types of exceptions")
+    try:
+        arrays_named(framework, str(device))
+    except ImportError as error:
+        raise NotRun(f"framework='torch' needs PyTorch: {error}") from None
+    return Job(fn, kinds, framework, str(device))
+
+
+def make_session(
+    job: Job, timeout: float, jobs: int | None, folder: Path, limits: list[str]
+) -> _core.Session:
+    if jobs is None:
+        # On a GPU the jobs share one worker. On the CPU each has its own, and compiles everything again.
+        jobs = 1 if job.device == "cpu" else min(8, len(os.sched_getaffinity(0)))
+    require_between(timeout=(timeout, 0.001, 1e7), jobs=(jobs, 1, 1024))
+    name = job.name if job.name.isidentifier() else "fn"
+    defaults = {"framework": "numpy", "device": "cpu"}
+    where = "".join(
+        f", {key}={getattr(job, key)!r}" for key, word in defaults.items() if getattr(job, key) != word
+    )
+    return _core.Session(
+        timeout, jobs, str(folder), limits, lambda path: f"lastbit.replay({path!r}, {name}{where})"
+    )
+
+
+def folder_name(job: Job, op: str, limits: list[str]) -> str:
+    """One for each test and set of preconditions, so no kernel meets a case that it has ruled out."""
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+    digest = hashlib.sha256(repr((test, job.name, op, sorted(limits))).encode()).hexdigest()
+    label = re.sub(r"\W+", "-", test.rpartition("::")[2] or job.name, flags=re.ASCII).strip("-")
+    return f"{label[:60]}-{digest[:8]}"
+
+
+def with_subject(job: Job, work: Callable[[_core.Subject], Result]) -> Result:
+    """Works on another thread, so that this one is free for Ctrl-C and pytest-timeout."""
+    __tracebackhide__ = True
+    server = ForkServer.shared()
+    with server.command_for(job) as command, ThreadPoolExecutor(1) as thread:
+        future = thread.submit(lambda: work(_core.start_subject(command, cause_of_death)))
+        try:
+            error = future.exception()
+        except BaseException:
+            server.stop()
+            raise
+    if isinstance(error, _core.Error | NotRun):
+        raise NotRun(str(error))
+    return future.result()

@@ -1,0 +1,64 @@
+import enum
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from ._clock import Clock
+from ._gpu import Gpu
+
+_Given: TypeAlias = tuple[str, Sequence[int]]
+_Locations: TypeAlias = dict[str, tuple[int, int]]
+
+version: str
+too_little_memory: str
+
+class Error(ValueError): ...
+
+class Result(enum.Enum):
+    ok = 0
+    unsupported = 1
+    error = 2
+    fault = 3
+
+class Call:
+    def parameter_names(self) -> list[str]: ...
+    def parameter(self, name: str, /) -> str | int | float | None: ...
+    def tensors(self) -> list[tuple[str, str, list[int], bool, bool]]: ...
+    def shared_dims(self) -> list[int]: ...
+    def launch(
+        self, backend: str, at: _Locations, stream: int, allocate: Callable[[int], int], /
+    ) -> None: ...
+    def compute(self, backend: str, at: _Locations, /) -> None: ...
+
+class Space:
+    def __init__(self, op: str, settings: list[str], values: str, layouts: str, /) -> None: ...
+    def simplest(self) -> Call: ...
+
+class Subject: ...
+
+class Session:
+    def __init__(
+        self, timeout: float, jobs: int, findings: str, limits: list[str], replay: Callable[[str], str], /
+    ) -> None: ...
+    def check(
+        self, space: Space, subject: Subject, saved: list[str], seed: int, cases: int, seconds: float, /
+    ) -> None: ...
+    def replay(self, path: str, subject: Subject, /) -> None: ...
+    def report(self) -> tuple[str, str]: ...
+
+def call_for(
+    op: str,
+    settings: list[str],
+    positional: list[_Given],
+    named: dict[str, _Given],
+    read: Callable[[str, int], bytes],
+    /,
+) -> Call: ...
+def start_subject(command: list[str], cause_of_death: Callable[[str], str], /) -> Subject: ...
+def serve(
+    name: str,
+    call: Callable[[Call, list[tuple[int, int]], int, bool], tuple[Result, str, list[str]]],
+    gpu: Gpu | None,
+    clock: Clock,
+    /,
+) -> None: ...
+def refuse_to_serve(reason: str, /) -> None: ...

@@ -1,0 +1,159 @@
+"""A function, packed so that another process can run it.
+
+What can be imported travels by name. Lambdas, closures and what a script or notebook defines go by value.
+"""
+
+import functools
+import importlib.util
+import inspect
+import io
+import linecache
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+import cloudpickle
+
+from ._report import NotRun
+
+# Slow to import, and safe to fork after: they do not touch the GPU.
+PRELOADED = ("torch", "triton", "torch._dynamo")
+LEAST_COMPILATIONS = 64
+
+
+class Job:
+    def __init__(
+        self, fn: Callable[..., object], refuses: tuple[type[BaseException], ...], framework: str, device: str
+    ) -> None:
+        self.name = name_of(fn)
+        self.framework = framework
+        self.device = device
+        self.folder = os.getcwd()
+        self.path = list(sys.path)
+        self.arguments = list(sys.argv)
+        self.preloaded = [name for name in PRELOADED if name in sys.modules]
+        dynamo = sys.modules.get("torch._dynamo.config")
+        self.compilations: int = max(LEAST_COMPILATIONS, dynamo.recompile_limit if dynamo else 0)
+        self.files = module_files()
+        packed = io.BytesIO()
+        try:
+            Pickler(packed).dump((fn, refuses))
+        except Exception as error:
+            raise NotRun(
+                f"{self.name} cannot be sent to a worker process: {error}. Define it at the top level of "
+                "a module that can be imported, or have it create what cannot be pickled"
+            ) from error
+        self.packed = packed.getvalue()
+
+    def load(self) -> tuple[Callable[..., object], tuple[type[BaseException], ...]]:
+        os.chdir(self.folder)
+        sys.path[:] = self.path
+        sys.argv[:] = self.arguments
+        importlib.invalidate_caches()
+        sys.meta_path.append(KnownFiles(self.files))
+        fn, refuses = pickle.loads(self.packed)
+        return fn, refuses
+
+
+def name_of(fn: object) -> str:
+    while isinstance(fn, functools.partial):
+        fn = fn.func
+    return str(getattr(fn, "__name__", type(fn).__name__))
+
+
+def module_files() -> dict[str, str | None]:
+    files = {}
+    for name, module in list(sys.modules.items()):
+        # Not by getattr, which would wake a lazy module.
+        spec = inspect.getattr_static(module, "__spec__", None)
+        if isinstance(spec, ModuleSpec) and name != "__main__":
+            files[name] = spec.origin if spec.has_location else None
+    return files
+
+
+class KnownFiles(MetaPathFinder):
+    """Finds modules that were loaded from a path, as pytest's --import-mode=importlib loads tests."""
+
+    def __init__(self, files: dict[str, str | None]) -> None:
+        self.files = files
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if file := self.files.get(name):
+            return importlib.util.spec_from_file_location(name, file)
+        is_package = any(other.startswith(f"{name}.") for other in self.files)
+        return ModuleSpec(name, None, is_package=True) if is_package else None
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Triton's and torch.compile's wrappers cannot be pickled, so they are made again from what they wrap."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(obj).__mro__}
+        if "triton.KernelInterface" in kinds:
+            return reduce_triton(obj, kinds)
+        if "torch.OptimizedModule" in kinds:
+            return reduce_compiled(obj._orig_mod, obj.dynamo_ctx)
+        if inspect.isfunction(obj) and obj.__code__.co_filename.endswith("torch/_dynamo/eval_frame.py"):
+            context = inspect.getclosurevars(obj).nonlocals.get("self")
+            if type(context).__name__ == "OptimizeContext":
+                return reduce_by_name(obj, obj) or reduce_compiled(unwrapped(obj), context)
+        return super().reducer_override(obj)
+
+
+def reduce_by_name(obj: object, function: Any) -> Any:
+    module, name = function.__module__, function.__name__
+    is_importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is obj
+    return (import_name, (module, name)) if is_importable else None
+
+
+def import_name(module: str, name: str) -> object:
+    return getattr(importlib.import_module(module), name)
+
+
+def reduce_triton(kernel: Any, kinds: set[str]) -> Any:
+    function = kernel
+    while not inspect.isfunction(function):
+        function = function.fn
+    if by_name := reduce_by_name(kernel, function):
+        return by_name
+    if kernel.fn is not function:
+        return NotImplemented  # An autotuner or heuristics, which are plain data around a kernel.
+    if "triton.InterpretedFunction" in kinds:
+        options = getattr(kernel, "kwargs", {})
+    else:
+        names = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
+        options = {name: getattr(kernel, name) for name in names}
+    return jit_again, (function, linecache.getlines(function.__code__.co_filename), options)
+
+
+def jit_again(function: Any, lines: list[str], options: dict[str, Any]) -> object:
+    import triton
+
+    # Triton reads the source, and a notebook's cells are in no file.
+    filename = function.__code__.co_filename
+    linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
+    return triton.jit(function, **options)
+
+
+def unwrapped(compiled: Any) -> object:
+    function = compiled._torchdynamo_orig_callable
+    is_shim = inspect.isfunction(function) and function.__code__.co_filename.endswith(
+        "_dynamo/external_utils.py"
+    )
+    return inspect.getclosurevars(function).nonlocals["fn"] if is_shim else function
+
+
+def reduce_compiled(original: object, context: Any) -> Any:
+    backend = context.callback
+    while type(backend).__module__ != "torch":
+        backend = getattr(backend, "_torchdynamo_orig_backend", None) or backend._torchdynamo_orig_callable
+    return compile_again, (original, backend, getattr(context, "fullgraph", False), context._dynamic)
+
+
+def compile_again(original: object, backend: object, fullgraph: bool, dynamic: bool | None) -> object:
+    dynamo = importlib.import_module("torch._dynamo")
+    return dynamo.optimize(backend=backend, nopython=fullgraph, dynamic=dynamic)(original)

@@ -1,0 +1,57 @@
+"""What a run found, and the exceptions."""
+
+import json
+from typing import Any
+
+
+class Report:
+    """Prints as the command line's report. `data` is the JSON form (docs/cli.md, "Reports")."""
+
+    __module__ = "lastbit"
+
+    def __init__(self, text: str, json_text: str) -> None:
+        self.text = text.rstrip()
+        self.data: dict[str, Any] = json.loads(json_text)
+        self.status: str = self.data["status"]
+        self.findings: list[dict[str, Any]] = self.data["findings"]
+        self.passed: int = sum(run["passed"] for run in self.data["runs"])
+        self.failed: int = sum(run["failed"] for run in self.data["runs"])
+        self.refused: int = sum(run["refused"] for run in self.data["runs"])
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Finding(AssertionError):
+    """The kernel is wrong."""
+
+    __module__ = "lastbit"
+    report: Report
+
+
+class NotRun(Exception):
+    """Nothing was shown: the kernel could not be started, or it refused most cases."""
+
+    __module__ = "lastbit"
+    report: Report | None = None
+
+
+class Unsupported(Exception):
+    """Raised by a kernel, to refuse a case. Refusals are counted and shown, and are never passes."""
+
+    __module__ = "lastbit"
+
+
+def require_passed(report: Report) -> Report:
+    __tracebackhide__ = True
+    if report.status == "passed":
+        return report
+    # pytest's summary shows the first line alone.
+    headlines = "; ".join(dict.fromkeys(finding["headline"] for finding in report.findings))
+    failure = (
+        Finding(f"{headlines}\n\n{report}")
+        if report.status == "finding"
+        else NotRun(f"most cases were refused\n\n{report}")
+    )
+    failure.report = report
+    raise failure

@@ -1,0 +1,114 @@
+"""What a function is called with, and which outputs its result holds."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._arrays import UNPACKED_FP4, Array, Arrays, Spec, arrays_for, as_array, specs_of, type_name
+
+
+class BadResult(Exception):
+    """The words before the colon name the kind of finding."""
+
+
+class Signature:
+    def __init__(self, fn: Callable[..., object]) -> None:
+        self.signature: inspect.Signature | None
+        try:
+            # A torch.nn.Module's own signature says nothing.
+            self.signature = inspect.signature(getattr(fn, "forward", fn))
+        except ValueError:
+            self.signature = None
+        listed = self.signature.parameters.values() if self.signature else ()
+        self.positional = [p.name for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self.keywords = {p.name for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        if isinstance(fn, functools.partial):
+            self.keywords -= fn.keywords.keys()
+
+    def arguments(
+        self, call: _core.Call, specs: list[Spec], tensor: Callable[[Spec], Array]
+    ) -> tuple[list[Array], dict[str, Any]]:
+        main, *others = (spec for spec in specs if spec.is_read)
+        # By name where it can be, so that an optional input does not take the place of one that is off.
+        by_position = [main, *(spec for spec in others if spec.name not in self.keywords)]
+        free = self.keywords.difference(self.positional[: len(by_position)])
+        keywords = {name: call.parameter(name) for name in call.parameter_names() if name in free}
+        keywords |= {spec.name: tensor(spec) for spec in others if spec not in by_position}
+        keywords |= {f"out_{spec.name}": tensor(spec) for spec in self.buffers(specs)}
+        return [tensor(spec) for spec in by_position], keywords
+
+    def buffers(self, specs: list[Spec]) -> list[Spec]:
+        return [spec for spec in specs if spec.is_written and f"out_{spec.name}" in self.keywords]
+
+    def require_fit(self, op: str, call: _core.Call) -> None:
+        """A misspelt argument is the caller's mistake, and no finding."""
+        specs = specs_of(call)
+        positional, keywords = self.arguments(call, specs, lambda spec: None)
+        try:
+            if self.signature:
+                self.signature.bind(*positional, **keywords)
+        except TypeError as error:
+            inputs = [spec.name for spec in specs if spec.is_read]
+            names = [*call.parameter_names(), *(f"out_{spec.name}" for spec in specs if spec.is_written)]
+            raise TypeError(
+                f"the function does not fit {op}: {error}. It gets {', '.join(inputs)}, "
+                f"and any of these that it names: {', '.join(names)}"
+            ) from None
+
+
+def outputs_in(result: object, specs: list[Spec], buffers: Mapping[str, Array]) -> dict[str, Array]:
+    """The outputs that were returned, and not written into `buffers`."""
+    names = [spec.name for spec in specs if spec.is_written]
+    if isinstance(result, Mapping):
+        if unknown := [str(name) for name in result if name not in names]:
+            raise BadResult(f"unknown output: {', '.join(unknown)}. The outputs: {', '.join(names)}")
+        values = dict(result)
+    else:
+        items = list(result) if isinstance(result, tuple | list) else [result]
+        if buffers:
+            # A function may also return its buffers, or whatever its launch gave it.
+            items = [item for item in items if as_array(item) is not None and not is_one_of(item, buffers)]
+            names = [name for name in names if name not in buffers]
+        if len(items) > len(names):
+            raise BadResult(f"too many outputs: {len(items)} came back, for {', '.join(names) or 'none'}")
+        values = dict(zip(names, items, strict=False))
+    outputs = {name: as_array(value) for name, value in values.items() if value is not None}
+    for name, array in outputs.items():
+        if array is None:
+            raise BadResult(f"wrong type of {name}: it is a {type(values[name]).__name__}, and not an array")
+    if not outputs and not buffers:
+        raise BadResult(f"no output: return {', '.join(names)}, or take out_{names[0]} and write to that")
+    return outputs
+
+
+def is_one_of(value: object, buffers: Mapping[str, Array]) -> bool:
+    array = as_array(value)
+    address = arrays_for(array).address(array)
+    return any(arrays_for(buffer).address(buffer) == address for buffer in buffers.values())
+
+
+def store(arrays: Arrays, spec: Spec, output: Array, target: Array) -> None:
+    if spec.format == "e2m1" and type_name(output.dtype) == UNPACKED_FP4:
+        output = pack_nibbles(output)
+    elif type_name(output.dtype) not in spec.type_names:
+        legal = " or ".join(spec.type_names)
+        raise BadResult(f"wrong type of {spec.name}: it is {type_name(output.dtype)}, and must be {legal}")
+    # Dimensions of 1 are a matter of taste: scales as [R] or [R, 1].
+    if [n for n in output.shape if n != 1] != [n for n in spec.shape if n != 1]:
+        packed = ", two to a byte" if spec.format == "e2m1" else ""
+        raise BadResult(
+            f"wrong shape of {spec.name}: it is {list(output.shape)}, and must be {spec.shape}{packed}"
+        )
+    if spec.byte_count > 0:
+        arrays.assign(target, output)
+
+
+def pack_nibbles(output: Array) -> Array:
+    codes = np.atleast_1d(output).view(np.uint8) & 0xF
+    packed = codes[..., ::2].copy()
+    packed[..., : codes.shape[-1] // 2] |= codes[..., 1::2] << 4
+    return packed

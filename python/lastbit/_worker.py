@@ -1,0 +1,136 @@
+"""The process in which the user's function runs, so that a crash, a GPU fault or a hang costs only that."""
+
+import faulthandler
+import signal
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import _core
+from ._arrays import arrays_named, specs_of
+from ._clock import Clock
+from ._core import Result
+from ._gpu import Gpu
+from ._job import Job
+from ._report import Unsupported
+from ._signature import BadResult, Signature, outputs_in, store
+
+HINT = (
+    "If the kernel is not meant to take this case, say so with a parameter, as in\n"
+    "cols=range(32, 4097, 32), with values=, layouts= or refuses=({0},), or raise lastbit.Unsupported."
+)
+FRAMES_SHOWN = 6
+
+
+class Worker:
+    def __init__(self, job: Job) -> None:
+        self.gpu = None if job.device == "cpu" else Gpu(job.device)
+        self.arrays = self.gpu.arrays if self.gpu else arrays_named(job.framework)
+        self.fn, self.refuses = job.load()
+        self.signature = Signature(self.fn)
+        self.compilations = job.compilations
+
+    def call(
+        self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
+    ) -> tuple[Result, str, list[str]]:
+        """The result, its reason, and the outputs that were left out."""
+        self.forbid_eager_fallback()
+        try:
+            return Result.ok, "", self.compute(call, places, poison, may_wait)
+        except BaseException as error:
+            result, reason = self.explain(error)
+            return result, reason.encode(errors="replace").decode(), []
+        finally:
+            sys.stdout.flush()
+
+    def compute(
+        self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
+    ) -> list[str]:
+        specs = specs_of(call)
+        tensors = {
+            spec.name: self.arrays.view(spec, *place) for spec, place in zip(specs, places, strict=True)
+        }
+        buffers = {spec.name: tensors[spec.name] for spec in self.signature.buffers(specs)}
+        positional, keywords = self.signature.arguments(call, specs, lambda spec: tensors[spec.name])
+
+        returned = [spec for spec in specs if spec.is_written and spec.name not in buffers]
+        self.poison_free_memory([spec.byte_count for spec in returned], poison)
+        # The cases overflow and hold NaNs on purpose.
+        with np.errstate(all="ignore"):
+            result = self.fn(*positional, **keywords)
+        if self.gpu and may_wait:
+            self.gpu.synchronize_all()
+
+        outputs = outputs_in(result, specs, buffers)
+        for spec in specs:
+            if spec.name in outputs:
+                store(self.arrays, spec, outputs[spec.name], tensors[spec.name])
+        # A tensor that is read and written may have been updated in place.
+        return [spec.name for spec in returned if spec.name not in outputs and not spec.is_read]
+
+    def poison_free_memory(self, sizes: list[int], poison: int) -> None:
+        """The next arrays of these sizes get these blocks, and none that holds an earlier right answer."""
+        blocks = [self.arrays.empty([size], "uint8") for size in sizes]
+        for block in blocks:
+            block[...] = poison
+
+    def forbid_eager_fallback(self) -> None:
+        """After 8 compilations of a function, torch.compile would run it eagerly, and we would judge that."""
+        config: Any = sys.modules.get("torch._dynamo.config")
+        if config is not None and not config.fail_on_recompile_limit_hit:
+            config.recompile_limit = max(config.recompile_limit, self.compilations)
+            config.accumulated_recompile_limit = max(
+                config.accumulated_recompile_limit, 4 * self.compilations
+            )
+            config.fail_on_recompile_limit_hit = True
+            config.suppress_errors = False
+
+    def explain(self, error: BaseException) -> tuple[Result, str]:
+        try:
+            if self.gpu:
+                self.gpu.synchronize_all()
+        except RuntimeError as fault:
+            return Result.fault, first_line(fault)
+        kind = type(error).__name__
+        if isinstance(error, BadResult):
+            return Result.error, str(error)
+        if isinstance(error, Unsupported):
+            return Result.unsupported, first_line(error)
+        if kind == "FailOnRecompileLimitHit":
+            return Result.unsupported, (
+                "torch.compile reached its limit of compilations, and would run the function eagerly. "
+                "Narrow the cases, compile with dynamic=True, or raise torch._dynamo.config.recompile_limit"
+            )
+        if kind == "OutOfMemoryError":
+            return Result.unsupported, _core.too_little_memory
+        if isinstance(error, self.refuses):
+            return Result.unsupported, f"{kind}: {first_line(error)}"
+        ours = str(Path(__file__).parent)
+        frames = [
+            frame
+            for frame in traceback.extract_tb(error.__traceback__)
+            if not frame.filename.startswith(ours)
+        ]
+        where = f" in {frames[-1].name}" if frames else ""
+        lines = "".join(traceback.format_list(frames[-FRAMES_SHOWN:]))
+        return Result.error, f"{kind}{where}: {str(error).strip()}\n{lines}{HINT.format(kind)}"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def serve(job: Job) -> None:
+    # What these print as the process dies becomes the finding's traceback.
+    faulthandler.enable(all_threads=False)
+    faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)
+    try:
+        worker = Worker(job)
+    except BaseException as error:
+        cause = "".join(traceback.format_exception(error, limit=-FRAMES_SHOWN)).rstrip()
+        _core.refuse_to_serve(f"{job.name} cannot run on {job.device} here: {first_line(error)}\n{cause}")
+    else:
+        _core.serve(job.name, worker.call, worker.gpu, Clock())

@@ -1,0 +1,300 @@
+"""lastbit.check on NumPy functions."""
+
+import ctypes
+import functools
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from conftest import ROOT, copy_example, finding_of, python, replace_in
+
+import lastbit
+
+TO_BF16 = {"to": "bf16", "cases": 40, "cols": range(300), "rows": range(9)}
+
+
+def to_bf16(x):
+    return x.astype(ml_dtypes.bfloat16)
+
+
+def test_a_right_kernel_passes_for_every_format():
+    def cast(x, to):
+        return x.astype(lastbit.dtype(to))
+
+    report = lastbit.check(
+        "cast", cast, to=["e4m3", "e5m2", "e4m3fnuz", "f16"], overflow="special", cases=200
+    )
+    assert (report.status, report.passed, report.failed) == ("passed", 200, 0)
+    assert str(report).startswith("PASS cast on cast: 200 cases")
+    assert lastbit.check("cast", cast, to=["e2m1", "e2m3"], values="finite", cases=50).passed == 50
+    assert not Path("lastbit-findings").exists()
+
+
+def test_lambdas_closures_partials_and_objects():
+    target = np.dtype(ml_dtypes.bfloat16)
+
+    class Caster:
+        def __call__(self, x):
+            return {"y": x.astype(target)}
+
+    for fn in (lambda x: (x.astype(target),), functools.partial(np.asarray, dtype=target), Caster()):
+        assert lastbit.check("cast", fn, **TO_BF16).passed == 40
+
+
+def test_inputs_keep_their_offsets_and_strides():
+    def ignores_strides(x):
+        return to_bf16(np.lib.stride_tricks.as_strided(x, strides=(4 * x.shape[1], 4)))
+
+    def rounds_the_address_down(x):
+        return to_bf16(x if x.ctypes.data % 16 == 0 else np.zeros_like(x))
+
+    for fn, layout in ((ignores_strides, "apart"), (rounds_the_address_down, "past an aligned address")):
+        with pytest.raises(lastbit.Finding, match=layout):
+            lastbit.check("cast", fn, **TO_BF16)
+        lastbit.check("cast", fn, layouts="contiguous", **TO_BF16)
+
+
+def test_parameters_and_optional_inputs_arrive_by_name():
+    def softmax(x, lengths=None, mask=None, *, scale, causal, seed, dtype, cols):
+        assert (lengths, scale, causal, seed, dtype, cols) == (
+            None,
+            0.125,
+            True,
+            2**64 - 1,
+            "bf16",
+            x.shape[2],
+        )
+        return lastbit.run("softmax", x, mask=mask, scale=scale, causal=causal)
+
+    options = {"mask": True, "scale": 0.125, "causal": 1, "seed": 2**64 - 1, "dtype": ml_dtypes.bfloat16}
+    assert (
+        lastbit.check("softmax", softmax, cols=range(64, 0, -7), rows={1, 5}, cases=20, **options).passed
+        == 20
+    )
+
+
+def test_outputs_that_are_left_out_are_reported():
+    report = lastbit.check("softmax", lambda x: lastbit.run("softmax", x)["y"], cols=range(40), cases=10)
+    assert report.data["runs"][0]["outputs_not_judged"] == ["lse"]
+
+
+def test_buffers_are_guarded():
+    def right(x, out_y):
+        out_y[...] = x
+        return out_y
+
+    def overruns(x, out_y):
+        right(x, out_y)
+        if x.size:
+            ctypes.memset(out_y[-1].ctypes.data + out_y[-1].nbytes, 0, 1)
+
+    def skips_the_tail(x, out_y):
+        right(x[:, :32], out_y[:, :32])
+
+    lastbit.check("cast", right, **TO_BF16)
+    assert finding_of("cast", overruns, **TO_BF16)["kind"] == "stray-write"
+    finding = finding_of("cast", skips_the_tail, **TO_BF16)
+    assert (finding["kind"], finding["element:"]) == ("unwritten", "y[0, 32]")
+
+
+def clears_its_input(x):
+    y = to_bf16(x)
+    x[...] = 0
+    return y
+
+
+@pytest.mark.parametrize(
+    ("fn", "words"),
+    [
+        (lambda x: to_bf16(np.zeros_like(x)), "wrong value in y"),
+        (lambda x: to_bf16(x).T, "wrong shape of y"),
+        (lambda x: x, "wrong type of y: it is float32, and must be bfloat16"),
+        (lambda x: "y", "it is a str, and not an array"),
+        (lambda x: None, "no output"),
+        (lambda x: {"z": x}, "unknown output: z"),
+        (lambda x: (to_bf16(x), x), "too many outputs"),
+        (clears_its_input, "write to the input x"),
+        (lambda x: sys.exit(0), "SystemExit"),
+        (lambda x: os._exit(0), "the process exited: status 0"),
+    ],
+)
+def test_wrong_functions_are_findings(fn, words):
+    with pytest.raises(lastbit.Finding, match=words):
+        lastbit.check("cast", fn, **TO_BF16 | {"cases": 10})
+
+
+def needs_whole_blocks(x):
+    if x.shape[1] % 8 == 7:
+        raise ValueError("a bad width")
+    return to_bf16(x)
+
+
+def test_an_exception_has_its_traceback_and_a_hint():
+    finding = finding_of("cast", needs_whole_blocks, **TO_BF16)
+    assert " cols=7 " in finding["case:"]
+    assert finding["cause:"].startswith("ValueError in needs_whole_blocks: a bad width")
+    assert 'raise ValueError("a bad width")' in finding["cause:"]
+    assert "refuses=(ValueError,)" in finding["cause:"]
+
+
+def test_refusals_are_counted_and_are_no_pass():
+    report = lastbit.check("cast", needs_whole_blocks, refuses=ValueError, **TO_BF16)
+    assert 0 < report.refused == 40 - report.passed
+    assert "ValueError: a bad width" in str(report)
+
+    def refuses_everything(x):
+        raise lastbit.Unsupported("not today")
+
+    with pytest.raises(lastbit.NotRun, match="refused 40 cases: not today") as raised:
+        lastbit.check("cast", refuses_everything, **TO_BF16)
+    assert not isinstance(raised.value, AssertionError)
+
+
+def test_a_segfault_is_shrunk_and_the_run_goes_on():
+    def crashes(x):
+        if x.shape[1] > 200:
+            ctypes.string_at(0)
+        return to_bf16(x)
+
+    with pytest.raises(lastbit.Finding, match=r"SIGSEGV(.|\n)* in crashes") as raised:
+        lastbit.check("cast", crashes, **TO_BF16)
+    report = raised.value.report
+    assert " cols=201 " in str(report)
+    assert report.passed > 0 and report.passed + report.failed == 40
+
+
+def test_a_hang_is_a_finding_even_if_it_holds_the_gil():
+    def hangs(x):
+        ctypes.PyDLL(None).sleep(600)
+
+    finding = finding_of("cast", hangs, rows=0, cols=0, layouts="contiguous", cases=1, timeout=0.1)
+    assert finding["kind"] == "timeout"
+    assert " in hangs" in finding["cause:"]
+
+
+def test_the_time_that_a_compiler_takes_does_not_count():
+    built = []
+
+    def compiles_first(x):
+        if not built:
+            built.append(subprocess.run(["sleep", "2.5"], check=True))
+        return to_bf16(x)
+
+    lastbit.check("cast", compiles_first, timeout=1, **TO_BF16)
+
+
+def test_findings_are_replayed_first_within_their_preconditions():
+    def check(is_mended, **options):
+        return lastbit.check("cast", lambda x: to_bf16(x) if is_mended else needs_whole_blocks(x), **options)
+
+    with pytest.raises(lastbit.Finding) as first:
+        check(False, **TO_BF16)
+    with pytest.raises(lastbit.Finding) as second:
+        check(False, **TO_BF16 | {"cases": 1})
+    assert [run["source"] for run in second.value.report.data["runs"]] == ["replayed"]
+    assert [run["passed"] for run in check(True, **TO_BF16).data["runs"]] == [1, 40]
+    assert check(False, **TO_BF16 | {"cols": 8}).passed == 40
+
+    command = first.value.report.findings[0]["replay"]
+    assert eval(command, {"lastbit": lastbit, "fn": to_bf16}).passed == 1
+    with pytest.raises(lastbit.Finding, match="a bad width"):
+        eval(command, {"lastbit": lastbit, "fn": needs_whole_blocks})
+    with pytest.raises(lastbit.NotRun, match="one function computes one op"):
+        lastbit.replay(ROOT / "corpus", to_bf16)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"op": "cats"}, ValueError, "unknown op 'cats'. The ops: cast"),
+        ({"too": "bf16"}, ValueError, "cast has no parameter 'too'"),
+        ({"to": "e9m9"}, ValueError, "e9m9"),
+        ({"cols": range(0)}, ValueError, "cols has no values"),
+        ({"values": "nice"}, ValueError, "any, finite, moderate"),
+        ({"cases": 0}, ValueError, "cases must be an integer from 1"),
+        ({"framework": "jax"}, ValueError, "numpy or torch"),
+        ({"device": "cuda"}, ValueError, "framework='torch'"),
+        ({"fn": lambda x, too: x}, TypeError, "does not fit cast.*'too'"),
+        ({"fn": 3}, TypeError, "must be a function"),
+        ({"fn": functools.partial(print, end=threading.Lock())}, lastbit.NotRun, "cannot be sent"),
+    ],
+)
+def test_mistakes_are_named_and_are_no_findings(options, error, words):
+    with pytest.raises(error, match=words):
+        lastbit.check(**{"op": "cast", "fn": to_bf16} | options)
+
+
+def test_the_worker_sees_the_present_environment(monkeypatch):
+    for word in ("bf16", "f16"):
+        monkeypatch.setenv("TARGET", word)
+        lastbit.check(
+            "cast", lambda x: x.astype(lastbit.dtype(os.environ["TARGET"])), **TO_BF16 | {"to": word}
+        )
+
+
+SCRIPT = """
+import os, sys, time, numpy, lastbit
+print("ran once", flush=True)
+def half(x):
+    if len(sys.argv) > 1:
+        os.symlink(f"/proc/{os.getpid()}", "worker")
+        time.sleep(600)
+    return x.astype(numpy.float16)
+print(lastbit.check("cast", half, to="f16", cases=20, timeout=600))
+"""
+
+
+def test_a_script_needs_no_main_guard():
+    Path("script.py").write_text(SCRIPT)
+    printed = python("script.py")
+    assert printed.count("ran once") == 1
+    assert "PASS: 20 cases passed" in printed
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_no_worker_and_no_finding(number):
+    def wait_for(condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+
+    start = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    with subprocess.Popen([sys.executable, "-c", start + SCRIPT, "hang"], stderr=subprocess.PIPE) as process:
+        wait_for(Path("worker").exists)
+        process.send_signal(number)
+        assert process.wait(60) == -number
+    wait_for(lambda: not Path("worker").exists())
+    assert not Path("lastbit-findings").exists()
+
+
+@pytest.mark.parametrize("mode", ["prepend", "importlib"])
+def test_pytest_shows_the_report_and_goes_on(mode):
+    Path("some").mkdir()
+    Path("some/test_two.py").write_text(
+        "import ctypes, lastbit\n"
+        "def crash(x): ctypes.string_at(0)\n"
+        "def test_crash(): lastbit.check('cast', crash, rows=1, cols=1, cases=1)\n"
+        "def test_next(): lastbit.check('cast', lambda x: x, to='f32', cases=3)\n"
+    )
+    printed = python("-m", "pytest", f"--import-mode={mode}", status=1)
+    assert "1 failed, 1 passed" in printed
+    assert re.search(r"^E +FINDING cast on crash: the kernel crashes", printed, re.MULTILINE)
+    assert "_check.py" not in printed
+
+
+def test_the_numpy_example_is_caught_and_passes_once_mended():
+    copy_example("numpy")
+    printed = python("-m", "pytest", status=1)
+    assert "wrong value in scales_rows" in printed
+    assert "rows=1 cols=1 " in printed
+    replace_in("quantize.py", "np.ones", "np.zeros")
+    python("-B", "-m", "pytest")
