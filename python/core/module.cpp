@@ -1,5 +1,6 @@
 // Judging a Python function, from the harness's side.
 #include "harness/campaign.h"
+#include "harness/large.h"
 #include "harness/replay.h"
 #include "harness/text.h"
 #include "harness/worker.h"
@@ -72,13 +73,14 @@ class Session {
   }
 
   void check(const Space& space, PythonSubject& subject, const std::vector<std::string>& saved,
-             std::uint64_t seed, int64_t cases, double seconds) {
+             std::uint64_t seed, int64_t cases, double seconds, bool large) {
     if (!saved.empty()) {
       replay(campaign_, load_cases(saved), subject);
       if (campaign_.report().status() == Status::finding) return;
       // A kernel may be mended by refusing what it got wrong.
       if (campaign_.report().status() == Status::not_run) campaign_.report().runs.clear();
     }
+    if (large) return run_large(campaign_, space, subject, {seed, cases});
     campaign_.run(drawn_source(space, seed, cases, seconds), subject);
   }
 

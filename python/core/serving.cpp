@@ -72,7 +72,8 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
   try {
     const auto [result, reason, omitted] =
         nb::cast<std::tuple<lb_result, std::string, std::vector<std::string>>>(
-            function.call(params, places, function.invocation->scratch_poison, true));
+            function.call(params, places, function.invocation->scratch_poison,
+                          function.invocation->launch == Launch::plain));
     call->explain(call, reason.c_str());
     function.omitted = omitted;
     return result;
@@ -82,15 +83,23 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
   }
 }
 
-void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu, nb::handle clock) {
+// Whether the function keeps to the current stream, is repeatable, and is batch invariant.
+using Promises = std::tuple<bool, bool, bool>;
+
+void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu, nb::handle clock,
+                    const Promises& promises) {
   Function function{call};
   const std::string ops = join(names_of(all_ops()), " ");
-  const lb_device device = device_table(gpu);
+  const auto [on_stream, repeatable, batch_invariant] = promises;
+  lb_device device = device_table(gpu);
+  if (!on_stream) device.delay = nullptr;
   const lb_subject table{.abi_version = LB_ABI_VERSION,
                          .name = name.c_str(),
                          .ops = ops.c_str(),
                          .run = run_function,
                          .device = gpu.is_none() ? nullptr : &device,
+                         .flags = LB_SUBJECT_NO_GRAPHS | (repeatable ? LB_SUBJECT_REPEATABLE : 0) |
+                                  (batch_invariant ? LB_SUBJECT_BATCH_INVARIANT : 0),
                          .context = &function};
   PluginSubject subject(table);
   const nb::gil_scoped_release unlocked;
@@ -114,8 +123,8 @@ void bind_serving(nb::module_& module) {
       .value("unsupported", LB_RESULT_UNSUPPORTED)
       .value("error", LB_RESULT_ERROR)
       .value("fault", LB_RESULT_FAULT);
-  module.attr("too_little_memory") = "too little memory";
-  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.attr("too_little_memory") = kTooLittleMemory;
+  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
   module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = reason}, {}); });
 }
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from . import _core
 from ._arrays import Framework, arrays_named
 from ._fork_server import ForkServer, cause_of_death
-from ._job import Job
+from ._job import Job, Promises
 from ._report import NotRun, Report, require_passed
 from ._settings import settings_of
 from ._signature import Signature
@@ -31,10 +31,14 @@ def check(
     device: str = "cpu",
     values: Values = "any",
     layouts: Layouts = "any",
-    cases: int = 1000,
+    cases: int | None = None,
     seconds: float | None = None,
     draw_seed: int = 0,
+    large: bool = False,
     refuses: Refuses = (),
+    current_stream: bool = True,
+    repeatable: bool = False,
+    batch_invariant: bool = False,
     timeout: float = 10,
     jobs: int | None = None,
     findings: str | os.PathLike[str] = "lastbit-findings",
@@ -47,21 +51,27 @@ def check(
     `lastbit ops` lists them. Findings are saved under `findings`, and the next run replays them first.
     """
     __tracebackhide__ = True
+    if large and seconds is not None:
+        raise ValueError("large=True runs a number of cases. Use cases, and not seconds")
+    if cases is None:
+        cases = 200 if large else 1000 if seconds is None else 2**48
     require_between(
         cases=(cases, 1, 2**48), draw_seed=(draw_seed, 0, 2**64 - 1), seconds=(seconds or 1, 0.001, 1e7)
     )
     settings = settings_of(parameters)
     space = _core.Space(op, settings, values, layouts)
-    job = make_job(fn, refuses, framework, device)
+    job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     Signature(fn).require_fit(op, space.simplest())
     limits = [
         *settings,
         *(f"{name}={word}" for name, word in (("values", values), ("layouts", layouts)) if word != "any"),
     ]
-    folder = Path(findings) / folder_name(job, op, limits)
+    folder = Path(findings) / folder_name(job, op, [*limits, f"large={large}"])
     saved = [str(path) for path in sorted(folder.glob("*.json"))]
     session = make_session(job, timeout, jobs, folder, limits)
-    with_subject(job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0))
+    with_subject(
+        job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0, large)
+    )
     return require_passed(Report(*session.report()))
 
 
@@ -72,11 +82,14 @@ def replay(
     framework: Framework = "numpy",
     device: str = "cpu",
     refuses: Refuses = (),
+    current_stream: bool = True,
+    repeatable: bool = False,
+    batch_invariant: bool = False,
     timeout: float = 10,
 ) -> Report:
     """Calls `fn` on a saved case, or on a folder of them. Returns the report, or raises Finding or NotRun."""
     __tracebackhide__ = True
-    job = make_job(fn, refuses, framework, device)
+    job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     session = make_session(job, timeout, 1, Path(), [])
     with_subject(job, lambda subject: session.replay(os.fspath(path), subject))
     return require_passed(Report(*session.report()))
@@ -90,7 +103,7 @@ def require_between(**bounded: tuple[float, float, float]) -> None:
             raise ValueError(f"{name} must be {noun} from {least} to {most}")
 
 
-def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object) -> Job:
+def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object, promises: Promises) -> Job:
     __tracebackhide__ = True
     if not callable(fn):
         raise TypeError(f"the kernel must be a function, and not a {type(fn).__name__}")
@@ -101,7 +114,7 @@ def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object) -> Jo
         arrays_named(framework, str(device))
     except ImportError as error:
         raise NotRun(f"framework='torch' needs PyTorch: {error}") from None
-    return Job(fn, kinds, framework, str(device))
+    return Job(fn, kinds, framework, str(device), promises)
 
 
 def make_session(
@@ -112,10 +125,9 @@ def make_session(
         jobs = 1 if job.device == "cpu" else min(8, len(os.sched_getaffinity(0)))
     require_between(timeout=(timeout, 0.001, 1e7), jobs=(jobs, 1, 1024))
     name = job.name if job.name.isidentifier() else "fn"
-    defaults = {"framework": "numpy", "device": "cpu"}
-    where = "".join(
-        f", {key}={getattr(job, key)!r}" for key, word in defaults.items() if getattr(job, key) != word
-    )
+    options = {"framework": job.framework, "device": job.device, **job.promises._asdict()}
+    defaults = replay.__kwdefaults__ or {}
+    where = "".join(f", {key}={value!r}" for key, value in options.items() if value != defaults[key])
     return _core.Session(
         timeout, jobs, str(folder), limits, lambda path: f"lastbit.replay({path!r}, {name}{where})"
     )

@@ -1,11 +1,11 @@
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeAlias
 
 from ._clock import Clock
 from ._gpu import Gpu
 
-_Given: TypeAlias = tuple[str, Sequence[int]]
+_Given: TypeAlias = tuple[str, list[int]]
 _Locations: TypeAlias = dict[str, tuple[int, int]]
 
 version: str
@@ -40,7 +40,15 @@ class Session:
         self, timeout: float, jobs: int, findings: str, limits: list[str], replay: Callable[[str], str], /
     ) -> None: ...
     def check(
-        self, space: Space, subject: Subject, saved: list[str], seed: int, cases: int, seconds: float, /
+        self,
+        space: Space,
+        subject: Subject,
+        saved: list[str],
+        seed: int,
+        cases: int,
+        seconds: float,
+        large: bool,
+        /,
     ) -> None: ...
     def replay(self, path: str, subject: Subject, /) -> None: ...
     def report(self) -> tuple[str, str]: ...
@@ -59,6 +67,7 @@ def serve(
     call: Callable[[Call, list[tuple[int, int]], int, bool], tuple[Result, str, list[str]]],
     gpu: Gpu | None,
     clock: Clock,
+    promises: tuple[bool, bool, bool],
     /,
 ) -> None: ...
 def refuse_to_serve(reason: str, /) -> None: ...

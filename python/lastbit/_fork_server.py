@@ -134,7 +134,7 @@ def in_child(work: Callable[[], None]) -> int:
 
 def listen(number: int) -> None:
     listener = socket.socket(fileno=number)
-    while LIFELINE not in select.select([LIFELINE, listener], [], [])[0]:
+    while LIFELINE not in select.select([LIFELINE, number], [], [])[0]:
         with listener.accept()[0] as stand_in:
             path, descriptors, _, _ = socket.recv_fds(stand_in, 4096, len(WORKER_DESCRIPTORS))
             if descriptors:
@@ -174,7 +174,7 @@ def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, des
                     kill(worker, signal.SIGKILL)
 
         def watch() -> None:
-            select.select([LIFELINE, stand_in], [], [])
+            select.select([LIFELINE, stand_in.fileno()], [], [])
             abandoned.set()
             end_worker()
 

@@ -6,14 +6,14 @@ CYCLES_A_MICROSECOND = 3000  # More than any GPU's, since a delay may be long bu
 
 
 class Gpu:
-    def __init__(self, device: str) -> None:
+    def __init__(self, device: str, own_stream: bool) -> None:
         import torch
 
         self.cuda = torch.cuda
         index = torch.device(device).index or 0
         self.cuda.set_device(index)
         # Not the default stream, so that a kernel which ignores the current one shows.
-        self.stream = self.cuda.Stream()
+        self.stream = self.cuda.Stream() if own_stream else self.cuda.default_stream()
         self.cuda.set_stream(self.stream)
         arrays = arrays_named("torch", f"cuda:{index}")
         assert isinstance(arrays, TorchArrays)

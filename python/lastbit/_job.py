@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
@@ -25,13 +25,25 @@ PRELOADED = ("torch", "triton", "torch._dynamo")
 LEAST_COMPILATIONS = 64
 
 
+class Promises(NamedTuple):
+    current_stream: bool
+    repeatable: bool
+    batch_invariant: bool
+
+
 class Job:
     def __init__(
-        self, fn: Callable[..., object], refuses: tuple[type[BaseException], ...], framework: str, device: str
+        self,
+        fn: Callable[..., object],
+        refuses: tuple[type[BaseException], ...],
+        framework: str,
+        device: str,
+        promises: Promises,
     ) -> None:
         self.name = name_of(fn)
         self.framework = framework
         self.device = device
+        self.promises = promises
         self.folder = os.getcwd()
         self.path = list(sys.path)
         self.arguments = list(sys.argv)

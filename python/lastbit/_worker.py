@@ -27,7 +27,7 @@ FRAMES_SHOWN = 6
 
 class Worker:
     def __init__(self, job: Job) -> None:
-        self.gpu = None if job.device == "cpu" else Gpu(job.device)
+        self.gpu = None if job.device == "cpu" else Gpu(job.device, job.promises.current_stream)
         self.arrays = self.gpu.arrays if self.gpu else arrays_named(job.framework)
         self.fn, self.refuses = job.load()
         self.signature = Signature(self.fn)
@@ -133,4 +133,4 @@ def serve(job: Job) -> None:
         cause = "".join(traceback.format_exception(error, limit=-FRAMES_SHOWN)).rstrip()
         _core.refuse_to_serve(f"{job.name} cannot run on {job.device} here: {first_line(error)}\n{cause}")
     else:
-        _core.serve(job.name, worker.call, worker.gpu, Clock())
+        _core.serve(job.name, worker.call, worker.gpu, Clock(), job.promises)

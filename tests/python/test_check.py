@@ -158,6 +158,26 @@ def test_refusals_are_counted_and_are_no_pass():
     assert not isinstance(raised.value, AssertionError)
 
 
+def test_an_offset_of_32_bits_is_found_by_the_large_tier():
+    def wraps(x):
+        return to_bf16(np.lib.stride_tricks.as_strided(x, strides=(x.strides[0] % 2**31, 4)))
+
+    lastbit.check("cast", to_bf16, large=True, **TO_BF16)
+    with pytest.raises(lastbit.Finding, match=r"\d{10} apart"):
+        lastbit.check("cast", wraps, large=True, **TO_BF16)
+
+
+def test_a_promise_of_the_same_bits_is_held():
+    def jitters(x):
+        y = lastbit.run("softmax", x)["y"]
+        return np.where((y > 0) & (y < 1), np.nextafter(y, np.random.choice(np.float32([0, 1]))), y)
+
+    options = {"rows": range(4), "cols": range(20), "batch": 1, "cases": 20}
+    lastbit.check("softmax", jitters, **options)
+    with pytest.raises(lastbit.Finding, match=r"varies.*repeatable=True"):
+        lastbit.check("softmax", jitters, repeatable=True, **options)
+
+
 def test_a_segfault_is_shrunk_and_the_run_goes_on():
     def crashes(x):
         if x.shape[1] > 200:

@@ -57,6 +57,16 @@ def test_an_earlier_answer_does_not_hide_a_missing_write():
     assert (finding["kind"], finding["element:"]) == ("unwritten", "y[0, 32]")
 
 
+@needs_gpu
+def test_work_on_another_stream_is_a_finding():
+    def on_the_default_stream(x, out_y):
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            out_y.copy_(x)
+
+    assert finding_of("cast", on_the_default_stream, device="cuda", **TO_BF16)["kind"] == "stream"
+    lastbit.check("cast", on_the_default_stream, device="cuda", current_stream=False, **TO_BF16)
+
+
 class Foreign:
     """An array of some other library."""
 
