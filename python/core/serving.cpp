@@ -50,6 +50,14 @@ lb_device device_table(nb::handle of) {
           },
       .synchronize = [](void* context,
                         void*) { return on_gpu(context, [](nb::handle gpu) { gpu.attr("synchronize")(); }); },
+      .synchronize_all =
+          [](void* context) {
+            return on_gpu(context, [](nb::handle gpu) { gpu.attr("synchronize_all")(); });
+          },
+      .delay =
+          [](void* context, double microseconds, void*) {
+            return on_gpu(context, [&](nb::handle gpu) { gpu.attr("delay")(microseconds); });
+          },
   };
 }
 
