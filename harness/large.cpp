@@ -65,7 +65,7 @@ void run_large(Campaign& campaign, const Space& space, Subject& subject, const L
   }
   for (const int bits : {31, 32}) {
     run_part(campaign, space, subject, seed,
-             {text("past 2^{}", bits), ceil_div(options.cases, 25),
+             {text("past 2^{}", bits), ceil_div(options.cases, 10),
               [&](int64_t index) { return draw_stretched(space, seed + bits, index, bits); }, true, 1 << 21});
   }
   run_part(campaign, space, subject, seed,

@@ -50,7 +50,7 @@ class Probes {
       const std::optional<Element> element = first_difference(name, output);
       if (!element) continue;
       if (!abilities_.repeatable && !abilities_.batch_invariant) {
-        verdict_.remarks.insert("other bits when repeated, within what the op allows");
+        verdict_.remarks.insert("gave other bits when repeated, within what the op allows");
         return;
       }
       return add_variation(*element, "repeats", "varies between repeats", {"first", "again"}, again);
@@ -70,7 +70,7 @@ class Probes {
       verdict_.problems.push_back(std::move(problem));
     }
     if (!alone || !verdict_.problems.empty()) return;
-    verdict_.remarks.insert("the first row was also computed alone");
+    verdict_.remarks.insert("had the first row also computed alone");
     for (const auto& [name, output] : *alone) {
       // One that keeps its shape is a sum or a maximum over all rows.
       if (output.shape() == first_.at(name).shape() || verdict_.omitted.contains(name)) continue;
@@ -92,14 +92,13 @@ class Probes {
       }
       if (again && verdict_.problems.empty()) compare_repeat(*again);
     }
-    verdict_.remarks.insert("repeated, at a size that fills the device");
+    verdict_.remarks.insert(text("filled the device, and ran {} more times", kRepeats));
   }
 
   void launch_behind_late_inputs() {
     if (!abilities_.late_inputs) {
-      verdict_.remarks.insert("streams not checked, since the device cannot delay one");
-    } else if (std::optional<Problem> seen =
-                   launch(Launch::late_inputs, "also launched behind late inputs")) {
+      verdict_.remarks.insert("went without late inputs, since the device cannot delay a stream");
+    } else if (std::optional<Problem> seen = launch(Launch::late_inputs, "also ran behind late inputs")) {
       add_launch_problem(
           std::move(*seen), Problem::Kind::stream, "", "the kernel does not keep to its stream",
           "the call is right on an idle device, and wrong if its inputs are still on their way. "
@@ -109,11 +108,10 @@ class Probes {
 
   void replay_as_graph() {
     if (!abilities_.graphs) {
-      verdict_.remarks.insert("graph capture not checked, since the subject or its device does without");
+      verdict_.remarks.insert("went without graph capture, which the subject or its device declines");
       return;
     }
-    std::optional<Problem> seen =
-        launch(Launch::graph, "also captured in a graph, and replayed on new inputs");
+    std::optional<Problem> seen = launch(Launch::graph, "also ran captured in a graph, on new inputs");
     if (!seen) return;
     if (!seen->facts.empty() && seen->facts.front().text.starts_with(kCaptureFailed)) {
       return add_launch_problem(
@@ -171,7 +169,8 @@ class Probes {
   std::optional<Problem> launch(Launch how, const char* remark) {
     Verdict aside;
     call_again(how, aside);
-    verdict_.remarks.insert(aside.refusal ? "a check of streams or graphs was refused" : remark);
+    verdict_.remarks.insert(aside.refusal ? "went without a check of streams or graphs, which was refused"
+                                          : remark);
     if (aside.problems.empty()) return std::nullopt;
     return std::move(aside.problems.back());
   }

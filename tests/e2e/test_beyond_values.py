@@ -54,7 +54,7 @@ def test_a_wrong_launch_is_one_finding(lastbit, subject, kind, headline):
 
 
 def test_a_plugin_may_decline_graphs_and_the_report_says_so(lastbit):
-    assert "graph capture not checked" in lastbit(*CAST, "synchronizes-and-says-so").stdout
+    assert "without graph capture" in lastbit(*CAST, "synchronizes-and-says-so").stdout
 
 
 def test_a_case_that_fills_the_device_is_repeated(lastbit):
