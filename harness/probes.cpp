@@ -95,33 +95,37 @@ class Probes {
     verdict_.remarks.insert(text("filled the device, and ran {} more times", kRepeats));
   }
 
-  void launch_behind_late_inputs() {
-    if (!abilities_.late_inputs) {
-      verdict_.remarks.insert("went without late inputs, since the device cannot delay a stream");
-    } else if (std::optional<Problem> seen = launch(Launch::late_inputs, "also ran behind late inputs")) {
-      add_launch_problem(
-          std::move(*seen), Problem::Kind::stream, "", "the kernel does not keep to its stream",
-          "the call is right on an idle device, and wrong if its inputs are still on their way. "
-          "Enqueue all its work on the stream that it is given");
-    }
-  }
-
-  void replay_as_graph() {
-    if (!abilities_.graphs) {
+  // The surest sign is reported: a failed capture, then a wrong stream, which also spoils a replay.
+  void check_launches() {
+    std::optional<Problem> in_graph;
+    if (abilities_.graphs) {
+      in_graph = launch(Launch::graph, "also ran captured in a graph, on new inputs");
+    } else {
       verdict_.remarks.insert("went without graph capture, which the subject or its device declines");
-      return;
     }
-    std::optional<Problem> seen = launch(Launch::graph, "also ran captured in a graph, on new inputs");
-    if (!seen) return;
-    if (!seen->facts.empty() && seen->facts.front().text.starts_with(kCaptureFailed)) {
+    if (in_graph && !in_graph->facts.empty() && in_graph->facts.front().text.starts_with(kCaptureFailed)) {
       return add_launch_problem(
-          std::move(*seen), Problem::Kind::graph, "capture", "the call cannot be captured in a graph",
+          std::move(*in_graph), Problem::Kind::graph, "capture", "the call cannot be captured in a graph",
           "it allocates, synchronizes, or leaves a side stream unjoined. If that is meant, "
           "set LB_SUBJECT_NO_GRAPHS");
     }
-    add_launch_problem(std::move(*seen), Problem::Kind::graph, "replay", "the call's graph replays wrongly",
-                       "a plain call is right, so some of its work is outside the graph: on the host, or on "
-                       "another stream. If that is meant, set LB_SUBJECT_NO_GRAPHS");
+    std::optional<Problem> behind_inputs;
+    if (!abilities_.late_inputs) {
+      verdict_.remarks.insert("went without late inputs, since the device cannot delay a stream");
+    } else if (!verdict_.ruined_process) {
+      behind_inputs = launch(Launch::late_inputs, "also ran behind late inputs");
+    }
+    if (behind_inputs) {
+      add_launch_problem(
+          std::move(*behind_inputs), Problem::Kind::stream, "", "the kernel does not keep to its stream",
+          "the call is right on an idle device, and wrong if its inputs are still on their way. "
+          "Enqueue all its work on the stream that it is given");
+    } else if (in_graph) {
+      add_launch_problem(
+          std::move(*in_graph), Problem::Kind::graph, "replay", "the call's graph replays wrongly",
+          "a plain call is right, so some of its work is outside the graph: on the host, or on "
+          "another stream. If that is meant, set LB_SUBJECT_NO_GRAPHS");
+    }
   }
 
  private:
@@ -202,8 +206,7 @@ void probe(const Case& test, const Want& want, const Tensors& first, const Tenso
   const bool picked = test.thread_order % 4 == kProbedThreadOrder && !subject.info().device.empty();
   if (!picked || !plan_invocation(test, kPoisons[0]).expansions.empty()) return;
   if (verdict.problems.empty()) probes.repeat_if_large();
-  if (verdict.problems.empty()) probes.launch_behind_late_inputs();
-  if (verdict.problems.empty()) probes.replay_as_graph();
+  if (verdict.problems.empty()) probes.check_launches();
 }
 
 }  // namespace lastbit

@@ -69,23 +69,14 @@ def test_streams_and_graphs_raise_no_false_alarm(lastbit, subject):
 
 
 @pytest.mark.parametrize(
-    ("subject", "kinds"),
-    [
-        ("ignores-the-stream", {"stream"}),
-        ("allocates", {"graph"}),
-        ("synchronizes", {"graph"}),
-        # Its kernel races with the copy of the outputs. If it wins, the capture still fails.
-        ("leaves-a-side-stream", {"stream", "graph"}),
-    ],
+    "subject", ["ignores-the-stream", "allocates", "synchronizes", "leaves-a-side-stream"]
 )
-def test_a_wrong_launch_is_caught_shrunk_and_replayed(lastbit, subject, kinds):
+def test_a_wrong_launch_is_caught_shrunk_and_replayed(lastbit, subject):
     lastbit("check", *PLUGIN, subject, "--json", "r.json", status=1)
-    findings = read_json("r.json")["findings"]
-    assert findings
-    for finding in findings:
-        assert finding["kind"] in kinds
-        assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
-    assert any(read_json(finding["case"])["params"]["rows"] <= 1 for finding in findings)
+    (finding,) = read_json("r.json")["findings"]
+    assert finding["kind"] == ("stream" if subject == "ignores-the-stream" else "graph")
+    assert read_json(finding["case"])["params"]["rows"] <= 1
+    assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
 
 
 def test_our_kernels_pass_the_large_tier(lastbit):
