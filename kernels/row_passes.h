@@ -26,17 +26,6 @@ inline constexpr int kSplitThreads = 256;
 // Terms are under 2^43, and 2^20 of them fit in an int64_t. A block never adds up more.
 inline constexpr int kTermBits = 43;
 
-// The larger, or a NaN if either is one.
-LB_DEVICE float larger(float a, float b) {
-#if LB_PTX_ARCH >= 800
-  float result;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
-  return result;
-#else
-  return a != a || b != b ? float_of(kNanBits) : greater(a, b);
-#endif
-}
-
 // A hint, which touches no memory.
 LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
 #if LB_PTX_ARCH >= 800
@@ -44,10 +33,25 @@ LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
 #endif
 }
 
+// The same value. An AMD GPU keeps what a whole wave shares, and all that is computed from it, in about 100
+// scalar registers. This moves such a family to vector registers, and keeps it from being lifted out of a
+// loop.
+template <class T>
+LB_DEVICE T per_lane(T value) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  uint32_t words[sizeof(T) / 4];
+  __builtin_memcpy(words, &value, sizeof words);
+#pragma unroll
+  for (uint32_t& word : words) asm volatile("" : "+v"(word));
+  __builtin_memcpy(&value, words, sizeof words);
+#endif
+  return value;
+}
+
 struct Peak {
   using Value = float;
-  LB_DEVICE static float none() { return float_of(kSignBit | kInfBits); }
-  LB_DEVICE static float join(float a, float b) { return larger(a, b); }
+  LB_DEVICE static float none() { return minus_inf(); }
+  LB_DEVICE static float join(float a, float b) { return max_or_nan(a, b); }
 };
 
 struct Sum {
@@ -67,17 +71,43 @@ LB_DEVICE typename Reduction::Value reduce_lanes(typename Reduction::Value value
   return value;
 }
 
+// Over each aligned group of 32 lanes.
+template <class Reduction>
+LB_DEVICE typename Reduction::Value reduce_32_lanes(typename Reduction::Value value) {
+  return reduce_lanes<Reduction>(value, kMinWarpSize);
+}
+
+#if LB_PTX_ARCH >= 800
+// One instruction reduces a 32-bit integer. A NaN from max_or_nan() is positive, so its key is on top.
+template <>
+LB_DEVICE float reduce_32_lanes<Peak>(float value) {
+  const auto flip_if_negative = [](int bits) { return bits ^ (bits >> 31 & INT32_MAX); };
+  return __int_as_float(flip_if_negative(__reduce_max_sync(~0U, flip_if_negative(__float_as_int(value)))));
+}
+
+// In three pieces, each with room for its carries.
+template <>
+LB_DEVICE long long reduce_32_lanes<Sum>(long long value) {
+  const auto bits = static_cast<uint64_t>(value);
+  const auto sum = [](uint64_t piece) {
+    return uint64_t{__reduce_add_sync(~0U, static_cast<uint32_t>(piece))};
+  };
+  return static_cast<long long>(sum(bits & 0xFFFF) + (sum(bits >> 16 & 0xFFFF) << 16) +
+                                (sum(bits >> 32) << 32));
+}
+#endif
+
 // A kernel may call this once for each Reduction: a second call would need another barrier.
 template <class Reduction>
 LB_DEVICE typename Reduction::Value reduce_block(typename Reduction::Value value) {
   __shared__ typename Reduction::Value partial[kMaxThreads / kMinWarpSize];
-  value = reduce_lanes<Reduction>(value, kMinWarpSize);
+  value = reduce_32_lanes<Reduction>(value);
+  const unsigned groups = blockDim.x / kMinWarpSize;
+  if (groups == 1) return value;
   if (threadIdx.x % kMinWarpSize == 0) partial[threadIdx.x / kMinWarpSize] = value;
   __syncthreads();
-  const unsigned groups = blockDim.x / kMinWarpSize;
-  const int lanes = 1 << (32 - __clz(static_cast<int>(groups) - 1));
-  const unsigned group = threadIdx.x & (lanes - 1);
-  return reduce_lanes<Reduction>(group < groups ? partial[group] : Reduction::none(), lanes);
+  const unsigned group = threadIdx.x % kMinWarpSize;
+  return reduce_32_lanes<Reduction>(group < groups ? partial[group] : Reduction::none());
 }
 
 // What the blocks that share a row have found, in scratch memory.
@@ -158,7 +188,7 @@ LB_DEVICE typename Row::Place place_in_block(Index first) {
 // Medium rows: a block holds a row in its registers.
 template <class Row, class Problem>
 LB_DEVICE void in_block(const Problem& problem) {
-  const Row row(problem, blockIdx.x);
+  const Row row(problem, per_lane<uint32_t>(blockIdx.x));
   auto tile = row.load(place_in_block<Row>(-row.lead()), true);
   if (blockIdx.x < problem.grid.prefetching_lines) row.prefetch_ahead(static_cast<int>(threadIdx.x));
   float peak = 0;
@@ -193,7 +223,7 @@ LB_DEVICE void in_sweeps(const Problem& problem, const Sweep& sweep, const Divid
   const int64_t block = sweep.pass == Pass::sum ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   const int64_t line = by_blocks.quotient(block);
   const int64_t part = block - line * sweep.blocks_per_row;
-  const Row row(problem, line);
+  const Row row(problem, per_lane(line));
   const int step_cols = static_cast<int>(blockDim.x) * Row::kChunks * kChunk;
   const int64_t start = part * sweep.steps * step_cols - row.lead();
   const auto load = [&](int step) {
@@ -204,7 +234,7 @@ LB_DEVICE void in_sweeps(const Problem& problem, const Sweep& sweep, const Divid
   float peak = Peak::none();
   if (alone || sweep.pass == Pass::peak) {
 #pragma unroll 1
-    for (int step = 0; step < sweep.steps; ++step) peak = larger(peak, row.peak(load(step)));
+    for (int step = 0; step < sweep.steps; ++step) peak = max_or_nan(peak, row.peak(load(step)));
     peak = reduce_block<Peak>(peak);
     if (!alone && threadIdx.x == 0) sweep.totals[line].add_peak(peak);
     if (!alone) return;

@@ -2,6 +2,9 @@
 // uniform branch for each tile costs less than it would to build and test a kernel for each pair of formats.
 #pragma once
 
+#include <type_traits>
+#include <utility>
+
 #include "kernels/formats.h"
 
 namespace lb {
@@ -66,6 +69,16 @@ struct WideRows {
   int largest_lead() const {
     const auto bits = reinterpret_cast<std::uintptr_t>(rows.data) | static_cast<std::uintptr_t>(rows.pitch);
     return bits % (kChunk << log2_unit()) == 0 ? 0 : kChunk - 1;
+  }
+
+  // Whether each row has the same lead() as that row of `other`.
+  template <class OtherByte>
+  bool is_aligned_as(const WideRows<OtherByte>& other) const {
+    const auto phases = [](const auto& of) {
+      return std::pair{(reinterpret_cast<std::uintptr_t>(of.rows.data) >> of.log2_unit()) % kChunk,
+                       (of.rows.pitch >> of.log2_unit()) % kChunk};
+    };
+    return phases(*this) == phases(other);
   }
 
   // A chunk that sticks out of its row stays inside the tensor, but for this many rows at each end.
@@ -186,19 +199,38 @@ LB_DEVICE void store_whole_tile(lb_format format, uint8_t* to, int stride, const
   detail::store_vectors_of<F32, Chunks>(to, stride, compute);
 }
 
-// The same for chunks `first` to `last` - 1, in a loop.
-template <class Compute>
-LB_DEVICE void store_run(lb_format format, uint8_t* to, int stride, int first, int last,
-                         const Compute& compute) {
-  const auto loop = [&]<class Codec>(Codec codec) {
-#pragma unroll 1
-    for (int chunk = first; chunk < last; ++chunk) {
-      Floats values;
-      compute(chunk, values);
-      detail::store_vectors(to + chunk * stride * (Codec::kBits / 8), codec.pack(values));
+template <class Visitor>
+LB_DEVICE void on_wide_codec(lb_format format, const Visitor& visit) {
+  format == LB_BF16 ? visit(Bf16{}) : format == LB_F16 ? visit(F16{}) : visit(F32{});
+}
+
+// The largest element, or a NaN if there is one. From sm_80 an instruction compares pairs of 16-bit codes.
+template <class Codec, int Chunks>
+LB_DEVICE float largest_of(const Packed<Codec::kBits> (&packed)[Chunks]) {
+  Floats values;
+#if LB_PTX_ARCH >= 800
+  if constexpr (Codec::kBits == 16) {
+    uint32_t top = packed[0].word[0];
+#pragma unroll
+    for (int i = 1; i < 4 * Chunks; ++i) {
+      if constexpr (std::is_same_v<Codec, Bf16>) {
+        asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(top) : "r"(packed[i / 4].word[i % 4]));
+      } else {
+        asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(top) : "r"(packed[i / 4].word[i % 4]));
+      }
     }
-  };
-  format == LB_BF16 ? loop(Bf16{}) : format == LB_F16 ? loop(F16{}) : loop(F32{});
+    Codec{}.unpack({{top}}, values);
+    return max_or_nan(values[0], values[1]);
+  }
+#endif
+  float largest = minus_inf();
+#pragma unroll
+  for (const auto& chunk : packed) {
+    Codec{}.unpack(chunk, values);
+#pragma unroll
+    for (const float value : values) largest = max_or_nan(largest, value);
+  }
+  return largest;
 }
 
 // Sets the elements of `chosen` to `value`.

@@ -1,12 +1,26 @@
 // docs/ops/softmax.md
 #include "lastbit/kernels/softmax.h"
 
+#include <optional>
+
 #include "kernels/row_launch.h"
-#include "kernels/softmax_stages.h"
+#include "kernels/softmax_runs.h"
 
 namespace lb::ops::softmax {
 
 using namespace row_passes;
+
+// For long_rows, which would run out of scalar registers. No branch depends on these fields.
+LB_DEVICE Problem with_data_per_lane(Problem problem) {
+  problem.philox = per_lane(problem.philox);
+  problem.flash2 = per_lane(problem.flash2);
+  problem.grid.rows = per_lane(problem.grid.rows);
+  problem.grid.by_rows = per_lane(problem.grid.by_rows);
+  for (float* value : {&problem.scale, &problem.c, &problem.lowest, &problem.empty_value,
+                       &problem.kept_factor, &problem.dropped_factor})
+    *value = per_lane(*value);
+  return problem;
+}
 
 template <lb_math Math>
 __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, int log2_lanes) {
@@ -21,31 +35,96 @@ __global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
 template <lb_math Math>
 __global__ void __launch_bounds__(kSweepThreads, 2)
     long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
-  in_sweeps<Row<int64_t, Math>>(problem, sweep, by_blocks);
+  in_sweeps<Row<int64_t, Math>>(with_data_per_lane(problem), sweep, by_blocks);
 }
 
-template <lb_math Math>
-__global__ void __launch_bounds__(kStagedThreads) banded_rows(Problem problem) {
-  LB_DISCARDS_UNWRITTEN_READS();
-  extern __shared__ float4 chunks[];
-  in_stages<Math>(problem, Stage(chunks));
+// The bounds leave each thread the fewest registers that nvcc can do with: 56 and 72, then 80 and 96.
+template <bool Plain>
+__global__ void __launch_bounds__(kShortRowThreads, Plain ? 9 : 7)
+    short_runs(Problem problem, LaneTeam team, Lookahead lookahead) {
+  in_team<Plain>(problem, team, lookahead);
+}
+
+template <bool Plain>
+inline constexpr int kMostRunThreads = Plain ? 768 : 640;
+static_assert(kMostRunThreads<true> * kMostClusterBlocks * BlockTeam::kChunks * kChunk <=
+              1 << (63 - kTermBits));
+
+template <bool Plain>
+__global__ void __launch_bounds__(kMostRunThreads<Plain>, 1)
+    long_runs(Problem problem, BlockTeam team, Lookahead lookahead) {
+  open_cluster(team.blocks());
+  in_team<Plain>(problem, team, lookahead);
+}
+
+// The figures below are from an H200, with bf16, as shares of a copy's speed.
+
+// For `blocks` blocks that take the rows in order. 1024x131072: 79% with none, 82% at 4 MB, 89% at 8 MB.
+// It would also fetch what is hidden or lies between rows, and f32 has too little to compute for each byte to
+// gain.
+Lookahead look_ahead(const Problem& problem, int64_t blocks, int64_t sixteenths_of_a_row) {
+  const InputRows& x = problem.x.rows;
+  const int64_t bytes = problem.grid.lines * x.pitch - kPrefetchBytes - x.pitch;
+  if (problem.banded || problem.x.format == LB_F32 || x.pitch > 2 * problem.grid.cols + 16 || bytes <= 0)
+    return {};
+  const int64_t sixteenths = sixteenths_of_a_row * x.pitch;
+  return {x.data + kPrefetchBytes, static_cast<uint32_t>(sixteenths),
+          static_cast<uint32_t>(lesser(blocks, 16 * bytes / sixteenths))};
+}
+
+// Whether a run may have single elements.
+bool is_ragged(const Problem& problem) {
+  return problem.banded || problem.grid.cols % kChunk != 0 || problem.x.largest_lead() != 0;
+}
+
+// These two give nothing if no team suits the rows.
+template <bool Plain>
+std::optional<lb_status> launch_short_runs(const Problem& problem, lb_stream stream) {
+  int log2_lanes = 1;
+  while (LaneTeam::kChunks << log2_lanes < problem.grid.cols / kChunk) ++log2_lanes;
+  if (is_ragged(problem) && 1 << log2_lanes < kMostSingles) return std::nullopt;
+  const int rows = kShortRowThreads >> log2_lanes;
+  const int64_t blocks = ceil_div(problem.grid.lines, rows);
+  return launch<short_runs<Plain>>({blocks, kShortRowThreads}, stream, problem, LaneTeam{log2_lanes},
+                                   look_ahead(problem, blocks, 16 * rows));
+}
+
+// Small blocks overlap each other's loads and arithmetic. 1024x131072: 56% with 4 blocks of 512 threads, 80%
+// with 8 of 256, 78% with 16 of 128.
+template <bool Plain>
+std::optional<lb_status> launch_long_runs(const Problem& problem, lb_stream stream) {
+  const int64_t warps = ceil_div(problem.grid.cols / kChunk, int64_t{kMinWarpSize} * BlockTeam::kChunks);
+  int log2_blocks = 0;
+  const auto threads = [&] { return ceil_div(warps, 1 << log2_blocks) * kMinWarpSize; };
+  while (threads() > (Plain && log2_blocks >= 3 ? 256 : 128) &&
+         2 << log2_blocks <= most_cluster_blocks<long_runs<Plain>>())
+    ++log2_blocks;
+  if (threads() > kMostRunThreads<Plain>) return std::nullopt;
+  const LaunchShape shape{problem.grid.lines << log2_blocks, static_cast<int>(threads())};
+  return launch_clusters<long_runs<Plain>>(shape, 1 << log2_blocks, stream, problem,
+                                           BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
+                                           look_ahead(problem, shape.blocks, 16 >> log2_blocks));
+}
+
+std::optional<lb_status> launch_runs(const Problem& problem, lb_stream stream) {
+  const bool plain = !problem.drops && !is_ragged(problem);
+  if (problem.grid.cols / kChunk <= kMinWarpSize * LaneTeam::kChunks)
+    return (plain ? launch_short_runs<true> : launch_short_runs<false>)(problem, stream);
+  return (plain ? launch_long_runs<true> : launch_long_runs<false>)(problem, stream);
+}
+
+// Whether softmax_runs.h can take these rows, their length aside.
+bool has_runs(const Problem& problem) {
+  return problem.mask.data == nullptr && problem.y.is_aligned_as(problem.x) && problem.grid.cols > 0 &&
+         problem.grid.lines < 1 << 28 &&
+         (!problem.drops || (!problem.uses_flash2 && problem.x.largest_lead() == 0));
 }
 
 template <lb_math Math>
 lb_status start(const Problem& problem, void* scratch, lb_stream stream) {
-  const int lead = problem.x.largest_lead();
-  const int64_t steps = ceil_div(problem.grid.cols + lead, kStepCols);
-  if (problem.banded && steps >= kFewestSteps && steps <= kMostSteps) {
-    const LaunchShape shape{ceil_div(problem.grid.lines, kStagedRows), kStagedThreads,
-                            static_cast<int>(steps) * kStepBytes};
-    return launch<banded_rows<Math>>(shape, stream, problem);
-  }
-  return launch_rows<Row<int, Math>, short_rows<Math>, medium_rows<Math>, long_rows<Math>>(problem, lead,
-                                                                                           scratch, stream);
-}
-
-int64_t reach(const lb_window& window) {
-  return window.limited != 0 ? lesser(window.columns, kNoLimit) : kNoLimit;
+  if (const auto status = has_runs(problem) ? launch_runs(problem, stream) : std::nullopt) return *status;
+  return launch_rows<Row<int, Math>, short_rows<Math>, medium_rows<Math>, long_rows<Math>>(
+      problem, problem.x.largest_lead(), scratch, stream);
 }
 
 void check_options(ArgumentCheck& check, const lb_softmax_args& args) {
@@ -83,6 +162,10 @@ lb_status run(const lb_softmax_args* args, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (lines == 0 || (cols == 0 && lse.data == nullptr)) return LB_OK;
 
+  const int64_t no_limit = args->rows + cols;
+  const auto reach = [&](const lb_window& window) {
+    return window.limited != 0 ? lesser(window.columns, no_limit) : no_limit;
+  };
   const int64_t reach_left = reach(args->window_left);
   const int64_t reach_right = args->causal != 0 ? 0 : reach(args->window_right);
   const float scale = args->scale == 0 ? 1 : args->scale;
@@ -96,7 +179,7 @@ lb_status run(const lb_softmax_args* args, lb_stream stream) {
       .lse = lse,
       .mask = mask,
       .lengths = args->lengths,
-      .banded = args->lengths != nullptr || lesser(reach_left, reach_right) < kNoLimit,
+      .banded = args->lengths != nullptr || lesser(reach_left, reach_right) < no_limit,
       .from_bottom_right = args->align == LB_ALIGN_BOTTOM_RIGHT,
       .reach_left = reach_left,
       .reach_right = reach_right,

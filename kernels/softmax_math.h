@@ -6,7 +6,6 @@
 
 namespace lb::ops::softmax {
 
-inline constexpr float kLog2E = 1.44269502F;
 inline constexpr float kTermScale = static_cast<float>(int64_t{1} << row_passes::kTermBits);
 // A term of 2^-160 is still a normal f32 once scaled, and gives a probability of exactly 0.
 inline constexpr float kLowestExponent = -160;

@@ -6,8 +6,6 @@
 
 namespace lb::ops::softmax {
 
-inline constexpr int64_t kNoLimit = int64_t{1} << 60;
-
 struct Problem {
   row_passes::RowGrid grid;
   WideInput x;
@@ -18,7 +16,7 @@ struct Problem {
 
   bool banded;  // Whether the lengths or the next three hide anything.
   bool from_bottom_right;
-  int64_t reach_left;  // Visible columns on each side of the diagonal.
+  int64_t reach_left;  // Visible columns on each side of the diagonal, at most rows + cols.
   int64_t reach_right;
 
   float scale;
@@ -34,10 +32,11 @@ struct Problem {
   float dropped_factor;
 };
 
-template <class Index, lb_math Math, int Chunks = 4>
+// Index can hold a column, and Line can hold 4 times the lines and columns.
+template <class Index, lb_math Math, class Line = int64_t>
 class Row {
  public:
-  static constexpr int kChunks = Chunks;
+  static constexpr int kChunks = 4;
   using Place = TilePlace<kChunks, Index>;
 
   struct Tile {
@@ -52,18 +51,16 @@ class Row {
   LB_DEVICE Row(const Problem& problem, int64_t line)
       : problem_(problem), line_(line), last_(static_cast<Index>(problem.grid.cols)) {
     if (!problem.banded) return;
-    const int64_t cols = problem.grid.cols;
-    const int64_t length =
-        problem.lengths == nullptr ? cols : lesser(greater<int64_t>(problem.lengths[batch()], 0), cols);
-    const int64_t diagonal = row() + (problem.from_bottom_right ? length - problem.grid.rows : 0);
-    first_ = static_cast<Index>(lesser(greater<int64_t>(diagonal - problem.reach_left, 0), length));
-    last_ = static_cast<Index>(lesser(greater<int64_t>(diagonal + problem.reach_right + 1, 0), length));
+    const auto cols = static_cast<Line>(problem.grid.cols);
+    const Line length =
+        problem.lengths == nullptr ? cols : lesser(greater<Line>(problem.lengths[batch()], 0), cols);
+    const Line diagonal = row() + (problem.from_bottom_right ? length - rows() : 0);
+    const auto within_length = [&](Line col) {
+      return static_cast<Index>(lesser(greater<Line>(col, 0), length));
+    };
+    first_ = within_length(diagonal - static_cast<Line>(problem.reach_left));
+    last_ = within_length(diagonal + static_cast<Line>(problem.reach_right) + 1);
   }
-
-  // The same row, in tiles of another size.
-  template <int Other>
-  LB_DEVICE Row(const Problem& problem, int64_t line, const Row<Index, Math, Other>& row)
-      : problem_(problem), line_(line), first_(row.first_visible()), last_(row.visible_end()) {}
 
   LB_HOST_DEVICE static bool reduces(const Problem& /*problem*/) { return true; }
 
@@ -91,11 +88,11 @@ class Row {
     if (tile.whole) {
       load_tiles<true>(problem_.x.format, {from}, place.stride, Place::kAll, true, tile.values);
     } else if (tile.visible == 0) {
-      fill_tile(tile.values[0], Place::kAll, row_passes::Peak::none());
+      fill_tile(tile.values[0], Place::kAll, minus_inf());
     } else {
       const bool whole_chunks = problem_.grid.is_inner(line_) || tile.inside == Place::kAll;
       load_tiles<false>(problem_.x.format, {from}, place.stride, tile.visible, whole_chunks, tile.values);
-      fill_tile(tile.values[0], ~tile.visible, row_passes::Peak::none());
+      fill_tile(tile.values[0], ~tile.visible, minus_inf());
     }
     return tile;
   }
@@ -107,25 +104,27 @@ class Row {
   }
 
   LB_DEVICE float peak(const Tile& tile) const {
-    float peak = row_passes::Peak::none();
+    float peak = minus_inf();
 #pragma unroll
     for (const Floats& chunk : tile.values[0]) {
 #pragma unroll
-      for (const float value : chunk) peak = row_passes::larger(peak, value);
+      for (const float value : chunk) peak = max_or_nan(peak, value);
     }
     return peak;
   }
 
-  // Turns scores into terms, and adds them up.
+  // Turns a score into its term, and gives what that adds to the sum.
+  LB_DEVICE long long exponentiate(float& value, float peak) const {
+    // fmaxf also removes the NaNs of a row that is not ordinary.
+    const float d = fmaxf(value - peak, problem_.lowest);
+    value = Math == LB_MATH_FAST ? fast_term(d, problem_.c) : exact_term(d, problem_.c);
+    return static_cast<long long>(value);
+  }
+
   LB_DEVICE long long exponentiate(Floats& values, float peak) const {
     long long sum = 0;
 #pragma unroll
-    for (float& value : values) {
-      // fmaxf also removes the NaNs of a row that is not ordinary.
-      const float d = fmaxf(value - peak, problem_.lowest);
-      value = Math == LB_MATH_FAST ? fast_term(d, problem_.c) : exact_term(d, problem_.c);
-      sum += static_cast<long long>(value);
-    }
+    for (float& value : values) sum += exponentiate(value, peak);
     return sum;
   }
 
@@ -200,6 +199,16 @@ class Row {
     for (int i = 0; i < kChunk; ++i) y[i] *= factor(kept[i]);
   }
 
+  // The same for one element.
+  LB_DEVICE float dropout_factor(int col) const {
+    const KeptChunk kept = problem_.philox.chunk(philox_counter(col));
+    const uint32_t* word = kept.draws.word;
+    const uint32_t pair =
+        (col & 4) == 0 ? ((col & 2) == 0 ? word[0] : word[1]) : ((col & 2) == 0 ? word[2] : word[3]);
+    const KeptChunk two{{{pair}}, kept.limit};
+    return factor((col & 1) == 0 ? two[0] : two[1]);
+  }
+
   LB_DEVICE void finish_row(float peak, float total) const {
     if (problem_.lse.data == nullptr) return;
     const float lse = magnitude_bits(peak) < kInfBits ? fmaf(problem_.scale, peak, log_of_total(total))
@@ -209,8 +218,12 @@ class Row {
   }
 
  private:
-  LB_DEVICE int64_t batch() const { return problem_.grid.by_rows.quotient(line_); }
-  LB_DEVICE int64_t row() const { return line_ - batch() * problem_.grid.rows; }
+  LB_DEVICE Line batch() const {
+    if constexpr (sizeof(Line) == sizeof(int64_t)) return problem_.grid.by_rows.quotient(line_);
+    return static_cast<Line>(problem_.grid.by_rows.small_quotient(static_cast<uint32_t>(line_)));
+  }
+  LB_DEVICE Line rows() const { return static_cast<Line>(problem_.grid.rows); }
+  LB_DEVICE Line row() const { return static_cast<Line>(line_) - batch() * rows(); }
 
   LB_DEVICE TileBits unmasked(Place place, TileBits wanted) const {
     TileBits bits = 0;
@@ -252,8 +265,9 @@ class Row {
 
   // Bit 3 of the row selects bytes. Unless it is a constant, older HIP headers do that in scratch memory.
   LB_DEVICE KeptChunk flash2_chunk(int64_t col) const {
-    const KeptChunk upper = problem_.flash2.chunk(batch(), row() & ~int64_t{8}, col);
-    const KeptChunk lower = problem_.flash2.chunk(batch(), row() | 8, col);
+    const Flash2Dropout flash2 = row_passes::per_lane(problem_.flash2);
+    const KeptChunk upper = flash2.chunk(batch(), row() & ~int64_t{8}, col);
+    const KeptChunk lower = flash2.chunk(batch(), row() | 8, col);
     KeptChunk kept = upper;
 #pragma unroll
     for (int i = 0; i < 4; ++i)
@@ -263,8 +277,9 @@ class Row {
 
   // The 8 columns from `col`, a multiple of 8.
   LB_DEVICE uint32_t kept_bits(int64_t col) const {
-    const KeptChunk kept =
-        problem_.uses_flash2 ? flash2_chunk(col) : problem_.philox.chunk(philox_counter(col));
+    const KeptChunk kept = problem_.uses_flash2
+                               ? flash2_chunk(col)
+                               : row_passes::per_lane(problem_.philox).chunk(philox_counter(col));
     uint32_t bits = 0;
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) bits |= kept[i] ? 1U << i : 0;

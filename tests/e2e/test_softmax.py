@@ -78,15 +78,16 @@ def test_flash2_gives_the_recorded_masks(run, backend):
     [("softmax", "1017..1025,32761..32769"), ("softmax_backward", "505..513,16377..16385")],
 )
 def test_rows_at_each_change_of_strategy(lastbit, op, widths):
-    settings = [*PLAIN] if op == "softmax" else []
+    settings = ["mask=1"] if op == "softmax" else []
     lastbit("check", op, *settings, "batch=1", "rows=3", f"cols={widths},49152,49153", "--cases", 60)
 
 
-def test_banded_rows_at_each_change_of_strategy(lastbit):
-    widths = "cols=1017,1018,1024,1025,4345,4346,4352,4353"
-    lastbit(
-        "check", "softmax", "lengths=1", "align=bottom_right", "batch=3", "rows=3", widths, "--cases", 150
-    )
+@pytest.mark.parametrize(
+    "hides", [PLAIN, ["lengths=1", "align=bottom_right", "mask=0"]], ids=["plain", "banded"]
+)
+def test_runs_at_each_change_of_team(lastbit, hides):
+    widths = "cols=8,64,72,263,264,1024,1031,1032,2048,2055,2056,40960,40967,40968,49152,49160"
+    lastbit("check", "softmax", *hides, "rng=philox", "batch=2", "rows=2", widths, "--cases", 80)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 2**21 + 5), (2, 32, 50_257)])

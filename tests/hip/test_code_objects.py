@@ -21,11 +21,6 @@ FP8_INSTRUCTIONS = {
         "v_cvt_pk_f32_bf8",
     },
 }
-# These run out of scalar registers, and keep the excess in lanes of a vector register. No memory is touched.
-KNOWN_SCALAR_SPILLS = [
-    ("softmax", "medium_rows"),
-    ("softmax", "long_rows"),
-]
 
 pytestmark = pytest.mark.parametrize("architecture", os.environ["ARCHITECTURES"].split(","))
 
@@ -99,7 +94,5 @@ def test_no_kernel_uses_scratch_memory_or_spills_a_vector_register(architecture:
     assert kernels_with("vgpr_spill_count", architecture) == {}
 
 
-def test_no_other_kernel_spills_a_scalar_register(architecture: str) -> None:
-    known = tuple(f"_ZN2lb3ops{len(op)}{op}{len(kernel)}{kernel}" for op, kernel in KNOWN_SCALAR_SPILLS)
-    spills = kernels_with("sgpr_spill_count", architecture)
-    assert {name: count for name, count in spills.items() if not name.startswith(known)} == {}
+def test_no_kernel_spills_a_scalar_register(architecture: str) -> None:
+    assert kernels_with("sgpr_spill_count", architecture) == {}

@@ -5,6 +5,8 @@
 
 namespace lb {
 
+inline constexpr float kLog2E = 0x1.715476p0F;
+
 // Within 2 ulp. A subnormal result may be flushed to zero.
 LB_DEVICE float approximate_exp2(float value) {
 #if LB_PTX_ARCH >= 800
@@ -25,8 +27,8 @@ LB_DEVICE float approximate_reciprocal(float value) {
 #endif
 }
 
-// 1 / value, correctly rounded, for a value from 1 to 2. These are the instructions that nvcc itself emits,
-// without its branch to the slow path for extreme values.
+// 1 / value, correctly rounded, for a value from 1 to 2^64. These are the instructions that nvcc itself
+// emits, without its branch to the slow path for extreme values.
 LB_DEVICE float exact_reciprocal(float value) {
 #if LB_PTX_ARCH >= 800
   const float guess = approximate_reciprocal(value);

@@ -2,13 +2,12 @@
 // See docs/attention-blocks.md.
 #pragma once
 
+#include "lastbit/device/approximate.h"
 #include "lastbit/device/attention_tile.h"
 #include "lastbit/device/convert.h"
 #include "lastbit/device/philox.h"
 
 namespace lb::attention {
-
-inline constexpr float kLog2E = 1.442695041F;
 
 // exp(scale * (score - max)), for a positive scale. Subtracting first gives the maximum exactly 1, and cannot
 // overflow upwards as score * c - max * c does. A maximum of -Inf, as of an empty row, counts as 0.

@@ -60,8 +60,6 @@ LB_DEVICE void mask_to(float filler, float (&tile)[Rows][Cols], const Where& pla
   }
 }
 
-LB_DEVICE float minus_inf() { return float_of(kSignBit | kInfBits); }
-
 template <int Rows, int Cols, class Where>
 LB_DEVICE void mask_to_minus_inf(float (&scores)[Rows][Cols], const Where& place, const Visibility& visible) {
   mask_to(minus_inf(), scores, place, visible);

@@ -9,6 +9,17 @@ struct PhiloxWords {
   uint32_t word[4];
 };
 
+// Left to itself, nvcc multiplies in 64 bits, and spends an instruction on the high word of zeros.
+LB_DEVICE uint64_t wide_product(uint32_t a, uint32_t b) {
+#if LB_PTX_ARCH > 0
+  uint64_t product;
+  asm("mul.wide.u32 %0, %1, %2;" : "=l"(product) : "r"(a), "r"(b));
+  return product;
+#else
+  return uint64_t{a} * b;
+#endif
+}
+
 // The counter is (c0, c1, c2, c3) = the low and high words of `first`, then of `second`.
 template <int Rounds = 7>
 LB_DEVICE PhiloxWords philox4x32(uint64_t seed, uint64_t first, uint64_t second) {
@@ -17,8 +28,8 @@ LB_DEVICE PhiloxWords philox4x32(uint64_t seed, uint64_t first, uint64_t second)
   PhiloxWords c{{low(first), high(first), low(second), high(second)}};
 #pragma unroll
   for (uint32_t round = 0; round < Rounds; ++round) {
-    const uint64_t product0 = uint64_t{0xD2511F53U} * c.word[0];
-    const uint64_t product1 = uint64_t{0xCD9E8D57U} * c.word[2];
+    const uint64_t product0 = wide_product(c.word[0], 0xD2511F53U);
+    const uint64_t product1 = wide_product(c.word[2], 0xCD9E8D57U);
     c = {{high(product1) ^ c.word[1] ^ (low(seed) + round * 0x9E3779B9U), low(product1),
           high(product0) ^ c.word[3] ^ (high(seed) + round * 0xBB67AE85U), low(product0)}};
   }

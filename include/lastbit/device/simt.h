@@ -95,12 +95,23 @@ LB_HOST_DEVICE constexpr T greater(T a, T b) {
 
 LB_HOST_DEVICE constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+LB_DEVICE float minus_inf() { return float_of(kSignBit | kInfBits); }
+
+// The larger, or a positive NaN if either is a NaN.
+LB_DEVICE float max_or_nan(float a, float b) {
+#if LB_PTX_ARCH >= 800
+  float result;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+#else
+  return a != a || b != b ? float_of(kNanBits) : greater(a, b);
+#endif
+}
+
 // The larger magnitude, or a NaN if either is one.
 LB_DEVICE float max_magnitude(float a, float b) {
 #if LB_PTX_ARCH >= 800
-  float result;
-  asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(fabsf(a)), "f"(fabsf(b)));
-  return result;
+  return max_or_nan(fabsf(a), fabsf(b));
 #else
   return float_of(greater(magnitude_bits(a), magnitude_bits(b)));
 #endif

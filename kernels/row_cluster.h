@@ -1,0 +1,174 @@
+// Clusters: blocks that run at the same time and can write to each other's shared memory, so that together
+// they can hold a row that is too long for one. NVIDIA's GPUs have them from sm_90. Everywhere else, the
+// emulator included, a cluster is one block.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/row_passes.h"
+
+// Before 12.1, nvcc has no st.async.
+#if defined(__NVCC__) && !defined(LB_PORTABLE) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
+#define LB_CLUSTERS 1
+#else
+#define LB_CLUSTERS 0
+#endif
+
+namespace lb::row_passes {
+
+inline constexpr int kMostClusterBlocks = 16;
+
+#if LB_CLUSTERS && LB_PTX_ARCH >= 900
+
+// Where a block receives one value from each block of its cluster, once. Its barrier counts the bytes that
+// have come. On an H200, 4096x32768 in bf16 ran at 84% of a copy's speed so, and at 72% with barrier.cluster.
+template <class Value>
+struct Inbox {
+  uint64_t barrier;
+  Value from[kMostClusterBlocks];
+
+  LB_DEVICE static Inbox& own() {
+    __shared__ Inbox inbox;
+    return inbox;
+  }
+
+  LB_DEVICE void open(int senders) {
+    asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1;"
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+        "fence.mbarrier_init.release.cluster;"
+        :
+        : "r"(address(&barrier)), "r"(senders * static_cast<int>(sizeof(Value)))
+        : "memory");
+  }
+
+  LB_DEVICE void send(int sender, int receiver, Value value) {
+    const uint32_t slot = address_in(receiver, &from[sender]);
+    const uint32_t counter = address_in(receiver, &barrier);
+    if constexpr (sizeof(Value) == 4) {
+      asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %1, [%2];"
+                   :
+                   : "r"(slot), "f"(value), "r"(counter)
+                   : "memory");
+    } else {
+      asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];"
+                   :
+                   : "r"(slot), "l"(value), "r"(counter)
+                   : "memory");
+    }
+  }
+
+  LB_DEVICE bool is_full() const {
+    uint32_t full;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+        : "=r"(full)
+        : "r"(address(&barrier))
+        : "memory");
+    return full != 0;
+  }
+
+ private:
+  LB_DEVICE static uint32_t address(const void* shared) {
+    return static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  }
+  LB_DEVICE static uint32_t address_in(int block, const void* shared) {
+    uint32_t remote;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address(shared)), "r"(block));
+    return remote;
+  }
+};
+
+// Every thread calls this first, and then reduce_cluster once for Peak and once for Sum, in that order.
+LB_DEVICE void open_cluster(int blocks) {
+  if (blocks == 1) return;
+  if (threadIdx.x == 0) {
+    Inbox<Peak::Value>::own().open(blocks);
+    Inbox<Sum::Value>::own().open(blocks);
+  }
+  __syncwarp();
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" : : : "memory");
+}
+
+template <class Reduction>
+LB_DEVICE typename Reduction::Value reduce_cluster(typename Reduction::Value value, int blocks) {
+  value = reduce_block<Reduction>(value);
+  if (blocks == 1) return value;
+  // Waits until every inbox is open, which by now it mostly is.
+  if (std::is_same_v<Reduction, Peak>) asm volatile("barrier.cluster.wait.aligned;" : : : "memory");
+  auto& inbox = Inbox<typename Reduction::Value>::own();
+  if (threadIdx.x < blocks) inbox.send(blockIdx.x & (blocks - 1), threadIdx.x, value);
+  __syncwarp();
+  while (!inbox.is_full()) {
+  }
+  const int lane = threadIdx.x % kMinWarpSize;
+  return reduce_32_lanes<Reduction>(lane < blocks ? inbox.from[lane] : Reduction::none());
+}
+
+#else
+
+LB_DEVICE void open_cluster(int /*blocks*/) {}
+
+template <class Reduction>
+LB_DEVICE typename Reduction::Value reduce_cluster(typename Reduction::Value value, int /*blocks*/) {
+  return reduce_block<Reduction>(value);
+}
+
+#endif
+
+#if LB_CLUSTERS
+
+// How many of this kernel's largest blocks can form a cluster on the current GPU.
+template <auto Kernel>
+int most_cluster_blocks() {
+  const auto ask = [] {
+    cudaFuncAttributes kernel{};
+    if (cudaFuncGetAttributes(&kernel, Kernel) != cudaSuccess || kernel.ptxVersion < 90) return 1;
+    cudaLaunchConfig_t config{.gridDim = kMostClusterBlocks, .blockDim = dim3(kernel.maxThreadsPerBlock)};
+    int blocks = 1;
+    if (cudaOccupancyMaxPotentialClusterSize(&blocks, Kernel, &config) != cudaSuccess) cudaGetLastError();
+    return lesser(greater(blocks, 1), kMostClusterBlocks);
+  };
+  thread_local int known_device = -1;
+  thread_local int blocks = 1;
+  if (int device = 0; cudaGetDevice(&device) == cudaSuccess && device != known_device) {
+    known_device = device;
+    if (cudaFuncSetAttribute(Kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) != cudaSuccess)
+      cudaGetLastError();
+    blocks = ask();
+  }
+  return blocks;
+}
+
+// `blocks` is a power of two, up to most_cluster_blocks().
+template <auto Kernel, class... Args>
+lb_status launch_clusters(LaunchShape shape, int blocks, lb_stream stream, const Args&... args) {
+  if (blocks == 1 || shape.blocks > INT32_MAX) return launch<Kernel>(shape, stream, args...);
+  // More than 8 blocks need leave, which a reset of the device takes back.
+  if (blocks > 8) cudaFuncSetAttribute(Kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
+  cluster.val.clusterDim = {static_cast<unsigned>(blocks), 1, 1};
+  const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks),
+                                  .blockDim = dim3(shape.threads),
+                                  .stream = static_cast<cudaStream_t>(stream),
+                                  .attrs = &cluster,
+                                  .numAttrs = 1};
+  cudaLaunchKernelEx(&config, Kernel, args...);
+  return detail::finish_launch(variant_of<Kernel>, shape.blocks);
+}
+
+#else
+
+template <auto Kernel>
+int most_cluster_blocks() {
+  return 1;
+}
+
+template <auto Kernel, class... Args>
+lb_status launch_clusters(LaunchShape shape, int /*blocks*/, lb_stream stream, const Args&... args) {
+  return launch<Kernel>(shape, stream, args...);
+}
+
+#endif
+
+}  // namespace lb::row_passes
