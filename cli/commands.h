@@ -12,6 +12,7 @@ struct Options {
   std::vector<std::string> backends;
   std::string plugin;
   std::vector<std::string> inputs;
+  std::vector<std::string> got;
   std::string output;
   std::optional<int64_t> cases;
   std::optional<double> seconds;
@@ -30,6 +31,7 @@ Status check_large(const Options& options);
 Status sweep_command(const Options& options);
 Status replay_command(const Options& options);
 Status shrink_command(const Options& options);
+Status identify_command(const Options& options);
 Status run_command(const Options& options);
 Status bench_command(const Options& options);
 Status ops_command(const Options& options);

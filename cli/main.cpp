@@ -61,16 +61,22 @@ void add_search(CLI::App& command, Options& options) {
              [&](Value jobs) { options.campaign.jobs = static_cast<int>(jobs); });
 }
 
-void add_preconditions(CLI::App& command, Options& options) {
+void add_values(CLI::App& command, Options& options) {
   add_parsed(command, choice("--values", kValuesNames, "No NaN or Inf; nor subnormals and extremes"),
              join(kValuesNames, "|"), [&](Value values) { options.values = static_cast<Values>(values); });
+}
+
+void add_preconditions(CLI::App& command, Options& options) {
+  add_values(command, options);
   add_parsed(
       command, choice("--layouts", kLayoutsNames, "Bases and pitches on 16 bytes; aligned bases and no gaps"),
       join(kLayoutsNames, "|"), [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
 }
 
 CLI::Option* add_inputs(CLI::App& command, Options& options) {
-  return command.add_option("--input", options.inputs, "A safetensors or .npy file")
+  return command
+      .add_option("--input", options.inputs,
+                  "A safetensors, .npy or .npz file, a checkpoint's folder, or FILE:TYPE:SHAPE")
       ->type_name("[NAME=]FILE[:TENSOR]")
       ->allow_extra_args(false);
 }
@@ -110,7 +116,11 @@ int run_program(int argc, char** argv) {
   add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
   check.add_flag("--large", options.large, "Run the large tier instead: offsets and sizes past 32 bits");
   add_preconditions(check, options);
-  add_inputs(check, options);
+  CLI::Option* inputs = add_inputs(check, options);
+  check.add_option("--got", options.got, "A recorded output, to judge in place of a kernel's")
+      ->type_name("[NAME=]FILE[:TENSOR]")
+      ->allow_extra_args(false)
+      ->needs(inputs);
   add_search(check, options);
 
   CLI::App& run =
@@ -135,6 +145,18 @@ int run_program(int argc, char** argv) {
   add_search(add("sweep", "Check a cast on every input: all 2^32, from f32", "[NAME=VALUES...]",
                  "to=e4m3,e5m2", sweep_command),
              options);
+
+  CLI::App& identify =
+      add("identify", "Find the conventions that a kernel has built in", "OP [NAME=VALUES...]",
+          "mx_quantize dtype=bf16 --plugin libmine.so", identify_command);
+  add_parsed(identify, integer("--cases", {1}, 1, 100'000, "Probes to make (400)"), "N",
+             [&](Value count) { options.cases = count; });
+  add_parsed(identify, seed("--seed", "Picks the probes (0)"), "N",
+             [&](Value value) { options.seed = value; });
+  add_values(identify, options);
+  add_subject(identify, options);
+  add_timeout(identify, options);
+  identify.add_option("--json", options.json, "Write the result as JSON")->type_name("FILE");
 
   CLI::App& bench = add("bench", "Time a kernel beside a copy of as many bytes", "OP NAME=VALUES...",
                         "mx_quantize dtype=bf16 rows=4096 cols=7168", bench_command);

@@ -12,7 +12,7 @@ Status run_command(const Options& options) {
       fail("run takes one value for {}, and not a list or a range", space.op->params[i].name);
   }
   if (options.backends.size() > 1) fail("run takes one backend");
-  const GivenCase given = given_cases(space, options.inputs, false).cases.front();
+  const GivenCase given = given_cases(space, open_inputs(*space.op, options.inputs, false)).cases.front();
   require_writable(options.output);
 
   const std::unique_ptr<Subject> subject =

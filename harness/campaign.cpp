@@ -140,20 +140,21 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
                             sighting.indexes, sighting.cases, smallest,       problem};
     for (Fact& remark : source.remarks(evidence)) problem.facts.push_back(std::move(remark));
   }
-  const std::string path = save(smallest, problem, origin, subject);
+  const bool is_small = smallest.shape().elements() <= kLargestToShrink;
+  const std::string path = is_small ? save(smallest, problem, origin, subject) : "";
   report_.findings.push_back({source.op->name,
                               {backend},
                               std::move(problem),
                               describe_case(smallest),
                               origin,
                               path,
-                              replay_command(path, subject)});
-  shrunk_.emplace_back(std::move(smallest), report_.findings.size() - 1);
+                              is_small ? replay_command(path, subject) : ""});
+  if (is_small) shrunk_.emplace_back(std::move(smallest), report_.findings.size() - 1);
   drop_unshrunk();
 }
 
 std::string Campaign::save(const Case& test, const Problem& problem, const std::string& origin,
-                           const Subject& subject) const {
+                           const SubjectInfo& info) const {
   std::error_code error;
   fs::create_directories(options_.findings_folder, error);
   if (error) fail("cannot create the folder {} for findings: {}", options_.findings_folder, error.message());
@@ -162,7 +163,7 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
   const fs::path path = fs::path(options_.findings_folder) /
                         text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
   write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline,
-                                     text("{}: {}", subject.info().name, origin)}));
+                                     text("{}: {}", info.name, origin)}));
   return path;
 }
 

@@ -28,7 +28,11 @@ class Campaign {
   // For runs and findings that are made elsewhere.
   void add_run(Run run) { options_.on_run(report_.runs.emplace_back(std::move(run))); }
   std::string save(const Case& test, const Problem& problem, const std::string& origin,
-                   const Subject& subject) const;
+                   const SubjectInfo& info) const;
+  std::string save(const Case& test, const Problem& problem, const std::string& origin,
+                   const Subject& subject) const {
+    return save(test, problem, origin, subject.info());
+  }
   std::string replay_command(const std::string& path, const SubjectInfo& info) const;
   std::string replay_command(const std::string& path, const Subject& subject) const {
     return replay_command(path, subject.info());

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <random>
 
 #include "harness/text.h"
 
@@ -28,15 +28,20 @@ bool is_special(const std::string& path) {
 class PendingFile {
  public:
   explicit PendingFile(const std::string& path) : shown_(path) {
-    static std::atomic<int> count = 0;
     std::error_code ignored;
     if (fs::is_directory(path, ignored)) fail("cannot write {}: it is a folder", path);
     if (is_special(path)) {
       descriptor_ = Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     } else {
       target_ = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored) : fs::path(path);
-      temporary_ = target_.parent_path() / text(".lastbit-{}-{}.tmp", getpid(), count++);
-      descriptor_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+      // A file with no name leaves nothing behind if the process is killed. Naming it later takes /proc.
+      if (fs::is_directory(kOwnDescriptors, ignored))
+        descriptor_ =
+            Descriptor(open((target_.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+      if (descriptor_.get() < 0) {
+        temporary_ = unused_name();
+        descriptor_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+      }
     }
     if (descriptor_.get() < 0) fail_to_write(shown_);
   }
@@ -55,13 +60,27 @@ class PendingFile {
   }
 
   void commit() {
-    if (temporary_.empty()) return;
-    if (fsync(descriptor_.get()) != 0 || rename(temporary_.c_str(), target_.c_str()) != 0)
-      fail_to_write(shown_);
+    if (target_.empty()) return;
+    if (fsync(descriptor_.get()) != 0) fail_to_write(shown_);
+    if (temporary_.empty()) {
+      temporary_ = unused_name();
+      const std::string source = text("{}/{}", kOwnDescriptors, descriptor_.get());
+      if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+        fail_to_write(shown_);
+    }
+    if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write(shown_);
     temporary_.clear();
   }
 
  private:
+  static constexpr std::string_view kOwnDescriptors = "/proc/self/fd";
+
+  // Random, since machines that share a folder also share process ids.
+  fs::path unused_name() const {
+    std::random_device random;
+    return target_.parent_path() / text(".lastbit-{:08x}{:08x}.tmp", random(), random());
+  }
+
   std::string shown_;
   fs::path target_;
   fs::path temporary_;

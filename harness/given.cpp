@@ -10,6 +10,8 @@ namespace {
 
 using Stored = std::map<std::string, StoredTensor>;
 
+std::string main_input(const Op& op) { return op.tensors(Params(op)).front().name; }
+
 bool exists(const std::string& path) {
   std::error_code ignored;
   return std::filesystem::exists(path, ignored);
@@ -31,36 +33,20 @@ std::optional<std::pair<std::string, std::string>> split_file_and_tensor(const s
   return std::nullopt;
 }
 
-std::pair<std::string, std::vector<StoredTensor>> open_argument(std::string words, std::string name) {
-  const std::size_t name_end = words.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_");
-  if (!split_file_and_tensor(words) && name_end != std::string::npos && words[name_end] == '=') {
-    name = words.substr(0, name_end);
-    words.erase(0, name_end + 1);
-  }
-  const auto [path, wanted] =
-      split_file_and_tensor(words).value_or(std::pair(words.substr(0, words.rfind(':')), ""));
-  std::vector<StoredTensor> tensors = open_tensor_file(path);
-  if (tensors.empty()) fail("{} holds no tensors", path);
-  if (wanted.empty()) return {name, tensors};
-  const auto found = std::ranges::find(tensors, wanted, &StoredTensor::name);
-  if (found != tensors.end()) return {name, {*found}};
-  if (tensors.front().name.empty()) fail("{} holds one unnamed array. Leave out ':{}'", path, wanted);
-  fail("{} has no tensor '{}'. Its tensors: {}", path, wanted, some_names(tensors));
-}
-
-// Unsigned integers are how files hold a format that they have no name for.
-bool can_hold(const Format& stored, const Format& wanted) {
-  return stored == wanted ||
-         (stored.kind == Format::Kind::unsigned_integer && unit_bytes(stored) == unit_bytes(wanted));
-}
-
 // Missing leading dimensions are 1, and extra ones fold into the first.
 Shape folded_shape(const StoredTensor& stored, const Format& format, int rank) {
   std::vector<int64_t> dims = stored.dims;
   if (std::ssize(dims) < rank) dims.insert(dims.begin(), rank - dims.size(), 1);
   for (; std::ssize(dims) > rank; dims.erase(dims.begin())) dims[1] *= dims[0];
   dims.insert(dims.begin(), 3 - dims.size(), 1);
-  return {rank, dims[0], dims[1], dims[2] * stored.format->storage_bits / format.storage_bits};
+  const int64_t each = stored.one_per_byte ? 1 : stored.format->storage_bits / format.storage_bits;
+  return {rank, dims[0], dims[1], dims[2] * each};
+}
+
+void require_type(const StoredTensor& stored, const TensorSpec& spec) {
+  if (stored.format != nullptr && can_hold(*stored.format, *spec.format)) return;
+  fail("{} must be of type {} here, and {} is {}{}", spec.name, spec.format->name, stored.label(),
+       stored.type, stored.advice());
 }
 
 // Narrows the space to the format of the main input's file.
@@ -78,7 +64,8 @@ void take_format(Space& space, const StoredTensor& main) {
           return can_hold(*main.format, *find_format(name));
         });
     fail("its type is {}, and {} takes {}{}", main.type, space.op->name, param.legal_values(),
-         could_hold ? text(". If it holds the bits of one of those, say which with {}=", param.name) : "");
+         could_hold ? text(". If it holds the bits of one of those, say which with {}=", param.name)
+                    : main.advice());
   }
 }
 
@@ -92,12 +79,8 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
       if (spec.is_written()) continue;  // If it is read too, it starts as zeros.
       fail("the input {0} is missing. Give it as --input {0}=FILE", spec.name);
     }
-    const StoredTensor& tensor = found->second;
-    if (tensor.format == nullptr || !can_hold(*tensor.format, *spec.format)) {
-      fail("the input {} must be of type {} here, and {} is {}", spec.name, spec.format->name, tensor.label(),
-           tensor.type);
-    }
-    shapes[spec.name] = folded_shape(tensor, *spec.format, spec.shape.rank);
+    require_type(found->second, spec);
+    shapes[spec.name] = folded_shape(found->second, *spec.format, spec.shape.rank);
   }
   if (op.extents_from) {
     const auto read = [&](const std::string& name) {
@@ -125,13 +108,7 @@ void require_matching_inputs(const Params& params, const Stored& stored) {
     if (!spec.is_read()) continue;
     inputs.push_back(spec.name);
     const auto found = stored.find(spec.name);
-    if (found == stored.end()) continue;
-    const Shape shape = folded_shape(found->second, *spec.format, spec.shape.rank);
-    if (shape.batch != spec.shape.batch || shape.rows != spec.shape.rows ||
-        row_bytes(*spec.format, shape.cols) != row_bytes(*spec.format, spec.shape.cols)) {
-      fail("the input {} must be {} here, and {} is {}", spec.name, spec.shape.describe(),
-           found->second.label(), shape.describe());
-    }
+    if (found != stored.end()) require_match(found->second, spec);
   }
   for (const auto& [name, tensor] : stored) {
     if (std::ranges::count(inputs, name) > 0) continue;
@@ -171,26 +148,75 @@ Case GivenCase::load() const {
   return test;
 }
 
-GivenCases given_cases(const Space& space, const std::vector<std::string>& arguments, bool each_tensor) {
-  const std::string main_name = space.op->tensors(Params(*space.op)).front().name;
-  Stored stored;
-  std::vector<StoredTensor> mains;
-  for (const std::string& argument : arguments) {
-    const auto [name, tensors] = open_argument(argument, main_name);
-    const bool many_allowed = each_tensor && name == main_name;
-    if (tensors.size() > 1 && !many_allowed) {
-      fail("{0} holds {1} tensors. Pick one as {0}:TENSOR, from: {2}", tensors[0].file->path(),
-           tensors.size(), some_names(tensors));
-    }
-    if (!stored.emplace(name, tensors.front()).second && !many_allowed)
-      fail("the input {} is given twice", name);
-    if (name == main_name) mains.insert(mains.end(), tensors.begin(), tensors.end());
-  }
-  if (mains.empty()) fail("the input {0} is missing. Give it as --input {0}=FILE", main_name);
+bool can_hold(const Format& stored, const Format& wanted) {
+  return stored == wanted ||
+         (stored.kind == Format::Kind::unsigned_integer && unit_bytes(stored) == unit_bytes(wanted));
+}
 
+void require_match(const StoredTensor& stored, const TensorSpec& spec) {
+  require_type(stored, spec);
+  const Shape shape = folded_shape(stored, *spec.format, spec.shape.rank);
+  const auto width = [&](int64_t cols) { return stored.one_per_byte ? cols : row_bytes(*spec.format, cols); };
+  if (shape.batch == spec.shape.batch && shape.rows == spec.shape.rows &&
+      width(shape.cols) == width(spec.shape.cols))
+    return;
+  // One value for each row is often saved without its last dimension.
+  if (spec.shape.cols == 1 && spec.format->storage_bits >= 8 && shape.elements() == spec.shape.elements())
+    return;
+  fail("{} must be {} here, and {} is {}", spec.name, spec.shape.describe(), stored.label(),
+       shape.describe());
+}
+
+const StoredTensor& TensorArgument::only() const {
+  if (tensors.size() == 1) return tensors.front();
+  fail("{0} holds {1} tensors. Pick one as {0}:TENSOR, from: {2}", path, tensors.size(), some_names(tensors));
+}
+
+TensorArgument open_argument(std::string words) {
+  std::string name;
+  const std::size_t name_end = words.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_");
+  if (!split_file_and_tensor(words) && name_end != std::string::npos && words[name_end] == '=') {
+    name = words.substr(0, name_end);
+    words.erase(0, name_end + 1);
+  }
+  const auto [path, wanted] =
+      split_file_and_tensor(words).value_or(std::pair(words.substr(0, words.find(':')), ""));
+  if (const auto raw = open_raw_file(path, wanted)) return {name, path, {*raw}};
+  std::vector<StoredTensor> tensors = open_tensor_file(path);
+  if (tensors.empty()) fail("{} holds no tensors", path);
+  if (wanted.empty()) return {name, path, std::move(tensors)};
+  const auto found = std::ranges::find(tensors, wanted, &StoredTensor::name);
+  if (found != tensors.end()) return {name, path, {*found}};
+  if (tensors.front().name.empty()) fail("{} holds one unnamed array. Leave out ':{}'", path, wanted);
+  fail("{} has no tensor '{}'. Its tensors: {}", path, wanted, some_names(tensors));
+}
+
+GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, bool each_tensor) {
+  const std::string main_name = main_input(op);
+  GivenFiles files;
+  for (const std::string& words : arguments) {
+    const TensorArgument argument = open_argument(words);
+    if (!argument.name.empty() && argument.name != main_name) {
+      if (!files.others.emplace(argument.name, argument.only()).second)
+        fail("the input {} is given twice", argument.name);
+    } else if (each_tensor) {
+      files.mains.insert(files.mains.end(), argument.tensors.begin(), argument.tensors.end());
+    } else {
+      files.mains.push_back(argument.only());
+      if (files.mains.size() > 1) fail("the input {} is given twice", main_name);
+    }
+  }
+  if (files.mains.empty()) fail("the input {0} is missing. Give it as --input {0}=FILE", main_name);
+  return files;
+}
+
+GivenCases given_cases(const Space& space, const GivenFiles& files) {
+  const std::string main_name = main_input(*space.op);
+  const std::vector<StoredTensor>& mains = files.mains;
+  Stored stored = files.others;
   GivenCases given;
   for (const StoredTensor& main : mains) {
-    stored.at(main_name) = main;
+    stored.insert_or_assign(main_name, main);
     try {
       std::ranges::move(cases_for(space, stored, main_name), std::back_inserter(given.cases));
     } catch (const Error& error) {

@@ -58,6 +58,9 @@ class StrictBuilder final : public nlohmann::json_sax<Json> {
   }
 
   bool add(Json value) {
+    // Each takes many times the memory of its text.
+    constexpr std::int64_t kMaxValues = 4'000'000;
+    if (++values_ > kMaxValues) fail("its JSON holds more than {} values", with_commas(kMaxValues));
     if (open_.empty()) {
       root_ = std::move(value);
     } else if (Container& parent = open_.back(); parent.value.is_array()) {
@@ -70,6 +73,7 @@ class StrictBuilder final : public nlohmann::json_sax<Json> {
 
   std::vector<Container> open_;
   Json root_;
+  std::int64_t values_ = 0;
 };
 
 }  // namespace

@@ -8,7 +8,7 @@ namespace lastbit {
 // Keeps the order of keys, which is for readers.
 using Json = nlohmann::ordered_json;
 
-// Refuses a repeated key and nesting deeper than any of our formats needs.
+// Refuses a repeated key, and more nesting or values than any of our formats needs.
 Json parse_json(std::string_view source);
 
 // Two-space indents and a final newline. Bytes that are not UTF-8 become U+FFFD.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/halve.h"
 #include "harness/shrink.h"
 #include "harness/text.h"
 
@@ -12,6 +13,13 @@ CheckOptions hasty(CheckOptions options, double usual_seconds) {
   return options;
 }
 
+void add_known_deviations(const Space& space, const Case& test, Problem& problem) {
+  if (space.preset == nullptr || !problem.element) return;
+  for (const Deviation& deviation : space.preset->deviations) {
+    if (deviation.explains(test.call(), *problem.element)) problem.facts.push_back({"known", deviation.text});
+  }
+}
+
 Minimal minimize(Case failing, const Problem& problem, const Space& space, Subject& subject,
                  const MinimizeOptions& options) {
   const std::string signature = problem.signature();
@@ -19,6 +27,17 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
   const auto still_fails = [&](const Case& test) {
     return !options.must_stop() && check(test, subject, quick).find(signature) != nullptr;
   };
+  constexpr int64_t kCheapToShrink = 1 << 19;
+  if (failing.stretch.empty())
+    failing = halved(std::move(failing), problem, space, kCheapToShrink, still_fails);
+  if (failing.shape().elements() > kLargestToShrink) {
+    const std::string caveat =
+        text("; it is too large to save, and no half of {} fails", failing.shape().describe());
+    Problem as_cut = problem;
+    if (const Verdict verdict = check(failing, subject, options.check); verdict.find(signature) != nullptr)
+      as_cut.facts = verdict.find(signature)->facts;
+    return {std::move(failing), as_cut, caveat};
+  }
   auto [smallest, finished] = shrink(failing, space, still_fails, options.seconds);
   if (options.must_stop()) return {std::move(failing), problem, "; shrinking was interrupted"};
 
@@ -29,12 +48,7 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
   Minimal minimal{std::move(smallest), *confirmed,
                   finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds)};
   minimal.problem.pattern = problem.pattern;
-  if (space.preset != nullptr && confirmed->element) {
-    for (const Deviation& deviation : space.preset->deviations) {
-      if (deviation.explains(minimal.smallest.call(), *confirmed->element))
-        minimal.problem.facts.push_back({"known", deviation.text});
-    }
-  }
+  add_known_deviations(space, minimal.smallest, minimal.problem);
   return minimal;
 }
 

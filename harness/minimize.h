@@ -6,6 +6,9 @@
 
 namespace lastbit {
 
+// A case with more elements than this, and no half that fails, is neither shrunk further nor saved.
+inline constexpr int64_t kLargestToShrink = 1 << 24;
+
 struct MinimizeOptions {
   CheckOptions check;
   double usual_seconds = 0;  // Of the slowest call that did not hang.
@@ -21,6 +24,9 @@ struct Minimal {
 
 Minimal minimize(Case failing, const Problem& problem, const Space& space, Subject& subject,
                  const MinimizeOptions& options);
+
+// Adds a line for each of the preset's known deviations that fits the problem.
+void add_known_deviations(const Space& space, const Case& test, Problem& problem);
 
 // With a time-out that is short enough to shrink a hang.
 CheckOptions hasty(CheckOptions options, double usual_seconds);

@@ -37,27 +37,33 @@ std::string_view enclosed(std::string_view rest, char open, char close, std::str
 
 }  // namespace
 
-StoredTensor detail::read_npy_header(const std::shared_ptr<const InputFile>& file) {
-  const auto require_bytes = [&](int64_t count) {
-    if (count > file->size()) fail("it is cut short: it ends inside its header, at byte {}", file->size());
+StoredTensor detail::read_npy_header(const std::shared_ptr<const InputFile>& file,
+                                     const std::optional<ZipMember>& member) {
+  const auto read = [&](int64_t offset, int64_t count) {
+    const int64_t size = member ? member->size : file->size();
+    if (offset + count > size) fail("it is cut short: it ends inside its header, at byte {}", size);
+    std::vector<std::uint8_t> bytes(count);
+    member ? read_zip_member(*file, *member, offset, bytes) : file->read(offset, bytes);
+    return std::string(bytes.begin(), bytes.end());
   };
-  require_bytes(12);
-  std::uint8_t start[12];
-  file->read(0, start);
-  const int version = start[6];
+  const std::string start = read(0, 12);
+  if (member && !start.starts_with("\x93NUMPY")) fail("{} is not a .npy file", member->name);
+  const int version = static_cast<std::uint8_t>(start[6]);
   if (version < 1 || version > 3) fail("it is of .npy version {}. Legal versions: 1, 2, 3", version);
   const int64_t length_bytes = version == 1 ? 2 : 4;
   int64_t length = 0;
   std::memcpy(&length, &start[8], length_bytes);
   if (length > kMaxHeaderBytes)
     fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
-  require_bytes(8 + length_bytes + length);
-  std::string header = file->read_text(8 + length_bytes, length);
+  std::string header = read(8 + length_bytes, length);
   std::erase(header, ' ');
   std::ranges::replace(header, '"', '\'');
 
-  StoredTensor tensor{.file = file, .name = "", .type = "", .offset = 8 + length_bytes + length};
-  tensor.type = enclosed(after_key(header, "descr"), '\'', '\'', "a plain element type");
+  StoredTensor tensor{
+      .file = file, .name = "", .type = "", .offset = 8 + length_bytes + length, .member = member};
+  const std::string_view type = after_key(header, "descr");
+  tensor.type = type.starts_with('[') ? "a structure" : enclosed(type, '\'', '\'', "an element type");
+  tensor.one_per_byte = tensor.type.ends_with("V1");
   tensor.big_endian = tensor.type.starts_with('>');
   tensor.format = format_of(std::string_view(tensor.type)
                                 .substr(std::min(tensor.type.find_first_not_of("<>|="), tensor.type.size())));

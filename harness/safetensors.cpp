@@ -68,20 +68,21 @@ std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<
     }
     tensors.push_back(std::move(tensor));
   }
+  std::ranges::stable_sort(tensors, {}, &StoredTensor::offset);
   return tensors;
 }
 
 void write_safetensors(const std::string& path, const TensorSpecs& specs, const Tensors& tensors) {
   // The widest elements go first, so that each tensor is aligned for a reader that maps the file.
-  TensorSpecs outputs = specs;
-  std::erase_if(outputs, [](const TensorSpec& spec) { return !spec.is_written(); });
-  std::ranges::stable_sort(outputs, std::greater(),
+  TensorSpecs stored = specs;
+  std::erase_if(stored, [&](const TensorSpec& spec) { return !tensors.contains(spec.name); });
+  std::ranges::stable_sort(stored, std::greater(),
                            [](const TensorSpec& spec) { return unit_bytes(*spec.format); });
 
   Json header = Json::object();
   std::vector<std::span<const std::uint8_t>> parts(2);
   std::size_t offset = 0;
-  for (const TensorSpec& spec : outputs) {
+  for (const TensorSpec& spec : stored) {
     // safetensors packs FP4 and FP6 without regard to rows, so ours are stored as bytes.
     const auto* type = std::ranges::find(kTypes, spec.format, &TypeName::format);
     const bool as_bytes = type == std::end(kTypes) || spec.format->storage_bits < 8;

@@ -3,12 +3,45 @@
 #include <algorithm>
 
 #include "harness/draw.h"
+#include "harness/identify_remark.h"
+#include "harness/minimize.h"
 #include "harness/text.h"
 
 namespace lastbit {
+namespace {
+
+// A value that shrinking made may also occur in the original by chance, so this errs on the side of caution.
+Fact original_values(const Case& smallest, const Case& original) {
+  int64_t nonzero = 0;
+  int64_t remaining = 0;
+  int64_t total = 0;
+  for (const auto& [name, tensor] : smallest.inputs) {
+    std::map<Code, int64_t> unseen;
+    std::vector<bool> may_be_unseen(1 << 16);
+    tensor.for_each([&, &small = tensor](int64_t line, int64_t col) {
+      const Code code = small.at(line, col);
+      if (code == 0) return;
+      ++nonzero;
+      ++unseen[code];
+      may_be_unseen[code % may_be_unseen.size()] = true;
+    });
+    const Tensor& whole = original.inputs.at(name);
+    total += whole.shape().elements();
+    whole.for_each([&](int64_t line, int64_t col) {
+      const Code code = whole.at(line, col);
+      if (!may_be_unseen[code & 0xFFFF]) return;
+      if (const auto seen = unseen.extract(code)) remaining += seen.mapped();
+    });
+  }
+  return {"original", text("at most {} of the {} given {} in this case, which has {}", with_commas(remaining),
+                           counted(total, "value"), remaining == 1 ? "remains" : "remain",
+                           counted(nonzero, "non-zero element"))};
+}
+
+}  // namespace
 
 CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds) {
-  return {
+  return with_convention_remarks({
       .op = space.op,
       .description = text("drawn from seed {}", seed),
       .count = count,
@@ -17,7 +50,7 @@ CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, d
       .make = [=](int64_t index) { return draw(space, seed, index); },
       .shrink_space = [=](const Case&) { return space; },
       .origin = [=](int64_t index) { return text("case {} of seed {}", index + 1, seed); },
-  };
+  });
 }
 
 CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
@@ -33,9 +66,11 @@ CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
     if (std::ranges::count(paths, path) == 0) paths.push_back(path);
   }
   const auto shared = std::make_shared<const std::vector<GivenCase>>(std::move(cases));
-  return {
+  return with_convention_remarks({
       .op = space.op,
-      .description = "read from " + join(paths),
+      .description =
+          "read from " +
+          (paths.size() > 3 ? text("{} and {} more files", paths.front(), paths.size() - 1) : join(paths)),
       .count = std::ssize(*shared),
       .largest_elements = largest,
       .make = [shared](int64_t index) { return (*shared)[index].load(); },
@@ -43,7 +78,11 @@ CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
       .origin = [shared](int64_t index) { return (*shared)[index].label; },
       .done_after =
           [elements_before](int64_t done) { return elements_before[done] / elements_before.back(); },
-  };
+      .remarks = [](const Evidence& evidence) -> std::vector<Fact> {
+        if (evidence.smallest.shape().elements() > kLargestToShrink) return {};
+        return {original_values(evidence.smallest, evidence.source.make(evidence.first_index))};
+      },
+  });
 }
 
 CaseSource sweep_source(const Params& params) {

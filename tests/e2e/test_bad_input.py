@@ -22,7 +22,6 @@ def files(lastbit):
     save_file({"w": x.astype(np.uint8)}, "u8.safetensors")
     np.save("good.npy", x)
     np.save("i64.npy", np.arange(4))
-    np.savez("zipped.npz", x)
     whole = Path("good.safetensors").read_bytes()
     Path("cut.safetensors").write_bytes(whole[:-1])
     Path("cut_header.safetensors").write_bytes(whole[:20])
@@ -66,6 +65,9 @@ def files(lastbit):
         ("check --json nowhere/report.json", "cannot write nowhere/report.json"),
         ("check --input good.npy", "takes exactly one op"),
         ("check cast --input f64.safetensors", "its type is F64"),
+        ("check cast --got good.npy", "--got requires --input"),
+        ("identify cast", "Name it with --plugin"),
+        ("identify transpose --backend ref", "has no conventions"),
         ("sweep mx_quantize", "sweep takes the op cast only"),
         ("bench cast rows=64 cols=64 --backend emu", "needs a backend that runs on a GPU"),
         ("replay missing.json", "cannot read missing.json: No such file"),
@@ -75,10 +77,9 @@ def files(lastbit):
         ("run cast --input good.npy --output nowhere/out", "cannot write nowhere/out"),
         ("run cast --input good.npy --output folder", "it is a folder"),
         (f"{RUN} missing.npy", "cannot read missing.npy: No such file"),
-        (f"{RUN} folder", "it is a folder"),
-        (f"{RUN} empty", "empty is empty"),
-        (f"{RUN} text.json", "is not a safetensors or .npy file"),
-        (f"{RUN} zipped.npz", "looks like a .pt or .npz file"),
+        (f"{RUN} folder", "a folder with no .safetensors file"),
+        (f"{RUN} empty", "cannot read empty: it is empty"),
+        (f"{RUN} text.json", "is not a safetensors, .npy or .npz file"),
         (f"{RUN} cut.safetensors", "is cut short"),
         (f"{RUN} cut_header.safetensors", "is cut short"),
         (f"{RUN} cut.npy", "is cut short"),

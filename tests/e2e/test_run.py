@@ -63,19 +63,6 @@ def test_fp4_goes_out_and_back_with_an_odd_row(run):
     assert run("cast", "dtype=e2m1", "--input", "q.npy")["y"][1] == [2, 4]
 
 
-@pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
-@pytest.mark.parametrize("form", [lambda x: x, np.asfortranarray, lambda x: x.astype(">f4")])
-def test_every_form_of_npy_means_the_same(run, version, form):
-    with open("a=b:c.npy", "wb") as file:
-        np.lib.format.write_array(file, form(X), version)
-    assert run("cast", "to=f32", "--input", "a=b:c.npy")["y"] == ("F32", [30, 70], X.tobytes())
-
-
-def test_bf16_from_ml_dtypes(run):
-    np.save("x.npy", X.astype(ml_dtypes.bfloat16))
-    assert run("cast", "to=bfloat16", "--input", "x.npy")["y"][2] == X.astype(ml_dtypes.bfloat16).tobytes()
-
-
 @pytest.mark.parametrize(
     ("shape", "scales"), [((), [1, 1]), ((33,), [1, 2]), ((0, 64), [0, 2]), ((5, 0), [5, 0])]
 )

@@ -1,0 +1,270 @@
+#include "harness/identify.h"
+
+#include <algorithm>
+
+#include "harness/draw.h"
+#include "harness/identify_reading.h"
+#include "harness/stopwatch.h"
+#include "harness/text.h"
+
+namespace lastbit {
+namespace {
+
+constexpr int64_t kElementsAProbe = 1024;  // On average, unless the kernel takes only larger ones.
+constexpr int64_t kFewestProbes = 24;
+
+bool is_extent(const Param& param) { return param.kind == Param::Kind::extent; }
+
+// Probes are small and made of whole tiles, since a kernel's tails and strides are beside the point.
+Space probing_space(Space space, const Subject& subject) {
+  const std::vector<Param>& params = space.op->params;
+  const auto innermost = std::find_if(params.rbegin(), params.rend(), is_extent);
+  space.foreign = true;
+  space.layouts = Layouts::contiguous;
+  for (std::size_t i = 0; i < params.size(); ++i) {
+    if (!space.given[i].empty()) continue;
+    if (params[i].foreign_default && subject.info().all_parameters)
+      space.given[i] = ValueSet(params[i].fallback);
+    if (!is_extent(params[i])) continue;
+    const bool inner = &params[i] == &*innermost;
+    std::set<Value> sizes = inner ? std::set<Value>{32, 128, 256} : std::set<Value>{1, 2, 3};
+    for (const Value tile : params[i].edges) {
+      if (!inner && tile <= 128) sizes.insert(tile);
+    }
+    std::vector<std::string> words;
+    words.reserve(sizes.size());
+    for (const Value size : sizes) words.push_back(std::to_string(size));
+    space.given[i] = ValueSet(params[i], join(words, ","));
+  }
+  return space;
+}
+
+// One way to call the kernel, and what came of it.
+class Trial {
+ public:
+  Trial(const Space& space, Subject& subject, const IdentifyOptions& options)
+      : space_(probing_space(space, subject)),
+        call_(space_.simplest()),
+        guesser_(call_),
+        subject_(&subject),
+        options_(&options),
+        strict_(guesser_.as_given()) {
+    std::vector<Guess> choices;
+    for (const Trait& trait : guesser_.traits()) {
+      if (trait.index && space_.given[*trait.index].size() > 1)
+        fail("identify finds {} for itself, and passes on one value at most", trait.param.name);
+      Guess& values = choices.emplace_back(trait.values.begin(), trait.values.end());
+      if (!trait.otherwise) values.insert(values.begin(), std::nullopt);
+      strict_[choices.size() - 1] = values.front();
+    }
+    if (choices.empty()) fail("{} has no conventions to identify with these parameters", space.op->name);
+    // What passes at all comes first. Exact bits then decide among the guesses that pass.
+    const Guesser::Cost cost = [&](const Guess& guess, double enough) {
+      const double weight = 0.2 / static_cast<double>(probes_.size() + 1);
+      const Guess loose = loosened(guesser_, guess);
+      const double misfit = guesser_.misfit(loose, probes_, enough);
+      if (misfit > enough || loose == guess) return misfit;
+      return misfit + weight * guesser_.misfit(guess, probes_, (enough - misfit) / weight);
+    };
+    // The second round aims at the edges of what the first found, which may be another format.
+    for (const int64_t goal : {(options.probes + 3) / 4, options.probes}) {
+      probe_until(goal);
+      if (probes_.empty()) return;
+      strict_ = guesser_.search(strict_, choices, cost);
+    }
+    for (const Probe& probe : probes_) {
+      const std::optional<Reread> read = guesser_.reread(loosened(guesser_, strict_), probe);
+      good_ += !probe.failure && read && !read->first_wrong() ? 1 : 0;
+    }
+  }
+
+  const Params& call() const { return call_; }
+  double trouble() const { return 1 - static_cast<double>(good_) / static_cast<double>(attempts_); }
+
+  Identification conclude(const Params& plain_call) const;
+
+ private:
+  // Mostly the smallest of a few draws.
+  Space sized(Space space, Rng& rng) const {
+    std::vector<ValueSet> smallest;
+    double least = INFINITY;
+    for (int tries = rng.one_in(8) ? 1 : 4; tries > 0; --tries) {
+      std::vector<ValueSet> given = space.given;
+      double elements = 1;
+      for (std::size_t i = 0; i < given.size(); ++i) {
+        if (!is_extent(space.op->params[i])) continue;
+        const Value size = given[i][rng.below(std::min<int64_t>(given[i].size(), 8))];
+        given[i] = ValueSet(size);
+        elements *= size == 0 ? 1e9 : static_cast<double>(size);
+      }
+      if (elements < least) std::tie(smallest, least) = std::tie(given, elements);
+    }
+    space.given = smallest;
+    return space;
+  }
+
+  Case next_case() {
+    Rng rng(hash(options_->seed, attempts_));
+    Space space = sized(space_, rng);
+    const Params call = draw(space, options_->seed, attempts_).params;
+    const Params aim = guesser_.apply(strict_, call).value_or(call);
+    return with_same_bits(draw(space.pinned_to(aim), options_->seed, attempts_++), call);
+  }
+
+  void probe_until(int64_t goal) {
+    const auto note = [](std::map<std::string, int64_t>& reasons, const std::string& reason) {
+      constexpr std::size_t kMaxReasons = 4;
+      ++reasons[reasons.size() < kMaxReasons || reasons.contains(reason) ? reason : "other reasons"];
+    };
+    const double patience = 2 * options_->check.timeout_seconds;
+    while (std::ssize(probes_) < goal && attempts_ < 4 * goal && seconds_lost_ < patience &&
+           (elements_ < goal * kElementsAProbe || std::ssize(probes_) < kFewestProbes)) {
+      const Stopwatch watch;
+      Probe probe = observe(next_case(), *subject_, options_->check);
+      if (probe.ruined_process) seconds_lost_ += watch.seconds();
+      if (probe.refusal) note(refusals_, *probe.refusal);
+      if (probe.failure) note(failures_, *probe.failure);
+      if (!probe.answered()) continue;
+      elements_ += probe.test.shape().elements();
+      probes_.push_back(std::move(probe));
+    }
+  }
+
+  std::vector<NearPreset> nearest_presets(const std::vector<Reading>& readings, const Guess& settled) const;
+
+  Space space_;
+  Params call_;
+  Guesser guesser_;
+  Subject* subject_;
+  const IdentifyOptions* options_;
+  Guess strict_;  // The best guess that has no `otherwise` in it.
+  std::vector<Probe> probes_;
+  std::map<std::string, int64_t> refusals_;
+  std::map<std::string, int64_t> failures_;
+  int64_t attempts_ = 0;
+  int64_t elements_ = 0;
+  int64_t good_ = 0;
+  double seconds_lost_ = 0;
+};
+
+std::vector<NearPreset> Trial::nearest_presets(const std::vector<Reading>& readings,
+                                               const Guess& settled) const {
+  const Op& op = *space_.op;
+  std::vector<NearPreset> presets;
+  std::vector<std::pair<int, int>>
+      distances;  // Settings that are ruled out, and those that are only nearest.
+  for (const Preset& preset : op.presets) {
+    NearPreset& near = presets.emplace_back(NearPreset{preset.name});
+    auto& [ruled_out, unmatched] = distances.emplace_back();
+    for (const std::string& setting : preset.settings) {
+      const auto [name, word] = split_setting(setting);
+      const Value value = op.param(name).parse(word);
+      const auto reading = std::ranges::find(readings, name, &Reading::name);
+      const bool probed = reading != readings.end();
+      if (probed && value == guesser_.traits()[reading - readings.begin()].otherwise) continue;
+      const bool listed = probed ? std::ranges::count(reading->values, op.param(name).spell(value)) > 0
+                                 : call_[name] == value;
+      const bool fits_none = probed && reading->kind == Reading::Kind::unmatched;
+      if (!listed || fits_none) near.differences.push_back(setting);
+      if (!listed) ++(fits_none ? unmatched : ruled_out);
+    }
+  }
+  std::vector<NearPreset> nearest;
+  for (std::size_t i = 0; i < presets.size(); ++i) {
+    if (distances[i] != std::ranges::min(distances)) continue;
+    for (const Probe& probe : probes_) {
+      const std::optional<Reread> read = guesser_.reread(settled, probe);
+      const std::optional<Element> wrong = read ? read->first_wrong() : std::nullopt;
+      for (const Deviation& deviation : op.presets[i].deviations) {
+        if (wrong && deviation.explains(read->test.call(), *wrong)) ++presets[i].known[deviation.text];
+      }
+    }
+    nearest.push_back(presets[i]);
+  }
+  return nearest;
+}
+
+Identification Trial::conclude(const Params& plain_call) const {
+  const Op& op = *space_.op;
+  if (probes_.empty()) {
+    const auto& reasons = failures_.empty() ? refusals_ : failures_;
+    fail("{} answered none of {}. State what it takes with NAME=VALUES and --values. It says: {}",
+         subject_->info().label(), counted(attempts_, "probe"), reasons.begin()->first);
+  }
+  const Inquiry inquiry{guesser_, probes_, space_, *subject_, options_->check};
+  const Guess settled = settle(inquiry, strict_);
+  Identification found{.op = op.name,
+                       .backend = subject_->info().label(),
+                       .call = "",
+                       .probes = std::ssize(probes_),
+                       .refusals = refusals_,
+                       .failures = failures_};
+  for (std::size_t i = 0; i < settled.size(); ++i)
+    found.readings.push_back(read_trait(inquiry, i, settled, strict_));
+  found.presets = nearest_presets(found.readings, settled);
+
+  const Params own = guesser_.apply(settled, call_).value();
+  std::vector<std::string> call;
+  for (const Param& param : op.params) {
+    if (is_extent(param)) continue;
+    const auto reading = std::ranges::find(found.readings, param.name, &Reading::name);
+    if (reading == found.readings.end()) call.push_back(param.name + "=" + call_.spell(param.name));
+    const bool told = reading != found.readings.end() && reading->kind == Reading::Kind::told;
+    const bool moot = reading != found.readings.end() && reading->telling == 0;
+    if (told || (!moot && own[param.name] != plain_call[param.name]))
+      found.settings.push_back(param.name + "=" + own.spell(param.name));
+  }
+  found.call = join(call, " ");
+
+  const Probe* example = nullptr;
+  for (const Probe& probe : probes_) {
+    found.omitted.insert(probe.omitted.begin(), probe.omitted.end());
+    const std::optional<Reread> read = guesser_.reread(settled, probe);
+    if (read && read->first_wrong() && found.unexplained++ == 0) example = &probe;
+  }
+  if (example != nullptr) found.unexplained_example = unexplained_witness(inquiry, settled, *example);
+  return found;
+}
+
+// What a kernel can tell of a call without reading its parameters.
+std::string tensors_of(Params params) {
+  for (const Param& param : params.op().params) {
+    if (is_extent(param)) params.set(param.name, 1000);
+  }
+  std::string all;
+  for (const TensorSpec& spec : params.op().tensors(params))
+    all += text("{} {} {};", spec.name, spec.format->name, spec.shape.describe());
+  return all;
+}
+
+}  // namespace
+
+Status Identification::status() const {
+  return unexplained > 0 || !failures.empty() ? Status::finding : Status::passed;
+}
+
+Identification identify(const Space& space, Subject& subject, const IdentifyOptions& options) {
+  Trial best(space, subject, options);
+  const Params plain_call = best.call();
+  // A kernel that has a preset built in may need that preset's tensors, such as padded scales.
+  std::set<std::string> tried{tensors_of(plain_call)};
+  for (const Preset& preset : space.op->presets) {
+    if (best.trouble() < 0.1) break;
+    Space other = space;
+    const Space of_preset(*space.op, preset.settings);
+    for (std::size_t i = 0; i < other.given.size(); ++i) {
+      if (!other.given[i].empty() || of_preset.given[i].empty()) continue;
+      Params params = plain_call;
+      params.set(i, of_preset.given[i][0]);
+      if (tensors_of(params) != tensors_of(plain_call)) other.given[i] = of_preset.given[i];
+    }
+    other.foreign = true;
+    const std::optional<Params> call = other.admit(plain_call);
+    if (!call || !tried.insert(tensors_of(*call)).second) continue;
+    Trial trial(other, subject, options);
+    if (trial.trouble() < best.trouble() - 0.1) best = std::move(trial);
+  }
+  return best.conclude(plain_call);
+}
+
+}  // namespace lastbit
