@@ -55,7 +55,7 @@ void run_large(Campaign& campaign, const Space& space, Subject& subject, const L
   const bool on_device = !info.device.empty();
   const std::uint64_t seed = options.seed;
   run_part(campaign, space, subject, seed,
-           {"with huge pitches", options.cases,
+           {"with huge pitches", ceil_div(options.cases, on_device ? 4 : 1),
             [&](int64_t index) { return draw_with_huge_pitch(space, seed, index, on_device); }, !on_device});
   if (!on_device) {
     const std::string note = text("over 2^31 elements on {}: that needs a device", info.label());
@@ -65,11 +65,11 @@ void run_large(Campaign& campaign, const Space& space, Subject& subject, const L
   }
   for (const int bits : {31, 32}) {
     run_part(campaign, space, subject, seed,
-             {text("past 2^{}", bits), ceil_div(options.cases, 10),
+             {text("past 2^{}", bits), ceil_div(options.cases, 20),
               [&](int64_t index) { return draw_stretched(space, seed + bits, index, bits); }, true, 1 << 21});
   }
   run_part(campaign, space, subject, seed,
-           {"filling the device", ceil_div(options.cases, 50),
+           {"filling the device", ceil_div(options.cases, 100),
             [&](int64_t index) { return draw_device_filling(space, seed, index); }, false, 1 << 23});
 }
 

@@ -7,7 +7,7 @@ namespace lastbit {
 
 struct LargeOptions {
   std::uint64_t seed = 0;
-  int64_t cases = 200;  // With huge pitches. The other parts have fewer, in proportion.
+  int64_t cases = 400;  // With huge pitches, on the host. The other parts have fewer, in proportion.
 };
 
 // Adds a run for each part of the tier that applies to the subject, and notes those that do not.

@@ -120,7 +120,7 @@ Case draw_with_huge_pitch(const Space& space, std::uint64_t seed, int64_t index,
     });
     if (specs.empty()) return false;
     // A pitch that overflows alone, in every tensor, shows most faults. The rest hide behind a test of size.
-    const bool boldest = !gaps_take_memory && index % 4 == 0;
+    const bool boldest = !gaps_take_memory && index % 2 == 0;
     if (!boldest) specs = {specs[rng.below(std::ssize(specs))]};
     for (const TensorSpec& spec : specs) {
       const int64_t last = spec.shape.lines() - 1;
