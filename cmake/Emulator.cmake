@@ -32,9 +32,10 @@ function(lastbit_emulated_objects target)
   cmake_path(SET emulator NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernels/simt/emu)
   set_source_files_properties(${wrappers} PROPERTIES OBJECT_DEPENDS ${emulator}/compile.py)
 
+  set(launcher ${Python3_EXECUTABLE} ${emulator}/compile.py ${CMAKE_CXX_COMPILER_LAUNCHER})
   add_library(${target} OBJECT ${wrappers})
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF CXX_SCAN_FOR_MODULES OFF
-    CXX_COMPILER_LAUNCHER "${Python3_EXECUTABLE};${emulator}/compile.py;${CMAKE_CXX_COMPILER_LAUNCHER}")
+    CXX_COMPILER_LAUNCHER "${launcher}")
   target_link_libraries(${target} PUBLIC lastbit::headers)
   if(NOT given_SANITIZED)
     target_link_libraries(${target} PUBLIC lastbit::emulator)
