@@ -2,6 +2,6 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lastbit ${cli_sources})
-target_link_libraries(lastbit PRIVATE lastbit_properties CLI11::CLI11)
+target_link_libraries(lastbit PRIVATE lastbit_fuzz lastbit_properties CLI11::CLI11)
 target_compile_definitions(lastbit PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")
 add_dependencies(lastbit lastbit-worker lastbit_backend_emu)

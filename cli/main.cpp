@@ -42,13 +42,22 @@ void add_timeout(CLI::App& command, Options& options) {
               [&](double seconds) { options.campaign.check.timeout_seconds = seconds; });
 }
 
+void add_reports(CLI::App& command, Options& options) {
+  command.add_option("--json", options.json, "Write the report as JSON")->type_name("FILE");
+  command.add_option("--junit", options.junit, "Write the report as JUnit XML")->type_name("FILE");
+}
+
 void add_judging(CLI::App& command, Options& options) {
   add_subject(command, options);
   add_timeout(command, options);
   command.add_flag("--exact-allocations", options.campaign.check.exact_allocations,
                    "Allocate each tensor alone and without guards, for a memory checker");
-  command.add_option("--json", options.json, "Write the report as JSON")->type_name("FILE");
-  command.add_option("--junit", options.junit, "Write the report as JUnit XML")->type_name("FILE");
+  add_reports(command, options);
+}
+
+void add_jobs(CLI::App& command, Options& options) {
+  add_parsed(command, integer("--jobs", {1}, 1, 1024, "Cases to check at once (one a core)"), "N",
+             [&](Value jobs) { options.campaign.jobs = static_cast<int>(jobs); });
 }
 
 void add_search(CLI::App& command, Options& options) {
@@ -57,8 +66,7 @@ void add_search(CLI::App& command, Options& options) {
       .add_option("--findings", options.campaign.findings_folder,
                   "Where findings are saved (lastbit-findings)")
       ->type_name("DIR");
-  add_parsed(command, integer("--jobs", {1}, 1, 1024, "Cases to check at once (one a core)"), "N",
-             [&](Value jobs) { options.campaign.jobs = static_cast<int>(jobs); });
+  add_jobs(command, options);
 }
 
 void add_values(CLI::App& command, Options& options) {
@@ -79,6 +87,40 @@ CLI::Option* add_inputs(CLI::App& command, Options& options) {
                   "A safetensors, .npy or .npz file, a checkpoint's folder, or FILE:TYPE:SHAPE")
       ->type_name("[NAME=]FILE[:TENSOR]")
       ->allow_extra_args(false);
+}
+
+void set_shard(const std::string& word, Options& options) {
+  const Param number = integer("--shard", {1}, 1, 1'000'000, "");
+  const std::vector<std::string> parts = split(word, '/');
+  const auto shard = number.try_parse(parts.front());
+  const auto shards = number.try_parse(parts.back());
+  if (parts.size() != 2 || !shard || !shards || *shard > *shards)
+    fail("--shard must be I/N, with I from 1 to N, and not '{}'", word);
+  options.shard = static_cast<int>(*shard);
+  options.shards = static_cast<int>(*shards);
+}
+
+void add_fuzzing(CLI::App& command, Options& options) {
+  add_seconds(command, "--time", "Fuzz for this long in all",
+              [&](double seconds) { options.seconds = seconds; });
+  add_parsed(command,
+             integer("--cases", {1}, 0, Value{1} << 48,
+                     "At most so many new cases for each op and backend; 0 only replays the corpus"),
+             "N", [&](Value count) { options.cases = count; });
+  add_parsed(command, seed("--seed", "Picks the cases (another one each run)"), "N",
+             [&](Value value) { options.fuzz_seed = value; });
+  command
+      .add_option("--corpus", options.corpus,
+                  "Where inputs and findings are kept, and resumed from (lastbit-corpus)")
+      ->type_name("DIR");
+  command
+      .add_option_function<std::string>(
+          "--shard", [&](const std::string& word) { set_shard(word, options); },
+          "Be the I-th of N runs that share the work")
+      ->type_name("I/N");
+  add_jobs(command, options);
+  add_preconditions(command, options);
+  add_judging(command, options);
 }
 
 int run_program(int argc, char** argv) {
@@ -115,6 +157,8 @@ int run_program(int argc, char** argv) {
   })->excludes(cases);
   add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
   check.add_flag("--large", options.large, "Run the large tier instead: offsets and sizes past 32 bits");
+  check.add_flag("--fail-fast", options.campaign.fail_fast, "Stop at the first case that fails");
+  check.add_flag("!--no-shrink", options.campaign.shrink, "Save each finding as it was first seen");
   add_preconditions(check, options);
   CLI::Option* inputs = add_inputs(check, options);
   check.add_option("--got", options.got, "A recorded output, to judge in place of a kernel's")
@@ -136,6 +180,17 @@ int run_program(int argc, char** argv) {
   add_judging(
       add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu", replay_command),
       options);
+
+  add_fuzzing(
+      add("fuzz", "Search for failures, guided by coverage, and keep a corpus", "[OP...] [NAME=VALUES...]",
+          "softmax --time 600 --corpus nightly --shard 1/4", fuzz_command),
+      options);
+
+  CLI::App& merge = add("merge", "Join the corpora of several fuzz runs, and report on them as one",
+                        "[DIR...]", "shard-1 shard-2 --corpus nightly", merge_command);
+  merge.add_option("--corpus", options.corpus, "The corpus to add them to (lastbit-corpus)")
+      ->type_name("DIR");
+  add_reports(merge, options);
 
   CLI::App& shrink = add("shrink", "Make a failing saved case as small as it can be", "CASE [NAME=VALUES...]",
                          "big.json --plugin libmine.so", shrink_command);

@@ -39,8 +39,6 @@ function(lastbit_emulated_objects target)
   target_link_libraries(${target} PUBLIC lastbit::headers)
   if(NOT given_SANITIZED)
     target_link_libraries(${target} PUBLIC lastbit::emulator)
-  endif()
-  if(NOT given_SANITIZED AND NOT LASTBIT_FUZZER)
     # The emulator answers these calls itself: see instrumentation.cpp. A load that is sunk to its use would
     # hide a read outside a tensor.
     target_compile_options(${target} PRIVATE -fno-sanitize=all -fsanitize=thread -U__SANITIZE_THREAD__
@@ -50,8 +48,7 @@ function(lastbit_emulated_objects target)
   target_compile_options(${target} PRIVATE
     "SHELL:-include \"${emulator}/cuda.h\"" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
     # Clang takes the expanded macros of preprocessed source for the author's own code.
-    "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>"
-    "$<$<BOOL:${LASTBIT_FUZZER}>:-fsanitize=fuzzer-no-link;-fno-unroll-loops;-DLB_EMULATOR_SMALL_CODE>")
+    "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>")
 endfunction()
 
 # lastbit_plugin(<target> <file name> <folder> <library>...)

@@ -16,7 +16,8 @@ endfunction()
 
 # The program finds its worker and backends by this layout, whatever the system calls its library folder.
 lastbit_export(lastbit program)
-foreach(target lastbit-worker lastbit_backend_emu lastbit_backend_cuda lastbit_backend_hip lastbit_backend_sanitized)
+foreach(target lastbit-worker lastbit_backend_emu lastbit_backend_cuda lastbit_backend_hip lastbit_backend_sanitized
+    lastbit-guide)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS ${target} DESTINATION lib/lastbit COMPONENT program)

@@ -12,4 +12,5 @@ target_link_libraries(lastbit_harness PUBLIC
 
 add_executable(lastbit-worker worker_main.cpp)
 target_link_libraries(lastbit-worker PRIVATE lastbit_harness)
+target_link_options(lastbit-worker PRIVATE LINKER:--export-dynamic-symbol=__sanitizer_cov_trace_pc)
 set_target_properties(lastbit-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LASTBIT_BACKEND_DIR})

@@ -5,6 +5,7 @@
 
 #include "harness/arena.h"
 #include "harness/install.h"
+#include "harness/sanitizers.h"
 #include "harness/text.h"
 #include "harness/worker.h"
 
@@ -64,6 +65,7 @@ std::vector<std::string> subjects_of_plugin(const std::string& plugin) {
 
 std::unique_ptr<Subject> open_backend(Ops ops, const std::string& name) {
   if (name == "ref") return std::make_unique<ReferenceSubject>(ops);
+  if (name.ends_with(kSanitizedSuffix)) return open_sanitized(name);
   return std::make_unique<WorkerSubject>(plugin_worker(backend_library(name), name));
 }
 
@@ -76,7 +78,8 @@ OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, con
   }
   OpenedSubjects opened;
   for (const std::string& name : known) {
-    if (names.empty() ? plugin.empty() && name == "ref" : std::ranges::count(names, name) == 0) continue;
+    const bool only_by_name = plugin.empty() && (name == "ref" || name.ends_with(kSanitizedSuffix));
+    if (names.empty() ? only_by_name : std::ranges::count(names, name) == 0) continue;
     try {
       opened.subjects.push_back(plugin.empty()
                                     ? open_backend(ops, name)

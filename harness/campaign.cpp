@@ -33,6 +33,7 @@ struct Campaign::Sighting {
 };
 
 void Campaign::run(const CaseSource& source, Subject& subject) {
+  if (options_.fail_fast && !report_.findings.empty()) return;
   Run summary(*source.op, subject.info(), source.description);
   std::map<std::string, Sighting> sightings;
   const Stopwatch watch;
@@ -62,6 +63,7 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
           sighting.unshrunk_path = save(test, problem, source.origin(index), subject);
         }
       }
+      if (options_.fail_fast && !verdict.problems.empty()) summary.stopped_early = "--fail-fast was given";
       ++done;
       const double by_count = source.done_after
                                   ? source.done_after(done)
@@ -133,7 +135,9 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
                             sighting.cases > 1 ? text(", and {} more", with_commas(sighting.cases - 1)) : "");
   const Space space = source.shrink_space(first);
   auto [smallest, problem, caveat] =
-      minimize(std::move(first), sighting.problem, space, subject, {options_.check, usual_seconds});
+      options_.shrink
+          ? minimize(std::move(first), sighting.problem, space, subject, {options_.check, usual_seconds})
+          : Minimal{std::move(first), sighting.problem, "; not shrunk"};
   origin += caveat;
   if (source.remarks) {
     const Evidence evidence{source,           subject,        options_.check, space,  sighting.first_index,
@@ -174,7 +178,7 @@ std::string Campaign::replay_command(const std::string& path, const SubjectInfo&
   };
   std::string command = shell_quote(options_.program) + " replay " + as_operand(path);
   if (!info.plugin.empty()) command += " --plugin " + as_operand(info.plugin);
-  command += " --backend " + shell_quote(info.name);
+  if (!info.name.empty()) command += " --backend " + shell_quote(info.name);
   if (options_.check.timeout_seconds != CheckOptions{}.timeout_seconds) {
     command += text(" --timeout {}", options_.check.timeout_seconds);
   }

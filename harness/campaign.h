@@ -11,6 +11,8 @@ namespace lastbit {
 struct CampaignOptions {
   CheckOptions check;
   int jobs = 1;
+  bool fail_fast = false;  // No case starts, in any run, once one has failed.
+  bool shrink = true;
   std::string findings_folder = "lastbit-findings";
   std::string program = "lastbit";  // How a replay command starts.
   // For a subject that no command line can name.

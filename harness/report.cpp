@@ -26,6 +26,10 @@ std::string describe_data(const std::string& name, const Tensors& inputs) {
 
 }  // namespace
 
+const char* status_name(Status status) {
+  return status == Status::passed ? "passed" : status == Status::finding ? "finding" : "not-run";
+}
+
 Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from)
     : op(of.name),
       backend(on.label()),
@@ -36,7 +40,8 @@ Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from)
 void Run::count(const Case& test, const Verdict& verdict) {
   if (verdict.refusal && verdict.problems.empty()) {
     constexpr std::size_t kMaxReasons = 8;
-    const bool listed = refusals.size() < kMaxReasons || refusals.contains(*verdict.refusal);
+    const bool listed = refusals.size() < kMaxReasons || refusals.contains(*verdict.refusal) ||
+                        verdict.refusal == kTooLittleMemory;
     ++refusals[listed ? *verdict.refusal : "other reasons"];
     return;
   }
@@ -50,7 +55,9 @@ void Run::count(const Case& test, const Verdict& verdict) {
     tightness[name].elements += share.elements;
     tightness[name].pinned += share.pinned;
   }
-  if (shape.elements() >= largest.elements()) largest = shape;
+  for (const std::string& remark : verdict.remarks) ++remarks[remark];
+  const Shape called = test.op().tensors(test.stretch.applied_to(test.params)).front().shape;
+  if (called.elements() >= largest.elements()) largest = called;
   if (verdict.most_blocks > 0)
     multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
   for (const std::string& variant : verdict.variants) {
@@ -63,6 +70,8 @@ Run& Run::operator+=(const Run& other) {
   passed += other.passed;
   failed += other.failed;
   for (const auto& [reason, cases] : other.refusals) refusals[reason] += cases;
+  known_failures += other.known_failures;
+  for (const auto& [remark, cases] : other.remarks) remarks[remark] += cases;
   input_elements += other.input_elements;
   output_elements += other.output_elements;
   open_elements += other.open_elements;
@@ -89,7 +98,22 @@ int64_t Run::refused() const {
 
 Status Run::status() const {
   if (failed > 0) return Status::finding;
-  return passed == 0 || refused() > passed ? Status::not_run : Status::passed;
+  const int64_t judged = passed + known_failures;
+  return judged == 0 || refused() > judged || refusals.contains(kTooLittleMemory) ? Status::not_run
+                                                                                  : Status::passed;
+}
+
+std::vector<Run> sum_by_op(const std::vector<Run>& runs) {
+  std::vector<Run> sums;
+  for (const Run& run : runs) {
+    const auto sum = std::ranges::find(sums, run.op, &Run::op);
+    if (sum == sums.end()) {
+      sums.push_back(run);
+    } else {
+      *sum += run;
+    }
+  }
+  return sums;
 }
 
 Status Report::status() const {
@@ -100,6 +124,7 @@ Status Report::status() const {
 
 std::vector<Fact> describe_case(const Case& test) {
   std::vector<Fact> facts{{"case", test.params.describe()}};
+  if (!test.stretch.empty()) facts.push_back({"stretch", test.stretch.describe(test.params)});
   for (const TensorSpec& spec : test.specs()) {
     const Layout layout = test.layout(spec.name);
     const int64_t width = row_bytes(*spec.format, spec.shape.cols);

@@ -11,6 +11,8 @@ inline constexpr int kReportVersion = 1;
 
 enum class Status { passed = 0, finding = 1, not_run = 2 };  // The values are the exit statuses.
 
+const char* status_name(Status status);
+
 // One op on one subject.
 struct Run {
   Run() = default;
@@ -23,7 +25,9 @@ struct Run {
 
   int64_t passed = 0;
   int64_t failed = 0;
+  int64_t known_failures = 0;  // Saved cases that failed as they are marked to. They count as neither.
   std::map<std::string, int64_t> refusals;  // By reason.
+  std::map<std::string, int64_t> remarks;   // Cases, by what a verdict said of them.
   int64_t input_elements = 0;
   int64_t output_elements = 0;
   int64_t open_elements = 0;
@@ -45,6 +49,9 @@ struct Run {
   // A run that was mostly refusals did not run.
   Status status() const;
 };
+
+// One run for each op, over all its backends.
+std::vector<Run> sum_by_op(const std::vector<Run>& runs);
 
 struct Finding {
   std::string op;

@@ -1,43 +1,11 @@
 // The report for machines: JSON (docs/cli.md, "Reports") and JUnit XML.
 #include <algorithm>
 
-#include "harness/json.h"
-#include "harness/report.h"
+#include "harness/run_json.h"
 #include "harness/text.h"
 
 namespace lastbit {
 namespace {
-
-const char* status_name(Status status) {
-  return status == Status::passed ? "passed" : status == Status::finding ? "finding" : "not-run";
-}
-
-Json run_to_json(const Run& run) {
-  Json ranges = Json::object();
-  for (const auto& [name, share] : run.tightness)
-    ranges[name] = {{"elements", share.elements}, {"pinned", share.pinned}};
-  return {{"op", run.op},
-          {"backend", run.backend},
-          {"device", run.device},
-          {"source", run.source},
-          {"status", status_name(run.status())},
-          {"passed", run.passed},
-          {"failed", run.failed},
-          {"refused", run.refused()},
-          {"refusals", run.refusals},
-          {"input_elements", run.input_elements},
-          {"output_elements", run.output_elements},
-          {"open_elements", run.open_elements},
-          {"ranges", ranges},
-          {"largest", run.largest.dims()},
-          {"multi_block_cases", run.multi_block_cases ? Json(*run.multi_block_cases) : Json()},
-          {"variants_run", run.variants_run},
-          {"variants_not_run", run.variants_not_run},
-          {"outputs_not_judged", run.outputs_not_judged},
-          {"notes", run.notes},
-          {"stopped_early", run.stopped_early},
-          {"seconds", run.seconds}};
-}
 
 Json finding_to_json(const Finding& finding) {
   Json facts = Json::array();
@@ -48,6 +16,7 @@ Json finding_to_json(const Finding& finding) {
           {"tensor", finding.problem.tensor},
           {"headline", finding.problem.headline},
           {"facts", facts},
+          {"new", finding.is_new ? Json(*finding.is_new) : Json()},
           {"case", finding.path},
           {"replay", finding.replay_command}};
 }
@@ -91,7 +60,7 @@ std::string to_json(const Report& report) {
             {"runs", Json::array()},
             {"not_run", report.not_run},
             {"findings", Json::array()}};
-  for (const Run& run : report.runs) json["runs"].push_back(run_to_json(run));
+  for (const Run& run : report.runs) json["runs"].push_back(to_json(run));
   for (const Finding& finding : report.findings) json["findings"].push_back(finding_to_json(finding));
   return dump_json(json);
 }

@@ -33,6 +33,18 @@ std::string join_backends(std::vector<std::string> labels) {
   return join(labels);
 }
 
+std::string describe_reach(const std::vector<Run>& runs) {
+  std::string out;
+  for (const Run& run : sum_by_op(runs)) {
+    if (run.reach.empty()) continue;
+    out += text("REACHED by {}\n", run.op);
+    for (const Fact& fact : run.reach.describe()) out += text("  {:<9} {}\n", fact.label, fact.text);
+    if (const std::size_t variants = run.variants_run.size() + run.variants_not_run.size(); variants > 0)
+      out += text("  {:<9} {} of {}\n", "variants", run.variants_run.size(), variants);
+  }
+  return out.empty() ? out : out + "\n";
+}
+
 }  // namespace
 
 std::string to_text(const Run& run) {
@@ -61,10 +73,11 @@ std::string to_text(const Run& run) {
     lines.push_back("not judged, since the kernel left them out: " +
                     join({run.outputs_not_judged.begin(), run.outputs_not_judged.end()}));
   }
+  for (const auto& [remark, cases] : run.remarks) lines.push_back(counted(cases, "case") + " " + remark);
   lines.insert(lines.end(), run.notes.begin(), run.notes.end());
   for (const auto& [reason, cases] : run.refusals)
     lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
-  if (run.status() == Status::not_run && run.refused() > 0) {
+  if (run.status() == Status::not_run && run.refused() > 0 && !run.refusals.contains(kTooLittleMemory)) {
     lines.emplace_back(
         "most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
   }
@@ -73,8 +86,11 @@ std::string to_text(const Run& run) {
 }
 
 std::string to_text(const Finding& finding) {
-  std::string out =
-      text("FINDING {} on {}: {}\n", finding.op, join_backends(finding.backends), finding.problem.headline);
+  std::string out = text("{}FINDING {} on {}: {}\n",
+                         !finding.is_new   ? ""
+                         : *finding.is_new ? "NEW "
+                                           : "EARLIER ",
+                         finding.op, join_backends(finding.backends), finding.problem.headline);
   for (const Fact& fact : finding.facts()) {
     out += text("  {:<9} {}\n", fact.label, join(split(fact.text, '\n'), "\n            "));
   }
@@ -85,6 +101,7 @@ std::string closing_text(const Report& report) {
   std::string out;
   for (const Finding& finding : report.findings) out += "\n" + to_text(finding);
   out += "\n";
+  out += describe_reach(report.runs);
   if (!report.preconditions.empty()) out += "Limited to: " + join(report.preconditions, " ") + "\n";
   for (const std::string& what : report.not_run) out += "Not run: " + what + "\n";
 

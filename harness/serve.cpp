@@ -65,8 +65,8 @@ void exit_with_harness() {
 }  // namespace
 
 void become_worker() {
-  // Ctrl-C is for the harness, which would otherwise report this process's death as a crash.
-  std::signal(SIGINT, SIG_IGN);
+  // Ctrl-C and a scheduler's signal are for the harness, which would report this process's death as a crash.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   const rlimit no_core_files{0, 0};
   setrlimit(RLIMIT_CORE, &no_core_files);
   exit_with_harness();

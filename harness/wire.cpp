@@ -1,12 +1,11 @@
 #include "harness/wire.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <nlohmann/json.hpp>
 
+#include "harness/socket_io.h"
 #include "harness/stopwatch.h"
 
 namespace lastbit {
@@ -30,40 +29,21 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, subject_names, info, error)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, invocation, slot)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, error)
 
-namespace {
-
-// Repeats a send or recv until every byte has moved.
-template <class Move>
-bool move_all(char* bytes, std::size_t count, const Move& move) {
-  while (count > 0) {
-    const ssize_t moved = move(bytes, count);
-    if (moved < 0 && errno == EINTR) continue;
-    if (moved <= 0) return false;
-    bytes += moved;
-    count -= moved;
-  }
-  return true;
-}
-
-}  // namespace
-
 template <class Message>
 bool send(int socket, const Message& message) {
   std::string bytes(sizeof(std::uint32_t), '\0');
   nlohmann::json::to_cbor(message, bytes);
   const auto length = static_cast<std::uint32_t>(bytes.size() - sizeof(std::uint32_t));
   std::memcpy(bytes.data(), &length, sizeof length);
-  return move_all(bytes.data(), bytes.size(),
-                  [&](char* from, std::size_t count) { return ::send(socket, from, count, MSG_NOSIGNAL); });
+  return send_all(socket, bytes.data(), bytes.size());
 }
 
 template <class Message>
 std::optional<Message> receive(int socket) {
-  const auto read = [&](char* to, std::size_t count) { return recv(socket, to, count, 0); };
   std::uint32_t length = 0;
-  if (!move_all(reinterpret_cast<char*>(&length), sizeof length, read)) return std::nullopt;
+  if (!receive_all(socket, &length, sizeof length)) return std::nullopt;
   std::string bytes(length, '\0');
-  if (!move_all(bytes.data(), length, read)) return std::nullopt;
+  if (!receive_all(socket, bytes.data(), length)) return std::nullopt;
   return nlohmann::json::from_cbor(bytes).get<Message>();
 }
 

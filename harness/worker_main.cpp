@@ -2,6 +2,7 @@
 // costs only this process.
 #include <cstdio>
 
+#include "harness/coverage.h"
 #include "harness/plugin.h"
 #include "harness/serve.h"
 
@@ -16,11 +17,15 @@ int run_worker(const std::string& plugin, const std::string& name) {
     const std::vector<const lb_subject*> subjects = load_subjects(plugin);
     for (const lb_subject* listed : subjects) greeting.subject_names.emplace_back(listed->name);
     greeting.info = subject.emplace(choose_subject(subjects, name)).info();
+    start_coverage(reinterpret_cast<const void*>(subject->table().run));
   } catch (const std::exception& error) {
     greeting.error = error.what();
   }
-  serve(greeting,
-        [&](const Invocation& invocation, Arena arena) { return subject->run_in(invocation, arena); });
+  serve(greeting, [&](const Invocation& invocation, Arena arena) {
+    Outcome outcome = subject->run_in(invocation, arena);
+    outcome.coverage = take_coverage();
+    return outcome;
+  });
   return 0;
 }
 

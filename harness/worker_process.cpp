@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/install.h"
+#include "harness/sanitizers.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -33,13 +34,14 @@ std::string take_contents(const Descriptor& file) {
 }  // namespace
 
 WorkerCommand plugin_worker(const std::string& library, const std::string& subject_name) {
-  return {{worker_program(), library, subject_name}};
+  return with_sanitizers_of(library, {{worker_program(), library, subject_name}});
 }
 
 Descriptor new_arena_file() { return new_memory_file("lastbit-arena"); }
 
 WorkerProcess::WorkerProcess(const WorkerCommand& command, const Descriptor& arena_file)
     : cause_of_death_(command.cause_of_death),
+      slowdown_(command.slowdown),
       printed_(cause_of_death_ ? new_memory_file("lastbit-printed") : Descriptor()),
       process_(command.arguments, command.environment, files_for_worker(arena_file, printed_)) {
   if (!wire::wait_for_message(process_.socket(), kStartSeconds)) {
@@ -58,6 +60,7 @@ WorkerProcess::~WorkerProcess() {
 
 Outcome WorkerProcess::call(const wire::Request& request, double timeout_seconds) {
   healthy_ = false;
+  timeout_seconds *= slowdown_;
   Outcome outcome;
   const int socket = process_.socket();
   if (wire::send(socket, request) && !wire::wait_for_message(socket, timeout_seconds)) {

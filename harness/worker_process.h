@@ -13,6 +13,7 @@ struct WorkerCommand {
   // If set, what the worker prints during a call is kept back. Should it die, this turns that text into the
   // cause, or into nothing if the text does not tell.
   std::function<std::string(const std::string& printed)> cause_of_death = {};
+  double slowdown = 1;  // Time-outs are this many times longer.
 };
 
 // Runs a subject of a plugin, or with no name its first.
@@ -37,6 +38,7 @@ class WorkerProcess {
   std::string explain_death();
 
   std::function<std::string(const std::string&)> cause_of_death_;
+  double slowdown_;
   Descriptor printed_;
   ChildProcess process_;
   bool healthy_ = false;

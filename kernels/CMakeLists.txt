@@ -17,11 +17,11 @@ find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
 # An installed lastbit brings its own copy, so that users need no Boost.
 install(FILES $<TARGET_FILE:Boost::context> DESTINATION lib RENAME liblastbit_fibers.a COMPONENT development)
 set(fibers $<BUILD_INTERFACE:Boost::context> $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/liblastbit_fibers.a>)
-add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES})
-if(NOT LASTBIT_FUZZER)
-  target_sources(lastbit_emulator PRIVATE simt/emu/alignment.cpp simt/emu/instrumentation.cpp)
-endif()
+add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES} simt/emu/alignment.cpp simt/emu/instrumentation.cpp)
 target_link_libraries(lastbit_emulator PUBLIC lastbit_headers PRIVATE ${fibers} ${CMAKE_DL_LIBS})
+if(LASTBIT_FUZZING)
+  include(${PROJECT_SOURCE_DIR}/cmake/Sanitized.cmake)
+endif()
 
 # An archive, so that a mutant can put its own object for one op ahead of it.
 lastbit_emulated_objects(lastbit_emu_objects ${kernel_sources} plugin/subject.cu)

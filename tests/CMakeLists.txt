@@ -1,3 +1,6 @@
+if(LASTBIT_FUZZING)
+  add_subdirectory(fuzz)
+endif()
 add_subdirectory(mutants)
 add_subdirectory(unit)
 add_subdirectory(emulator)

@@ -2,6 +2,7 @@
 #include <lastbit/plugin.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static int named(const lb_subject* self, const char* name) { return strcmp(self->name, name) == 0; }
 
@@ -12,6 +13,8 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
   if (named(self, "refuses-most") && x->cols % 16 != 0) return LB_RESULT_UNSUPPORTED;
   if (named(self, "exits") && x->cols > 5) exit(0);
   if (named(self, "two-bugs") && x->cols == 3) abort();
+  if (named(self, "hangs") && x->cols == 7) pause();
+  if (named(self, "fails-on-request") && getenv("MISBEHAVING_FAIL") != NULL) return LB_RESULT_ERROR;
   if (named(self, "chatters")) puts("chatter");
   if (named(self, "fails-with-markup")) {
     call->explain(call, "<b>&\"\x1b[31m\xff");
@@ -37,7 +40,8 @@ static size_t scratch_bytes(const lb_subject* self, const lb_call* call) {
 const lb_subject* lb_subjects(size_t index) {
   static const char* const names[] = {"does-nothing",  "refuses-most",     "exits",
                                       "two-bugs",      "chatters",         "fails-with-markup",
-                                      "changes-input", "overruns-scratch", "writes-before"};
+                                      "changes-input", "overruns-scratch", "writes-before",
+                                      "hangs",         "fails-on-request"};
   static lb_subject subjects[sizeof names / sizeof *names];
   if (index >= sizeof names / sizeof *names) return NULL;
   const lb_subject subject = {.abi_version = getenv("MISBEHAVING_ABI") != NULL ? 2U << 16 : LB_ABI_VERSION,

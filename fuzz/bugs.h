@@ -1,0 +1,37 @@
+// Groups findings into distinct bugs (docs/fuzzing.md, "One entry a bug").
+#pragma once
+
+#include <list>
+
+#include "fuzz/record.h"
+#include "harness/campaign.h"
+
+namespace lastbit::fuzz {
+
+// The names of the kernels behind these variants, without template arguments.
+std::set<std::string> kernels_of(const std::set<std::string>& variants);
+
+class Bugs {
+ public:
+  // One way in which a bug shows.
+  struct Entry {
+    Record record;
+    bool is_new;
+    int64_t cases = 0;  // Further failing cases of this run that it accounts for.
+  };
+
+  Entry& add(Record record, bool is_new);
+  void remove(const Entry& entry);
+  int64_t size() const { return std::ssize(entries_); }
+
+  // The entry that accounts for this failure, if one does, so that it need not be shrunk.
+  Entry* explaining(const Case& test, const Problem& problem, const std::set<std::string>& kernels);
+
+  // One for each bug, new ones first.
+  std::vector<Finding> findings(const Campaign& campaign) const;
+
+ private:
+  std::list<Entry> entries_;
+};
+
+}  // namespace lastbit::fuzz

@@ -1,0 +1,67 @@
+#include "fuzz/search.h"
+
+#include "harness/draw.h"
+#include "harness/text.h"
+
+namespace lastbit::fuzz {
+
+Search::Search(Target target, const FuzzOptions& options)
+    : target_(std::move(target)),
+      most_new_cases_(options.new_cases),
+      rng_(hash(hash(hash(options.seed, options.shard), space().op->name), subject().info().name)),
+      seed_text_(text("seed {}", options.seed) +
+                 (options.shards > 1 ? text(", shard {}/{}", options.shard, options.shards) : "")),
+      run_(*space().op, subject().info(), "fuzzed from " + seed_text_) {}
+
+double Search::time_used() const {
+  // Guided code is slower, and is where new paths come from. A device is the real thing.
+  constexpr double kLargerShare = 4;
+  return run_.seconds / (guide_ || !run_.device.empty() ? kLargerShare : 1);
+}
+
+Search::Pick Search::pick() {
+  if (!backlog_.empty()) {
+    ++replayed_;
+    Pick known{std::move(backlog_.front()), false, "an input of the corpus"};
+    backlog_.pop_front();
+    return known;
+  }
+  const std::string origin = text("fuzzed case {} of {}", ++new_cases_, seed_text_);
+  // Most bugs of values take no path of their own, so half of the cases are fresh draws.
+  if (guide_ && guide_->can_mutate() && rng_.one_in(2)) {
+    ++mutated_;
+    return {guide_->mutate(), true, origin};
+  }
+  Input input(kDrawBytes);
+  for (std::uint8_t& byte : input) byte = static_cast<std::uint8_t>(rng_.next());
+  return {input, true, origin};
+}
+
+void Search::count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds) {
+  run_.count(test, verdict);
+  run_.seconds += seconds;
+  if (!verdict.refusal) run_.reach += reach;
+  if (!verdict.ruined_process) usual_seconds_ = std::max(usual_seconds_, verdict.seconds);
+}
+
+bool Search::learn(const Input& input, const std::vector<std::uint32_t>& coverage) {
+  if (coverage.empty()) return false;
+  if (!guide_) guide_.emplace(rng_.next());
+  return guide_->learn(input, coverage);
+}
+
+Run Search::summary() const {
+  Run run = run_;
+  std::string how = "unguided, as this backend reports no coverage";
+  if (guide_) {
+    how = text("{} of code covered; ", counted(guide_->blocks_covered(), "block"));
+    how += guide_->can_mutate() ? text("{} mutated by libFuzzer", counted(mutated_, "case"))
+                                : "unguided, as this build has no libFuzzer";
+  }
+  how += text("; {} from the corpus", with_commas(replayed_));
+  if (!backlog_.empty()) how += text(", and no time for {} more", with_commas(std::ssize(backlog_)));
+  run.notes.insert(run.notes.begin(), how);
+  return run;
+}
+
+}  // namespace lastbit::fuzz

@@ -1,0 +1,20 @@
+// One run as JSON, which is part of the report's format (docs/cli.md, "Reports").
+#pragma once
+
+#include "harness/json.h"
+#include "harness/report.h"
+
+namespace lastbit {
+
+Json to_json(const Run& run);
+Run run_from_json(const JsonView& json);
+
+// An array of strings.
+template <class Container>
+Container strings_of(const JsonView& array) {
+  Container strings;
+  for (const JsonView& element : array.elements()) strings.insert(strings.end(), element.string());
+  return strings;
+}
+
+}  // namespace lastbit
