@@ -1,5 +1,6 @@
 // Judging a Python function, from the harness's side.
 #include "harness/campaign.h"
+#include "harness/identify.h"
 #include "harness/large.h"
 #include "harness/replay.h"
 #include "harness/text.h"
@@ -59,7 +60,7 @@ SavedCases load_cases(const std::vector<std::string>& paths) {
   return cases;
 }
 
-// One run of check, replay or identify.
+// One run of check or replay.
 class Session {
  public:
   Session(double timeout_seconds, int jobs, std::string findings_folder,
@@ -99,6 +100,14 @@ class Session {
   Campaign campaign_;
 };
 
+// As text and as JSON.
+std::pair<std::string, std::string> identify_function(const Space& space, PythonSubject& subject,
+                                                      double timeout_seconds, std::uint64_t seed) {
+  const Identification found =
+      identify(space, subject, {.check = {.timeout_seconds = timeout_seconds}, .seed = seed});
+  return {to_text(found), to_json(found)};
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
@@ -124,6 +133,7 @@ NB_MODULE(_core, module) {
       .def("check", &Session::check, Unlocked())
       .def("replay", &Session::replay_saved, Unlocked())
       .def("report", &Session::report);
+  module.def("identify", identify_function, Unlocked());
 }
 
 }  // namespace lastbit::python

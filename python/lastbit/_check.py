@@ -12,7 +12,7 @@ from . import _core
 from ._arrays import Framework, arrays_named
 from ._fork_server import ForkServer, cause_of_death
 from ._job import Job, Promises
-from ._report import NotRun, Report, require_passed
+from ._report import Identification, NotRun, Report, require_passed
 from ._settings import settings_of
 from ._signature import Signature
 
@@ -93,6 +93,32 @@ def replay(
     session = make_session(job, timeout, 1, Path(), [])
     with_subject(job, lambda subject: session.replay(os.fspath(path), subject))
     return require_passed(Report(*session.report()))
+
+
+def identify(
+    op: str,
+    fn: Kernel,
+    *,
+    framework: Framework = "numpy",
+    device: str = "cpu",
+    values: Values = "any",
+    draw_seed: int = 0,
+    refuses: Refuses = (),
+    timeout: float = 10,
+    **parameters: Any,
+) -> Identification:
+    """Probes `fn` for the conventions that it has built in. `parameters` say how to call it.
+
+    It describes and does not judge, so it raises NotRun but never Finding.
+    """
+    __tracebackhide__ = True
+    require_between(draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7))
+    space = _core.Space(op, settings_of(parameters), values, "any")
+    job = make_job(fn, refuses, framework, device, Promises(False, False, False))
+    Signature(fn).require_fit(op, space.simplest())
+    return Identification(
+        *with_subject(job, lambda subject: _core.identify(space, subject, timeout, draw_seed))
+    )
 
 
 def require_between(**bounded: tuple[float, float, float]) -> None:

@@ -22,6 +22,29 @@ class Report:
         return self.text
 
 
+class Identification:
+    """Prints as the command line's. `data` is the JSON form (docs/identify.md)."""
+
+    __module__ = "lastbit"
+
+    def __init__(self, text: str, json_text: str) -> None:
+        self.text = text.rstrip()
+        self.data: dict[str, Any] = json.loads(json_text)
+        readings = self.data["conventions"].items()
+        self.conventions: dict[str, str] = {
+            name: reading["values"][0] for name, reading in readings if reading["status"] == "told"
+        }
+        self.presets: list[str] = [
+            preset["name"] for preset in self.data["presets"] if not preset["differences"]
+        ]
+        # What to add to a check of this kernel.
+        self.parameters: dict[str, str] = dict(word.split("=", 1) for word in self.data["settings"])
+        self.unexplained: int = self.data["unexplained"]
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 class Finding(AssertionError):
     """The kernel is wrong."""
 

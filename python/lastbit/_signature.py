@@ -19,8 +19,9 @@ class Signature:
     def __init__(self, fn: Callable[..., object]) -> None:
         self.signature: inspect.Signature | None
         try:
-            # A torch.nn.Module's own signature says nothing.
-            self.signature = inspect.signature(getattr(fn, "forward", fn))
+            # A torch.nn.Module's own signature says nothing, nor does that of a compiled one.
+            module = getattr(fn, "_orig_mod", fn)
+            self.signature = inspect.signature(getattr(module, "forward", module))
         except ValueError:
             self.signature = None
         listed = self.signature.parameters.values() if self.signature else ()

@@ -1,6 +1,7 @@
 """The process in which the user's function runs, so that a crash, a GPU fault or a hang costs only that."""
 
 import faulthandler
+import logging
 import signal
 import sys
 import traceback
@@ -100,6 +101,7 @@ class Worker:
         if isinstance(error, Unsupported):
             return Result.unsupported, first_line(error)
         if kind == "FailOnRecompileLimitHit":
+            logging.getLogger("torch._dynamo.convert_frame").setLevel(logging.ERROR)  # Once is enough.
             return Result.unsupported, (
                 "torch.compile reached its limit of compilations, and would run the function eagerly. "
                 "Narrow the cases, compile with dynamic=True, or raise torch._dynamo.config.recompile_limit"

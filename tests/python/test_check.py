@@ -178,6 +178,18 @@ def test_a_promise_of_the_same_bits_is_held():
         lastbit.check("softmax", jitters, repeatable=True, **options)
 
 
+def test_identify_names_the_conventions_and_check_takes_them():
+    def quantize(x):
+        return lastbit.run("mx_quantize", x, preset="ocp")
+
+    found = lastbit.identify("mx_quantize", quantize)
+    assert (found.conventions["rule"], found.unexplained) == ("floor", 0)
+    assert "ocp" in found.presets and "te" not in found.presets
+    lastbit.check("mx_quantize", quantize, cases=20, **found.parameters)
+    with pytest.raises(lastbit.NotRun, match="answered none"):
+        lastbit.identify("cast", lambda x: 1 / 0)
+
+
 def test_a_segfault_is_shrunk_and_the_run_goes_on():
     def crashes(x):
         if x.shape[1] > 200:

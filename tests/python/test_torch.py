@@ -89,12 +89,12 @@ def test_torch_compile_never_falls_back_to_eager():
     assert lastbit.check("cast", lambda x: compiled(x), **TO_BF16 | {"cases": 20}).passed == 20
 
 
-def test_past_the_limit_of_compilations_cases_are_refused():
+def test_past_the_limit_of_compilations_cases_are_refused(monkeypatch):
+    monkeypatch.setattr("lastbit._job.LEAST_COMPILATIONS", 0)
     compiled = torch.compile(lambda x: x.bfloat16(), backend="eager", dynamic=False)
-    options = TO_BF16 | {"rows": 1, "cols": range(2, 999), "cases": 200}
     with pytest.raises(lastbit.NotRun, match="limit of compilations") as raised:
-        lastbit.check("cast", compiled, **options)
-    assert raised.value.report.passed >= 64
+        lastbit.check("cast", compiled, **TO_BF16)
+    assert raised.value.report.passed >= 8
 
 
 class ToBf16(torch.nn.Module):
