@@ -51,7 +51,7 @@ class Held {
   LB_DEVICE uint32_t amax_bits() const {
     uint32_t amax = 0;
     const auto take = [&](const ChunkPlace& /*piece*/, const Floats& values) {
-      amax = greater(amax, problem_.scaler.amax_bits(values));
+      amax = greater(amax, largest_magnitude(values, problem_.scaler.skips_nan()));
     };
     if (ragged_) reread(~held_, take);
     if constexpr (Input::kBits == 16 && !Smooth) {

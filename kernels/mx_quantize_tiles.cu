@@ -163,12 +163,15 @@ LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const Outpu
 }
 
 // Left alone, the compiler takes so many registers that too few loads are in flight. On an H200, bf16 gelu
-// backward reaches 77% of copy with 4 blocks, and 68% with 3.
-template <class Input>
-constexpr int kResidentBlocks = Input::kBits == 16 ? 4 : 3;
+// backward reaches 77% of copy with 4 blocks, and 68% with 3. With more, f32 would spill.
+template <class Input, Fusion Fused>
+constexpr int kResidentBlocks = Input::kBits == 16          ? 4
+                                : Fused == Fusion::backward ? 2
+                                                            : 3;
 
 template <class Input, Fusion Fused>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Input>) tiles(Problem problem, TileGrid grid) {
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
+    tiles(Problem problem, TileGrid grid) {
   __shared__ Shared<Input::kBits> shared;
   __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRowGroups : 1];
   if (Fused == Fusion::none && problem.cancelled()) return;

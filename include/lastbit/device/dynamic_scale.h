@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "lastbit/device/magnitudes.h"
+#include "lastbit/device/codec.h"
 #include "lastbit/kernels/dynamic_quantize.h"
 
 namespace lb {
@@ -74,13 +74,7 @@ class DynamicScaler {
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
-  // The bits of max |value|. Combine several with an integer maximum.
-  LB_DEVICE uint32_t amax_bits(const Floats& values) const {
-    const Packed<32> codes = F32{}.pack(values);
-    const uint32_t amax = Magnitudes<F32>::of(codes).largest();
-    return amax > kInfBits && skips_nan() ? Magnitudes<F32>::ignoring_nan(codes).largest() : amax;
-  }
-
+  // `amax_bits` is the group's largest_magnitude (magnitudes.h).
   LB_DEVICE GroupScale scale(uint32_t amax_bits) const {
     if (amax_bits >= kInfBits && !skips_nan()) return {float_of(kNanBits), float_of(kNanBits), false};
     const float amax = greater(float_of(amax_bits), recipe_.amax_floor);

@@ -61,4 +61,18 @@ struct Magnitudes {
   }
 };
 
+// As f32 bits, for values that are unpacked already. Magnitudes<F32> would need registers for its copy of
+// them.
+LB_DEVICE uint32_t largest_magnitude(const Floats& values, bool skip_nan) {
+  float amax = 0;
+  if (skip_nan) {
+#pragma unroll
+    for (const float value : values) amax = fabsf(value) > amax ? fabsf(value) : amax;
+  } else {
+#pragma unroll
+    for (const float value : values) amax = max_magnitude(amax, value);
+  }
+  return magnitude_bits(amax);
+}
+
 }  // namespace lb

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lastbit/device/dynamic_scale.h"
+#include "lastbit/device/magnitudes.h"
 #include "lastbit/device/team_max.h"
 
 namespace lb {
@@ -50,7 +51,7 @@ LB_DEVICE void quantize_tile_rows(const DynamicScaler& scaler, const Layout& lay
     for (int run = 0; run < Cols / kRun; ++run) {
       Floats values;
       detail::take_run<kRun>(accumulators[i], run, count_of(run), values);
-      amax[i] = greater(amax[i], scaler.amax_bits(values));
+      amax[i] = greater(amax[i], largest_magnitude(values, scaler.skips_nan()));
     }
     amax[i] = lanes_max(amax[i], Layout::kLanes);
   }
