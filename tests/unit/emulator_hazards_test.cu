@@ -159,7 +159,12 @@ struct Padded {
 };
 
 __global__ void copy_padding(int* out) {
-  __shared__ Padded from[128], to[128];
+  __shared__ Padded from[128];
+  __shared__ union {
+    Padded to[128];
+    int other;
+  } reused;
+  Padded* const to = reused.to;
   from[threadIdx.x].tag = 1;
   from[threadIdx.x].value = 2;
   __syncthreads();

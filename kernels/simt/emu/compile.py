@@ -16,7 +16,7 @@ OPAQUE = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
-BRACKETED = re.compile(r"\[[^][]*\]|<[^<>]*>|\([^()]*\)")
+BRACKETED = re.compile(r"\[[^][]*\]|<[^<>]*>|\([^()]*\)|\{[^{}]*\}")
 STATIC = "[[maybe_unused]] static auto&"
 
 Edit = tuple[int, int, str]
@@ -47,7 +47,9 @@ def shared_edits(code: str) -> list[Edit]:
     edits = []
     for match in re.finditer(r"\b__shared__\b", code):
         start = max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1
-        end = code.index(";", match.end())
+        end = match.end()
+        while code[end] != ";":
+            end = partner(code, end, "{}", 1) + 1 if code[end] == "{" else end + 1
         # Line markers lie between statements, and must stay.
         start = end - len(code[start:end].lstrip())
         declaration = re.sub(r"\b(?:__shared__|static|extern)\b", "", code[start:end])
