@@ -94,6 +94,11 @@ def test_the_planted_bug_is_caught_and_shrunk_and_passes_once_fixed(consumer):
     findings = read_json(consumer.folder / "report.json")["findings"]
     assert "rows=1 cols=1 " in str(findings)
 
+    if (BUILD / "lib/lastbit/sanitized.so").exists():
+        fuzz = ["fuzz", *CHECK[1:], "--cases", 30, "--seed", 0, "--corpus", "corpus", "--jobs", 1]
+        report = consumer.lastbit(*fuzz, plugin="example/quantize.emu.so", status=1)
+        assert "use-after-poison in quantize.cu" in report
+
     kernel = consumer.example / "quantize.cu"
     load = "__bfloat162float(args.x[row * args.x_stride + col])"
     kernel.write_text(kernel.read_text().replace(load, f"col < args.cols ? {load} : 0"))
