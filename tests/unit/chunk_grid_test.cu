@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "harness/random.h"
+#include "kernels/simt/emu/block.h"
 
 namespace lb {
 namespace {
@@ -37,12 +38,14 @@ TEST(ChunkGrid, PlacesTheLastChunkOfAMatrixOfTwoToThe38Elements) {
   using Grid = ChunkGrid<2>;
   const int64_t rows = (int64_t{1} << 33) + 1;
   const Grid grid(rows, 29);
-  blockIdx.x = static_cast<unsigned>(grid.shape().blocks - 1);
-  threadIdx.x = 3;
-  EXPECT_EQ(grid.place(0).row, rows - 1);
-  EXPECT_EQ(grid.place(0).col, 24);
-  EXPECT_EQ(grid.place(0).count, 5);
-  EXPECT_EQ(grid.place(1).count, 0);
+  // A thread takes its indexes for constants, so it must not be inlined where they are set.
+  ChunkPlace (*volatile place)(const Grid&, int) = [](const Grid& of, int step) { return of.place(step); };
+  emu::lb_emu_block_index.x = static_cast<unsigned>(grid.shape().blocks - 1);
+  emu::lb_emu_thread_index.x = 3;
+  EXPECT_EQ(place(grid, 0).row, rows - 1);
+  EXPECT_EQ(place(grid, 0).col, 24);
+  EXPECT_EQ(place(grid, 0).count, 5);
+  EXPECT_EQ(place(grid, 1).count, 0);
 }
 
 }  // namespace
