@@ -46,6 +46,12 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   const Returned one{&*first, kPoisons[0]};
   const Returned two{&*second, kPoisons[1]};
   Want want = expectations(test.call(one.outputs));
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_scale || !verdict.omitted.contains(spec.name) || !want[spec.name].count_pinned()) continue;
+    verdict.refusal =
+        text("several values of {0} are legal, so nothing can be judged without {0}", spec.name);
+    return verdict;
+  }
   for (const auto& [name, output] : *first) {
     if (verdict.omitted.contains(name)) continue;
     verdict.output_elements += output.shape().elements();

@@ -98,3 +98,11 @@ def test_an_index_of_32_bits_is_caught_in_a_contiguous_tensor(lastbit):
     plugin = ["--plugin", BUILD / "plugins/on_gpu.so", "--backend"]
     lastbit("replay", "lastbit-findings", *plugin, "indexes-in-32-bits", status=1)
     lastbit("replay", "lastbit-findings", *plugin, "joins-a-side-stream")
+
+
+@pytest.mark.parametrize("dropout", [0, 0.1])
+def test_softmax_in_clusters_of_every_size(lastbit, dropout):
+    """The emulator has no clusters of thread blocks."""
+    widths = "cols=8200,16385,32768,50257,131072,151936,655360,786432,786440"
+    options = [f"dropout={dropout}", "rng=philox", "mask=0", "batch=1", "rows=3", widths]
+    lastbit("check", "softmax", *options, "--backend", "cuda", "--cases", 60)
