@@ -3,6 +3,7 @@
 import argparse
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
 import torch
@@ -58,7 +59,6 @@ class Entry(NamedTuple):
 
 PYTORCH = {"preset": "pytorch"}
 SPECIAL = {"overflow": "special", "round": "nearest"}
-NOT_EMPTY = {"batch": range(1, 9), "rows": range(1, 65), "cols": range(1, 5001)}
 ENTRIES = {
     "cast": Entry("cast", cast, {"dtype": WIDE, "to": [*FP8, *WIDE, "e8m0"]}, SPECIAL),
     "widen": Entry("cast", cast, {"dtype": [*FP8, "e8m0"], "to": WIDE}, SPECIAL),
@@ -89,26 +89,33 @@ for dtype in WIDE:
     ENTRIES[f"liger-{dtype}"] = Entry("softmax", liger_softmax, {"dtype": dtype}, PYTORCH)
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("words", nargs="*", metavar="NAME|OPTION=VALUE", help=", ".join(ENTRIES))
+def judge(word: str, device: str) -> str:
+    """`word` is NAME[,OPTION=VALUE]..., or identify:NAME[,...]."""
+    name, *settings = word.removeprefix("identify:").split(",")
+    pairs = (setting.split("=", 1) for setting in settings)
+    options = {option: int(value) if value.isdigit() else value for option, value in pairs}
+    op, fn, takes, follows = ENTRIES[name]
+    call = {"framework": "torch", "device": device, **takes}
+    try:
+        if word.startswith("identify:"):
+            call.pop("layouts", None)
+            return str(lastbit.identify(op, fn, **call | options))
+        return str(lastbit.check(op, fn, **{"cases": 10_000} | call | follows | options))
+    except (lastbit.Finding, lastbit.NotRun) as failure:
+        return str(failure.report or failure)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, epilog=f"The names: {', '.join(ENTRIES)}")
+    parser.add_argument("words", nargs="*", default=ENTRIES, metavar="[identify:]NAME[,OPTION=VALUE]...")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--identify", action="store_true")
+    parser.add_argument("--at-once", type=int, default=1)
     arguments = parser.parse_args()
-    settings = [word.split("=", 1) for word in arguments.words if "=" in word]
-    options = {name: int(value) if value.isdigit() else value for name, value in settings}
-    status = 0
-    for name in [word for word in arguments.words if "=" not in word] or ENTRIES:
-        op, fn, takes, follows = ENTRIES[name]
-        call = {"framework": "torch", "device": arguments.device, **takes}
-        print(f"== {name}")
-        try:
-            print(lastbit.check(op, fn, **{"cases": 10_000, **call, **follows, **options}), flush=True)
-        except (lastbit.Finding, lastbit.NotRun) as failure:
-            print(failure, flush=True)
-            status = 1
-    return status
+    with ThreadPoolExecutor(arguments.at_once) as pool:
+        words = {pool.submit(judge, word, arguments.device): word for word in arguments.words}
+        for future in as_completed(words):
+            print(f"== {words[future]}\n{future.result()}\n", flush=True)
 
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    main()

@@ -42,15 +42,17 @@ class ForkServer:
     """The caller's end. The server ends with this object."""
 
     _latest: "ForkServer | None" = None
+    _lock = threading.Lock()
 
     @classmethod
     def shared(cls) -> "ForkServer":
         """Libraries read the environment when they are imported, so a changed one needs a new server."""
         environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-        latest = cls._latest
-        if latest is None or latest.environment != environment or latest.process.poll() is not None:
-            latest = cls._latest = cls(environment)
-        return latest
+        with cls._lock:
+            latest = cls._latest
+            if latest is None or latest.environment != environment or latest.process.poll() is not None:
+                latest = cls._latest = cls(environment)
+            return latest
 
     def __init__(self, environment: dict[str, str]) -> None:
         self.environment = environment

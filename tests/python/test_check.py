@@ -86,6 +86,16 @@ def test_outputs_that_are_left_out_are_reported():
     assert report.data["runs"][0]["outputs_not_judged"] == ["lse"]
 
 
+def test_data_is_not_judged_against_a_scale_that_the_kernel_may_not_have_used():
+    def without_scales(x, act):
+        return lastbit.run("mx_quantize", x, act=act)["q_rows"]
+
+    options = {"rows": 2, "cols": 64, "values": "moderate", "cases": 5}
+    lastbit.check("mx_quantize", without_scales, **options)
+    with pytest.raises(lastbit.NotRun, match="several values of scales_rows are legal"):
+        lastbit.check("mx_quantize", without_scales, act="gelu", **options)
+
+
 def test_buffers_are_guarded():
     def right(x, out_y):
         out_y[...] = x

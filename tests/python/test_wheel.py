@@ -28,7 +28,10 @@ def pip_wheel(folder, *defines, status=0):
 
 def test_the_installed_wheel_works_away_from_the_checkout(monkeypatch):
     # Beside the build folder and with its flags, so that ccache has every object already.
-    same = [f"{name}={cached(name)}" for name in ("CMAKE_CXX_COMPILER_LAUNCHER", "LASTBIT_WERROR")]
+    same = [
+        f"{name}={cached(name)}"
+        for name in ("CMAKE_CXX_COMPILER", "CMAKE_CXX_COMPILER_LAUNCHER", "LASTBIT_WERROR", "LASTBIT_FUZZING")
+    ]
     pip_wheel(f"{BUILD}-wheel", *same, "LASTBIT_CUDA=OFF", "LASTBIT_HIP=OFF")
     (wheel,) = Path().glob("lastbit-*.whl")
     monkeypatch.delenv("PYTHONPATH", raising=False)
