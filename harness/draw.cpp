@@ -10,23 +10,41 @@ namespace lastbit {
 namespace {
 
 // The elements that a case may have. Small cases find most bugs soonest, and the rest span many blocks.
-constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,   600,   600,    2000,   2000,
-                                           6000, 6000, 6000, 20000, 20000, 20'000, 50'000, 150'000};
+constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,  600,    600,    2000,   2000,
+                                           6000, 6000, 6000, 6000, 20'000, 20'000, 50'000, 150'000};
 
 // Past what gridDim.y and a 16-bit index can hold.
 constexpr int64_t kLongExtent = 65'536;
 
+// Small, of any width, or about to carry out of 32 or 64 bits.
+Value draw_seed(Choices& choices) {
+  const int64_t style = choices.below(8);
+  if (style >= 6) return (style == 6 ? Value{1} << 32 : 0) - 1 - choices.below(32);
+  const std::uint64_t bits = choices.bits(choices.pick({1, 4, 8, 8}));
+  return static_cast<Value>(style >= 4 ? bits << 32 : bits);
+}
+
+// One of the op's own values, or any other of its binade.
+Value draw_real(const Param& param, Choices& choices) {
+  const Value edge = choices.pick(param.edges);
+  if (edge == 0 || !choices.one_in(4)) return edge;
+  const auto bits = static_cast<std::uint32_t>(edge ^ choices.bits(3) >> 1);
+  const float value = std::bit_cast<float>(bits);
+  return value >= param.least && value <= param.most ? bits : edge;
+}
+
 Value draw_free_value(const Param& param, Value fallback, bool mostly_defaults, Choices& choices) {
-  if (choices.below(4) < (mostly_defaults ? 3 : 1)) return fallback;
+  // A default is one of a few choices anyway, and favouring it would starve the combinations of the others.
+  const int default_quarters = mostly_defaults ? 3 : param.kind == Param::Kind::choice ? 0 : 1;
+  if (choices.below(4) < default_quarters) return fallback;
   switch (param.kind) {
     case Param::Kind::choice: return choices.below(std::ssize(param.choices));
-    case Param::Kind::seed:
-      return static_cast<Value>(choices.bits(choices.pick({1, 4, 8, 8})) << choices.pick({0, 0, 32}));
+    case Param::Kind::seed: return draw_seed(choices);
     case Param::Kind::integer:
       if (!choices.one_in(3)) return choices.pick(param.edges);
       return std::clamp(choices.pick(param.edges) + choices.below(81) - 40, static_cast<Value>(param.least),
                         static_cast<Value>(param.most));
-    default: return choices.pick(param.edges);
+    default: return draw_real(param, choices);
   }
 }
 
@@ -41,8 +59,22 @@ int64_t draw_extent(const Param& param, int64_t limit, bool last, Choices& choic
   return std::max<int64_t>(std::max(size / tile * tile, tile) + choices.pick({0, 0, 1, -1}), 1);
 }
 
+// One long extent, in any binade up to past kLongExtent. Kernels change strategy with the length of a row,
+// and the few lines of these cases make them the cheapest way to reach each.
+void draw_thin(const Space& space, const std::vector<std::size_t>& free, Params& params, Choices& choices) {
+  const int64_t least = kLongExtent >> choices.pick({6, 5, 4, 3, 2, 2, 1, 1, 1, 0, 0});
+  for (const std::size_t i : free) params.set(i, 1);
+  params.set(choices.pick(free), 1 + choices.below(least < kLongExtent / 4 ? 4 : 2));
+  const std::size_t longest = choices.one_in(3) ? choices.pick(free) : free.front();
+  const int64_t size = least + choices.below(least < kLongExtent / 2 ? least : kLongExtent / 2);
+  const std::vector<Value>& tiles = space.op->params[longest].edges;
+  const int64_t tile = tiles.empty() || choices.one_in(3) ? 1 : std::min(choices.pick(tiles), least);
+  params.set(longest, size / tile * tile + choices.pick({0, 0, 1, -1}));
+}
+
 void draw_extents(const Space& space, Params& params, Choices& choices) {
   int64_t budget = choices.pick(kBudgets);
+  double given_elements = 1;
   std::vector<std::size_t> free;
   for (std::size_t i = 0; i < space.given.size(); ++i) {
     if (space.op->params[i].kind != Param::Kind::extent) continue;
@@ -55,17 +87,14 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
     params.set(i,
                given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
     budget = std::max<int64_t>(budget / std::max<Value>(params.at(i), 1), 3);
+    given_elements *= static_cast<double>(params.at(i));
   }
   if (free.empty()) return;
   // Whichever extent goes first has the most room. Mostly that is the innermost.
   std::ranges::reverse(free);
+  if (choices.one_in(14) && given_elements <= 4) return draw_thin(space, free, params, choices);
   if (choices.one_in(3)) std::swap(free.front(), free[choices.below(std::ssize(free))]);
 
-  if (choices.one_in(100) && budget >= 64) {
-    for (const std::size_t i : free) params.set(i, 1 + choices.below(2));
-    params.set(choices.pick(free), kLongExtent + choices.below(3000));
-    return;
-  }
   // A shared budget mostly goes to one extent, so some cases split it evenly between the first two.
   const bool square = free.size() > 1 && choices.one_in(4);
   for (const std::size_t i : free) {
@@ -157,15 +186,32 @@ void draw_patch(Tensor& tensor, Choices& choices) {
   }
 }
 
+// Gives about half of the tensor to another fill, in bands of rows or of columns.
+void mix_in(const Fill& fill, Tensor& tensor, Rng& rng) {
+  Tensor other(tensor.format(), tensor.shape());
+  fill(other, rng);
+  const bool by_lines = tensor.shape().lines() > 1 && !rng.one_in(3);
+  const int64_t extent = by_lines ? tensor.shape().lines() : tensor.shape().cols;
+  const int64_t band = extent > 128 ? rng.pick({32, 128}) : extent > 32 ? 32 : ceil_div(extent, 2);
+  const int64_t phase = rng.below(2);
+  tensor.generate([&](int64_t line, int64_t col) {
+    return ((by_lines ? line : col) / band % 2 == phase ? other : tensor).at(line, col);
+  });
+}
+
 Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   Tensor tensor(*spec.format, spec.shape);
   if (spec.shape.elements() == 0) return tensor;
   // An integer input that has fills of its own is a size or a mask, of which arbitrary bits test little.
-  const bool own = !spec.fills.empty() && choices.below(8) >= (spec.format->is_integer() ? 1 : 4);
+  // Large cases are few and dear, and generic bits would turn most of their long rows into NaN.
+  const bool prefers_own = spec.format->is_integer() || spec.shape.cols > 8192;
+  const bool own = !spec.fills.empty() && choices.below(8) >= (prefers_own ? 1 : 4);
   const std::vector<Fill>& fills = own ? spec.fills : generic_fills();
   const Fill& fill = fills[choices.below(std::ssize(fills))];
   Rng rng(choices.bits(4));
   fill(tensor, rng);
+  if (!own && !spec.fills.empty() && !spec.format->is_integer() && choices.one_in(2))
+    mix_in(spec.fills[choices.below(std::ssize(spec.fills))], tensor, rng);
   if (own && spec.format->is_integer() && !choices.one_in(4)) return tensor;
   for (int patches = choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches)
     draw_patch(tensor, choices);
@@ -201,7 +247,7 @@ double largest_draw(const Space& space) {
     if (space.op->params[i].kind != Param::Kind::extent) continue;
     elements *= space.given[i].empty() ? 3 : static_cast<double>(space.given[i].at_or_below(INT64_MAX));
   }
-  return std::max<double>(elements, 4 * kLongExtent);
+  return std::max<double>(elements, 8 * kLongExtent);
 }
 
 }  // namespace lastbit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "harness/fill.h"
 #include "harness/stopwatch.h"
@@ -11,6 +12,8 @@ namespace {
 
 // Up to this many non-zero elements are simplified one by one.
 constexpr int64_t kFewElements = 12;
+// Beyond this many elements, each attempt is dear.
+constexpr int64_t kCheapElements = 4096;
 
 // The part of `old` that fits `spec`: its start, or its end.
 Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
@@ -43,6 +46,26 @@ Case with_params(const Case& from, const Params& params, Values values, bool kee
     next.inputs.emplace(spec.name, std::move(tensor));
   }
   return next;
+}
+
+// The same elements in fewer and longer rows, for an input that keeps its size.
+Case folded(const Case& from, const Params& params, Values values) {
+  Case next = with_params(from, params, values, false);
+  for (auto& [name, tensor] : next.inputs) {
+    const Tensor& old = from.inputs.at(name);
+    const int64_t cols = tensor.shape().cols;
+    const int64_t old_cols = old.shape().cols;
+    if (old.shape().elements() != tensor.shape().elements()) continue;
+    tensor.generate([&](int64_t line, int64_t col) {
+      return old.at((line * cols + col) / old_cols, (line * cols + col) % old_cols);
+    });
+  }
+  return next;
+}
+
+// Zero bits, or 1 in a format whose zero bits are an extreme.
+Code blank_code(const Format& format) {
+  return format.kind == Format::Kind::power_of_two ? encode(format, 1, Overflow::saturate) : 0;
 }
 
 // Orders codes from simple to not: 1 first, then short fractions, exponents near 0, positive signs.
@@ -91,6 +114,7 @@ class Candidates {
       edit([stretch](Case& next) { next.stretch = stretch; });
     if (from_->thread_order != 0) edit([](Case& next) { next.thread_order = 0; });
     for (const auto& [name, tensor] : from_->inputs) simplify_data(name, tensor);
+    fold_extents();
     return std::move(list_);
   }
 
@@ -131,6 +155,44 @@ class Candidates {
       tried.push_back(params->at(index));
       reshape(*params, false);
       reshape(*params, true);
+    }
+  }
+
+  // A fault that needs many elements seldom needs many rows.
+  void fold_extents() {
+    std::vector<std::size_t> extents;
+    for (std::size_t i = 0; i < from_->op().params.size(); ++i) {
+      if (from_->op().params[i].kind == Param::Kind::extent) extents.push_back(i);
+    }
+    for (std::size_t outer = 0; outer < extents.size() && from_->stretch.empty(); ++outer) {
+      const Value count = from_->params.at(extents[outer]);
+      for (std::size_t inner = outer + 1; inner < extents.size() && count > 1; ++inner) {
+        Params params = from_->params;
+        params.set(extents[outer], 1);
+        params.set(extents[inner], count * params.at(extents[inner]));
+        if (space_.admit(params) != params || Case{params}.shape().elements() != from_->shape().elements())
+          continue;
+        fold(params);
+        if (from_->shape().lines() > 2 && from_->shape().elements() <= kCheapElements)
+          fold_with_other_seeds(params);
+      }
+    }
+  }
+
+  void fold(const Params& params) {
+    list_.emplace_back(
+        [from = from_, params, values = space_.values] { return folded(*from, params, values); });
+  }
+
+  // A random choice follows an element's place, so after a move the unlucky one has to be found again.
+  void fold_with_other_seeds(Params params) {
+    constexpr Value kSeeds = 64;
+    const std::vector<Param>& all = from_->op().params;
+    const auto index =
+        static_cast<std::size_t>(std::ranges::find(all, Param::Kind::seed, &Param::kind) - all.begin());
+    for (Value seed = 1; index < all.size() && space_.is_free(index) && seed <= kSeeds; ++seed) {
+      params.set(index, seed);
+      fold(params);
     }
   }
 
@@ -176,12 +238,27 @@ class Candidates {
     });
   }
 
+  // In every input of this shape at once, as their elements go together. Only to a place that is blank in
+  // all.
+  void move_element(const Shape& shape, int64_t from, int64_t to) {
+    const int64_t cols = shape.cols;
+    for (const auto& [name, tensor] : from_->inputs) {
+      if (tensor.shape() == shape && tensor.at(to / cols, to % cols) != blank_code(tensor.format())) return;
+    }
+    edit([=](Case& next) {
+      for (auto& [name, tensor] : next.inputs) {
+        if (tensor.shape() != shape) continue;
+        tensor.set(to / cols, to % cols, tensor.at(from / cols, from % cols));
+        tensor.set(from / cols, from % cols, blank_code(tensor.format()));
+      }
+    });
+  }
+
   void simplify_data(const std::string& name, const Tensor& tensor) {
     const Format& format = tensor.format();
     const int64_t cols = tensor.shape().cols;
-    // The blank value is zero bits, or 1 in a format whose zero bits are an extreme.
     const Code one = encode(format, 1, Overflow::saturate);
-    const Code blank = format.kind == Format::Kind::power_of_two ? one : 0;
+    const Code blank = blank_code(format);
     std::vector<int64_t> marked;
     bool only_ones = true;
     tensor.for_each([&](int64_t line, int64_t col) {
@@ -206,13 +283,13 @@ class Candidates {
     }
     for (const int64_t at : marked) {
       const Code code = tensor.at(at / cols, at % cols);
-      // Moving a value to the front lets a crop follow.
-      const int64_t front = std::ranges::lower_bound(marked, at) - marked.begin();
-      if (front < at && tensor.at(front / cols, front % cols) == blank) {
-        edit([=](Case& next) {
-          next.inputs.at(name).set(at / cols, at % cols, blank);
-          next.inputs.at(name).set(front / cols, front % cols, code);
-        });
+      // Moving a value forward lets a crop follow. It may have to keep its column, or its place in a vector.
+      const int64_t col = at % cols;
+      const int64_t rank = std::ranges::lower_bound(marked, at) - marked.begin();
+      const std::set<int64_t> places{
+          rank, col, col + cols, at - col, at - col + 1, at - col + col % 32, at - col + col / 2, at - 1};
+      for (const int64_t place : places) {
+        if (place >= 0 && place < at) move_element(tensor.shape(), at, place);
       }
       for (const Code simpler : simpler_codes(format, code)) {
         if (satisfies(format, simpler, space_.values)) overwrite(name, at, at + 1, simpler);
@@ -237,18 +314,18 @@ Shrunk shrink(Case failing, const Space& space, const std::function<bool(const C
   auto best = std::make_shared<const Case>(std::move(failing));
   std::vector<Candidate> candidates = smaller(best, space);
   // After a success it goes on from the same place, as the bolder candidates before it have just failed.
-  // A large case is the exception: there, each attempt is dear and only cropping makes them cheap.
-  constexpr int64_t kLarge = 4096;
+  // A large case that has just been halved is the exception: only more cropping makes its attempts cheap.
   std::size_t next = 0;
   for (std::size_t failures = 0; failures < candidates.size();) {
     if (watch.seconds() > seconds) return {*best, false};
     next %= candidates.size();
     Case candidate = candidates[next]();
     if (still_fails(candidate)) {
+      const int64_t elements = candidate.shape().elements();
+      if (elements > kCheapElements && elements <= best->shape().elements() / 2) next = 0;
       best = std::make_shared<const Case>(std::move(candidate));
       candidates = smaller(best, space);
       failures = 0;
-      if (best->shape().elements() > kLarge) next = 0;
     } else {
       ++failures;
       ++next;

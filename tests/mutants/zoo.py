@@ -41,10 +41,15 @@ class Catch:
 
     @property
     def nonzero(self) -> int:
-        """Over all inputs."""
-        lines = (line for tensor in self.saved["tensors"].values() for line in tensor.get("data", []))
-        runs = (word.partition("*") for line in lines for word in line.split())
-        return sum(int(length or 1) for code, _, length in runs if int(code, 16) != 0)
+        """In the input that has most. E8M0 has no zero, so there a scale of 1 stands for it."""
+        counts = []
+        for name, tensor in self.saved["tensors"].items():
+            runs = (word.partition("*") for line in tensor.get("data", []) for word in line.split())
+            blank = 0x7F if name == "scales" or self.saved["params"].get("dtype") == "e8m0" else 0
+            counts.append(
+                sum(int(length or 1) for code, _, length in runs if int(code, 16) not in (0, blank))
+            )
+        return max(counts)
 
     @property
     def is_small(self) -> bool:
@@ -154,8 +159,8 @@ def summary(rows: list[Row]) -> list[str]:
         small = sum(all(catch.is_small for catch in row.shrunk) for row in of_values)
         too_large = sum(row.too_large for row in of_values)
         lines.append(
-            f"value faults: {small} of {len(of_values)} shrink to {MOST_ROWS} rows and {MOST_NONZERO} non-zero "
-            f"elements, {len(of_values) - small - too_large} need more, {too_large} are left too large"
+            f"value faults: {small} of {len(of_values)} shrink to {MOST_ROWS} rows and {MOST_NONZERO} "
+            f"non-zero elements, {len(of_values) - small - too_large} need more, {too_large} are too large"
         )
     if judged := [row.by_baseline for row in rows if row.by_baseline is not None]:
         lines.append(f"baseline: {sum(judged)} of {len(judged)} caught")
