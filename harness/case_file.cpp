@@ -7,6 +7,7 @@
 #include "harness/files.h"
 #include "harness/json.h"
 #include "harness/text.h"
+#include "harness/verdict.h"
 
 namespace lastbit {
 namespace {
@@ -123,6 +124,30 @@ void tensor_from_json(const JsonView& json, const TensorSpec& spec, SavedCase& s
   if (json.has("expected")) saved.expected.emplace(spec.name, codes_from_json(json["expected"], spec));
 }
 
+Json known_failure_to_json(const KnownFailure& known) {
+  Json json{{"reason", known.reason}};
+  if (!known.backends.empty()) json["backends"] = known.backends;
+  if (!known.kind.empty()) json["kind"] = known.kind;
+  return json;
+}
+
+KnownFailure known_failure_from_json(const JsonView& json) {
+  json.allow_keys({"reason", "backends", "kind"});
+  KnownFailure known{json["reason"].string()};
+  if (json.has("backends")) {
+    for (const JsonView& backend : json["backends"].elements()) known.backends.push_back(backend.string());
+    if (known.backends.empty())
+      fail("{} is empty. Leave it out to mean every kernel", json["backends"].place());
+  }
+  if (json.has("kind")) {
+    known.kind = json["kind"].string();
+    const std::vector<std::string> kinds(Problem::kKindNames.begin(), Problem::kKindNames.end());
+    if (std::ranges::count(kinds, known.kind) == 0)
+      fail("{} cannot be '{}'. Legal values: {}", json["kind"].place(), known.kind, join(kinds));
+  }
+  return known;
+}
+
 }  // namespace
 
 std::string to_json(const SavedCase& saved) {
@@ -130,6 +155,7 @@ std::string to_json(const SavedCase& saved) {
   Json json{{"format", kFormatName}, {"version", kCaseVersion}, {"op", test.op().name}};
   if (!saved.note.empty()) json["note"] = saved.note;
   if (!saved.source.empty()) json["source"] = saved.source;
+  if (saved.known_failure) json["known_failure"] = known_failure_to_json(*saved.known_failure);
   for (const Param& param : test.op().params) {
     // Seeds and reals are strings, which no JSON tool rounds.
     const bool as_number = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
@@ -161,12 +187,14 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (version != kCaseVersion) {
     fail("it is of case format version {}, and this lastbit reads version {}", version, kCaseVersion);
   }
-  root.allow_keys(
-      {"format", "version", "op", "note", "source", "params", "thread_order", "stretch", "tensors"});
+  root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "params",
+                   "thread_order", "stretch", "tensors"});
+  if (root.has("$schema")) root["$schema"].string();  // For editors.
 
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
   if (root.has("note")) saved.note = root["note"].string();
   if (root.has("source")) saved.source = root["source"].string();
+  if (root.has("known_failure")) saved.known_failure = known_failure_from_json(root["known_failure"]);
   if (root.has("thread_order"))
     saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
   if (root.has("stretch")) saved.test.stretch = stretch_from_json(root["stretch"], saved.test.params);
@@ -201,7 +229,9 @@ std::vector<std::string> list_cases(const std::vector<std::string>& paths) {
     }
     const auto first = std::ssize(files);
     for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-      if (entry.path().extension() == ".json" && !entry.is_directory()) files.push_back(entry.path());
+      const std::string name = lower_case(entry.path().filename().string());
+      if (name.ends_with(".json") && !name.ends_with(".schema.json") && !entry.is_directory())
+        files.push_back(entry.path());
     }
     if (first == std::ssize(files)) fail("the folder {} holds no saved case (*.json)", path);
     std::sort(files.begin() + first, files.end());

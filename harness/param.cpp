@@ -25,24 +25,24 @@ std::optional<Integer> parse_integer(std::string_view word) {
   return value;
 }
 
-// What PyTorch, NumPy and ml_dtypes call the formats.
+// What PyTorch, NumPy, ml_dtypes and safetensors call the formats.
 std::string canonical(std::string_view word) {
-  static const std::map<std::string, std::string> aliases{{"float32", "f32"},
-                                                          {"fp32", "f32"},
-                                                          {"bfloat16", "bf16"},
-                                                          {"float16", "f16"},
-                                                          {"fp16", "f16"},
-                                                          {"float8_e4m3fn", "e4m3"},
-                                                          {"float8_e5m2", "e5m2"},
-                                                          {"float8_e4m3fnuz", "e4m3fnuz"},
-                                                          {"float8_e8m0fnu", "e8m0"},
-                                                          {"float8_e5m2fnuz", "e5m2fnuz"},
-                                                          {"float6_e2m3fn", "e2m3"},
-                                                          {"float6_e3m2fn", "e3m2"},
-                                                          {"float4_e2m1fn", "e2m1"},
-                                                          {"uint8", "u8"}};
+  // clang-format off
+  static const std::map<std::string, std::string> aliases{
+      {"float32", "f32"}, {"fp32", "f32"}, {"bfloat16", "bf16"},
+      {"float16", "f16"}, {"fp16", "f16"}, {"half", "f16"},
+      {"float8_e4m3fn", "e4m3"}, {"f8_e4m3", "e4m3"}, {"float8_e5m2", "e5m2"}, {"f8_e5m2", "e5m2"},
+      {"float8_e4m3fnuz", "e4m3fnuz"}, {"f8_e4m3fnuz", "e4m3fnuz"},
+      {"float8_e5m2fnuz", "e5m2fnuz"}, {"f8_e5m2fnuz", "e5m2fnuz"},
+      {"float8_e8m0fnu", "e8m0"}, {"f8_e8m0", "e8m0"},
+      {"float6_e2m3fn", "e2m3"}, {"float6_e3m2fn", "e3m2"},
+      {"float4_e2m1fn", "e2m1"}, {"float4_e2m1fn_x2", "e2m1"},
+      {"uint8", "u8"}, {"uint16", "u16"}, {"uint32", "u32"},
+      {"i8", "int8"}, {"i16", "int16"}, {"i32", "int32"}};
+  // clang-format on
+  constexpr std::string_view kPrefix = "torch.";
   const std::string lower = lower_case(word);
-  const auto alias = aliases.find(lower);
+  const auto alias = aliases.find(lower.starts_with(kPrefix) ? lower.substr(kPrefix.size()) : lower);
   return alias == aliases.end() ? lower : alias->second;
 }
 

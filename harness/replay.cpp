@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/stopwatch.h"
+#include "harness/text.h"
 
 namespace lastbit {
 namespace {
@@ -28,6 +29,27 @@ std::optional<Problem> compare_with_reference(const SavedCase& saved) {
   return problem;
 }
 
+bool applies(const KnownFailure& known, const SubjectInfo& subject) {
+  if (!known.backends.empty()) return std::ranges::count(known.backends, subject.name) > 0;
+  return subject.name != "ref" || !subject.plugin.empty();
+}
+
+// Takes the problems that are known out of the verdict, and returns whether there were any.
+bool excuse(const KnownFailure& known, Verdict& verdict) {
+  if (verdict.passed()) {
+    verdict.problems.push_back(
+        {.kind = Problem::Kind::error,
+         .symptom = "now passes",
+         .headline = "a known failure now passes",
+         .facts = {{"known", known.reason},
+                   {"to do", "remove known_failure from the case, or this backend from it"}}});
+    return false;
+  }
+  return std::erase_if(verdict.problems, [&](const Problem& problem) {
+           return known.kind.empty() || problem.kind_name() == known.kind;
+         }) > 0;
+}
+
 }  // namespace
 
 void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCase>>& cases_by_path,
@@ -39,8 +61,15 @@ void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCa
   const Stopwatch watch;
   for (const auto& [path, saved] : cases_by_path) {
     Verdict verdict = check(saved.test, subject, campaign.options().check);
+    const std::optional<KnownFailure>& known = saved.known_failure;
+    const bool excused = known && applies(*known, subject.info()) && excuse(*known, verdict);
     if (auto changed = compare_with_reference(saved))
       verdict.problems.insert(verdict.problems.begin(), *changed);
+    if (excused && verdict.problems.empty()) {
+      ++summary.known_failures;
+      summary.notes.push_back(text("known to fail, and does: {}: {}", path, known->reason));
+      continue;
+    }
     verdict.variants.clear();
     summary.count(saved.test, verdict);
     for (const Problem& problem : verdict.problems) {
