@@ -28,15 +28,28 @@ Value draw_seed(Choices& choices) {
 Value draw_real(const Param& param, Choices& choices) {
   const Value edge = choices.pick(param.edges);
   if (edge == 0 || !choices.one_in(4)) return edge;
-  const auto bits = static_cast<std::uint32_t>(edge ^ choices.bits(3) >> 1);
+  // A short fraction makes ties.
+  const int64_t zeros = choices.one_in(2) ? 17 + choices.below(5) : 0;
+  const auto bits = static_cast<std::uint32_t>((edge ^ choices.bits(3) >> 1) >> zeros << zeros);
   const float value = std::bit_cast<float>(bits);
   return value >= param.least && value <= param.most ? bits : edge;
 }
 
-Value draw_free_value(const Param& param, Value fallback, bool mostly_defaults, Choices& choices) {
+// With many options, independent draws would seldom give the plain call, which is the one that users make
+// most, or the call with every feature on, in which features meet that were written apart.
+enum class Mood { independent, plain, everything_on };
+
+Value draw_free_value(const Param& param, Value fallback, Mood mood, Choices& choices) {
+  if (mood == Mood::everything_on) {
+    // What other people's kernels get by default is the more lenient, and would hide what this is looking
+    // for.
+    if (param.foreign_default) return fallback;
+    if (param.choices.size() == 2) return choices.one_in(8) ? fallback : 1 - fallback;
+  }
   // A default is one of a few choices anyway, and favouring it would starve the combinations of the others.
-  const int default_quarters = mostly_defaults ? 3 : param.kind == Param::Kind::choice ? 0 : 1;
-  if (choices.below(4) < default_quarters) return fallback;
+  const bool favoured =
+      param.kind == Param::Kind::integer || (param.choices.empty() && mood == Mood::independent);
+  if (choices.below(4) < (mood == Mood::plain ? 3 : favoured ? 1 : 0)) return fallback;
   switch (param.kind) {
     case Param::Kind::choice: return choices.below(std::ssize(param.choices));
     case Param::Kind::seed: return draw_seed(choices);
@@ -54,6 +67,8 @@ int64_t draw_extent(const Param& param, int64_t limit, bool last, Choices& choic
   if (style < 2 || limit < 8) return 1 + choices.below(std::min<int64_t>(limit, style == 0 ? 4 : 72));
   const int64_t room = last || choices.one_in(4) ? limit : std::max<int64_t>(limit >> choices.below(10), 8);
   const int64_t size = room / 2 + choices.below(room / 2) + 1;
+  // The first tile is a vector. Rows of whole vectors that fill no larger tile take paths of their own.
+  if (style == 2 && !param.edges.empty()) return std::max(size / param.edges[0], int64_t{1}) * param.edges[0];
   const int64_t tile = param.edges.empty() ? 1 : choices.pick(param.edges);
   if (style == 7 || tile > limit) return size;
   return std::max<int64_t>(std::max(size / tile * tile, tile) + choices.pick({0, 0, 1, -1}), 1);
@@ -111,9 +126,9 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
 
 Params draw_params(const Space& space, Choices& choices) {
   constexpr int kAttempts = 4;
-  // With many options, independent draws would seldom give the plain call, which is the one that users make
-  // most.
-  const bool mostly_defaults = space.op->params.size() > 8 && choices.below(5) < 2;
+  const Mood mood = space.op->params.size() > 8
+                        ? choices.pick({Mood::plain, Mood::independent, Mood::everything_on})
+                        : Mood::independent;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Params params(*space.op);
     for (std::size_t i = 0; i < space.given.size(); ++i) {
@@ -122,7 +137,7 @@ Params draw_params(const Space& space, Choices& choices) {
       if (param.kind == Param::Kind::extent) continue;
       const Value fallback = space.default_at(params, i);
       params.set(i, !given.empty()     ? given[choices.below(given.size())]
-                    : space.is_free(i) ? draw_free_value(param, fallback, mostly_defaults, choices)
+                    : space.is_free(i) ? draw_free_value(param, fallback, mood, choices)
                                        : fallback);
     }
     if (space.op->conflict_in(params).empty()) return params;
@@ -136,7 +151,8 @@ Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices
   const int64_t per_vector = 16 / unit_bytes(format);
   Layout layout{.pad_rows = padded};
   if (padded && choices.one_in(4)) layout.offset = per_vector * (1 + choices.below(3));
-  if (padded && choices.one_in(4)) layout.gap = per_vector * (1 + choices.below(3));
+  // A slice of a wider tensor: the fast path, and yet its rows must not be taken for one.
+  if (padded && choices.below(3) > 0) layout.gap = per_vector * (1 + choices.below(3));
   if (!odd) return layout;
   // Bit 0 moves the base and bit 1 the pitch: an aligned first row says nothing about the second.
   const int64_t what = 1 + choices.below(3);

@@ -210,7 +210,9 @@ Op dynamic_quantize_op() {
               integer("group_rows", {1, 1, 0, 0, 0, 2, 128}, 0, kMaxGroup, "rows of a group; 0 is all"),
               integer("group", {0, 0, 1, 32, 128, 128, 1024}, 0, kMaxGroup, "columns of a group; 0 is all"),
               on_off("smooth", "multiply each column by its element of the input `smooth` first"),
-              real("qmax", {127, 127, 127, 448, 448, 224, 57344, 7, 7, 96, 101.5F, 0.3F},
+              // 72, 100 and 100.5 are ties in E5M2, E4M3 and int8, so the least excess over them changes a
+              // code.
+              real("qmax", {127, 127, 448, 224, 57344, 7, 96, 72, 72, 100, 100, 100.5F, 101.5F, 0.3F},
                    Limits::denorm_min(), 57344,
                    "what the largest magnitude maps to; by default the largest value of `to`")
                   .defaulting_to(

@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-KEYS = ("file", "report", "options", "needs", "compile")
+KEYS = ("file", "report", "options", "needs", "escapes", "compile")
 
 
 class MutantError(Exception):
@@ -35,6 +35,7 @@ class Mutant:
     reports: list[str]
     options: list[str]
     needs: str
+    escapes: str
     sources: list[str]
     replacements: list[tuple[str, str]]
 
@@ -80,8 +81,16 @@ def read_mutant(path: Path) -> Mutant:
                 values[key].append(value)
     if len(values["file"]) != 1 or not replacements:
         raise MutantError(f"{path}: a mutant needs one 'file:' line and at least one edit")
-    options, needs = " ".join(values["options"]).split(), " ".join(values["needs"])
-    return Mutant(path, values["file"][0], values["report"], options, needs, values["compile"], replacements)
+    return Mutant(
+        path,
+        file=values["file"][0],
+        reports=values["report"],
+        options=" ".join(values["options"]).split(),
+        needs=" ".join(values["needs"]),
+        escapes=" ".join(values["escapes"]),
+        sources=values["compile"],
+        replacements=replacements,
+    )
 
 
 def all_mutants() -> list[Mutant]:

@@ -62,6 +62,11 @@ def plugin_of(build: Path, mutant: Mutant) -> Path:
     return build / "mutants" / f"{mutant.name}.so"
 
 
+def corpus_case(mutant: Mutant) -> Path:
+    """What catches a mutant that is known to escape drawn cases."""
+    return FOLDER.parents[1] / "corpus" / mutant.op / f"{mutant.escapes}.json"
+
+
 def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True) -> Catch | None:
     """A default check up to its first failing case. The findings are left in `folder`."""
     report = folder / "report.json"
@@ -112,6 +117,10 @@ class Row:
     by_baseline: bool | None
 
     @property
+    def missed(self) -> bool:
+        return len(self.catches) < self.seeds and not self.mutant.escapes
+
+    @property
     def too_large(self) -> bool:
         return not self.mutant.needs and not all(catch.is_small for catch in self.shrunk)
 
@@ -122,7 +131,9 @@ class Row:
         )
         return [
             self.mutant.name,
-            f"{len(cases)}/{self.seeds}" + ("" if len(cases) == self.seeds else " MISSED"),
+            "known to escape"
+            if self.mutant.escapes
+            else f"{len(cases)}/{self.seeds}" + " MISSED" * self.missed,
             f"{statistics.median(cases):.0f}" if cases else "",
             str(max(cases, default="")),
             "x".join(map(str, largest.shape)) if largest else "",
@@ -133,6 +144,12 @@ class Row:
 
 def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
     row = Row(mutant, options.seeds, [], [], None)
+    if mutant.escapes:
+        if options.baseline:
+            row.by_baseline = baseline_fails(
+                options.build, plugin_of(options.build, mutant), corpus_case(mutant)
+            )
+        return row
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seeds):
             shrink = len(row.shrunk) < options.shrink
@@ -200,7 +217,7 @@ def main() -> int:
             show(row.cells())
             rows.append(row)
     print("", *summary(rows), sep="\n")
-    return int(any(len(row.catches) < row.seeds or row.too_large for row in rows))
+    return int(any(row.missed or row.too_large for row in rows))
 
 
 if __name__ == "__main__":
