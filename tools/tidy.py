@@ -21,6 +21,9 @@ from compile import launch_edits, rewrite  # noqa: E402
 
 # It calls the GPU runtime, which the emulator lacks, so it needs the CUDA toolkit's headers.
 GPU_ONLY = ROOT / "kernels/plugin/gpu.cu"
+# Its project is not part of ours, and there lastbit_add_plugin defines these.
+PLUGIN_TEST = ROOT / "examples/cuda_plugin/quantize_test.cpp"
+PLUGIN_TEST_PATHS = ("PROGRAM", "EMU_PLUGIN_quantize", "GPU_PLUGIN_quantize")
 NVCC = shutil.which("nvcc")
 
 
@@ -55,6 +58,8 @@ class Tidy:
             return [*flags, "-xc++", "-isystem", str(toolkit), "-include", f"{ROOT}/tools/cuda_as_host.h"]
         if source.suffix == ".cu":
             return [*flags, "-xc++", f"-I{EMULATOR}/include", "-include", f"{EMULATOR}/cuda.h"]
+        if source == PLUGIN_TEST:
+            return [*flags, *(f'-DLASTBIT_{name}=""' for name in PLUGIN_TEST_PATHS)]
         command = self.commands.get(source, ["-DFMT_HEADER_ONLY"])
         for previous, flag in zip(["", *command], command, strict=False):
             if flag.startswith(("-D", "-I")) or "-isystem" in (flag, previous):

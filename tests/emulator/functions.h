@@ -6,13 +6,13 @@
 #include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
-#if HAS_BLACKWELL_TYPES
-#include <cuda_fp4.h>
-#endif
-
 #include <cstring>
 
 #include "tests/emulator/sides.h"
+
+#if HAS_BLACKWELL_TYPES
+#include <cuda_fp4.h>
+#endif
 
 namespace {
 

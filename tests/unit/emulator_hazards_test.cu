@@ -154,7 +154,7 @@ __global__ void add_under_a_lock(int* /*out*/) {
 }
 
 struct Padded {
-  char tag;
+  unsigned char tag;
   double value;
 };
 

@@ -29,7 +29,7 @@ __attribute__((no_sanitize("thread"), noinline)) T compare_and_swap(T* address, 
 template <class T>
 T wrapping_sum(T a, T b) {
   if constexpr (std::is_integral_v<T>) {
-    return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+    return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));  // NOLINT
   } else {
     return a + b;
   }
