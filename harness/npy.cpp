@@ -8,7 +8,7 @@
 namespace lastbit {
 namespace {
 
-constexpr int64_t kMaxHeaderBytes = 1 << 20;
+constexpr int64_t kMaxNpyHeaderBytes = 1 << 20;
 
 const Format* format_of(std::string_view type) {
   // ml_dtypes saves bfloat16 as two untyped bytes, float8_e5m2 as f1, and its other types as one untyped
@@ -53,8 +53,8 @@ StoredTensor detail::read_npy_header(const std::shared_ptr<const InputFile>& fil
   const int64_t length_bytes = version == 1 ? 2 : 4;
   int64_t length = 0;
   std::memcpy(&length, &start[8], length_bytes);
-  if (length > kMaxHeaderBytes)
-    fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxHeaderBytes));
+  if (length > kMaxNpyHeaderBytes)
+    fail("its header claims {} bytes, and the limit is {}", length, with_commas(kMaxNpyHeaderBytes));
   std::string header = read(8 + length_bytes, length);
   std::erase(header, ' ');
   std::ranges::replace(header, '"', '\'');

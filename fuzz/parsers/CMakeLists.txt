@@ -1,0 +1,19 @@
+# A project of its own, so that Clang compiles only the parsers. run.sh builds and runs it.
+cmake_minimum_required(VERSION 3.22)
+project(lastbit_parser_fuzzer LANGUAGES CXX)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+
+set(root ${PROJECT_SOURCE_DIR}/../..)
+set(sources case_file files json npy op param safetensors shards space stretch tensor tensor_file text want zip)
+list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
+add_executable(fuzz-parsers parsers.cpp ${sources} ${root}/reference/format.cpp)
+# Most of the time goes to headers, which one unit reads once.
+set_target_properties(fuzz-parsers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_include_directories(fuzz-parsers PRIVATE ${root})
+target_compile_features(fuzz-parsers PRIVATE cxx_std_20)
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+target_compile_options(fuzz-parsers PRIVATE ${sanitizers} -gline-tables-only -D_GLIBCXX_ASSERTIONS -Wno-deprecated-declarations)
+target_link_options(fuzz-parsers PRIVATE ${sanitizers})
+target_link_libraries(fuzz-parsers PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json ZLIB::ZLIB)
