@@ -33,9 +33,9 @@ Fact original_values(const Case& smallest, const Case& original) {
       if (const auto seen = unseen.extract(code)) remaining += seen.mapped();
     });
   }
-  return {"original", text("at most {} of the {} given {} in this case, which has {}", with_commas(remaining),
-                           counted(total, "value"), remaining == 1 ? "remains" : "remain",
-                           counted(nonzero, "non-zero element"))};
+  const std::string share = remaining == 0 ? "none" : "at most " + with_commas(remaining);
+  return {"original", text("this case has {}, and keeps {} of the {} given",
+                           counted(nonzero, "non-zero element"), share, counted(total, "value"))};
 }
 
 }  // namespace

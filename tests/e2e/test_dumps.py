@@ -98,5 +98,5 @@ def test_a_large_tensor_shrinks_and_the_report_counts_what_is_left(lastbit):
     plugin = ["--plugin", BUILD / "plugins/built_in.so"]
     text = lastbit("check", "cast", "--input", "x.npy", *plugin, env=kernel, status=1).stdout
     assert "rows=1 cols=1 " in text
-    assert "at most 0 of the 768,000 values given remain in this case, which has 1 non-zero element" in text
+    assert "this case has 1 non-zero element, and keeps none of the 768,000 values given" in text
     assert "this kernel matches `overflow=special`" in text
