@@ -1,0 +1,96 @@
+"""Each op in plain PyTorch, under its own name and with its parameters. Each returns its main output first.
+
+They leave out the rules for NaN and Inf, softmax's lse, and groups of unequal sizes.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Tensors = tuple[Tensor, ...]
+
+BLOCK = 32
+E4M3_MAX = 448
+
+
+def to_e4m3(x: Tensor) -> Tensor:
+    return x.clamp(-E4M3_MAX, E4M3_MAX).to(torch.float8_e4m3fn)
+
+
+def power_of_two(biased_exponent: Tensor) -> Tensor:
+    return (biased_exponent << 23).view(torch.float32)
+
+
+def cast(x: Tensor) -> Tensors:
+    return (to_e4m3(x),)
+
+
+def mx_along(x: Tensor, dim: int) -> Tensors:
+    length = x.shape[dim]
+    if spare := -length % BLOCK:
+        x = torch.nn.functional.pad(x, (0, spare) if dim == 1 else (0, 0, 0, spare))
+    blocks = x.unflatten(dim, (-1, BLOCK))
+    ratio = blocks.abs().amax(dim + 1, keepdim=True).float() * (1 / E4M3_MAX)
+    scales = (ratio.view(torch.int32) + (2**23 - 1)) >> 23
+    q = to_e4m3(blocks.float() * power_of_two(254 - scales)).flatten(dim, dim + 1)
+    return q.narrow(dim, 0, length).contiguous(), scales.squeeze(dim + 1).to(torch.uint8)
+
+
+def mx_quantize(
+    x: Tensor, grad: Tensor | None = None, *, axis: str, scale_layout: str = "plain", **_: Any
+) -> Tensors:
+    """A gradient asks for gelu's backward pass and dbias."""
+    if grad is not None:
+        v = torch.ops.aten.gelu_backward(grad.float(), x.float(), approximate="tanh")
+        return *mx_quantize(v.to(x.dtype), axis=axis), v.sum(0)
+    if axis == "both":
+        return *mx_along(x, 1), *mx_along(x, 0)
+    q, scales = mx_along(x, 1 if axis == "rows" else 0)
+    if scale_layout == "swizzled":
+        scales = scales.view(x.shape[0] // 128, 4, 32, -1, 4).transpose(1, 3).flatten()
+    return q, scales
+
+
+def mx_dequantize(q: Tensor, scales: Tensor, **_: Any) -> Tensors:
+    blocks = q.unflatten(1, (-1, BLOCK)).float() * power_of_two(scales.int())[..., None]
+    return (blocks.flatten(1).bfloat16(),)
+
+
+def dynamic_quantize(x: Tensor, *, to: str, group: int = 0) -> Tensors:
+    groups = x.unflatten(1, (-1, group or x.shape[1]))
+    scales = groups.abs().amax(2, keepdim=True).float() / (127 if to == "int8" else E4M3_MAX)
+    scaled = (groups.float() / scales).flatten(1)
+    return scaled.round().to(torch.int8) if to == "int8" else to_e4m3(scaled), scales
+
+
+def exponent_words(x: Tensor) -> Tensor:
+    """Packs along the last axis."""
+    return (x.view(torch.int32) >> 23).to(torch.uint8).view(torch.int32)
+
+
+def pack_scales(x: Tensor) -> Tensors:
+    return (exponent_words(x).mT.contiguous(),)
+
+
+def pack_scales_grouped(x: Tensor, ks: Tensor, **_: Any) -> Tensors:
+    a, b, c, d = (x.view(torch.int32) >> 23).unflatten(0, (-1, 4)).unbind(1)
+    return (a | (b << 8) | (c << 16) | (d << 24),)
+
+
+def softmax(x: Tensor, *, scale: float = 1, causal: bool = False, dropout: float = 0) -> Tensors:
+    if scale != 1:
+        x = x * scale
+    if causal:
+        rows, cols = (torch.arange(extent, device=x.device) for extent in x.shape[-2:])
+        x = x.masked_fill(cols > rows[:, None], -torch.inf)
+    y = x.softmax(-1)
+    return (torch.nn.functional.dropout(y, dropout) if dropout else y,)
+
+
+def softmax_backward(y: Tensor, dy: Tensor) -> Tensors:
+    return (torch.ops.aten._softmax_backward_data(dy, y, -1, y.dtype),)
+
+
+def transpose(x: Tensor) -> Tensors:
+    return (x.mT.contiguous(),)
