@@ -125,7 +125,8 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
 // A small tensor takes little longer than its trips to memory, so every step between them shows.
 struct SmallProblem {
   static constexpr int kThreads = 128;
-  static constexpr int64_t kMaxBlocks = 1024;
+  // On an H200, 1,792 blocks reach 92% of copy, and 82% in `pack`. The lead is down to 3 points at 3,584.
+  static constexpr int64_t kMaxBlocks = 2048;
 
   const int32_t* ks;
   int groups;  // One to a lane, whose sums then fit 32 bits.
