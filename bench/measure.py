@@ -26,7 +26,9 @@ from .rows import ROWS, Row
 REPLAYS = 15
 ROTATED_BYTES = 400 << 20  # Several times any L2 cache.
 REST_SECONDS = 0.02  # Under steady load a GPU reaches its power limit, and lowers its clock.
-MOST_DIFFERENCE = 0.02  # Of two outputs, relative to their norm. It shows a peer that does another job.
+# Of two outputs, relative to their norm. It shows a peer that does another job, and allows for one that
+# skips a rounding and so picks a few other scales.
+MOST_DIFFERENCE = 0.1
 
 
 def configure_compiler() -> None:

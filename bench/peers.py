@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
 
-import lastbit
 import torch
 from torch import Tensor
+
+import lastbit
 
 from . import formulas, triton_kernels
 from .formulas import Tensors
