@@ -81,7 +81,10 @@ void draw_thin(const Space& space, const std::vector<std::size_t>& free, Params&
   for (const std::size_t i : free) params.set(i, 1);
   params.set(choices.pick(free), 1 + choices.below(least < kLongExtent / 4 ? 4 : 2));
   const std::size_t longest = choices.one_in(3) ? choices.pick(free) : free.front();
-  const int64_t size = least + choices.below(least < kLongExtent / 2 ? least : kLongExtent / 2);
+  // Mostly early in the binade: that is just past a likely limit, and cheaper.
+  const int64_t span = std::min(least, kLongExtent / 2);
+  const int64_t step = choices.below(span);
+  const int64_t size = least + step * step / span * step / span;
   const std::vector<Value>& tiles = space.op->params[longest].edges;
   const int64_t tile = tiles.empty() || choices.one_in(3) ? 1 : std::min(choices.pick(tiles), least);
   params.set(longest, size / tile * tile + choices.pick({0, 0, 1, -1}));

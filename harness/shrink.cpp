@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/fill.h"
+#include "harness/reshape.h"
 #include "harness/stopwatch.h"
 
 namespace lastbit {
@@ -14,54 +15,6 @@ namespace {
 constexpr int64_t kFewElements = 12;
 // Beyond this many elements, each attempt is dear.
 constexpr int64_t kCheapElements = 4096;
-
-// The part of `old` that fits `spec`: its start, or its end.
-Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
-  Tensor tensor(*spec.format, spec.shape);
-  const Shape& from = old.shape();
-  const auto source = [&](int64_t index, int64_t old_extent, int64_t extent) {
-    return index + (keep_end ? std::max<int64_t>(old_extent - extent, 0) : 0);
-  };
-  tensor.generate([&](int64_t line, int64_t col) -> Code {
-    const int64_t b = source(line / spec.shape.rows, from.batch, spec.shape.batch);
-    const int64_t i = source(line % spec.shape.rows, from.rows, spec.shape.rows);
-    const int64_t j = source(col, from.cols, spec.shape.cols);
-    if (b >= from.batch || i >= from.rows || j >= from.cols) return 0;
-    const Code code = old.at(b * from.rows + i, j);
-    return old.format() == *spec.format ? code
-                                        : encode(*spec.format, decode(old.format(), code), Overflow::special);
-  });
-  return tensor;
-}
-
-Case with_params(const Case& from, const Params& params, Values values, bool keep_end) {
-  Case next{.params = params, .thread_order = from.thread_order, .stretch = from.stretch.fitted_to(params)};
-  for (const TensorSpec& spec : next.specs()) {
-    if (from.layouts.contains(spec.name)) next.layouts[spec.name] = from.layout(spec.name);
-    if (!spec.is_read()) continue;
-    const auto old = from.inputs.find(spec.name);
-    Tensor tensor =
-        old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : crop(old->second, spec, keep_end);
-    restrict_values(tensor, values);
-    next.inputs.emplace(spec.name, std::move(tensor));
-  }
-  return next;
-}
-
-// The same elements in fewer and longer rows, for an input that keeps its size.
-Case folded(const Case& from, const Params& params, Values values) {
-  Case next = with_params(from, params, values, false);
-  for (auto& [name, tensor] : next.inputs) {
-    const Tensor& old = from.inputs.at(name);
-    const int64_t cols = tensor.shape().cols;
-    const int64_t old_cols = old.shape().cols;
-    if (old.shape().elements() != tensor.shape().elements()) continue;
-    tensor.generate([&](int64_t line, int64_t col) {
-      return old.at((line * cols + col) / old_cols, (line * cols + col) % old_cols);
-    });
-  }
-  return next;
-}
 
 // Zero bits, or 1 in a format whose zero bits are an extreme.
 Code blank_code(const Format& format) {
@@ -173,8 +126,11 @@ class Candidates {
         if (space_.admit(params) != params || Case{params}.shape().elements() != from_->shape().elements())
           continue;
         fold(params);
-        if (from_->shape().lines() > 2 && from_->shape().elements() <= kCheapElements)
-          fold_with_other_seeds(params);
+        if (from_->shape().lines() <= 2 || from_->shape().elements() > kCheapElements) continue;
+        fold_with_other_seeds(params);
+        // A thread takes a row or a run of columns, so it may take a longer row to reach the same thread.
+        params.set(extents[inner], params.at(extents[inner]) * (from_->shape().cols < 8 ? 32 : 4));
+        if (space_.admit(params) == params) fold(params);
       }
     }
   }

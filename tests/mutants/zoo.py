@@ -177,7 +177,7 @@ def summary(rows: list[Row]) -> list[str]:
         too_large = sum(row.too_large for row in of_values)
         lines.append(
             f"value faults: {small} of {len(of_values)} shrink to {MOST_ROWS} rows and {MOST_NONZERO} "
-            f"non-zero elements, {len(of_values) - small - too_large} need more, {too_large} are too large"
+            f"non-zero elements, {len(of_values) - small - too_large} say why not, {too_large} do not"
         )
     if judged := [row.by_baseline for row in rows if row.by_baseline is not None]:
         lines.append(f"baseline: {sum(judged)} of {len(judged)} caught")
