@@ -147,12 +147,21 @@ std::vector<Preset> presets() {
        "OCP Microscaling Formats 1.0, section 6.3. Read from the text; a NaN or Inf poisons its block."},
       {"torchao",
        ocp,
-       "torchao's to_mx. Run against commit 36027d82d; the deviations of 0.18 are read from its source.",
+       "torchao's to_mx. Run against 0.18.0 and commit 36027d82d.",
        {in_blocks("torchao 0.18 does not poison the whole of a block that holds an Inf or a NaN",
                   [](const Block& block, const Params&) { return block.has_nonfinite; }),
         in_blocks("under scale 0, torchao 0.18 divides by 2^-126 (floor) or by 1 (rceil), and not by 2^-127",
                   [](const Block& block, const Params&) { return block.scale == 0; }),
-        in_blocks("with rule=even, torchao poisons a block whose finite maximum rounds up to 2^128",
+        in_blocks("torchao 0.18 rounds log2 before its ceil, so a maximum just above M times a power of two "
+                  "gets a scale one too low",
+                  [](const Block& block, const Params& params) {
+                    const double boundary =
+                        max_finite(params.format("to")) * pow2(static_cast<int>(block.scale) - 128);
+                    return params.is("rule", "rceil") && block.amax > boundary &&
+                           block.amax <= boundary * (1 + pow2(-16));
+                  }),
+        in_blocks("with rule=even, commit 36027d82d of torchao poisons a block whose finite maximum rounds "
+                  "up to 2^128",
                   [](const Block& block, const Params& params) {
                     return params.is("rule", "even") &&
                            static_cast<int>(block.scale) == 255 - params.format("to").emax();

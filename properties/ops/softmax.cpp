@@ -272,7 +272,8 @@ std::vector<Preset> presets() {
            {unnormalised_nan_row, wide_window}},
           {"pytorch",
            {"align=top_left", "rng=unknown", "dropped=zero", "empty_row=nan"},
-           "PyTorch 2.11: masked_fill with -Inf, softmax, dropout and logsumexp. Not run against it.",
+           "PyTorch 2.11: masked_fill with -Inf, softmax, dropout and logsumexp. Run against it, but for "
+           "logsumexp.",
            {infinite_lse, rounds_between_steps}}};
 }
 
