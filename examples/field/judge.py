@@ -15,17 +15,34 @@ FP8 = ["e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"]
 RULES = ["floor", "ceil", "even", "rceil"]
 
 
+COMPILED: dict[object, Any] = {}
+
+
+def compiled(fn: object) -> Any:
+    """At the first call, so that the other entries do not wait for the compiler's imports."""
+    if fn not in COMPILED:
+        COMPILED[fn] = torch.compile(fn, dynamic=True)
+    return COMPILED[fn]
+
+
 def cast(x: torch.Tensor, to: str) -> torch.Tensor:
     return x.to(lastbit.dtype(to, "torch"))
 
 
-def compiled_cast(to: str) -> Callable[..., object]:
-    target = lastbit.dtype(to, "torch")
-    return torch.compile(lambda x: x.to(target), dynamic=True)  # type: ignore[no-any-return]
+def convert(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    return x.to(dtype)
+
+
+def compiled_cast(x: torch.Tensor, to: str) -> torch.Tensor:
+    return compiled(convert)(x, lastbit.dtype(to, "torch"))
 
 
 def softmax(x: torch.Tensor) -> torch.Tensor:
     return torch.softmax(x, -1)
+
+
+def compiled_softmax(x: torch.Tensor) -> torch.Tensor:
+    return compiled(softmax)(x)
 
 
 def attention_weights(
@@ -69,10 +86,10 @@ ENTRIES = {
         {"mask": 1, "scale": [1, 0.125], "dropout": [0, 0.1], "seed": [1, 2]},
         PYTORCH,
     ),
-    "compiled-softmax": Entry("softmax", torch.compile(softmax, dynamic=True), {"dtype": "bf16"}, PYTORCH),
+    "liger": Entry("softmax", liger_softmax, {"dtype": "bf16"}, PYTORCH),
+    "compiled-e4m3": Entry("cast", compiled_cast, {"to": "e4m3"}, {"overflow": "saturate"}),
+    "compiled-softmax": Entry("softmax", compiled_softmax, {"dtype": "bf16"}, PYTORCH),
 }
-for to in ("e4m3", "e5m2", "bf16"):
-    ENTRIES[f"compiled-{to}"] = Entry("cast", compiled_cast(to), {"to": to}, SPECIAL)
 for rule in RULES:
     ENTRIES[f"torchao-{rule}"] = Entry(
         "mx_quantize",
@@ -85,22 +102,21 @@ for rule in RULES:
         },
         {"preset": "torchao", "rule": rule},
     )
-for dtype in WIDE:
-    ENTRIES[f"liger-{dtype}"] = Entry("softmax", liger_softmax, {"dtype": dtype}, PYTORCH)
 
 
 def judge(word: str, device: str) -> str:
     """`word` is NAME[,OPTION=VALUE]..., or identify:NAME[,...]."""
     name, *settings = word.removeprefix("identify:").split(",")
     pairs = (setting.split("=", 1) for setting in settings)
-    options = {option: int(value) if value.isdigit() else value for option, value in pairs}
+    options: dict[str, Any] = {option: int(value) if value.isdigit() else value for option, value in pairs}
     op, fn, takes, follows = ENTRIES[name]
-    call = {"framework": "torch", "device": device, **takes}
+    call: dict[str, Any] = {"framework": "torch", "device": device, **takes}
     try:
         if word.startswith("identify:"):
             call.pop("layouts", None)
+            call = {option: value[0] if isinstance(value, list) else value for option, value in call.items()}
             return str(lastbit.identify(op, fn, **call | options))
-        return str(lastbit.check(op, fn, **{"cases": 10_000} | call | follows | options))
+        return str(lastbit.check(op, fn, **call | {"cases": 10_000} | follows | options))
     except (lastbit.Finding, lastbit.NotRun) as failure:
         return str(failure.report or failure)
 

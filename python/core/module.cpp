@@ -120,7 +120,7 @@ NB_MODULE(_core, module) {
   bind_serving(module);
 
   nb::class_<Space>(module, "Space").def(nb::new_(&make_space)).def("simplest", &Space::simplest);
-  nb::class_<PythonSubject>(module, "Subject");
+  const nb::class_<PythonSubject> subject(module, "Subject");
   module.def(
       "start_subject",
       [](std::vector<std::string> command, const std::function<std::string(std::string)>& cause_of_death) {

@@ -70,7 +70,7 @@ def check(
     saved = [str(path) for path in sorted(folder.glob("*.json"))]
     session = make_session(job, timeout, jobs, folder, limits)
     with_subject(
-        job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0, large)
+        job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0, bool(large))
     )
     return require_passed(Report(*session.report()))
 

@@ -43,7 +43,7 @@ class Job:
         self.name = name_of(fn)
         self.framework = framework
         self.device = device
-        self.promises = promises
+        self.promises = Promises(*map(bool, promises))
         self.folder = os.getcwd()
         self.path = list(sys.path)
         self.arguments = list(sys.argv)

@@ -172,7 +172,7 @@ def test_an_offset_of_32_bits_is_found_by_the_large_tier():
     def wraps(x):
         return to_bf16(np.lib.stride_tricks.as_strided(x, strides=(x.strides[0] % 2**31, 4)))
 
-    lastbit.check("cast", to_bf16, large=True, **TO_BF16)
+    lastbit.check("cast", to_bf16, large=1, **TO_BF16)
     with pytest.raises(lastbit.Finding, match=r"\d{10} apart"):
         lastbit.check("cast", wraps, large=True, **TO_BF16)
 
@@ -185,7 +185,7 @@ def test_a_promise_of_the_same_bits_is_held():
     options = {"rows": range(4), "cols": range(20), "batch": 1, "cases": 20}
     lastbit.check("softmax", jitters, **options)
     with pytest.raises(lastbit.Finding, match=r"varies.*repeatable=True"):
-        lastbit.check("softmax", jitters, repeatable=True, **options)
+        lastbit.check("softmax", jitters, repeatable=1, **options)
 
 
 def test_identify_names_the_conventions_and_check_takes_them():

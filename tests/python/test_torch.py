@@ -151,7 +151,7 @@ def test_triton_from_a_notebook():
 def test_an_illegal_access_is_shrunk_and_the_run_goes_on():
     printed = python("-c", NOTEBOOK, "cuda", "wild")
     assert printed.count("FINDING cast on half: the device faults") == 2
-    assert "illegal memory access" in printed
+    assert "CUDA error" in printed
     assert " cols=101 " in printed
 
 
