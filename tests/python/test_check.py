@@ -335,7 +335,8 @@ def test_pytest_shows_the_report_and_goes_on(mode):
 
 def test_the_numpy_example_is_caught_and_passes_once_mended():
     copy_example("numpy")
-    printed = python("-m", "pytest", status=1)
+    replace_in("test_quantize.py", "preset=", "cases=150, preset=")
+    printed = python("-B", "-m", "pytest", status=1)
     assert "wrong value in scales_rows" in printed
     assert "rows=1 cols=1 " in printed
     replace_in("quantize.py", "np.ones", "np.zeros")
