@@ -4,7 +4,6 @@ foreach(source ${PROJECT_SOURCE_DIR}/examples/bf16_plugin.c misbehaving.c built_
   lastbit_plugin(plugin.${name} ${name} ${PROJECT_BINARY_DIR}/plugins lastbit_headers)
   target_sources(plugin.${name} PRIVATE ${source})
 endforeach()
-target_compile_definitions(plugin.built_in PRIVATE EMU_BACKEND="$<TARGET_FILE:lastbit_backend_emu>")
 target_link_libraries(plugin.built_in PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(plugin.varying_softmax PRIVATE m)
 

@@ -76,7 +76,7 @@ const lb_subject* lb_subjects(size_t index) {
                                      .run = run,
                                      .scratch_bytes = scratch_bytes};
   const lb_subject* (*subjects)(size_t) = NULL;
-  void* symbol = dlsym(dlopen(EMU_BACKEND, RTLD_NOW | RTLD_LOCAL), "lb_subjects");
+  void* symbol = dlsym(dlopen("$ORIGIN/../lib/lastbit/emu.so", RTLD_NOW | RTLD_LOCAL), "lb_subjects");
   memcpy((void*)&subjects, (const void*)&symbol, sizeof symbol);
   emu = subjects(0);
   return index == 0 ? &subject : NULL;
