@@ -1,4 +1,5 @@
-add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp fuzzer.cpp guide.cpp merge.cpp record.cpp search.cpp triage.cpp)
+add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp fuzzer.cpp guide.cpp input.cpp merge.cpp
+  record.cpp search.cpp triage.cpp)
 target_link_libraries(lastbit_fuzz PUBLIC lastbit_harness)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS ../kernels/*.cu)

@@ -29,6 +29,9 @@ bool same_signature(const Record& record, const Case& test, const Problem& probl
 }
 
 bool same_bug(const Record& one, const Record& other) {
+  // A kill may leave a case without its record, and so with only a headline.
+  if (one.subjects.empty() || other.subjects.empty())
+    return &one.test.op() == &other.test.op() && one.problem.headline == other.problem.headline;
   if (same_signature(one, other.test, other.problem)) {
     if (!one.shrunk || !other.shrunk) return true;
     const bool share_a_kernel = one.kernels.empty() || other.kernels.empty() ||

@@ -72,6 +72,15 @@ Input input_from_json(const std::string& contents) {
   return input;
 }
 
+// A saved finding is named OP-KIND-DIGEST.json.
+Problem::Kind kind_in_name(const fs::path& path) {
+  for (std::size_t kind = 0; kind < Problem::kKindNames.size(); ++kind) {
+    if (path.filename().string().find(text("-{}-", Problem::kKindNames[kind])) != std::string::npos)
+      return static_cast<Problem::Kind>(kind);
+  }
+  return Problem::Kind::error;
+}
+
 int64_t cases_in(const std::vector<Run>& runs) {
   int64_t cases = 0;
   for (const Run& run : runs) cases += run.passed + run.failed + run.refused();
@@ -118,7 +127,7 @@ std::vector<Record> Corpus::records(Ops ops) const {
   for (const fs::path& path : files_in(findings_folder(), ".json")) {
     with_contents(path, [&](const std::string& contents) {
       SavedCase saved = from_json(ops, contents);
-      const Problem noted{.kind = Problem::Kind::error, .symptom = saved.note, .headline = saved.note};
+      const Problem noted{.kind = kind_in_name(path), .headline = saved.note};
       records.push_back({path, std::move(saved.test), noted, saved.source});
     });
   }

@@ -139,12 +139,15 @@ class Fuzzer {
     }
 
     lock.lock();
-    if (!search->learn(pick.input, verdict.coverage) || !pick.is_new) return true;
-    for (Search& other : searches_) {
-      if (&other != search && other.space().op == &test.op()) other.enqueue(pick.input);
-    }
+    if (!search->is_new(verdict.coverage)) return true;
     lock.unlock();
-    corpus_.add_input(test.op(), pick.input);
+    const Input input = pick.is_new ? trimmed(pick.input, search->space(), test) : pick.input;
+    if (pick.is_new) corpus_.add_input(test.op(), input);
+    lock.lock();
+    search->learn(input, verdict.coverage);
+    for (Search& other : searches_) {
+      if (pick.is_new && &other != search && other.space().op == &test.op()) other.enqueue(input);
+    }
     return true;
   }
 

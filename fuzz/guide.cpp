@@ -1,5 +1,6 @@
 #include "fuzz/guide.h"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "fuzz/guide_wire.h"
@@ -11,7 +12,7 @@
 namespace lastbit::fuzz {
 
 Guide::Guide(std::uint64_t seed) {
-  const std::string program = std::filesystem::path(worker_program()).replace_filename("lastbit-guide");
+  const std::string program = library_folder() + "/lastbit-guide";
   if (!std::filesystem::exists(program)) return;
   // Results reach libFuzzer later than its mutations do, so its entropic schedule would credit the wrong
   // parents.
@@ -31,14 +32,16 @@ Guide::Guide(std::uint64_t seed) {
                                             std::map<int, int>{{STDERR_FILENO, chatter.get()}});
 }
 
-bool Guide::learn(const Input& input, const std::vector<std::uint32_t>& coverage) {
-  const std::size_t known = numbers_.size();
+bool Guide::has_seen(const std::vector<std::uint32_t>& coverage) const {
+  return std::ranges::all_of(coverage, [&](std::uint32_t feature) { return numbers_.contains(feature); });
+}
+
+void Guide::learn(const Input& input, const std::vector<std::uint32_t>& coverage) {
   std::vector<std::uint32_t> features;
   features.reserve(coverage.size());
   for (const std::uint32_t feature : coverage)
     features.push_back(
         numbers_.try_emplace(feature, (numbers_.size() + 1) % guide_wire::kCounters).first->second);
-  if (numbers_.size() == known) return false;
   if (process_ && !input.empty()) {
     const guide_wire::Request request{static_cast<std::uint32_t>(std::min(input.size(), kDrawBytes)),
                                       static_cast<std::uint32_t>(features.size())};
@@ -47,7 +50,6 @@ bool Guide::learn(const Input& input, const std::vector<std::uint32_t>& coverage
             send_all(socket, input.data(), request.input_bytes) &&
             send_all(socket, features.data(), features.size() * sizeof(std::uint32_t)));
   }
-  return true;
 }
 
 Input Guide::mutate() {

@@ -17,8 +17,8 @@ class Guide {
   bool can_mutate() const { return process_ != nullptr; }
   int64_t blocks_covered() const { return std::ssize(numbers_); }
 
-  // Whether the input covered anything new.
-  bool learn(const Input& input, const std::vector<std::uint32_t>& coverage);
+  bool has_seen(const std::vector<std::uint32_t>& coverage) const;
+  void learn(const Input& input, const std::vector<std::uint32_t>& coverage);
 
   Input mutate();
 

@@ -1,11 +1,17 @@
+// The bytes from which a case is drawn.
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include "harness/case.h"
+#include "harness/space.h"
 
 namespace lastbit::fuzz {
 
-// The bytes from which a case is drawn.
 using Input = std::vector<std::uint8_t>;
+
+// Without the bytes at its end that `test` does not depend on, where a mutation would change nothing.
+Input trimmed(Input input, const Space& space, const Case& test);
+
+// Long enough for any draw.
+Input padded(Input input, Rng& rng);
 
 }  // namespace lastbit::fuzz

@@ -1,6 +1,5 @@
 #include "fuzz/search.h"
 
-#include "harness/draw.h"
 #include "harness/text.h"
 
 namespace lastbit::fuzz {
@@ -30,11 +29,9 @@ Search::Pick Search::pick() {
   // Most bugs of values take no path of their own, so half of the cases are fresh draws.
   if (guide_ && guide_->can_mutate() && rng_.one_in(2)) {
     ++mutated_;
-    return {guide_->mutate(), true, origin};
+    return {padded(guide_->mutate(), rng_), true, origin};
   }
-  Input input(kDrawBytes);
-  for (std::uint8_t& byte : input) byte = static_cast<std::uint8_t>(rng_.next());
-  return {input, true, origin};
+  return {padded({}, rng_), true, origin};
 }
 
 void Search::count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds) {
@@ -44,10 +41,13 @@ void Search::count(const Case& test, const Verdict& verdict, const Reach& reach,
   if (!verdict.ruined_process) usual_seconds_ = std::max(usual_seconds_, verdict.seconds);
 }
 
-bool Search::learn(const Input& input, const std::vector<std::uint32_t>& coverage) {
-  if (coverage.empty()) return false;
+bool Search::is_new(const std::vector<std::uint32_t>& coverage) const {
+  return !coverage.empty() && (!guide_ || !guide_->has_seen(coverage));
+}
+
+void Search::learn(const Input& input, const std::vector<std::uint32_t>& coverage) {
   if (!guide_) guide_.emplace(rng_.next());
-  return guide_->learn(input, coverage);
+  guide_->learn(input, coverage);
 }
 
 Run Search::summary() const {

@@ -32,8 +32,8 @@ class Search {
   Pick pick();
 
   void count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds);
-  // Whether the input covered anything new.
-  bool learn(const Input& input, const std::vector<std::uint32_t>& coverage);
+  bool is_new(const std::vector<std::uint32_t>& coverage) const;
+  void learn(const Input& input, const std::vector<std::uint32_t>& coverage);
 
   Run summary() const;
 

@@ -61,7 +61,8 @@ def test_two_shards_killed_resumed_and_merged_lose_no_finding(lastbit, start, fo
         process.kill()
         process.wait()
         wait_until(lambda process=process: group_is_gone(process))
-    assert len(merged_findings(lastbit, *folders, "--corpus", "before")) == 2
+    before = merged_findings(lastbit, *folders, "--corpus", "before")
+    assert {kind for kind, _ in before} == {"crash", "wrong-value"}
 
     # With no new case, a finding can only come from the folder.
     for shard in shards:
