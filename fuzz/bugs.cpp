@@ -105,6 +105,7 @@ std::vector<Finding> Bugs::findings(const Campaign& campaign) const {
   // The simplest entry of a bug stands for it.
   std::vector<const Entry*> in_order(entries_.size());
   std::ranges::transform(entries_, in_order.begin(), [](const Entry& entry) { return &entry; });
+  std::erase_if(in_order, [](const Entry* entry) { return entry->record.known; });
   std::ranges::stable_sort(in_order, {}, [](const Entry* entry) {
     const Record& record = entry->record;
     return std::tuple(!record.shrunk, changed_parameters(record.test).size(), record.test.shape().elements());

@@ -129,6 +129,7 @@ std::vector<Record> Corpus::records(Ops ops) const {
       SavedCase saved = from_json(ops, contents);
       const Problem noted{.kind = kind_in_name(path), .headline = saved.note};
       records.push_back({path, std::move(saved.test), noted, saved.source});
+      records.back().known = saved.known_failure.has_value();
     });
   }
   for (Record& record : records)

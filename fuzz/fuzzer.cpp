@@ -79,6 +79,7 @@ class Fuzzer {
       if (verdict.problems.empty()) continue;
       const Problem* same = verdict.find(record.problem.signature());
       record.problem = same != nullptr ? *same : verdict.problems.front();
+      if (record.known) search.excuse();
       record.subjects.clear();
       record.add_subject(search.subject().info());
       return triage_.add_earlier(std::move(record), scene_of(search));
@@ -133,12 +134,15 @@ class Fuzzer {
 
     const Case test = draw(search->space(), pick.input);
     const Verdict verdict = run_case(*search, test);
+    bool is_known = !verdict.problems.empty();
     for (const Problem& problem : verdict.problems) {
-      triage_.add_failure(test, problem, verdict.variants,
-                          text("{} ({})", pick.origin, test.shape().describe()), scene_of(*search));
+      is_known &=
+          triage_.add_failure(test, problem, verdict.variants,
+                              text("{} ({})", pick.origin, test.shape().describe()), scene_of(*search));
     }
 
     lock.lock();
+    if (is_known) search->excuse();
     if (!search->is_new(verdict.coverage)) return true;
     lock.unlock();
     const Input input = pick.is_new ? trimmed(pick.input, search->space(), test) : pick.input;

@@ -20,6 +20,7 @@ Guide::Guide(std::uint64_t seed) {
                                            text("-seed={}", seed % INT32_MAX + 1),
                                            text("-max_len={}", kDrawBytes),
                                            "-entropic=0",
+                                           "-mutate_depth=3",
                                            "-reduce_inputs=0",
                                            "-timeout=0",
                                            "-report_slow_units=2000000000",

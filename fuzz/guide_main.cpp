@@ -30,6 +30,15 @@ void end_unless(bool connected) {
   if (!connected) _exit(0);
 }
 
+// Each byte is one decision of a draw, and moving bytes redraws all that follows. So it mostly changes one in
+// place.
+std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t max_size, unsigned seed) {
+  constexpr unsigned kOneIn = 8;
+  if (size == 0 || seed % kOneIn == 0) return LLVMFuzzerMutate(data, size, max_size);
+  LLVMFuzzerMutate(data + seed / kOneIn % size, 1, 1);
+  return size;
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
@@ -39,7 +48,7 @@ extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {
 }
 
 extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t max_size,
-                                               unsigned /*seed*/) {
+                                               unsigned seed) {
   Request request{};
   end_unless(lastbit::receive_all(ChildProcess::kSocket, &request, sizeof request) &&
              request.input_bytes <= max_size);
@@ -50,7 +59,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
                                     features.size() * sizeof(std::uint32_t)));
     return request.input_bytes;
   }
-  const auto length = static_cast<std::uint32_t>(LLVMFuzzerMutate(data, size, max_size));
+  const auto length = static_cast<std::uint32_t>(mutate(data, size, max_size, seed));
   end_unless(lastbit::send_all(ChildProcess::kSocket, &length, sizeof length) &&
              lastbit::send_all(ChildProcess::kSocket, data, length));
   return length;

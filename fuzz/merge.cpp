@@ -30,7 +30,7 @@ void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Camp
   for (const Corpus& source : sources) into.absorb(source, ops);
 
   std::vector<Record> open = into.records(ops);
-  std::erase_if(open, [](const Record& record) { return record.fixed; });
+  std::erase_if(open, [](const Record& record) { return record.fixed || record.known; });
   Bugs bugs;
   for (const Record& record : open) bugs.add(record, !record.merged);
   const std::vector<Finding>& findings = campaign.report().findings = bugs.findings(campaign);
@@ -41,7 +41,8 @@ void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Camp
     };
     if (run.failed > 0 && std::ranges::none_of(findings, concerns_run)) {
       run.notes.push_back(
-          text("left out: {} that failed by bugs which have since been fixed", counted(run.failed, "case")));
+          text("left out: {} that failed by bugs which have since been fixed, or marked as known",
+               counted(run.failed, "case")));
       run.failed = 0;
     }
     campaign.add_run(std::move(run));

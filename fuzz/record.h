@@ -17,6 +17,7 @@ struct Record {
   bool shrunk = false;
   bool fixed = false;   // It passed when it was last replayed.
   bool merged = false;  // A merge has reported it.
+  bool known = false;   // The case is marked as a known failure.
   int64_t updated = 0;  // Milliseconds since 1970.
 
   // Whether the subject is new to it.

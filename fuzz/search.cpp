@@ -60,6 +60,7 @@ Run Search::summary() const {
   }
   how += text("; {} from the corpus", with_commas(replayed_));
   if (!backlog_.empty()) how += text(", and no time for {} more", with_commas(std::ssize(backlog_)));
+  if (run.known_failures > 0) how += "; " + counted(run.known_failures, "known failure");
   run.notes.insert(run.notes.begin(), how);
   return run;
 }

@@ -32,6 +32,11 @@ class Search {
   Pick pick();
 
   void count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds);
+  // A case that was counted as failed is a known failure.
+  void excuse() {
+    --run_.failed;
+    ++run_.known_failures;
+  }
   bool is_new(const std::vector<std::uint32_t>& coverage) const;
   void learn(const Input& input, const std::vector<std::uint32_t>& coverage);
 

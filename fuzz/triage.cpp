@@ -11,7 +11,7 @@ void update(Record& record) {
   Corpus::store(record);
 }
 
-void Triage::add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+bool Triage::add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
                          const std::string& origin, const Scene& scene) {
   const std::set<std::string> kernels = kernels_of(variants);
   std::unique_lock lock(mutex_);
@@ -19,28 +19,30 @@ void Triage::add_failure(const Case& test, const Problem& problem, const std::se
     ++entry->cases;
     entry->record.problem.pattern += problem.pattern;
     if (entry->record.add_subject(scene.subject.info())) update(entry->record);
-    return;
+    return entry->record.known;
   }
   Record record{.test = test, .problem = problem, .origin = origin, .kernels = kernels};
   record.add_subject(scene.subject.info());
   save(record, scene.subject);
-  shrink_entry(bugs_.add(std::move(record), true), scene, lock);
+  return shrink_entry(bugs_.add(std::move(record), true), scene, lock).record.known;
 }
 
 void Triage::add_earlier(Record record, const Scene& scene) {
   std::unique_lock lock(mutex_);
   const bool is_back = std::exchange(record.fixed, false);
   record.merged &= !is_back;
+  record.shrunk |= record.known;  // Its file is the user's, and stays.
   update(record);
   Bugs::Entry& entry = bugs_.add(std::move(record), is_back);
   if (!entry.record.shrunk) shrink_entry(entry, scene, lock);
 }
 
-void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock) {
+Bugs::Entry& Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene,
+                                  std::unique_lock<std::mutex>& lock) {
   const Record first = entry.record;
   lock.unlock();
   Minimal minimal = minimize(first.test, first.problem, scene.space, scene.subject, scene.options);
-  if (scene.options.must_stop()) return;
+  if (scene.options.must_stop()) return entry;
   const std::set<std::string> kernels = kernels_of(
       check(minimal.smallest, scene.subject, hasty(scene.options.check, scene.options.usual_seconds))
           .variants);
@@ -70,6 +72,7 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
     kept->cases = shrunk.cases;
   }
   if (kept->record.path != first.path) Corpus::remove(first);
+  return *kept;
 }
 
 void Triage::save(Record& record, const Subject& subject) const {

@@ -19,8 +19,8 @@ class Triage {
  public:
   explicit Triage(const Campaign& campaign) : campaign_(campaign) {}
 
-  // Saves a failure before it shrinks it, so that a kill loses nothing.
-  void add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+  // Saves a failure before it shrinks it, so that a kill loses nothing. True if it is a known failure.
+  bool add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
                    const std::string& origin, const Scene& scene);
 
   // A finding of an earlier run that still fails. Finishes shrinking it, if that run could not.
@@ -30,7 +30,8 @@ class Triage {
   std::vector<Finding> findings() const;
 
  private:
-  void shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
+  // Returns the entry that the failure ends up in.
+  Bugs::Entry& shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
   void save(Record& record, const Subject& subject) const;
 
   const Campaign& campaign_;

@@ -18,3 +18,6 @@ Kernel launcher(LaunchConfig /*config*/, Kernel kernel) {
 
 unsigned __float_as_uint(float value);
 float __uint_as_float(unsigned bits);
+long long clock64();
+template <class Value>
+Value __shfl_down_sync(unsigned mask, Value value, unsigned delta, int width = 32);

@@ -25,7 +25,7 @@ lint() (
   "$venv/bin/ruff" check --quiet .
   "$venv/bin/ruff" format --quiet --check .
   project_files '*.py' | grep -Ev '^./(tests/e2e|tests/python|examples/triton)/|/test_' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
-  shellcheck -x dev .ci/run tools/*.sh examples/slurm/*.sh
+  shellcheck -x dev .ci/run tools/*.sh examples/slurm/*.sh fuzz/parsers/run.sh
   say "clang-tidy"
   cxx_files | "$venv/bin/python" tools/tidy.py "clang-tidy-$llvm" "$build" "$jobs"
 )

@@ -19,8 +19,8 @@ sys.path.insert(0, str(EMULATOR))
 
 from compile import launch_edits, rewrite  # noqa: E402
 
-# It calls the GPU runtime, which the emulator lacks, so it needs the CUDA toolkit's headers.
-GPU_ONLY = ROOT / "kernels/plugin/gpu.cu"
+# They call the GPU runtime, which the emulator lacks, so they need the CUDA toolkit's headers.
+GPU_ONLY = {ROOT / "kernels/plugin/gpu.cu", ROOT / "tests/plugins/on_gpu.cu"}
 # Its project is not part of ours, and there lastbit_add_plugin defines these.
 PLUGIN_TEST = ROOT / "examples/cuda_plugin/quantize_test.cpp"
 PLUGIN_TEST_PATHS = ("PROGRAM", "EMU_PLUGIN_quantize", "GPU_PLUGIN_quantize")
@@ -53,7 +53,7 @@ class Tidy:
         if source.suffix == ".c":
             return flags
         flags.append("-std=c++20")
-        if source == GPU_ONLY and NVCC:
+        if source in GPU_ONLY and NVCC:
             toolkit = Path(NVCC).resolve().parents[1] / "include"
             return [*flags, "-xc++", "-isystem", str(toolkit), "-include", f"{ROOT}/tools/cuda_as_host.h"]
         if source.suffix == ".cu":
@@ -85,7 +85,7 @@ class Tidy:
 def main(program: str, build: str, jobs: str) -> int:
     sources = [Path(line.strip()).resolve() for line in sys.stdin]
     tidy = Tidy(program, Path(build), sources)
-    units = [path for path in sources if path.suffix != ".h" and (path != GPU_ONLY or NVCC)]
+    units = [path for path in sources if path.suffix != ".h" and (path not in GPU_ONLY or NVCC)]
     with ThreadPoolExecutor(int(jobs)) as pool:
         failures = list(pool.map(tidy.passes, units)).count(False)
     print(f"clang-tidy: {len(units)} sources, {failures} with warnings")

@@ -131,6 +131,17 @@ def test_a_fixed_bug_is_told_once_and_is_new_if_it_returns(lastbit, monkeypatch)
     assert [finding["new"] for finding in findings()] == [True]
 
 
+def test_a_known_failure_fails_no_run_and_hides_no_other_bug(lastbit):
+    arguments = ["fuzz", *MISBEHAVING, "--backend", "two-bugs", "cols=1..4", "--cases", 100, *REPEATABLE]
+    lastbit(*arguments, "rows=1", status=1)
+    case = Path(findings()[0]["case"])
+    case.write_text(json.dumps(read_json(case) | {"known_failure": {"reason": "not yet fixed"}}))
+    assert "known failures" in lastbit(*arguments, "rows=1").stdout
+    lastbit("merge")
+    lastbit(*arguments, "rows=1..4", status=1)
+    assert [finding["kind"] for finding in findings()] == ["wrong-value"]
+
+
 def test_a_finding_outside_the_preconditions_is_not_replayed(lastbit):
     arguments = ["fuzz", *MISBEHAVING, "rows=1", "--backend", "two-bugs", "--cases", 30, *REPEATABLE]
     lastbit(*arguments, "cols=1..4", status=1)
