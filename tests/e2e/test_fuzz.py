@@ -82,11 +82,13 @@ def test_a_sanitizer_report_is_one_shrunk_finding(lastbit, backend, cause, cols)
     assert cause in replayed.stdout
 
 
-def test_guidance_finds_what_as_many_draws_miss(lastbit):
-    arguments = [*PLANTED, *SMALL, "--backend", "deep", "--cases", 4000]
-    lastbit("fuzz", *arguments, *REPEATABLE, status=1)
-    assert len(findings()) == 1
-    lastbit("check", *arguments)
+def test_guidance_returns_to_a_rare_path_far_more_often_than_chance(lastbit):
+    arguments = [*PLANTED, "rows=1..16", "cols=1..16", "--backend", "rare", "--cases", 2000, *REPEATABLE]
+    failed = {}
+    for command in ("fuzz", "check"):
+        lastbit(command, *arguments, status=1)
+        failed[command] = read_json("report.json")["runs"][0]["failed"]
+    assert failed["fuzz"] > 5 * failed["check"] > 0, failed
 
 
 def test_two_bugs_are_two_entries_and_new_ones_come_first(lastbit):

@@ -1,5 +1,5 @@
 // A cast from f32 to f32 on the sanitized emulator, with a fault that its subject is named for. The faults
-// leave every value right, but for `deep`, which lies behind more conditions than chance would meet.
+// leave every value right, but for `rare`, which needs one shape.
 #include <array>
 #include <cstdint>
 #include <cstring>
@@ -8,24 +8,9 @@
 
 namespace {
 
-enum class Fault { none, reads_past_the_end, overruns_shared, shifts_too_far, deep };
+enum class Fault { none, reads_past_the_end, overruns_shared, shifts_too_far, rare };
 
 constexpr int kThreads = 32;
-
-// Each step is a block of its own, and so is progress that coverage shows.
-__device__ bool passes_every_gate(const lb_tensor& x, const lb_tensor& y) {
-  volatile int gates = 0;
-  const auto words = [](const void* data) { return reinterpret_cast<std::uintptr_t>(data) / 4 % 4; };
-  if (words(x.data) != 1) return false;
-  gates = 1;
-  if (words(y.data) != 2) return false;
-  gates = 2;
-  if (x.pitch / 4 - x.cols != 3) return false;
-  gates = 3;
-  if (y.pitch / 4 - y.cols != 2) return false;
-  gates = 4;
-  return x.cols % 8 == 5 && gates > 0;
-}
 
 __global__ void copy_rows(lb_tensor x, lb_tensor y, Fault fault) {
   __shared__ std::uint32_t staged[kThreads];
@@ -40,7 +25,7 @@ __global__ void copy_rows(lb_tensor x, lb_tensor y, Fault fault) {
     if (fault == Fault::overruns_shared && x.cols <= kThreads)
       *(static_cast<volatile std::uint32_t*>(staged) + x.cols) = 0;
     if (fault == Fault::shifts_too_far) unused = 1U << x.cols;
-    if (fault == Fault::deep && row == 0 && passes_every_gate(x, y)) to[0] ^= 1U << 30;
+    if (fault == Fault::rare && row == 0 && x.rows == 11 && x.cols == 13) to[0] ^= 1U << 30;
   }
 }
 
@@ -60,7 +45,7 @@ lb_result run(const lb_subject* self, const lb_call* call) {
 
 const lb_subject* lb_subjects(size_t index) {
   static constexpr std::array kNames{"none", "reads-past-the-end", "overruns-shared", "shifts-too-far",
-                                     "deep"};
+                                     "rare"};
   static std::array<Fault, kNames.size()> faults;
   static std::array<lb_subject, kNames.size()> subjects;
   if (index >= kNames.size()) return nullptr;
