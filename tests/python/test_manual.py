@@ -7,7 +7,7 @@ import pytest
 from conftest import ROOT, python
 
 
-@pytest.mark.parametrize("page", ["docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
 def test_the_snippets_pass(page):
     code = "\n".join(
         re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
