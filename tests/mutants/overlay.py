@@ -62,8 +62,8 @@ def switched(source: str, mutants: dict[int, Mutant]) -> str:
         by_body = edits_by_body(mutant, source)
         if by_body is None:
             raise MutantError(f"{mutant.path}: its edit has moved out of a function. Run CMake again")
-        for body, edits in by_body.items():
-            copies[body].append((number, edits))
+        for span, edits in by_body.items():
+            copies[span].append((number, edits))
     switches = []
     for (start, end), versions in copies.items():
         # Each copy keeps the original's line numbers, which the emulator's reports quote.

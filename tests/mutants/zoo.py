@@ -89,6 +89,8 @@ def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool 
         "--findings",
         folder / "findings",
     ]
+    # On a busy machine, a slow case must not pass for a catch.
+    command += [] if any("hangs" in pattern for pattern in mutant.reports) else ["--timeout", 300]
     command += [] if shrink else ["--no-shrink"]
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     if result.returncode == 0:
@@ -157,8 +159,11 @@ def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
                 row.catches.append(catch)
                 row.shrunk += [catch] if shrink else []
         if row.shrunk and options.baseline:
-            case = row.shrunk[0].findings[0]["case"]
-            row.by_baseline = baseline_fails(options.build, plugin_of(options.build, mutant), case)
+            # Shrinking resets options that lastbit's data can do without, and normal values may need.
+            drawn = hunt(options.build, mutant, Path(folder), options.first_seed + 1, shrink=False)
+            cases = [catch.findings[0]["case"] for catch in (row.shrunk[0], drawn) if catch]
+            plugin = plugin_of(options.build, mutant)
+            row.by_baseline = any(baseline_fails(options.build, plugin, case) for case in cases)
     return row
 
 
