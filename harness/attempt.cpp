@@ -72,6 +72,14 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
     Problem problem = problem_of(damage);
     if (verdict.find(problem.signature()) == nullptr) verdict.problems.push_back(std::move(problem));
   }
+  for (const std::string& name : outcome.omitted) {
+    if (!contents.outputs.contains(name))
+      fail("the kernel leaves out '{}', which is not an output of this call", name);
+  }
+  if (!outcome.omitted.empty() && outcome.omitted.size() == contents.outputs.size()) {
+    verdict.refusal = "it leaves out every output";
+    return std::nullopt;
+  }
   if (!outcome.omitted.empty()) {
     // Expectations of the other outputs may read these, so the reference's stand in.
     const Tensors stand_ins = reference_outputs(test);

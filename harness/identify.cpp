@@ -211,8 +211,12 @@ Identification Trial::conclude(const Params& plain_call) const {
     if (reading == found.readings.end()) call.push_back(param.name + "=" + call_.spell(param.name));
     const bool told = reading != found.readings.end() && reading->kind == Reading::Kind::told;
     const bool moot = reading != found.readings.end() && reading->telling == 0;
-    if (told || (!moot && own[param.name] != plain_call[param.name]))
+    if (told || (!moot && own[param.name] != plain_call[param.name])) {
       found.settings.push_back(param.name + "=" + own.spell(param.name));
+    } else if (plain_call[param.name] !=
+               param.foreign_default.value_or(plain_call.default_at(plain_call.op().index_of(param.name)))) {
+      found.settings.push_back(param.name + "=" + plain_call.spell(param.name));
+    }
   }
   found.call = join(call, " ");
 

@@ -75,7 +75,8 @@ std::string describe(const Reading& reading) {
       if (reading.telling == 0) out += text(" ({})", reading.help);
       break;
     case Reading::Kind::unmatched:
-      out = text("{}: matches nothing. The nearest is {}{}", reading.name, reading.values.front(), share);
+      out = reading.name + ": matches nothing";
+      if (reading.agreeing > 0) out += text(". The nearest is {}{}", reading.values.front(), share);
   }
   out += "\n";
   for (const Witness& witness : reading.witnesses) out += describe(witness);

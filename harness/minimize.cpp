@@ -2,11 +2,27 @@
 
 #include <algorithm>
 
+#include "harness/fill.h"
 #include "harness/halve.h"
 #include "harness/shrink.h"
 #include "harness/text.h"
 
 namespace lastbit {
+namespace {
+
+// Shrinking removes each NaN and Inf that the failure can do without.
+bool holds_nan_or_inf(const Case& test) {
+  bool found = false;
+  for (const auto& entry : test.inputs) {
+    const Tensor& input = entry.second;
+    input.for_each([&](int64_t line, int64_t col) {
+      found |= !satisfies(input.format(), input.at(line, col), Values::finite);
+    });
+  }
+  return found;
+}
+
+}  // namespace
 
 CheckOptions hasty(CheckOptions options, double usual_seconds) {
   options.timeout_seconds = std::min(options.timeout_seconds, 0.25 + 4 * usual_seconds);
@@ -49,6 +65,10 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
                   finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds)};
   minimal.problem.pattern = problem.pattern;
   add_known_deviations(space, minimal.smallest, minimal.problem);
+  if (finished && space.foreign && holds_nan_or_inf(minimal.smallest))
+    minimal.problem.facts.push_back(
+        {"hint",
+         "if the kernel is not meant for NaN and Inf, say so: --values finite, or values=\"finite\""});
   return minimal;
 }
 

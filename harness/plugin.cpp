@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "harness/install.h"
+#include "harness/serve.h"
 #include "harness/stopwatch.h"
 #include "harness/text.h"
 
@@ -88,9 +89,13 @@ BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, vo
     outcome_of(call).message = message == nullptr ? "" : printable(message);
   };
   call_.launched = [](const lb_call* call, const char* variant, std::uint64_t blocks) {
+    show_progress();
     Outcome& outcome = outcome_of(call);
     if (variant != nullptr) outcome.variants.insert(variant);
     outcome.most_blocks = std::max(outcome.most_blocks, blocks);
+  };
+  call_.omit = [](const lb_call* call, const char* output) {
+    outcome_of(call).omitted.insert(output == nullptr ? "" : printable(output));
   };
   if (subject.scratch_bytes != nullptr) call_.scratch_bytes = subject.scratch_bytes(&subject, &call_);
 }

@@ -81,7 +81,7 @@ void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCa
         continue;
       }
       std::vector<Fact> setup = describe_case(saved.test);
-      setup.insert(setup.begin(), {"note", saved.note});
+      if (saved.note != problem.headline) setup.insert(setup.begin(), {"note", saved.note});
       findings.push_back(
           {op.name, {summary.backend}, problem, setup, path, path, campaign.replay_command(path, subject)});
     }

@@ -9,6 +9,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "harness/socket_io.h"
+#include "harness/stopwatch.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -62,9 +64,20 @@ void exit_with_harness() {
   }).detach();
 }
 
+bool is_worker = false;
+
 }  // namespace
 
+void show_progress() {
+  constexpr double kSecondsApart = 0.05;
+  static Stopwatch since_last;
+  if (!is_worker || since_last.seconds() < kSecondsApart) return;
+  since_last = {};
+  send_all(wire::kSocket, &wire::kProgress, sizeof wire::kProgress);
+}
+
 void become_worker() {
+  is_worker = true;
   // Ctrl-C and a scheduler's signal are for the harness, which would report this process's death as a crash.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
   const rlimit no_core_files{0, 0};

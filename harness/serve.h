@@ -8,6 +8,9 @@ namespace lastbit {
 // Call it first: leaves Ctrl-C to the harness, and makes this process end when the harness does.
 void become_worker();
 
+// In a worker, tells the harness that the call has not hung. Cheap enough to call often.
+void show_progress();
+
 // Sends the greeting and, unless that holds an error, answers requests until the harness hangs up.
 void serve(const wire::Greeting& greeting, const std::function<Outcome(const Invocation&, Arena)>& run);
 

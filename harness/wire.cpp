@@ -55,8 +55,18 @@ bool wait_for_message(int socket, double seconds) {
   for (double waited = 0; waited < seconds;) {
     const double slice = std::min(kSlice, seconds - waited);
     const double before = watch.seconds();
-    if (poll(&watched, 1, static_cast<int>(slice * 1000) + 1) > 0) return true;
-    waited += std::min(watch.seconds() - before, slice);
+    if (poll(&watched, 1, static_cast<int>(slice * 1000) + 1) <= 0) {
+      waited += std::min(watch.seconds() - before, slice);
+      continue;
+    }
+    std::uint32_t length = 0;
+    if (recv(socket, &length, sizeof length, MSG_PEEK | MSG_WAITALL) != sizeof length || length != kProgress)
+      return true;
+    receive_all(socket, &length, sizeof length);
+    // A host loop that launches for ever makes progress too.
+    constexpr double kMostTimeOuts = 100;
+    if (watch.seconds() > kMostTimeOuts * seconds) return false;
+    waited = 0;
   }
   return false;
 }

@@ -15,6 +15,9 @@ inline constexpr int kArenaFile = 4;
 // The arena file is sparse, and holds one arena for each calling thread, this far apart.
 inline constexpr int64_t kSlotBytes = int64_t{1} << 39;
 
+// Sent in place of the length of a message, while a call is making progress.
+inline constexpr std::uint32_t kProgress = 0;
+
 struct Request {
   Invocation invocation;
   int slot = 0;
@@ -40,7 +43,7 @@ bool send(int socket, const Message& message);
 template <class Message>
 std::optional<Message> receive(int socket);
 
-// False if nothing arrived in time, and the other end is still there.
+// False if nothing arrived in time, and the other end is still there. Progress restarts the time.
 bool wait_for_message(int socket, double seconds);
 
 }  // namespace lastbit::wire

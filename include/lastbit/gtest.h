@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <iomanip>
 #include <sstream>
@@ -63,6 +64,7 @@ inline CheckRun check_plugin(const std::string& plugin, const std::string& argum
   if (error == 0 && TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) == child && WIFEXITED(status)) {
     run.status = WEXITSTATUS(status);
   }
+  if (run.status == 0) std::fputs(run.report.c_str(), stdout);  // It says what was refused or not judged.
   return run;
 }
 

@@ -57,9 +57,12 @@ typedef struct lb_call {
   uint64_t schedule; /* Seeds the order in which an emulator runs threads. */
   /* Gives the reason for a result other than OK. Words before a colon name the kind of failure. */
   void (*explain)(const struct lb_call* call, const char* message);
-  /* Optional to call, once a launch: lets the report say which variants ran, and on how many blocks. */
+  /* Optional to call, once a launch: lets the report say which variants ran, and on how many blocks. It also
+   * restarts the time-out, so slow work may call it with NULL and 0 as it goes. */
   void (*launched)(const struct lb_call* call, const char* variant, uint64_t thread_blocks);
   void* harness; /* Private. */
+  /* Says that the kernel does not compute this output, which is then reported as not judged. */
+  void (*omit)(const struct lb_call* call, const char* output);
 } lb_call;
 
 /* Memory that the host cannot address, with its streams. Each function returns NULL, or an error message

@@ -81,6 +81,9 @@ class Call {
     return {static_cast<T*>(found->data), found->batch, found->rows, found->cols, found->pitch / kBytes};
   }
 
+  // The kernel does not compute this output, which is then reported as not judged.
+  void omit(const char* output) const { call_.omit(&call_, output); }
+
   CallStream stream() const { return static_cast<CallStream>(call_.stream); }
 
   // As many bytes as LASTBIT_SCRATCH asked for.

@@ -102,9 +102,10 @@ class Session {
 
 // As text and as JSON.
 std::pair<std::string, std::string> identify_function(const Space& space, PythonSubject& subject,
-                                                      double timeout_seconds, std::uint64_t seed) {
-  const Identification found =
-      identify(space, subject, {.check = {.timeout_seconds = timeout_seconds}, .seed = seed});
+                                                      double timeout_seconds, std::uint64_t seed,
+                                                      int64_t probes) {
+  const Identification found = identify(
+      space, subject, {.check = {.timeout_seconds = timeout_seconds}, .seed = seed, .probes = probes});
   return {to_text(found), to_json(found)};
 }
 

@@ -102,6 +102,7 @@ def identify(
     framework: Framework = "numpy",
     device: str = "cpu",
     values: Values = "any",
+    cases: int = 400,
     draw_seed: int = 0,
     refuses: Refuses = (),
     timeout: float = 10,
@@ -112,12 +113,14 @@ def identify(
     It describes and does not judge, so it raises NotRun but never Finding.
     """
     __tracebackhide__ = True
-    require_between(draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7))
+    require_between(
+        cases=(cases, 1, 10**6), draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7)
+    )
     space = _core.Space(op, settings_of(parameters), values, "any")
     job = make_job(fn, refuses, framework, device, Promises(False, False, False))
     Signature(fn).require_fit(op, space.simplest())
     return Identification(
-        *with_subject(job, lambda subject: _core.identify(space, subject, timeout, draw_seed))
+        *with_subject(job, lambda subject: _core.identify(space, subject, timeout, draw_seed, cases))
     )
 
 

@@ -127,3 +127,8 @@ def test_a_stretched_case_is_judged_at_its_far_end(lastbit):
 def test_a_bad_stretch_is_refused(lastbit, extent, gaps, words):
     write_cast(2, 3, stretch={"extent": extent, "gaps": gaps})
     assert words in lastbit("replay", "case.json", status=2).stderr
+
+
+def test_an_omitted_output_is_reported_as_not_judged(lastbit):
+    assert "left them out: lse" in lastbit(*SOFTMAX, "without-lse").stdout
+    assert read_json("r.json")["runs"][0]["outputs_not_judged"] == ["lse"]

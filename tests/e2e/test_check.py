@@ -96,6 +96,16 @@ def test_mostly_refusals_is_not_a_pass(lastbit):
     )
 
 
+def test_a_kernel_that_shows_progress_has_not_hung(lastbit):
+    plugin = ["--plugin", BUILD / "plugins/misbehaving.so", "--backend", "slow-but-alive"]
+    lastbit("check", "cast", "to=f32", "rows=1", "cols=1", *plugin, "--cases", 1, "--timeout", 1)
+
+
+def test_leaving_out_every_output_is_no_pass(lastbit):
+    assert "leaves out every output" in lastbit("check", *MISBEHAVING, "omits-everything", status=2).stdout
+    assert "not an output" in lastbit("check", *MISBEHAVING, "omits-an-input", status=2).stderr
+
+
 def test_what_a_kernel_prints_is_not_among_the_results(lastbit):
     result = lastbit("check", *MISBEHAVING, "chatters")
     assert "chatter\n" in result.stderr

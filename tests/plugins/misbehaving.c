@@ -15,6 +15,12 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
   if (named(self, "two-bugs") && x->cols == 3) abort();
   if (named(self, "hangs") && x->cols == 7) pause();
   if (named(self, "fails-on-request") && getenv("MISBEHAVING_FAIL") != NULL) return LB_RESULT_ERROR;
+  for (int step = 0; named(self, "slow-but-alive") && step < 150; ++step) {
+    usleep(10000);
+    call->launched(call, NULL, 0);
+  }
+  if (named(self, "omits-everything")) call->omit(call, "y");
+  if (named(self, "omits-an-input")) call->omit(call, "x");
   if (named(self, "chatters")) puts("chatter");
   if (named(self, "fails-with-markup")) {
     call->explain(call, "<b>&\"\x1b[31m\xff");
@@ -38,10 +44,20 @@ static size_t scratch_bytes(const lb_subject* self, const lb_call* call) {
 }
 
 const lb_subject* lb_subjects(size_t index) {
-  static const char* const names[] = {"does-nothing",  "refuses-most",     "exits",
-                                      "two-bugs",      "chatters",         "fails-with-markup",
-                                      "changes-input", "overruns-scratch", "writes-before",
-                                      "hangs",         "fails-on-request"};
+  static const char* const names[] = {"does-nothing",
+                                      "refuses-most",
+                                      "exits",
+                                      "two-bugs",
+                                      "chatters",
+                                      "fails-with-markup",
+                                      "changes-input",
+                                      "overruns-scratch",
+                                      "writes-before",
+                                      "hangs",
+                                      "fails-on-request",
+                                      "slow-but-alive",
+                                      "omits-everything",
+                                      "omits-an-input"};
   static lb_subject subjects[sizeof names / sizeof *names];
   if (index >= sizeof names / sizeof *names) return NULL;
   const lb_subject subject = {.abi_version = getenv("MISBEHAVING_ABI") != NULL ? 2U << 16 : LB_ABI_VERSION,

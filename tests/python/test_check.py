@@ -200,6 +200,20 @@ def test_identify_names_the_conventions_and_check_takes_them():
         lastbit.identify("cast", lambda x: 1 / 0)
 
 
+def test_identify_passes_on_the_parameters_that_it_was_given():
+    def quantize(x):
+        return lastbit.run("mx_quantize", x, preset="ocp", to="e2m1")
+
+    found = lastbit.identify("mx_quantize", quantize, to="e2m1", dtype="bf16", cols=64, cases=100)
+    assert (found.parameters["to"], found.parameters["dtype"]) == ("e2m1", "bf16")
+    lastbit.check("mx_quantize", quantize, cols=64, cases=20, **found.parameters)
+
+
+def test_a_finding_that_needs_nan_or_inf_names_the_precondition():
+    with pytest.raises(lastbit.Finding, match='values="finite"'):
+        lastbit.check("cast", lambda x: np.nan_to_num(x), to="f32", cases=50)
+
+
 def test_a_segfault_is_shrunk_and_the_run_goes_on():
     def crashes(x):
         if x.shape[1] > 200:

@@ -36,7 +36,13 @@ class WatchedTensors {
   const void* scratch_;
 };
 
+const lb_call* running_call = nullptr;
+
 }  // namespace
+
+void report_progress() {
+  if (running_call != nullptr) running_call->launched(running_call, nullptr, 0);
+}
 
 lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self,
                    const lb_call* call) {
@@ -46,7 +52,9 @@ lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subjec
   lb_call on_stream = *call;
   on_stream.stream = &stream;
   const WatchedTensors watched(*call);
+  running_call = call;
   const lb_result result = run(self, &on_stream);
+  running_call = nullptr;
   call->launched(call, nullptr, most_blocks());
   if (fault() == nullptr) return result;
   call->explain(call, fault());

@@ -9,4 +9,7 @@ namespace lb::emu {
 // A fault of the emulator makes the result an error.
 lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self, const lb_call* call);
 
+// Tells the harness, if a call is running, that a large grid is slow and has not hung.
+void report_progress();
+
 }  // namespace lb::emu

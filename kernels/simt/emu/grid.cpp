@@ -7,6 +7,7 @@
 
 #include "block.h"
 #include "bounds.h"
+#include "call.h"
 #include "shared_memory.h"
 
 int warpSize = 32;
@@ -158,6 +159,7 @@ void run_grid(const LaunchConfig& config, void (*thread)(const void*), const voi
     lb_emu_block_index = index_of(order[step], lb_emu_grid_shape);
     refill_shared_memory();
     run_block(thread, closure);
+    report_progress();
   }
   lower_margins();
   end_shared_memory();
