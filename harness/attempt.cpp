@@ -1,5 +1,7 @@
 #include "harness/attempt.h"
 
+#include "harness/text.h"
+
 #include <algorithm>
 
 namespace lastbit {
