@@ -1,8 +1,8 @@
 #include "harness/attempt.h"
 
-#include "harness/text.h"
-
 #include <algorithm>
+
+#include "harness/text.h"
 
 namespace lastbit {
 namespace {
