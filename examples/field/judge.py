@@ -116,7 +116,8 @@ def judge(word: str, device: str) -> str:
             call.pop("layouts", None)
             call = {option: value[0] if isinstance(value, list) else value for option, value in call.items()}
             return str(lastbit.identify(op, fn, **call | options))
-        return str(lastbit.check(op, fn, **call | {"cases": 10_000} | follows | options))
+        call["cases"] = 10_000
+        return str(lastbit.check(op, fn, **call | follows | options))
     except (lastbit.Finding, lastbit.NotRun) as failure:
         return str(failure.report or failure)
 
