@@ -63,7 +63,9 @@ int expect_matches_torchao(const std::string& set, const std::string& type, cons
                            const std::string& rule) {
   const Space space(find_op(all_ops(), "mx_quantize"), {"to=" + to, "rule=" + rule});
   const Case test =
-      given_cases(space, {text("{}:{}/{}/x", kTorchaoFile, set, type)}, false).cases.front().load();
+      given_cases(space, open_inputs(*space.op, {text("{}:{}/{}/x", kTorchaoFile, set, type)}, false))
+          .cases.front()
+          .load();
   const Tensors ours = reference_outputs(test);
   const std::string prefix = text("{}/{}/{}/{}/", set, type, to, rule);
   const Tensor& q = ours.at("q_rows");
