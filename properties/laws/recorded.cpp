@@ -105,7 +105,9 @@ TEST(Recorded, TorchaoSwizzledScales) {
   const Space space(find_op(all_ops(), "mx_quantize"), {"scale_layout=swizzled"});
   for (const char* type : {"f32", "bf16"}) {
     const Case test =
-        given_cases(space, {text("{}:finite/{}/x", kTorchaoFile, type)}, false).cases.front().load();
+        given_cases(space, open_inputs(*space.op, {text("{}:finite/{}/x", kTorchaoFile, type)}, false))
+            .cases.front()
+            .load();
     const Tensor ours = reference_outputs(test).at("scales_rows");
     EXPECT_TRUE(ours == read_recorded(text("finite/{}/e4m3/rceil/scales_swizzled", type), ours)) << type;
   }
