@@ -37,13 +37,6 @@ bool allows(const Space& space, const Case& test) {
   return inside;
 }
 
-// A busy machine or an outside signal can look like this, so it counts only if it happens twice.
-bool may_be_no_bug(const Verdict& verdict) {
-  return std::ranges::any_of(verdict.problems, [](const Problem& problem) {
-    return problem.kind == Problem::Kind::timeout || problem.symptom.ends_with("SIGKILL");
-  });
-}
-
 std::string unique_name(const FuzzOptions& options) {
   std::random_device entropy;
   return text("shard-{}-of-{}-{:08x}{:08x}", options.shard, options.shards, entropy(), entropy());
@@ -161,7 +154,6 @@ class Fuzzer {
     CheckOptions options = campaign_.options().check;
     options.observe = [&](const Tensors& outputs) { reach.add_outputs(test, outputs); };
     Verdict verdict = check(test, search.subject(), options);
-    if (may_be_no_bug(verdict)) verdict = check(test, search.subject(), options);
     const std::lock_guard lock(mutex_);
     search.count(test, verdict, reach, watch.seconds());
     return verdict;

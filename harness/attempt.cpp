@@ -14,6 +14,12 @@ Problem problem_of(const Damage& damage) {
           .facts = {{"where", damage.where}}};
 }
 
+// A busy host, a GPU that another process holds, or an outside signal can look like this.
+bool may_be_the_machine(const Outcome& outcome) {
+  return outcome.status == Outcome::Status::timeout ||
+         (outcome.status == Outcome::Status::crash && outcome.message.find("SIGKILL") != std::string::npos);
+}
+
 }  // namespace
 
 double time_limit(const CheckOptions& options, const Invocation& invocation) {
@@ -52,10 +58,18 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
     return std::nullopt;
   }
   ArenaContents contents;
-  Outcome outcome = subject.run(
-      invocation, time_limit(options, invocation),
-      [&](Arena arena) { write_arena(test, invocation, poison, arena); },
-      [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
+  const auto run = [&] {
+    return subject.run(
+        invocation, time_limit(options, invocation),
+        [&](Arena arena) { write_arena(test, invocation, poison, arena); },
+        [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
+  };
+  Outcome outcome = run();
+  if (may_be_the_machine(outcome)) {
+    outcome = run();
+    if (!outcome.ruins_process())
+      verdict.remarks.insert("timed out or were killed once, and ended when called again");
+  }
 
   verdict.variants.merge(outcome.variants);
   if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);

@@ -75,7 +75,9 @@ Outcome Launcher::with_late_inputs(const std::vector<Transfer>& transfers, const
   for (const double stretch : {1, 10}) {
     if (!is_ok(outcome)) return outcome;
     clear(transfers);
-    const double delay = stretch * (100e-6 + 3 * call_seconds);
+    // A rehearsal that stalled or compiled must not make the delay itself look like a hang.
+    constexpr double kLongestDelay = 0.2;
+    const double delay = std::min(stretch * (100e-6 + 3 * call_seconds), kLongestDelay);
     const Stopwatch watch;
     Device::require(device_.table().delay(device_.table().context, 1e6 * delay, device_.stream()));
     for (std::size_t i = 0; i < transfers.size(); ++i)

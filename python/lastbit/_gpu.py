@@ -3,7 +3,6 @@
 from ._arrays import Array, TorchArrays, arrays_named, host_bytes
 
 CYCLES_A_MICROSECOND = 3000  # More than any GPU's, since a delay may be long but not short.
-LONGEST_DELAY_MICROSECONDS = 200_000  # The harness asks for a multiple of a call's time, compiling included.
 
 
 class Gpu:
@@ -48,4 +47,4 @@ class Gpu:
         self.cuda.synchronize()
 
     def delay(self, microseconds: float) -> None:
-        self.cuda._sleep(int(min(microseconds, LONGEST_DELAY_MICROSECONDS) * CYCLES_A_MICROSECOND))
+        self.cuda._sleep(int(microseconds * CYCLES_A_MICROSECOND))

@@ -101,6 +101,11 @@ def test_a_kernel_that_shows_progress_has_not_hung(lastbit):
     lastbit("check", "cast", "to=f32", "rows=1", "cols=1", *plugin, "--cases", 1, "--timeout", 1)
 
 
+def test_a_stall_that_does_not_recur_is_counted_and_is_no_finding(lastbit, tmp_path):
+    (tmp_path / "stall").touch()
+    assert "1 case timed out" in lastbit("check", *MISBEHAVING, "stalls-once", "--timeout", 1).stdout
+
+
 def test_leaving_out_every_output_is_no_pass(lastbit):
     assert "leaves out every output" in lastbit("check", *MISBEHAVING, "omits-everything", status=2).stdout
     assert "not an output" in lastbit("check", *MISBEHAVING, "omits-an-input", status=2).stderr

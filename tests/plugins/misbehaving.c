@@ -21,6 +21,7 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
   }
   if (named(self, "omits-everything")) call->omit(call, "y");
   if (named(self, "omits-an-input")) call->omit(call, "x");
+  if (named(self, "stalls-once") && remove("stall") == 0) pause();
   if (named(self, "chatters")) puts("chatter");
   if (named(self, "fails-with-markup")) {
     call->explain(call, "<b>&\"\x1b[31m\xff");
@@ -57,7 +58,8 @@ const lb_subject* lb_subjects(size_t index) {
                                       "fails-on-request",
                                       "slow-but-alive",
                                       "omits-everything",
-                                      "omits-an-input"};
+                                      "omits-an-input",
+                                      "stalls-once"};
   static lb_subject subjects[sizeof names / sizeof *names];
   if (index >= sizeof names / sizeof *names) return NULL;
   const lb_subject subject = {.abi_version = getenv("MISBEHAVING_ABI") != NULL ? 2U << 16 : LB_ABI_VERSION,
