@@ -140,8 +140,15 @@ def test_text_stays_text(lastbit):
 
 def test_the_corpus_passes_on_every_backend(lastbit):
     lastbit("replay", ROOT / "corpus", "--backend", "ref,emu,emu64", "--json", "report.json")
-    passed = sum(run["passed"] for run in read_json("report.json")["runs"])
-    assert passed == 3 * len(list((ROOT / "corpus").glob("*/*.json"))) > 0
+    runs = read_json("report.json")["runs"]
+    cases = len(list((ROOT / "corpus").glob("*/*.json")))
+    for backend in ("emu", "emu64"):
+        assert sum(run["passed"] for run in runs if run["backend"] == backend) == cases > 0
+    # The reference has no memory layout, so it takes no case with huge pitches.
+    assert {reason for run in runs for reason in run["refusals"]} == {
+        "this subject cannot be given large tensors"
+    }
+    assert sum(run["passed"] + run["refused"] for run in runs) == 3 * cases
 
 
 def test_replay_says_when_the_reference_answers_differently(lastbit):
