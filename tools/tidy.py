@@ -51,7 +51,7 @@ class Tidy:
     def flags(self, source: Path) -> list[str]:
         flags = [f"-I{ROOT}", f"-I{ROOT}/include"]
         if source.suffix == ".c":
-            return flags
+            return [*flags, "-DLB_MUTANT=0"]  # For tests/mutants/select.c.
         flags.append("-std=c++20")
         if source in GPU_ONLY and NVCC:
             toolkit = Path(NVCC).resolve().parents[1] / "include"
