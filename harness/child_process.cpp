@@ -53,8 +53,18 @@ ChildProcess::ChildProcess(std::vector<std::string> arguments, std::vector<std::
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const auto& [child, parent] : files) posix_spawn_file_actions_adddup2(&actions, parent, child);
-  const int error = posix_spawn(&pid_, arguments.front().c_str(), &actions, nullptr,
+  // Ctrl-C and a scheduler's signal reach the whole group, and must not end a child that has only just
+  // started.
+  sigset_t blocked;
+  sigemptyset(&blocked);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&blocked, signal);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  const int error = posix_spawn(&pid_, arguments.front().c_str(), &actions, &attributes,
                                 null_terminated(arguments).data(), null_terminated(environment).data());
+  posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail("cannot start {}: {}", arguments.front(), std::strerror(error));
 }
