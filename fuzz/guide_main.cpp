@@ -19,8 +19,8 @@ using lastbit::fuzz::guide_wire::kCounters;
 using lastbit::fuzz::guide_wire::Request;
 
 // libFuzzer reads this section as coverage.
-__attribute__((section("__libfuzzer_extra_counters"),
-               used)) alignas(64) std::array<std::uint8_t, kCounters> counters;
+__attribute__((section("__libfuzzer_extra_counters"), used, aligned(64))) std::array<std::uint8_t, kCounters>
+    counters;
 
 // Of the input that libFuzzer runs next. It insists that its own first input has one.
 std::vector<std::uint32_t> features{0};
