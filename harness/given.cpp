@@ -82,18 +82,10 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
     require_type(found->second, spec);
     shapes[spec.name] = folded_shape(found->second, *spec.format, spec.shape.rank);
   }
-  if (op.extents_from) {
-    const auto read = [&](const std::string& name) {
-      return stored.at(name).read(*std::ranges::find(specs, name, &TensorSpec::name)->format,
-                                  shapes.at(name));
-    };
-    op.extents_from(shapes, read, params);
-  } else {
-    const Shape& main = shapes.at(specs.front().name);
-    if (op.find("batch")) params.set("batch", main.batch);
-    params.set("rows", main.rows);
-    params.set("cols", main.cols);
-  }
+  const auto read = [&](const std::string& name) {
+    return stored.at(name).read(*std::ranges::find(specs, name, &TensorSpec::name)->format, shapes.at(name));
+  };
+  set_extents(params, shapes, read);
   // An extent that the user gave wins, if the bytes allow it: only they know that an FP4 row is odd.
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     if (op.params[i].kind == Param::Kind::extent && !space.given[i].empty()) {
@@ -208,6 +200,15 @@ GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, 
   }
   if (files.mains.empty()) fail("the input {0} is missing. Give it as --input {0}=FILE", main_name);
   return files;
+}
+
+void set_extents(Params& params, const std::map<std::string, Shape>& shapes, const Op::ReadInput& read) {
+  const Op& op = params.op();
+  if (op.extents_from) return op.extents_from(shapes, read, params);
+  const Shape& main = shapes.at(op.tensors(params).front().name);
+  if (op.find("batch")) params.set("batch", main.batch);
+  params.set("rows", main.rows);
+  params.set("cols", main.cols);
 }
 
 GivenCases given_cases(const Space& space, const GivenFiles& files) {

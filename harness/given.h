@@ -44,6 +44,9 @@ GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, 
 // each main input that fits the op. Throws if there is none.
 GivenCases given_cases(const Space& space, const GivenFiles& files);
 
+// From the shapes of the inputs, by name.
+void set_extents(Params& params, const std::map<std::string, Shape>& shapes, const Op::ReadInput& read);
+
 // Unsigned integers are how files hold a format that they have no name for.
 bool can_hold(const Format& stored, const Format& wanted);
 

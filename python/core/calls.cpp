@@ -2,6 +2,7 @@
 
 #include "harness/backends.h"
 #include "harness/check.h"
+#include "harness/given.h"
 #include "harness/install.h"
 #include "harness/plugin.h"
 #include "harness/space.h"
@@ -113,14 +114,7 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
     std::copy_n(bytes.c_str(), bytes.size(), tensor.bytes().begin());
     return tensor;
   };
-  if (op.extents_from) {
-    op.extents_from(shapes, read, params);
-  } else {
-    const Shape& main = shapes.at(specs.front().name);
-    if (op.find("batch")) params.set("batch", main.batch);
-    params.set("rows", main.rows);
-    params.set("cols", main.cols);
-  }
+  set_extents(params, shapes, read);
   // Only the user knows that an FP4 row is odd.
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     if (!space.given[i].empty()) params.set(i, space.given[i][0]);
