@@ -107,6 +107,7 @@ struct SubjectInfo {
   bool all_parameters = false;
   std::string plugin;  // The path that the user gave. Empty for our own backends.
   Abilities abilities;
+  bool is_reference = false;
 
   bool implements(const std::string& op) const { return variants_by_op.contains(op); }
   std::string label() const { return plugin.empty() ? name : name + " of " + plugin; }

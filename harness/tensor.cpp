@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "harness/text.h"
 
@@ -43,7 +44,46 @@ void require_fits(const Format& format, const Shape& shape) {
 Tensor::Tensor(const Format& format, const Shape& shape)
     : format_(&format), shape_(shape), pitch_(row_bytes(format, shape.cols)) {
   require_fits(format, shape);
-  bytes_.resize(shape.lines() * pitch_);
+  bytes_ = ZeroedArray<std::uint8_t>(shape.lines() * pitch_);
+}
+
+void Tensor::get(Strip strip, std::span<Code> codes) const {
+  const auto as = [&]<class Word>(Word /*of this width*/) {
+    const std::uint8_t* const first = bytes_.begin() + strip.line * pitch_ + strip.col * sizeof(Word);
+    const std::size_t step = strip.down ? pitch_ : sizeof(Word);
+    for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = read<Word>(first + i * step);
+  };
+  switch (format_->storage_bits) {
+    case 8: return as(std::uint8_t{});
+    case 16: return as(std::uint16_t{});
+    case 32: return as(std::uint32_t{});
+    default:
+      for (int64_t i = 0; i < std::ssize(codes); ++i) codes[i] = at(strip.line_at(i), strip.col_at(i));
+  }
+}
+
+void Tensor::set(Strip strip, std::span<const Code> codes) {
+  const auto as = [&]<class Word>(Word /*of this width*/) {
+    std::uint8_t* const first = bytes_.begin() + strip.line * pitch_ + strip.col * sizeof(Word);
+    const std::size_t step = strip.down ? pitch_ : sizeof(Word);
+    for (std::size_t i = 0; i < codes.size(); ++i) std::memcpy(first + i * step, &codes[i], sizeof(Word));
+  };
+  switch (format_->storage_bits) {
+    case 8: return as(std::uint8_t{});
+    case 16: return as(std::uint16_t{});
+    case 32: return as(std::uint32_t{});
+    default:
+      for (int64_t i = 0; i < std::ssize(codes); ++i) set(strip.line_at(i), strip.col_at(i), codes[i]);
+  }
+}
+
+void Tensor::get_values(Strip strip, std::span<double> values) const {
+  std::array<Code, 32> room;
+  for (int64_t done = 0; done < std::ssize(values); done += std::ssize(room)) {
+    const std::span<Code> codes(room.data(), std::min(room.size(), values.size() - done));
+    get({strip.line_at(done), strip.col_at(done), strip.down}, codes);
+    decode(*format_, codes, values.subspan(done));
+  }
 }
 
 }  // namespace lastbit

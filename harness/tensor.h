@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "harness/zeroed_array.h"
 #include "reference/format.h"
 
 namespace lastbit {
@@ -50,6 +51,16 @@ struct Shape {
 // Throws unless a tensor of this shape can be indexed and comfortably fits in this machine's memory.
 void require_fits(const Format& format, const Shape& shape);
 
+// Neighbouring elements from [line, col] on: along that row, or down that column.
+struct Strip {
+  int64_t line;
+  int64_t col;
+  bool down = false;
+
+  int64_t line_at(int64_t position) const { return down ? line + position : line; }
+  int64_t col_at(int64_t position) const { return down ? col : col + position; }
+};
+
 class Tensor {
  public:
   Tensor(const Format& format, const Shape& shape);  // All bits zero.
@@ -63,7 +74,7 @@ class Tensor {
   std::span<const std::uint8_t> row(int64_t line) const { return bytes().subspan(line * pitch_, pitch_); }
 
   Code at(int64_t line, int64_t col) const {
-    const std::uint8_t* start = bytes_.data() + line * pitch_;
+    const std::uint8_t* start = bytes_.begin() + line * pitch_;
     switch (format_->storage_bits) {
       case 4: return start[col / 2] >> (col % 2 * 4) & 0xFU;
       case 8: return start[col];
@@ -73,7 +84,7 @@ class Tensor {
   }
 
   void set(int64_t line, int64_t col, Code code) {
-    std::uint8_t* start = bytes_.data() + line * pitch_;
+    std::uint8_t* start = bytes_.begin() + line * pitch_;
     switch (format_->storage_bits) {
       case 4: start[col / 2] = (start[col / 2] & (0xF0U >> (col % 2 * 4))) | code << (col % 2 * 4); break;
       case 8: start[col] = static_cast<std::uint8_t>(code); break;
@@ -83,6 +94,11 @@ class Tensor {
   }
 
   double value(int64_t line, int64_t col) const { return decode(*format_, at(line, col)); }
+
+  // As at(), set() and value() on each element of a strip as long as the span, and several times faster.
+  void get(Strip strip, std::span<Code> codes) const;
+  void set(Strip strip, std::span<const Code> codes);
+  void get_values(Strip strip, std::span<double> values) const;
 
   // Calls visit(line, col) for each element, in row-major order.
   template <class Visit>
@@ -116,7 +132,7 @@ class Tensor {
   const Format* format_;
   Shape shape_;
   int64_t pitch_;
-  std::vector<std::uint8_t> bytes_;
+  ZeroedArray<std::uint8_t> bytes_;
 };
 
 using Tensors = std::map<std::string, Tensor, std::less<>>;

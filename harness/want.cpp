@@ -16,8 +16,18 @@ bool has_spare_bits_set(const Format& format, Code code) {
 Expected::Expected(const Format& format, const Shape& shape, bool nan_bits_matter)
     : codes_(format, shape), rules_(shape.elements()), nan_bits_matter_(nan_bits_matter) {}
 
+void Expected::exactly(Strip strip, std::span<const Code> codes) {
+  codes_.set(strip, codes);
+  Rule* const first = rules_.begin() + index(strip.line, strip.col);
+  if (strip.down) {
+    for (int64_t i = 0; i < std::ssize(codes); ++i) first[index(i, 0)] = Rule::exact;
+  } else {
+    std::fill_n(first, codes.size(), Rule::exact);
+  }
+}
+
 void Expected::within(int64_t line, int64_t col, Code code, Code low, Code high) {
-  std::call_once(ranges_allocated_, [&] { ranges_.resize(rules_.size()); });
+  std::call_once(ranges_allocated_, [&] { ranges_ = ZeroedArray<Range>(rules_.size()); });
   ranges_[index(line, col)] = {low, high};
   set(line, col, code, Rule::range);
 }
@@ -28,7 +38,7 @@ void Expected::within_keeping_sign(int64_t line, int64_t col, Code code, Code lo
 }
 
 void Expected::set_second(int64_t line, int64_t col, Choice choice) {
-  std::call_once(seconds_allocated_, [&] { seconds_.resize(rules_.size()); });
+  std::call_once(seconds_allocated_, [&] { seconds_ = ZeroedArray<Choice>(rules_.size()); });
   seconds_[index(line, col)] = choice;
 }
 
@@ -79,7 +89,7 @@ std::string Expected::describe(int64_t line, int64_t col) const {
 
 void Expected::require_complete(std::string_view name) const {
   static_assert(sizeof(Rule) == 1 && Rule{} == Rule::unset);
-  if (!rules_.empty() && std::memchr(rules_.data(), 0, rules_.size()) != nullptr) {
+  if (!rules_.empty() && std::memchr(rules_.begin(), 0, rules_.size()) != nullptr) {
     throw std::logic_error(text("the op's description leaves part of {} without an expectation", name));
   }
 }

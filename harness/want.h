@@ -15,6 +15,7 @@ class Expected {
 
   // Unless NaN bits matter, any NaN matches any other.
   void exactly(int64_t line, int64_t col, Code code) { set(line, col, code, Rule::exact); }
+  void exactly(Strip strip, std::span<const Code> codes);
 
   // Any code from `low` to `high` by value, and either zero if the range holds 0.
   void within(int64_t line, int64_t col, Code code, Code low, Code high);
@@ -38,6 +39,7 @@ class Expected {
 
   bool must_be_untouched() const { return untouched_; }
   const Tensor& codes() const { return codes_; }
+  Tensor take_codes() && { return std::move(codes_); }
   bool accepts(int64_t line, int64_t col, Code code) const;
   bool is_open(int64_t line, int64_t col) const { return rules_[index(line, col)] == Rule::anything; }
   std::string describe(int64_t line, int64_t col) const;
@@ -76,10 +78,10 @@ class Expected {
   }
 
   Tensor codes_;
-  std::vector<Rule> rules_;
-  std::vector<Range> ranges_;  // Allocated by the first within().
+  ZeroedArray<Rule> rules_;
+  ZeroedArray<Range> ranges_;  // Allocated by the first within().
   std::once_flag ranges_allocated_;
-  std::vector<Choice> seconds_;  // Allocated by the first second choice.
+  ZeroedArray<Choice> seconds_;  // Allocated by the first second choice.
   std::once_flag seconds_allocated_;
   bool nan_bits_matter_;
   bool untouched_ = false;

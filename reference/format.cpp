@@ -29,6 +29,49 @@ std::int64_t round_magnitude(const Format& format, double magnitude) {
   return (std::int64_t{exponent - format.emin()} << format.fraction_bits) + steps;
 }
 
+double decode_any(const Format& format, Code code) {
+  if (format.is_integer()) return static_cast<double>(decode_integer(format, code));
+  if (is_nan(format, code)) return kNan;
+  const Code magnitude = code & format.magnitude_mask();
+  const int field = static_cast<int>(magnitude >> format.fraction_bits);
+  if (format.kind == Format::Kind::power_of_two) return pow2(field - format.bias);
+
+  const double sign = 1 - 2 * static_cast<int>((code & format.sign_bit()) != 0);
+  if (magnitude > format.max_code()) return sign * kInf;
+  const Code hidden_bit = Code{1} << format.fraction_bits;
+  const Code significand = (magnitude & (hidden_bit - 1)) | (field > 0 ? hidden_bit : 0);
+  return sign * significand * pow2(std::max(field, 1) - format.bias - format.fraction_bits);
+}
+
+Code encode_any(const Format& format, double value, Overflow overflow) {
+  if (format.is_integer()) return encode_integer(format, value);
+  if (format.kind == Format::Kind::power_of_two) return encode_e8m0(value, Round::nearest, overflow);
+  if (std::isnan(value)) return format.has_nan() ? format.nan_code() : format.max_code();
+
+  const Code sign = format.sign_bit() * static_cast<Code>(std::signbit(value));
+  // 2^200 overflows every format, as Inf does, and keeps the arithmetic finite.
+  const std::int64_t magnitude = round_magnitude(format, std::min(std::fabs(value), pow2(200)));
+  if (magnitude > format.max_code()) {
+    if (overflow == Overflow::saturate || !format.has_nan()) return sign | format.max_code();
+    return sign | (format.has_inf() ? format.max_code() + 1 : format.nan_code());
+  }
+  if (magnitude == 0 && !format.has_minus_zero()) return 0;
+  return sign | static_cast<Code>(magnitude);
+}
+
+// Returns work(format). For the common formats, the compiler gets to see the widths and masks as constants.
+template <class Work>
+auto with_constant(const Format& format, const Work& work) {
+  using namespace formats;
+  if (&format == &f32) return work(f32);
+  if (&format == &bf16) return work(bf16);
+  if (&format == &f16) return work(f16);
+  if (&format == &e4m3) return work(e4m3);
+  if (&format == &e5m2) return work(e5m2);
+  if (&format == &e2m1) return work(e2m1);
+  return work(format);
+}
+
 }  // namespace
 
 std::span<const Format* const> all_formats() {
@@ -56,34 +99,26 @@ bool is_nan(const Format& format, Code code) {
   return false;
 }
 
-double decode(const Format& format, Code code) {
-  if (format.is_integer()) return static_cast<double>(decode_integer(format, code));
-  if (is_nan(format, code)) return kNan;
-  const Code magnitude = code & format.magnitude_mask();
-  const int field = static_cast<int>(magnitude >> format.fraction_bits);
-  if (format.kind == Format::Kind::power_of_two) return pow2(field - format.bias);
-
-  const double sign = 1 - 2 * static_cast<int>((code & format.sign_bit()) != 0);
-  if (magnitude > format.max_code()) return sign * kInf;
-  const Code hidden_bit = Code{1} << format.fraction_bits;
-  const Code significand = (magnitude & (hidden_bit - 1)) | (field > 0 ? hidden_bit : 0);
-  return sign * significand * pow2(std::max(field, 1) - format.bias - format.fraction_bits);
+// `flatten` inlines all that a function calls, which lets with_constant() do its work.
+[[gnu::flatten]] double decode(const Format& format, Code code) {
+  return with_constant(format, [&](const Format& known) { return decode_any(known, code); });
 }
 
-Code encode(const Format& format, double value, Overflow overflow) {
-  if (format.is_integer()) return encode_integer(format, value);
-  if (format.kind == Format::Kind::power_of_two) return encode_e8m0(value, Round::nearest, overflow);
-  if (std::isnan(value)) return format.has_nan() ? format.nan_code() : format.max_code();
+[[gnu::flatten]] Code encode(const Format& format, double value, Overflow overflow) {
+  return with_constant(format, [&](const Format& known) { return encode_any(known, value, overflow); });
+}
 
-  const Code sign = format.sign_bit() * static_cast<Code>(std::signbit(value));
-  // 2^200 overflows every format, as Inf does, and keeps the arithmetic finite.
-  const std::int64_t magnitude = round_magnitude(format, std::min(std::fabs(value), pow2(200)));
-  if (magnitude > format.max_code()) {
-    if (overflow == Overflow::saturate || !format.has_nan()) return sign | format.max_code();
-    return sign | (format.has_inf() ? format.max_code() + 1 : format.nan_code());
-  }
-  if (magnitude == 0 && !format.has_minus_zero()) return 0;
-  return sign | static_cast<Code>(magnitude);
+[[gnu::flatten]] void decode(const Format& format, std::span<const Code> codes, std::span<double> values) {
+  with_constant(format, [&](const Format& known) {
+    for (std::size_t i = 0; i < codes.size(); ++i) values[i] = decode_any(known, codes[i]);
+  });
+}
+
+[[gnu::flatten]] void encode(const Format& format, std::span<const double> values, Overflow overflow,
+                             std::span<Code> codes) {
+  with_constant(format, [&](const Format& known) {
+    for (std::size_t i = 0; i < values.size(); ++i) codes[i] = encode_any(known, values[i], overflow);
+  });
 }
 
 Code encode_e8m0(double value, Round round, Overflow overflow) {

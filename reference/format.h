@@ -97,6 +97,10 @@ double decode(const Format& format, Code code);
 // takes NaN as 0.
 Code encode(const Format& format, double value, Overflow overflow);
 
+// The same for each of several, into an array at least as long.
+void decode(const Format& format, std::span<const Code> codes, std::span<double> values);
+void encode(const Format& format, std::span<const double> values, Overflow overflow, std::span<Code> codes);
+
 Code encode_e8m0(double value, Round round, Overflow overflow);
 
 // The nearest value of the format, overflowing to Inf where it has one.
