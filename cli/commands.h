@@ -27,6 +27,8 @@ struct Options {
   int shards = 1;
   std::string json;
   std::string junit;
+  std::string html;
+  std::string command_line;  // Quoted for a shell.
 };
 
 Status check_command(const Options& options);

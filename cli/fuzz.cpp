@@ -61,6 +61,7 @@ Status fuzz_command(const Options& options) {
   Options in_corpus = options;
   in_corpus.campaign.findings_folder = corpus.findings_folder();
   ReportedCampaign campaign(in_corpus, selection.settings);
+  campaign.report().lists_reach = true;
   campaign.not_run(selection.not_run);
   OpenedSubjects opened = campaign.open();
   add_sanitized_twins(opened, campaign);
@@ -88,6 +89,7 @@ Status merge_command(const Options& options) {
   for (const std::string& folder : options.words) sources.push_back(fuzz::Corpus::for_reading(folder));
   if (sources.empty()) fuzz::Corpus::for_reading(options.corpus);
   ReportedCampaign campaign(options, {});
+  campaign.report().lists_reach = true;
   fuzz::merge(sources, fuzz::Corpus::for_writing(options.corpus), all_ops(), campaign);
   return campaign.finish();
 }

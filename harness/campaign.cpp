@@ -54,10 +54,12 @@ void Campaign::run(const CaseSource& source, Subject& subject) {
         Sighting& sighting = entry->second;
         if (!is_new) {
           if (++sighting.cases <= kIndexesKept) sighting.indexes.push_back(index);
-          const Pattern pattern = sighting.problem.pattern += problem.pattern;
-          if (index < sighting.first_index)
-            std::tie(sighting.first_index, sighting.problem) = std::tie(index, problem);
-          sighting.problem.pattern = pattern;
+          Problem later = problem;
+          if (index < sighting.first_index) {
+            sighting.first_index = index;
+            std::swap(sighting.problem, later);
+          }
+          sighting.problem.pattern += later.pattern;
         } else if (test.shape().elements() <= kElementsWorthSavingWhole) {
           // Saved at once, so that a run which is killed loses nothing.
           sighting.unshrunk_path = save(test, problem, source.origin(index), subject);

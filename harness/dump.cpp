@@ -121,6 +121,7 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
   const Verdict verdict = verdict_on(whole);
   Run run(op, info, "read from " + dump.label);
   run.count(whole.test, verdict);
+  run.reach = run.reach_of_failures = {};  // A dump does not say where its tensors lay.
   run.notes.emplace_back("only values are judged: a dump shows no stray write, changed input or race");
   run.seconds = watch.seconds();
   campaign.add_run(std::move(run));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/text.h"
+#include "harness/wrong_map.h"
 
 namespace lastbit {
 namespace {
@@ -76,16 +77,23 @@ std::optional<Problem> judge_output(const Case& test, const TensorSpec& spec, co
 
   const Tensor* again = other && !spec.is_read() ? &other->outputs->at(spec.name) : nullptr;
   std::optional<Problem> problem;
+  std::optional<WrongMapper> mapper;
   got.for_each([&](int64_t line, int64_t col) {
     const Code code = got.at(line, col);
     if (expected.accepts(line, col, code)) return;
     const bool unwritten = again != nullptr && code == poison_code(*spec.format, returned.poison) &&
                            again->at(line, col) == poison_code(*spec.format, other->poison);
-    if (!problem) problem = describe_wrong(test, spec, expected, returned, {spec.name, line, col}, unwritten);
-    problem->pattern.add(spec, line, col, expected.codes().at(line, col), code, unwritten);
+    const WrongElement wrong{line, col, expected.codes().at(line, col), code};
+    if (!problem) {
+      problem = describe_wrong(test, spec, expected, returned, {spec.name, line, col}, unwritten);
+      mapper.emplace(spec, wrong);
+    }
+    problem->pattern.add(spec, line, col, wrong.expected, code, unwritten);
+    mapper->add(wrong, unwritten);
   });
-  if (!problem) return judge_spare_nibbles(spec, got);
+  if (!problem || !mapper) return judge_spare_nibbles(spec, got);
   problem->pattern.close(spec);
+  problem->map = problem->pattern.first_map = problem->pattern.clearest_map = mapper->finish();
   if (again != nullptr && problem->kind == Problem::Kind::wrong_value && *again != got) {
     problem->facts.push_back({"unstable",
                               "a second call, with other bytes around the tensors and another thread "

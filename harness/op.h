@@ -32,6 +32,8 @@ struct TensorSpec {
   bool nan_bits_matter = false;
   // Outputs: whether an element belongs to a last, short block.
   std::function<bool(int64_t row, int64_t col)> in_short_block = {};
+  // Outputs: the elements that share a scale or a tile. A map of wrong elements shows their boundaries.
+  Shape block = Shape::of(1, 1);
 
   bool is_read() const { return role != Role::output; }
   bool is_written() const { return role != Role::input; }
@@ -112,6 +114,9 @@ struct Op {
   std::function<TensorSpecs(const Params&)> tensors;
   // How a call falls into parts, for the large tier and for comparing a row alone with a row among many.
   std::function<Axes(const Params&)> axes = {};
+  // Settings, as NAME=VALUE, under which one result depends on the whole input. A few such cases are drawn
+  // far larger than the rest, since a reduction in stages has limits that only they reach.
+  std::vector<std::string> whole_reduction = {};
 
   // The parameter that names the main input's format, if any does.
   std::string format_param = "dtype";

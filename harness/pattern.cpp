@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/text.h"
+#include "harness/wrong_map.h"
 
 namespace lastbit {
 namespace {
@@ -95,6 +96,9 @@ void Pattern::close(const TensorSpec& spec) {
 
 Pattern& Pattern::operator+=(const Pattern& other) {
   if (noun_.empty()) noun_ = other.noun_;
+  if (!first_map) first_map = other.first_map;
+  if (other.clearest_map && (!clearest_map || other.clearest_map->is_clearer_than(*clearest_map)))
+    clearest_map = other.clearest_map;
   cases_ += other.cases_;
   total_ += other.total_;
   wrong_ += other.wrong_;

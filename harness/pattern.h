@@ -2,10 +2,14 @@
 #pragma once
 
 #include <array>
+#include <memory>
 
 #include "harness/op.h"
 
 namespace lastbit {
+
+struct WrongMap;
+using SharedMap = std::shared_ptr<const WrongMap>;
 
 class Pattern {
  public:
@@ -20,6 +24,10 @@ class Pattern {
 
   // "only the last, short block; every wrong scale is one too high (12 of 80 scales, in 3 cases)"
   std::string describe() const;
+
+  // Two of the cases. Shrinking leaves too little to see a pattern in.
+  SharedMap first_map;
+  SharedMap clearest_map;
 
  private:
   static constexpr std::size_t kPlaces = 8;

@@ -42,11 +42,11 @@ Tally tally_exponents(const Tensor& tensor) {
   return tally;
 }
 
-Tally tally_remainder(int64_t value, int modulus, int64_t step) {
-  Tally tally;
-  for (int64_t rest = 0; rest < modulus; rest += step)
-    tally.emplace_hint(tally.end(), rest, rest == value % modulus ? 1 : 0);
-  return tally;
+void count_remainder(Tally& tally, int64_t value, int modulus, int64_t step) {
+  if (std::ssize(tally) < modulus / step) {
+    for (int64_t rest = 0; rest < modulus; rest += step) tally.try_emplace(static_cast<int>(rest));
+  }
+  ++tally[static_cast<int>(value % modulus)];
 }
 
 bool holds_scale_bytes(const TensorSpec& spec) {
@@ -86,23 +86,29 @@ const std::vector<Reach::Part> Reach::kParts{{"tails", &Reach::tails},
                                              {"value_classes", &Reach::value_classes}};
 
 Reach::Reach(const Case& test) {
-  const Shape shape = test.shape();
-  if (shape.elements() == 0) return;
-  tails["cols"] = tally_remainder(shape.cols, kTailModulus, 1);
-  if (shape.rank > 1) tails["rows"] = tally_remainder(shape.rows, kTailModulus, 1);
+  if (test.shape().elements() == 0) return;
   for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_read() || spec.shape.elements() == 0) continue;
+    const Tensor& input = test.inputs.at(spec.name);
+    if (holds_scale_bytes(spec)) scale_bytes[spec.name] = tally_exponents(input);
+    if (spec.format->kind == Format::Kind::floating) value_classes[spec.name] = tally_classes(input);
+  }
+}
+
+void Reach::add_geometry(const Case& test, const TensorSpecs& called) {
+  const Shape shape = called.front().shape;
+  if (shape.elements() == 0) return;
+  count_remainder(tails["cols"], shape.cols, kTailModulus, 1);
+  if (shape.rank > 1) count_remainder(tails["rows"], shape.rows, kTailModulus, 1);
+  for (const TensorSpec& spec : called) {
     if (spec.shape.elements() == 0) continue;
     const Format& format = *spec.format;
     const Layout layout = test.layout(spec.name);
-    offsets[spec.name] = tally_remainder(layout.offset_bytes(format), kAlignmentModulus, unit_bytes(format));
+    count_remainder(offsets[spec.name], layout.offset_bytes(format), kAlignmentModulus, unit_bytes(format));
     if (spec.shape.lines() > 1) {
-      pitches[spec.name] =
-          tally_remainder(layout.pitch_bytes(format, spec.shape.cols), kAlignmentModulus, unit_bytes(format));
+      count_remainder(pitches[spec.name], layout.pitch_bytes(format, spec.shape.cols), kAlignmentModulus,
+                      unit_bytes(format));
     }
-    if (!spec.is_read()) continue;
-    const Tensor& input = test.inputs.at(spec.name);
-    if (holds_scale_bytes(spec)) scale_bytes[spec.name] = tally_exponents(input);
-    if (format.kind == Format::Kind::floating) value_classes[spec.name] = tally_classes(input);
   }
 }
 

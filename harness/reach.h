@@ -28,8 +28,11 @@ struct Reach {
   static const std::vector<Part> kParts;
 
   Reach() = default;
+  // Scale bytes and value classes, which take a pass over the data.
   explicit Reach(const Case& test);
   void add_outputs(const Case& test, const Tensors& outputs);
+  // Tails, offsets and pitches. `called` are the tensors as the kernel saw them.
+  void add_geometry(const Case& test, const TensorSpecs& called);
   Reach& operator+=(const Reach& other);
 
   bool empty() const { return tails.empty() && offsets.empty(); }

@@ -38,8 +38,7 @@ bool applies(const KnownFailure& known, const SubjectInfo& subject) {
 bool excuse(const KnownFailure& known, Verdict& verdict) {
   if (verdict.passed()) {
     verdict.problems.push_back(
-        {.kind = Problem::Kind::error,
-         .symptom = "now passes",
+        {.kind = Problem::Kind::now_passes,
          .headline = "a known failure now passes",
          .facts = {{"known", known.reason},
                    {"to do", "remove known_failure from the case, or this backend from it"}}});

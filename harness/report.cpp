@@ -56,8 +56,10 @@ void Run::count(const Case& test, const Verdict& verdict) {
     tightness[name].pinned += share.pinned;
   }
   for (const std::string& remark : verdict.remarks) ++remarks[remark];
-  const Shape called = test.op().tensors(test.stretch.applied_to(test.params)).front().shape;
-  if (called.elements() >= largest.elements()) largest = called;
+  const TensorSpecs called = test.op().tensors(test.stretch.applied_to(test.params));
+  if (called.front().shape.elements() >= largest.elements()) largest = called.front().shape;
+  reach.add_geometry(test, called);
+  if (!verdict.passed()) reach_of_failures.add_geometry(test, called);
   if (verdict.most_blocks > 0)
     multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
   for (const std::string& variant : verdict.variants) {
@@ -86,6 +88,7 @@ Run& Run::operator+=(const Run& other) {
   for (const std::string& variant : variants_run) variants_not_run.erase(variant);
   outputs_not_judged.insert(other.outputs_not_judged.begin(), other.outputs_not_judged.end());
   reach += other.reach;
+  reach_of_failures += other.reach_of_failures;
   seconds += other.seconds;
   return *this;
 }

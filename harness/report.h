@@ -11,7 +11,8 @@ inline constexpr int kReportVersion = 1;
 
 enum class Status { passed = 0, finding = 1, not_run = 2 };  // The values are the exit statuses.
 
-const char* status_name(Status status);
+const char* status_name(Status status);  // "not-run", for machines
+const char* status_word(Status status);  // "NOT RUN", for readers
 
 // One op on one subject.
 struct Run {
@@ -38,7 +39,8 @@ struct Run {
   std::set<std::string> variants_not_run;
   std::set<std::string> outputs_not_judged;  // The subject left them out.
   std::vector<std::string> notes;            // Further lines for the reader.
-  Reach reach;                               // Empty unless it was asked for.
+  Reach reach;              // Its scale bytes and value classes are empty unless they were asked for.
+  Reach reach_of_failures;  // Tails, offsets and pitches of the cases that failed.
   std::string stopped_early;
   double seconds = 0;
 
@@ -75,9 +77,17 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<std::string> not_run;
   std::vector<std::string> preconditions;  // Those that the user stated.
+  bool lists_reach = false;                // Whether the text says what each op reached.
 
   Status status() const;
 };
+
+// What a run covered and what it left out, a line each.
+std::vector<std::string> describe_coverage(const Run& run);
+// "cast on emu, emu64 of a.so"
+std::string describe_place(const Finding& finding);
+// "990 cases passed, 10 failed; 1 finding"
+std::string describe_totals(const Report& report);
 
 std::string to_text(const Run& run);
 std::string to_text(const Finding& finding);

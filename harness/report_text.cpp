@@ -4,10 +4,6 @@
 namespace lastbit {
 namespace {
 
-const char* status_word(Status status) {
-  return status == Status::passed ? "PASS" : status == Status::finding ? "FAIL" : "NOT RUN";
-}
-
 std::string some_of(const std::set<std::string>& names) {
   constexpr std::size_t kShown = 4;
   std::vector<std::string> shown(names.begin(), names.end());
@@ -27,12 +23,6 @@ std::string describe_tightness(const std::map<std::string, Tightness>& by_output
   return "pinned to one or two codes, where there are ranges: " + join(shares);
 }
 
-// "emu of a.so" and "emu64 of a.so" give "emu, emu64 of a.so".
-std::string join_backends(std::vector<std::string> labels) {
-  for (std::size_t i = 0; i + 1 < labels.size(); ++i) labels[i] = labels[i].substr(0, labels[i].find(" of "));
-  return join(labels);
-}
-
 std::string describe_reach(const std::vector<Run>& runs) {
   std::string out;
   for (const Run& run : sum_by_op(runs)) {
@@ -47,12 +37,13 @@ std::string describe_reach(const std::vector<Run>& runs) {
 
 }  // namespace
 
-std::string to_text(const Run& run) {
+const char* status_word(Status status) {
+  return status == Status::passed ? "PASS" : status == Status::finding ? "FAIL" : "NOT RUN";
+}
+
+std::vector<std::string> describe_coverage(const Run& run) {
   const int64_t judged = run.passed + run.failed;
-  std::vector<std::string> lines{text("{} {} on {}{}: {}{}, {} ({:.1f} s)", status_word(run.status()), run.op,
-                                      run.backend, run.device.empty() ? "" : " (" + run.device + ")",
-                                      run.failed > 0 ? with_commas(run.failed) + " of " : "",
-                                      counted(judged, "case"), run.source, run.seconds)};
+  std::vector<std::string> lines;
   std::vector<std::string> reach{
       text("{} in all, up to {}", counted(run.input_elements, "element"), run.largest.describe())};
   if (run.multi_block_cases) {
@@ -82,15 +73,44 @@ std::string to_text(const Run& run) {
         "most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
   }
   if (!run.stopped_early.empty()) lines.push_back("stopped early: " + run.stopped_early);
-  return printable(join(lines, "\n     ")) + "\n";
+  return lines;
+}
+
+std::string describe_place(const Finding& finding) {
+  std::vector<std::string> labels = finding.backends;
+  for (std::size_t i = 0; i + 1 < labels.size(); ++i) labels[i] = labels[i].substr(0, labels[i].find(" of "));
+  return text("{} on {}", finding.op, join(labels));
+}
+
+std::string describe_totals(const Report& report) {
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t refused = 0;
+  for (const Run& run : report.runs) {
+    passed += run.passed;
+    failed += run.failed;
+    refused += run.refused();
+  }
+  return text("{} passed, {} failed{}{}", counted(passed, "case"), with_commas(failed),
+              refused > 0 ? text(", {} refused", with_commas(refused)) : "",
+              report.findings.empty() ? "" : "; " + counted(std::ssize(report.findings), "finding"));
+}
+
+std::string to_text(const Run& run) {
+  std::string out = text("{} {} on {}{}: {}{}, {} ({:.1f} s)\n", status_word(run.status()), run.op,
+                         run.backend, run.device.empty() ? "" : " (" + run.device + ")",
+                         run.failed > 0 ? with_commas(run.failed) + " of " : "",
+                         counted(run.passed + run.failed, "case"), run.source, run.seconds);
+  for (const std::string& line : describe_coverage(run)) out += "     " + line + "\n";
+  return printable(out);
 }
 
 std::string to_text(const Finding& finding) {
-  std::string out = text("{}FINDING {} on {}: {}\n",
+  std::string out = text("{}FINDING {}: {}\n",
                          !finding.is_new   ? ""
                          : *finding.is_new ? "NEW "
                                            : "EARLIER ",
-                         finding.op, join_backends(finding.backends), finding.problem.headline);
+                         describe_place(finding), finding.problem.headline);
   for (const Fact& fact : finding.facts()) {
     out += text("  {:<9} {}\n", fact.label, join(split(fact.text, '\n'), "\n            "));
   }
@@ -101,21 +121,10 @@ std::string closing_text(const Report& report) {
   std::string out;
   for (const Finding& finding : report.findings) out += "\n" + to_text(finding);
   out += "\n";
-  out += describe_reach(report.runs);
+  if (report.lists_reach) out += describe_reach(report.runs);
   if (!report.preconditions.empty()) out += "Limited to: " + join(report.preconditions, " ") + "\n";
   for (const std::string& what : report.not_run) out += "Not run: " + what + "\n";
-
-  int64_t passed = 0;
-  int64_t failed = 0;
-  int64_t refused = 0;
-  for (const Run& run : report.runs) {
-    passed += run.passed;
-    failed += run.failed;
-    refused += run.refused();
-  }
-  out += text("{}: {} passed, {} failed{}{}\n", status_word(report.status()), counted(passed, "case"),
-              with_commas(failed), refused > 0 ? text(", {} refused", with_commas(refused)) : "",
-              report.findings.empty() ? "" : "; " + counted(std::ssize(report.findings), "finding"));
+  out += text("{}: {}\n", status_word(report.status()), describe_totals(report));
   return printable(out);
 }
 

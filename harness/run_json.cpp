@@ -66,6 +66,7 @@ Json to_json(const Run& run) {
           {"outputs_not_judged", run.outputs_not_judged},
           {"notes", run.notes},
           {"reach", reach_to_json(run.reach)},
+          {"reach_of_failures", reach_to_json(run.reach_of_failures)},
           {"stopped_early", run.stopped_early},
           {"seconds", run.seconds}};
 }
@@ -93,6 +94,7 @@ Run run_from_json(const JsonView& json) {
   run.outputs_not_judged = strings_of<std::set<std::string>>(json["outputs_not_judged"]);
   run.notes = strings_of<std::vector<std::string>>(json["notes"]);
   run.reach = reach_from_json(json["reach"]);
+  if (json.has("reach_of_failures")) run.reach_of_failures = reach_from_json(json["reach_of_failures"]);
   run.stopped_early = json["stopped_early"].string();
   if (!json["seconds"].raw().is_number()) fail("{} must be a number", json["seconds"].place());
   run.seconds = json["seconds"].raw().get<double>();

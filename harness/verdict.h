@@ -21,12 +21,13 @@ struct Problem {
     improbable,
     varies,
     stream,
-    graph
+    graph,
+    now_passes
   };
 
   static constexpr std::array kKindNames{
       "wrong-value", "unwritten",         "stray-write", "input-changed", "error",  "fault", "crash",
-      "timeout",     "reference-changed", "improbable",  "varies",        "stream", "graph"};
+      "timeout",     "reference-changed", "improbable",  "varies",        "stream", "graph", "now-passes"};
 
   Kind kind;
   std::string tensor = {};   // The one concerned, if any.
@@ -35,6 +36,7 @@ struct Problem {
   std::vector<Fact> facts = {};
   Pattern pattern = {};
   std::optional<Element> element = {};  // The first wrong one.
+  SharedMap map = {};                   // Of this one case.
 
   std::string kind_name() const { return kKindNames[static_cast<int>(kind)]; }
 

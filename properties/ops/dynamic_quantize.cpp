@@ -37,6 +37,7 @@ TensorSpecs tensors(const Params& params) {
   TensorSpec q{"q", Role::output, &params.format("to"), groups.x};
   TensorSpec scales{"scales", Role::output, &params.format("scale_type"), groups.scales};
   scales.is_scale = true;
+  q.block = Shape::of(groups.rows, groups.cols);
   scales.in_short_block = [=](int64_t down, int64_t across) {
     return (down + 1) * groups.rows > groups.x.rows || (across + 1) * groups.cols > groups.x.cols;
   };

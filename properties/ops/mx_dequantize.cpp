@@ -31,6 +31,7 @@ TensorSpecs tensors(const Params& params) {
   const Format& element = params.format("format");
   const Format& to = params.format("to");
   TensorSpec y{"y", Role::output, &to, shape};
+  y.block = along_rows ? Shape::of(1, ref::kMxBlockLength) : Shape::of(ref::kMxBlockLength, 1);
   y.in_short_block = [blocks = blocks_of(params)](int64_t row, int64_t col) {
     return blocks.is_short(blocks.block_of({row, col}));
   };

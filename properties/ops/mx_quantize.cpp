@@ -31,6 +31,8 @@ void add_axis(const Params& params, bool along_rows, TensorSpecs& specs) {
   TensorSpec q{"q_" + axis, Role::output, &params.format("to"), specs.front().shape};
   TensorSpec scales{"scales_" + axis, Role::output, &formats::e8m0, mx_scales_shape(params, along_rows)};
   scales.is_scale = true;
+  q.block = along_rows ? Shape::of(1, kBlock) : Shape::of(kBlock, 1);
+  if (params.is("scale_layout", "swizzled")) scales.block = Shape::of(1, 512);  // A tile of 128x4.
   const ref::MxBlocks blocks = mx_blocks(params, along_rows);
   q.in_short_block = [=](int64_t row, int64_t col) { return blocks.is_short(blocks.block_of({row, col})); };
   scales.in_short_block = [=](int64_t row, int64_t col) {

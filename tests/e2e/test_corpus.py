@@ -169,7 +169,8 @@ def test_a_known_failure_is_shown_and_is_no_finding(lastbit):
 
 
 def test_a_known_failure_reports_when_it_passes(lastbit):
-    result = lastbit("replay", marked(), "--backend", "ref,emu", status=1)
+    result = lastbit("replay", marked(), "--backend", "ref,emu", "--json", "report.json", status=1)
+    assert [finding["kind"] for finding in read_json("report.json")["findings"]] == ["now-passes"]
     assert "FINDING cast on emu: a known failure now passes" in result.stdout
     assert "PASS cast on ref" in result.stdout
 
