@@ -10,6 +10,7 @@ namespace {
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInf = std::numeric_limits<double>::infinity();
+constexpr std::array kSigns{1.0, -1.0};  // A branch on a sign is mispredicted half of the time.
 
 std::int64_t decode_integer(const Format& format, Code code) {
   return std::int64_t{code & format.magnitude_mask()} - std::int64_t{code & format.sign_bit()};
@@ -36,7 +37,7 @@ double decode_any(const Format& format, Code code) {
   const int field = static_cast<int>(magnitude >> format.fraction_bits);
   if (format.kind == Format::Kind::power_of_two) return pow2(field - format.bias);
 
-  const double sign = 1 - 2 * static_cast<int>((code & format.sign_bit()) != 0);
+  const double sign = kSigns[(code & format.sign_bit()) != 0 ? 1 : 0];
   if (magnitude > format.max_code()) return sign * kInf;
   const Code hidden_bit = Code{1} << format.fraction_bits;
   const Code significand = (magnitude & (hidden_bit - 1)) | (field > 0 ? hidden_bit : 0);

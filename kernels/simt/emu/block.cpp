@@ -42,9 +42,33 @@ Thread* current = nullptr;
 void (*kernel)(const void*) = nullptr;
 const void* kernel_closure = nullptr;
 
+Threads running_warp;
+std::span<const unsigned> lanes_to_come;  // Of this pass over the warp.
+
+void set_current(Thread* thread) {
+  current = thread;
+  running_thread = thread == nullptr ? -1 : thread->number;
+  if (thread != nullptr) lb_emu_thread_index = thread->index;
+}
+
+// False at the end of the pass.
+bool make_next_lane_current() {
+  while (!lanes_to_come.empty()) {
+    const unsigned lane = lanes_to_come.front();
+    lanes_to_come = lanes_to_come.subspan(1);
+    if (lane >= running_warp.size() || running_warp[lane]->state != State::ready) continue;
+    set_current(running_warp[lane].get());
+    return true;
+  }
+  return false;
+}
+
 void wait(State state) {
-  current->state = state;
-  current->fiber.yield();
+  Thread& self = *current;
+  self.state = state;
+  set_current(nullptr);
+  judge_racing_writes();
+  make_next_lane_current() ? self.fiber.pass_to(current->fiber) : self.fiber.yield();
 }
 
 void thread_main() {
@@ -120,19 +144,11 @@ bool converge(Threads warp) {
 
 // Runs a warp until each lane has finished or waits at the block's barrier.
 void run_warp(Threads warp, std::span<const unsigned> lane_order) {
+  running_warp = warp;
   for (bool progressed = true; progressed;) {
-    for (const unsigned lane : lane_order) {
-      if (lane >= warp.size() || warp[lane]->state != State::ready) continue;
-      current = warp[lane].get();
-      lb_emu_thread_index = current->index;
-      running_thread = current->number;
-      current->fiber.resume();
-      const bool abandoned = current->state == State::ready;
-      current = nullptr;
-      running_thread = -1;
-      if (abandoned) return;
-      judge_racing_writes();
-    }
+    lanes_to_come = lane_order;
+    if (make_next_lane_current()) current->fiber.resume();
+    if (current != nullptr) return set_current(nullptr);  // It was abandoned.
     progressed = false;
     const Thread* stuck = nullptr;
     bool converging = false;

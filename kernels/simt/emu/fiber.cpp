@@ -20,11 +20,14 @@ std::size_t next_stagger() {
 
 }  // namespace
 
-Fiber::Fiber(void (*body)()) : body_(body) {
+Fiber::Context Fiber::outside;
+
+Fiber::Fiber(void (*body)()) {
   void* mapping = mmap(nullptr, kGuardBytes + kStackBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) throw std::bad_alloc();
   stack_ = static_cast<char*>(mapping) + kGuardBytes;
   if (mprotect(stack_, kStackBytes, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+  context_ = {nullptr, stack_, kStackBytes, body};
   restart();
 }
 
@@ -33,28 +36,33 @@ Fiber::~Fiber() { munmap(stack_ - kGuardBytes, kGuardBytes + kStackBytes); }
 void Fiber::restart() {
   LB_IF_ASAN(__asan_unpoison_memory_region(stack_, kStackBytes));
   const std::size_t bytes = kStackBytes - next_stagger();
-  context_ = boost::context::detail::make_fcontext(stack_ + bytes, bytes, enter);
+  context_.registers = boost::context::detail::make_fcontext(stack_ + bytes, bytes, enter);
 }
 
-void Fiber::enter(boost::context::detail::transfer_t from) {
-  auto* self = static_cast<Fiber*>(from.data);
-  LB_IF_ASAN(__sanitizer_finish_switch_fiber(nullptr, &self->caller_stack_, &self->caller_stack_bytes_));
-  self->caller_ = from.fctx;
-  self->body_();
+void Fiber::arrive(boost::context::detail::transfer_t arrival, [[maybe_unused]] void* fake_stack) {
+  Context& from = *static_cast<Switch*>(arrival.data)->from;
+  from.registers = arrival.fctx;
+  LB_IF_ASAN(__sanitizer_finish_switch_fiber(fake_stack, &from.stack, &from.stack_bytes));
 }
 
-void Fiber::resume() {
-  [[maybe_unused]] void* fake_stack = nullptr;
-  LB_IF_ASAN(__sanitizer_start_switch_fiber(&fake_stack, stack_, kStackBytes));
-  context_ = boost::context::detail::jump_fcontext(context_, this).fctx;
-  LB_IF_ASAN(__sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr));
+void Fiber::enter(boost::context::detail::transfer_t arrival) {
+  arrive(arrival, nullptr);
+  static_cast<Switch*>(arrival.data)->to->body();
 }
 
-void Fiber::yield() {
-  [[maybe_unused]] void* fake_stack = nullptr;
-  LB_IF_ASAN(__sanitizer_start_switch_fiber(&fake_stack, caller_stack_, caller_stack_bytes_));
-  caller_ = boost::context::detail::jump_fcontext(caller_, nullptr).fctx;
-  LB_IF_ASAN(__sanitizer_finish_switch_fiber(fake_stack, &caller_stack_, &caller_stack_bytes_));
+void Fiber::leave(Context& from, Context& to) {
+  Switch sides{&from, &to};
+  void* fake_stack = nullptr;
+  LB_IF_ASAN(__sanitizer_start_switch_fiber(&fake_stack, to.stack, to.stack_bytes));
+  const boost::context::detail::transfer_t arrival =
+      boost::context::detail::jump_fcontext(to.registers, &sides);
+  arrive(arrival, fake_stack);
 }
+
+void Fiber::resume() { leave(outside, context_); }
+
+void Fiber::yield() { leave(context_, outside); }
+
+void Fiber::pass_to(Fiber& next) { leave(context_, next.context_); }
 
 }  // namespace lb::emu

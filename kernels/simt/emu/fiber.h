@@ -17,18 +17,30 @@ class Fiber {
   // Drops whatever the fiber was doing. The next resume() enters `body` afresh.
   void restart();
 
-  void resume();  // From outside: runs the fiber until it yields.
-  void yield();   // From inside.
+  void resume();              // From outside: runs the fiber, and any that it passes to, until one yields.
+  void yield();               // From inside: back to the outside.
+  void pass_to(Fiber& next);  // From inside: one switch, where yield() and resume() take two.
 
  private:
-  static void enter(boost::context::detail::transfer_t from);
+  // Where something that is not running left off.
+  struct Context {
+    boost::context::detail::fcontext_t registers = nullptr;
+    const void* stack = nullptr;
+    std::size_t stack_bytes = 0;
+    void (*body)() = nullptr;
+  };
+  struct Switch {
+    Context* from;
+    Context* to;
+  };
 
-  void (*body_)();
+  static void enter(boost::context::detail::transfer_t arrival);
+  static void leave(Context& from, Context& to);
+  static void arrive(boost::context::detail::transfer_t arrival, void* fake_stack);
+
+  static Context outside;
   char* stack_;
-  boost::context::detail::fcontext_t context_ = nullptr;
-  boost::context::detail::fcontext_t caller_ = nullptr;
-  const void* caller_stack_ = nullptr;
-  std::size_t caller_stack_bytes_ = 0;
+  Context context_;
 };
 
 }  // namespace lb::emu

@@ -40,10 +40,24 @@ struct Cell {
   Accesses writes;
 };
 
-// A cell stands for 16 bytes until a narrower access splits it. Nothing is cleared: old times mean nothing.
+// A cell stands for a line of 16 bytes until a narrower access splits that line, for the rest of the block.
+// Nothing is cleared: old times mean nothing.
+constexpr int kLineShift = 4;
+
 struct History {
-  std::vector<Cell> cells;
-  int shift = 4;
+  struct Line {
+    Time split_at = 0;
+    int shift = kLineShift;
+  };
+
+  int shift_at(std::size_t byte) const {
+    const Line& line = lines[byte >> kLineShift];
+    return line.split_at < block_began ? kLineShift : line.shift;
+  }
+  const Cell& cell_at(std::size_t byte) const { return cells[shift_at(byte)][byte >> shift_at(byte)]; }
+
+  std::vector<Line> lines;
+  std::vector<Cell> cells[kLineShift + 1];  // By the log of the bytes that each stands for.
 };
 
 struct Suspicion {
@@ -98,18 +112,22 @@ void raise_race(const Suspicion& race) {
               first_of_warp(thread) == first_of_warp(other) ? "__syncwarp() or barrier" : "barrier");
 }
 
-History& history_of(const SharedVariable& variable, int shift) {
+History& history_of(const SharedVariable& variable) {
   if (variable.number >= histories.size()) histories.resize(variable.number + 1);
   History& history = histories[variable.number];
-  if (shift < history.shift) {
-    const int finer = history.shift - shift;
-    history.cells.resize(history.cells.size() << finer);
-    for (std::size_t i = history.cells.size(); i-- > 0;) history.cells[i] = history.cells[i >> finer];
-    history.shift = shift;
+  if (const std::size_t count = (variable.bytes >> kLineShift) + 1; history.lines.size() < count) {
+    history.lines.resize(count);
+    history.cells[kLineShift].resize(count);
   }
-  const std::size_t count = (variable.bytes >> history.shift) + 1;
-  if (history.cells.size() < count) history.cells.resize(count);
   return history;
+}
+
+void split_line(History& history, std::size_t line, int shift) {
+  std::vector<Cell>& finer = history.cells[shift];
+  const int count = 1 << (kLineShift - shift);
+  if (finer.size() < history.lines.size() * count) finer.resize(history.lines.size() * count);
+  for (std::size_t i = line * count; i < (line + 1) * count; ++i) finer[i] = history.cell_at(i << shift);
+  history.lines[line] = {now, shift};
 }
 
 // A vector or a struct may be copied with parts that were never written, and the compiler may split the copy.
@@ -120,8 +138,7 @@ bool is_unwritten(const SharedVariable& variable, const History& history, std::s
   const std::size_t unit = std::min<std::size_t>(variable.alignment, 16);
   const std::size_t end = std::min((offset + bytes + unit - 1) / unit * unit, variable.bytes);
   for (std::size_t byte = offset / unit * unit; byte < end; ++byte) {
-    if (history.cells[byte >> history.shift].writes.last.time >= block_began ||
-        variable.data[byte] != junk_byte()) {
+    if (history.cell_at(byte).writes.last.time >= block_began || variable.data[byte] != junk_byte()) {
       return false;
     }
   }
@@ -145,19 +162,22 @@ void remember(Accesses& known, const Access& access) {
 
 void record_access(const SharedVariable& variable, std::size_t offset, std::size_t bytes, Use use,
                    const void* instruction) {
-  History& history = history_of(variable, std::countr_zero(offset | bytes));
+  History& history = history_of(variable);
+  const int widest = std::countr_zero(offset | bytes);
   const Access access{now, use, static_cast<std::int16_t>(running_thread), instruction};
-  const int shift = history.shift;
   if (use != Use::write && use != Use::atomic_store &&
-      history.cells[offset >> shift].writes.last.time < block_began && !unwritten_read &&
+      history.cell_at(offset).writes.last.time < block_began && !unwritten_read &&
       is_unwritten(variable, history, offset, bytes)) {
     unwritten_read = Suspicion{&variable, offset, access};
   }
   const auto races = [&](const Access& earlier) {
     return races_with_running_thread(earlier) && conflict(use, earlier.use);
   };
+  int shift = 0;
   for (std::size_t byte = offset; byte < offset + bytes; byte += std::size_t{1} << shift) {
-    Cell& cell = history.cells[byte >> shift];
+    shift = history.shift_at(byte);
+    if (shift > widest) split_line(history, byte >> kLineShift, shift = widest);
+    Cell& cell = history.cells[shift][byte >> shift];
     const Access& write = cell.writes.last;
     if (use == Use::write && write.use == Use::write && races(write)) {
       for (std::size_t at = byte; at < byte + (std::size_t{1} << shift); ++at) {
@@ -170,8 +190,9 @@ void record_access(const SharedVariable& variable, std::size_t offset, std::size
       if (races(known.last)) raise_race({&variable, byte, access, known.last});
       if (races(known.other)) raise_race({&variable, byte, access, known.other});
     };
-    test(cell.writes);
-    if (use != Use::read) test(cell.reads);
+    // `other` is never later than `last`.
+    if (cell.writes.last.time >= last_barrier) test(cell.writes);
+    if (use != Use::read && cell.reads.last.time >= last_barrier) test(cell.reads);
     remember(use == Use::read ? cell.reads : cell.writes, access);
   }
 }
