@@ -89,25 +89,6 @@ std::string before_address(const std::string& message) {
                                      message.find(" on unknown address"), message.find(" 0x")}));
 }
 
-class RenamedSubject final : public Subject {
- public:
-  RenamedSubject(std::unique_ptr<Subject> inner, const std::string& name)
-      : inner_(std::move(inner)), info_(inner_->info()) {
-    info_.name = name;
-  }
-
-  const SubjectInfo& info() const override { return info_; }
-
-  Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
-              const std::function<void(Arena)>& collect) override {
-    return inner_->run(invocation, timeout_seconds, prepare, collect);
-  }
-
- private:
-  std::unique_ptr<Subject> inner_;
-  SubjectInfo info_;
-};
-
 }  // namespace
 
 WorkerCommand with_sanitizers_of(const std::string& library, WorkerCommand command) {
@@ -153,8 +134,7 @@ std::string summarize_sanitizer_report(const std::string& printed) {
 
 std::unique_ptr<Subject> open_sanitized(const std::string& name) {
   const std::string plain = name.substr(0, name.size() - kSanitizedSuffix.size());
-  return std::make_unique<RenamedSubject>(
-      std::make_unique<WorkerSubject>(plugin_worker(backend_library("sanitized"), plain)), name);
+  return std::make_unique<WorkerSubject>(plugin_worker(backend_library("sanitized"), plain), "", name);
 }
 
 }  // namespace lastbit

@@ -3,36 +3,103 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <tuple>
 
 #include "harness/socket_io.h"
 #include "harness/stopwatch.h"
 
-namespace lastbit {
+namespace lastbit::wire {
+namespace {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Argument, name, text, integer, real_bits)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end,
-                                   guard_end)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pieces, in_arena, in_tensor, bytes, count, arena_step, tensor_step)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Expansion, tensor, batch, rows, cols, pitch, bytes, has_more_elements,
-                                   is_read, pieces)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Abilities, expansions, late_inputs, graphs, repeatable, batch_invariant)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison,
-                                   exact_allocations, expansions, launch)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Outcome, status, message, variants, most_blocks, seconds, omitted,
-                                   coverage)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubjectInfo, name, device, variants_by_op, all_parameters, abilities)
+// A structured binding must name every member, so a new one cannot be forgotten here.
+#define LB_FIELDS(Type, ...)                        \
+  template <class Record>                           \
+    requires std::same_as<const Record, const Type> \
+  auto fields(Record& record) {                     \
+    auto& [__VA_ARGS__] = record;                   \
+    return std::tie(__VA_ARGS__);                   \
+  }
 
-namespace wire {
+LB_FIELDS(Argument, name, text, integer, real_bits)
+LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end, guard_end)
+LB_FIELDS(Expansion, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces)
+LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
+          expansions, launch)
+LB_FIELDS(Outcome, status, message, variants, most_blocks, seconds, omitted, coverage)
+LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
+LB_FIELDS(Greeting, subject_names, info, error)
+LB_FIELDS(Request, invocation, slot)
+LB_FIELDS(Reply, outcome, error)
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Greeting, subject_names, info, error)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Request, invocation, slot)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, outcome, error)
+template <class Key, class Mapped>
+auto fields(const std::pair<Key, Mapped>& pair) {
+  return std::tie(pair.first, pair.second);
+}
+
+template <class Key, class Mapped>
+auto fields(std::pair<Key, Mapped>& pair) {
+  return std::tie(pair.first, pair.second);
+}
+
+// What a container's items are read into. A map's own are partly const.
+template <class Item>
+struct Writable {
+  using Type = Item;
+};
+template <class Key, class Mapped>
+struct Writable<std::pair<const Key, Mapped>> {
+  using Type = std::pair<Key, Mapped>;
+};
+
+// Plain data is its bytes, a container is its count and its items, and a record is its fields.
+template <class Item>
+void write(std::string& bytes, const Item& item) {
+  if constexpr (std::is_trivially_copyable_v<Item>) {
+    bytes.append(reinterpret_cast<const char*>(&item), sizeof item);
+  } else if constexpr (std::same_as<Item, std::string>) {
+    write(bytes, item.size());
+    bytes += item;
+  } else if constexpr (std::ranges::range<Item>) {
+    write(bytes, item.size());
+    for (const auto& part : item) write(bytes, part);
+  } else {
+    std::apply([&](const auto&... parts) { (write(bytes, parts), ...); }, fields(item));
+  }
+}
+
+// False if the bytes run out, as they may after a kernel's wild write.
+template <class Item>
+bool read(std::string_view& bytes, Item& item) {
+  if constexpr (std::is_trivially_copyable_v<Item>) {
+    if (bytes.size() < sizeof item) return false;
+    std::memcpy(&item, bytes.data(), sizeof item);
+    bytes.remove_prefix(sizeof item);
+    return true;
+  } else if constexpr (std::ranges::range<Item>) {
+    std::size_t count = 0;
+    if (!read(bytes, count) || count > bytes.size()) return false;
+    if constexpr (std::same_as<Item, std::string>) {
+      item = bytes.substr(0, count);
+      bytes.remove_prefix(count);
+    } else {
+      for (; count > 0; --count) {
+        typename Writable<typename Item::value_type>::Type part{};
+        if (!read(bytes, part)) return false;
+        item.insert(item.end(), std::move(part));
+      }
+    }
+    return true;
+  } else {
+    return std::apply([&](auto&... parts) { return (read(bytes, parts) && ...); }, fields(item));
+  }
+}
+
+}  // namespace
 
 template <class Message>
 bool send(int socket, const Message& message) {
   std::string bytes(sizeof(std::uint32_t), '\0');
-  nlohmann::json::to_cbor(message, bytes);
+  write(bytes, message);
   const auto length = static_cast<std::uint32_t>(bytes.size() - sizeof(std::uint32_t));
   std::memcpy(bytes.data(), &length, sizeof length);
   return send_all(socket, bytes.data(), bytes.size());
@@ -43,8 +110,10 @@ std::optional<Message> receive(int socket) {
   std::uint32_t length = 0;
   if (!receive_all(socket, &length, sizeof length)) return std::nullopt;
   std::string bytes(length, '\0');
-  if (!receive_all(socket, bytes.data(), length)) return std::nullopt;
-  return nlohmann::json::from_cbor(bytes).get<Message>();
+  std::string_view unread = bytes;
+  Message message;
+  if (!receive_all(socket, bytes.data(), length) || !read(unread, message)) return std::nullopt;
+  return message;
 }
 
 bool wait_for_message(int socket, double seconds) {
@@ -78,5 +147,4 @@ template std::optional<Greeting> receive(int);
 template std::optional<Request> receive(int);
 template std::optional<Reply> receive(int);
 
-}  // namespace wire
-}  // namespace lastbit
+}  // namespace lastbit::wire

@@ -39,7 +39,7 @@ struct Reply {
 template <class Message>
 bool send(int socket, const Message& message);
 
-// Nothing if the other end has gone.
+// Nothing if the other end has gone, or makes no sense.
 template <class Message>
 std::optional<Message> receive(int socket);
 

@@ -9,10 +9,10 @@ namespace lastbit {
 namespace {
 
 // Null if the pool is empty.
-template <class Item>
-std::unique_ptr<Item> take(std::vector<std::unique_ptr<Item>>& pool) {
+template <class Pointer>
+Pointer take(std::vector<Pointer>& pool) {
   if (pool.empty()) return nullptr;
-  std::unique_ptr<Item> item = std::move(pool.back());
+  Pointer item = std::move(pool.back());
   pool.pop_back();
   return item;
 }
@@ -57,11 +57,14 @@ class SharedArena {
   Arena mapped_;
 };
 
-WorkerSubject::WorkerSubject(WorkerCommand command, const std::string& shown_plugin)
+WorkerSubject::WorkerSubject(WorkerCommand command, const std::string& shown_plugin,
+                             const std::string& shown_name)
     : command_(std::move(command)), arena_file_(new_arena_file()) {
   idle_workers_.push_back(start());
   info_ = idle_workers_.back()->greeting().info;
   info_.plugin = shown_plugin;
+  if (!shown_name.empty()) info_.name = shown_name;
+  if (!info_.device.empty()) device_worker_ = take(idle_workers_);
 }
 
 WorkerSubject::~WorkerSubject() = default;
@@ -72,22 +75,22 @@ std::vector<std::string> WorkerSubject::subject_names(const std::string& library
   return worker.greeting().subject_names;
 }
 
-std::unique_ptr<WorkerProcess> WorkerSubject::start() const {
-  auto worker = std::make_unique<WorkerProcess>(command_, arena_file_);
+std::shared_ptr<WorkerProcess> WorkerSubject::start() const {
+  auto worker = std::make_shared<WorkerProcess>(command_, arena_file_);
   if (!worker->greeting().error.empty()) throw Error(worker->greeting().error);
   return worker;
 }
 
-Outcome WorkerSubject::call(const Invocation& invocation, int slot, double timeout_seconds) {
-  std::unique_lock turn(device_turn_, std::defer_lock);
-  if (!info_.device.empty()) turn.lock();
+std::optional<Outcome> WorkerSubject::call(const Invocation& invocation, int slot, double timeout_seconds) {
+  const bool on_device = !info_.device.empty();
   std::unique_lock pools(pools_mutex_);
-  std::unique_ptr<WorkerProcess> worker = take(idle_workers_);
+  if (on_device && !device_worker_->is_healthy()) device_worker_ = start();
+  std::shared_ptr<WorkerProcess> worker = on_device ? device_worker_ : take(idle_workers_);
   pools.unlock();
   if (!worker) worker = start();
-  Outcome outcome = worker->call({invocation, slot}, timeout_seconds);
-  if (!outcome.ruins_process()) {
-    const std::lock_guard lock(pools_mutex_);
+  std::optional<Outcome> outcome = worker->call({invocation, slot}, timeout_seconds);
+  if (!on_device && worker->is_healthy()) {
+    pools.lock();
     idle_workers_.push_back(std::move(worker));
   }
   return outcome;
@@ -102,12 +105,15 @@ Outcome WorkerSubject::run(const Invocation& invocation, double timeout_seconds,
   pools.unlock();
 
   const Arena arena = shared->first(invocation.arena_bytes);
-  prepare(arena);
-  Outcome outcome = call(invocation, shared->slot(), timeout_seconds);
-  if (outcome.status == Outcome::Status::ok) collect(arena);
+  std::optional<Outcome> outcome;
+  while (!outcome) {
+    prepare(arena);
+    outcome = call(invocation, shared->slot(), timeout_seconds);
+  }
+  if (outcome->status == Outcome::Status::ok) collect(arena);
   pools.lock();
   idle_arenas_.push_back(std::move(shared));
-  return outcome;
+  return std::move(*outcome);
 }
 
 }  // namespace lastbit

@@ -12,8 +12,10 @@ class SharedArena;
 
 class WorkerSubject final : public Subject {
  public:
-  // Throws if the subject cannot run here. `shown_plugin` is how reports name the library.
-  explicit WorkerSubject(WorkerCommand command, const std::string& shown_plugin = "");
+  // Throws if the subject cannot run here. Reports name the library `shown_plugin`, and the subject
+  // `shown_name` if that is given.
+  explicit WorkerSubject(WorkerCommand command, const std::string& shown_plugin = "",
+                         const std::string& shown_name = "");
   ~WorkerSubject() override;
 
   // Throws if `library` is not a plugin.
@@ -24,16 +26,16 @@ class WorkerSubject final : public Subject {
               const std::function<void(Arena)>& collect) override;
 
  private:
-  std::unique_ptr<WorkerProcess> start() const;
-  Outcome call(const Invocation& invocation, int slot, double timeout_seconds);
+  std::shared_ptr<WorkerProcess> start() const;
+  std::optional<Outcome> call(const Invocation& invocation, int slot, double timeout_seconds);
 
   WorkerCommand command_;
   Descriptor arena_file_;
   SubjectInfo info_;
-  // Each calling thread gets a worker, except on a device: there, processes would only take turns.
-  std::mutex device_turn_;
   std::mutex pools_mutex_;
-  std::vector<std::unique_ptr<WorkerProcess>> idle_workers_;
+  // Each calling thread gets a worker, except on a device: there, processes would only take turns.
+  std::shared_ptr<WorkerProcess> device_worker_;
+  std::vector<std::shared_ptr<WorkerProcess>> idle_workers_;
   std::vector<std::unique_ptr<SharedArena>> idle_arenas_;
   int slots_ = 0;
 };

@@ -58,24 +58,45 @@ WorkerProcess::~WorkerProcess() {
   if (!healthy_) process_.reap();
 }
 
-Outcome WorkerProcess::call(const wire::Request& request, double timeout_seconds) {
-  healthy_ = false;
-  timeout_seconds *= slowdown_;
+std::optional<Outcome> WorkerProcess::call(const wire::Request& request, double timeout_seconds) {
+  std::promise<void> leaving;  // Its destructor makes the future ready.
+  std::unique_lock sending(sending_);
+  wire::send(process_.socket(), request);  // If the worker has gone, the lack of an answer tells.
+  const std::future<void> call_ahead = std::exchange(last_call_, leaving.get_future());
+  // What is printed and kept back must be one call's alone.
+  if (!cause_of_death_) sending.unlock();
+  if (call_ahead.valid()) call_ahead.wait();
+  if (!healthy_) return std::nullopt;
+  try {
+    Outcome outcome = await_answer(timeout_seconds * slowdown_);
+    if (outcome.ruins_process()) stop();
+    return outcome;
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Outcome WorkerProcess::await_answer(double timeout_seconds) {
   Outcome outcome;
-  const int socket = process_.socket();
-  if (wire::send(socket, request) && !wire::wait_for_message(socket, timeout_seconds)) {
+  if (!wire::wait_for_message(process_.socket(), timeout_seconds)) {
     outcome.status = Outcome::Status::timeout;
     outcome.message = text("no answer: it was stopped after {:.1f} s", timeout_seconds);
-  } else if (auto reply = wire::receive<wire::Reply>(socket)) {
+  } else if (auto reply = wire::receive<wire::Reply>(process_.socket())) {
     if (!reply->error.empty()) throw Error(reply->error);
     outcome = std::move(reply->outcome);
-    healthy_ = !outcome.ruins_process();
     std::fputs(take_contents(printed_).c_str(), stderr);
   } else {
     outcome.status = Outcome::Status::crash;
     outcome.message = explain_death();
   }
   return outcome;
+}
+
+// In this order, so that no successor starts while this process still holds the device's memory.
+void WorkerProcess::stop() {
+  process_.reap();
+  healthy_ = false;
 }
 
 std::string WorkerProcess::explain_death() {

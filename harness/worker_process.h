@@ -1,6 +1,10 @@
 // One worker process, from the harness's side.
 #pragma once
 
+#include <atomic>
+#include <future>
+#include <mutex>
+
 #include "harness/child_process.h"
 #include "harness/wire.h"
 
@@ -32,16 +36,25 @@ class WorkerProcess {
 
   const wire::Greeting& greeting() const { return greeting_; }
 
-  Outcome call(const wire::Request& request, double timeout_seconds);
+  // False once a call has ruined the process, which has then ended.
+  bool is_healthy() const { return healthy_; }
+
+  // Several threads may call at once. Their requests queue in the socket, so the worker never waits for a
+  // thread to wake. Nothing if a call ahead ruined the process: this one's arena may then hold anything.
+  std::optional<Outcome> call(const wire::Request& request, double timeout_seconds);
 
  private:
+  Outcome await_answer(double timeout_seconds);
+  void stop();
   std::string explain_death();
 
   std::function<std::string(const std::string&)> cause_of_death_;
   double slowdown_;
   Descriptor printed_;
   ChildProcess process_;
-  bool healthy_ = false;
+  std::atomic<bool> healthy_ = false;
+  std::mutex sending_;
+  std::future<void> last_call_;  // Ready when the latest caller has left.
   wire::Greeting greeting_;
 };
 

@@ -53,6 +53,21 @@ def test_a_wrong_launch_is_one_finding(lastbit, subject, kind, headline):
     assert params["rows"] * params["cols"] <= 1
 
 
+@pytest.mark.parametrize(
+    ("subject", "kind"), [("crashes-on-one-row", "crash"), ("faults-on-one-row", "fault")]
+)
+def test_calls_that_queue_behind_a_ruinous_one_are_not_blamed(lastbit, subject, kind):
+    def counts(jobs):
+        lastbit(*CAST, subject, "rows=1..6", "cols=1..64", "--no-shrink", "--jobs", jobs, status=1)
+        assert [finding["kind"] for finding in read_json("r.json")["findings"]] == [kind]
+        (run,) = read_json("r.json")["runs"]
+        return run["passed"], run["failed"]
+
+    passed, failed = counts(1)
+    assert passed > failed > 1
+    assert counts(8) == (passed, failed)
+
+
 def test_a_plugin_may_decline_graphs_and_the_report_says_so(lastbit):
     assert "without graph capture" in lastbit(*CAST, "synchronizes-and-says-so").stdout
 

@@ -85,6 +85,13 @@ lb_result run(const lb_subject* self, const lb_call* call) {
   const lb_tensor y = *lb_find_tensor(call, "y");
   static int64_t calls = 0;
   static int64_t next_row = 0;
+  static bool faulted = false;
+  if (faulted) enqueue([=] { memset(x.data, 0, x.rows > 0 ? 4 * x.cols : 0); });
+  if (name == "crashes-on-one-row" && x.rows == 1) std::abort();
+  if (name == "faults-on-one-row" && x.rows == 1) {
+    faulted = true;
+    return LB_RESULT_FAULT;
+  }
   if (name == "ignores-the-stream") {
     copy_rows(x, y, 0);
   } else if (name == "resets-on-the-host") {
@@ -114,6 +121,8 @@ const lb_subject* lb_subjects(size_t index) {
                                         subject("resets-on-the-host"),
                                         subject("synchronizes"),
                                         subject("synchronizes-and-says-so", LB_SUBJECT_NO_GRAPHS),
-                                        subject("rarely-wrong")};
+                                        subject("rarely-wrong"),
+                                        subject("crashes-on-one-row"),
+                                        subject("faults-on-one-row")};
   return index < std::size(subjects) ? &subjects[index] : nullptr;
 }
