@@ -1,6 +1,7 @@
 #include "harness/arena.h"
 
 #include <algorithm>
+#include <array>
 
 #include "harness/expansion.h"
 #include "harness/text.h"
@@ -18,32 +19,31 @@ class Surroundings {
     const Format& format = *spec.format;
     const Code element =
         spec.role == Role::input && poison == Poison::large ? format.max_code() : poison_code(format, poison);
-    word_ = element * (~Code{0} / format.storage_mask());
+    words_.fill(element * (~Code{0} / format.storage_mask()));
   }
 
-  std::uint8_t at(int64_t position) const { return static_cast<std::uint8_t>(word_ >> position % 4 * 8); }
-
   void paint(Arena arena, int64_t begin, int64_t end) const {
-    for (; begin < end && begin % 4 != 0; ++begin) arena[begin] = at(begin);
-    for (; begin + 4 <= end; begin += 4) std::memcpy(&arena[begin], &word_, 4);
-    for (; begin < end; ++begin) arena[begin] = at(begin);
+    for (; begin < end; begin += kBytesAtOnce)
+      std::memcpy(&arena[begin], from(begin), std::min(kBytesAtOnce, end - begin));
   }
 
   std::optional<int64_t> first_change(Arena arena, int64_t begin, int64_t end) const {
-    while (begin < end) {
-      if (begin % 4 == 0 && begin + 4 <= end && std::memcmp(&arena[begin], &word_, 4) == 0) {
-        begin += 4;
-      } else if (arena[begin] == at(begin)) {
-        ++begin;
-      } else {
-        return begin;
-      }
+    for (; begin < end; begin += kBytesAtOnce) {
+      const Arena part = arena.subspan(begin, std::min(kBytesAtOnce, end - begin));
+      if (std::memcmp(part.data(), from(begin), part.size()) == 0) continue;
+      return begin + (std::mismatch(part.begin(), part.end(), from(begin)).first - part.begin());
     }
     return std::nullopt;
   }
 
  private:
-  std::uint32_t word_;
+  static constexpr int64_t kBytesAtOnce = 256;
+
+  const std::uint8_t* from(int64_t position) const {
+    return reinterpret_cast<const std::uint8_t*>(words_.data()) + position % 4;
+  }
+
+  std::array<std::uint32_t, kBytesAtOnce / 4 + 1> words_;
 };
 
 int64_t row_begin(const Placement& place, int64_t line) { return place.begin + line * place.pitch; }
@@ -141,7 +141,8 @@ Tensor read_tensor(const TensorSpec& spec, const Placement& place, Arena arena) 
 
 void write_tensor(const Tensor& tensor, const Placement& place, Arena arena) {
   for (int64_t line = 0; line < tensor.shape().filled_lines(); ++line) {
-    std::ranges::copy(tensor.row(line), &arena[row_begin(place, line)]);
+    const auto row = tensor.row(line);
+    std::memcpy(&arena[row_begin(place, line)], row.data(), row.size());
   }
 }
 

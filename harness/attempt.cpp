@@ -49,7 +49,7 @@ Problem problem_of(const Outcome& outcome) {
 }
 
 std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
-                               Verdict& verdict, Launch launch) {
+                               Verdict& verdict, Launch launch, const Tensors* earlier) {
   Invocation invocation = plan_invocation(test, poison);
   invocation.exact_allocations = options.exact_allocations;
   invocation.launch = launch;
@@ -98,7 +98,9 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
   }
   if (!outcome.omitted.empty()) {
     // Expectations of the other outputs may read these, so the reference's stand in.
-    const Tensors stand_ins = reference_outputs(test);
+    const bool known = earlier != nullptr && outcome.omitted == verdict.omitted;
+    const Tensors computed = known ? Tensors() : reference_outputs(test);
+    const Tensors& stand_ins = known ? *earlier : computed;
     for (const std::string& name : outcome.omitted) contents.outputs.at(name) = stand_ins.at(name);
     verdict.omitted.merge(outcome.omitted);
   }

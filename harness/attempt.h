@@ -6,9 +6,11 @@
 
 namespace lastbit {
 
-// Adds to `verdict` what the call shows. Nothing if the subject gave no outputs.
+// Adds to `verdict` what the call shows. Nothing if the subject gave no outputs. `earlier` is what an
+// attempt of the same case and verdict returned, and saves computing again what the subject leaves out.
 std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
-                               Verdict& verdict, Launch launch = Launch::plain);
+                               Verdict& verdict, Launch launch = Launch::plain,
+                               const Tensors* earlier = nullptr);
 
 double time_limit(const CheckOptions& options, const Invocation& invocation);
 

@@ -18,6 +18,7 @@ class ReferenceSubject final : public Subject {
   explicit ReferenceSubject(Ops ops) : ops_(ops) {
     info_.name = "ref";
     info_.all_parameters = true;
+    info_.is_reference = true;
     for (const Op& op : ops) info_.variants_by_op[op.name];
   }
 
@@ -25,7 +26,7 @@ class ReferenceSubject final : public Subject {
 
   Outcome run(const Invocation& invocation, double /*timeout_seconds*/,
               const std::function<void(Arena)>& prepare, const std::function<void(Arena)>& collect) override {
-    std::vector<std::uint8_t> arena(invocation.arena_bytes);
+    ZeroedArray<std::uint8_t> arena(invocation.arena_bytes);
     prepare(arena);
     const Op& op = find_op(ops_, invocation.op);
     Case test{Params(op)};

@@ -40,7 +40,8 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   const std::optional<Tensors> first = attempt(test, subject, options, kPoisons[0], verdict);
   if (!first) return verdict;
   if (options.observe) options.observe(*first);
-  const std::optional<Tensors> second = attempt(test, subject, options, kPoisons[1], verdict);
+  const std::optional<Tensors> second =
+      attempt(test, subject, options, kPoisons[1], verdict, Launch::plain, &*first);
   if (!second) return verdict;
 
   const Returned one{&*first, kPoisons[0]};
@@ -72,6 +73,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
 }
 
 Tensors compute(const Case& test, Subject& subject, const CheckOptions& options) {
+  if (subject.info().is_reference) return reference_outputs(test);
   Invocation invocation = plan_invocation(test, Poison::ones);
   const TensorSpecs specs = test.specs();
   Tensors outputs;
@@ -95,13 +97,13 @@ Tensors compute(const Case& test, Subject& subject, const CheckOptions& options)
 }
 
 Tensors reference_outputs(const Case& test) {
-  const Want want = expectations(test.call());
+  Want want = expectations(test.call());
   Tensors outputs;
   for (const TensorSpec& spec : test.specs()) {
     if (!spec.is_written()) continue;
-    const Expected& expected = want[spec.name];
-    outputs.emplace(spec.name,
-                    expected.must_be_untouched() ? untouched_output(test, spec) : expected.codes());
+    Expected& expected = want[spec.name];
+    outputs.emplace(spec.name, expected.must_be_untouched() ? untouched_output(test, spec)
+                                                            : std::move(expected).take_codes());
   }
   return outputs;
 }

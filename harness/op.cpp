@@ -6,7 +6,8 @@ namespace lastbit {
 
 std::optional<std::size_t> Op::find(std::string_view param_name) const {
   for (std::size_t i = 0; i < params.size(); ++i) {
-    if (params[i].name == param_name) return i;
+    // Ops look their parameters up all the time, and the first letter spares most calls of memcmp.
+    if (param_name.starts_with(params[i].name[0]) && params[i].name == param_name) return i;
   }
   return std::nullopt;
 }

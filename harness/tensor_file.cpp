@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "harness/parallel.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -19,6 +20,14 @@ void to_row_major(std::span<std::uint8_t> bytes, const std::vector<int64_t>& dim
     }
     std::memcpy(&bytes[position * unit], &stored[element * unit], unit);
   }
+}
+
+void read_in_parallel(const InputFile& file, int64_t offset, std::span<std::uint8_t> data) {
+  constexpr int64_t kPartBytes = 4 << 20;
+  parallel_for(ceil_div(std::ssize(data), kPartBytes), kPartBytes, [&](int64_t part) {
+    const int64_t start = part * kPartBytes;
+    file.read(offset + start, data.subspan(start, std::min(kPartBytes, std::ssize(data) - start)));
+  });
 }
 
 void require_data(const StoredTensor& tensor) {
@@ -102,7 +111,7 @@ Tensor StoredTensor::read(const Format& as, const Shape& shape) const {
   if (std::ssize(data) != bytes) {
     fail("{} has {} bytes, and {} of {} take {}", label(), bytes, shape.describe(), as.name, data.size());
   }
-  member ? read_zip_member(*file, *member, offset, data) : file->read(offset, data);
+  member ? read_zip_member(*file, *member, offset, data) : read_in_parallel(*file, offset, data);
   const int64_t unit = unit_bytes(as);
   for (auto at = data.begin(); big_endian && at != data.end(); at += unit) std::reverse(at, at + unit);
   if (column_major) to_row_major(data, dims, unit);

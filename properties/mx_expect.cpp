@@ -44,9 +44,11 @@ class AxisJudge {
 
  private:
   void expect_elements(ref::BlockId id, const ref::MxBlock& block, bool open) const {
-    for (int i = 0, length = blocks_.length_of(id); i < length; ++i) {
+    const int length = blocks_.length_of(id);
+    if (!open) return q_.exactly(strip_of(blocks_, id), std::span(block.codes).first(length));
+    for (int i = 0; i < length; ++i) {
       const auto [row, col] = blocks_.element_of(id, i);
-      open ? q_.anything(row, col, block.codes[i]) : q_.exactly(row, col, block.codes[i]);
+      q_.anything(row, col, block.codes[i]);
     }
   }
 

@@ -46,9 +46,14 @@ ref::Bounds MxValues::w_bounds(ref::Cell at) const {
 
 std::span<const double> MxValues::block(const ref::MxBlocks& blocks, ref::BlockId id,
                                         std::array<double, ref::kMxBlockLength>& room) const {
-  const int length = blocks.length_of(id);
-  for (int i = 0; i < length; ++i) room[i] = w(blocks.element_of(id, i));
-  return std::span(room).first(length);
+  const std::span<double> values = std::span(room).first(blocks.length_of(id));
+  (w_ ? *w_ : x_).get_values(strip_of(blocks, id), values);
+  return values;
+}
+
+Strip strip_of(const ref::MxBlocks& blocks, ref::BlockId id) {
+  const ref::Cell first = blocks.element_of(id, 0);
+  return {first.row, first.col, blocks.element_of(id, 1).row != first.row};
 }
 
 void AmaxBounds::include(const ref::Bounds& value) {

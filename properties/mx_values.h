@@ -48,6 +48,8 @@ struct AmaxBounds {
   void include(const ref::Bounds& value);
 };
 
+Strip strip_of(const ref::MxBlocks& blocks, ref::BlockId id);
+
 ref::MxRecipe mx_recipe(const Params& params);
 ref::MxBlocks mx_blocks(const Params& params, bool along_rows);
 Shape mx_scales_shape(const Params& params, bool along_rows);

@@ -68,9 +68,9 @@ MxBlock mx_quantize(std::span<const double> values, const MxRecipe& recipe) {
   }
   const double multiplier = mx_multiplier(block.scale, recipe);
   // Scaling by a power of two is exact in a double, so encode is the only rounding.
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    block.codes[i] = encode(element, values[i] * multiplier, Overflow::saturate);
-  }
+  std::array<double, kMxBlockLength> scaled;
+  for (std::size_t i = 0; i < values.size(); ++i) scaled[i] = values[i] * multiplier;
+  encode(element, std::span(scaled).first(values.size()), Overflow::saturate, block.codes);
   return block;
 }
 
