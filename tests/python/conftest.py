@@ -4,11 +4,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import pytest
 
 import lastbit
 
 ROOT = Path(__file__).resolve().parents[2]
+TO_BF16 = {"to": "bf16", "cases": 40, "cols": range(300), "rows": range(9)}
+
+
+def to_bf16(x):
+    return x.astype(ml_dtypes.bfloat16)
 
 
 @pytest.fixture(autouse=True)
