@@ -45,6 +45,8 @@ void add_timeout(CLI::App& command, Options& options) {
 void add_reports(CLI::App& command, Options& options) {
   command.add_option("--json", options.json, "Write the report as JSON")->type_name("FILE");
   command.add_option("--junit", options.junit, "Write the report as JUnit XML")->type_name("FILE");
+  command.add_option("--html", options.html, "Write the report as one page, with maps of the wrong elements")
+      ->type_name("FILE");
 }
 
 void add_judging(CLI::App& command, Options& options) {
@@ -126,14 +128,15 @@ void add_fuzzing(CLI::App& command, Options& options) {
 int run_program(int argc, char** argv) {
   Options options;
   options.campaign.program = argv[0];
+  for (int i = 0; i < argc; ++i) options.command_line += (i > 0 ? " " : "") + shell_quote(argv[i]);
   options.campaign.jobs = core_count();
   Status status = Status::not_run;
 
   CLI::App app("Judges GPU kernels bit for bit against CPU reference models.", "lastbit");
-  app.footer("Exit status: 0 all passed, 1 a finding, 2 could not run.");
   app.set_version_flag("--version", "lastbit " LASTBIT_VERSION);
   app.require_subcommand(1);
   std::vector<std::string> names;
+  std::string examples;
   const auto add = [&](const std::string& name, const std::string& help, const std::string& operands,
                        const std::string& example, Status (*run)(const Options&)) -> CLI::App& {
     names.push_back(name);
@@ -141,7 +144,9 @@ int run_program(int argc, char** argv) {
     command.add_option("operands", options.words, operands)
         ->type_name("")
         ->required(!operands.starts_with('['));
-    command.footer("Example: lastbit " + name + " " + example);
+    const std::string line = text("  lastbit {} {}\n", name, example);
+    examples += line;
+    command.footer("Example:\n" + line);
     command.callback([&, run] { status = run(options); });
     return command;
   };
@@ -158,7 +163,8 @@ int run_program(int argc, char** argv) {
   add_parsed(check, seed("--seed", "Picks the cases (0)"), "N", [&](Value value) { options.seed = value; });
   check.add_flag("--large", options.large, "Run the large tier instead: offsets and sizes past 32 bits");
   check.add_flag("--fail-fast", options.campaign.fail_fast, "Stop at the first case that fails");
-  check.add_flag("!--no-shrink", options.campaign.shrink, "Save each finding as it was first seen");
+  check.add_flag_callback(
+      "--no-shrink", [&] { options.campaign.shrink = false; }, "Save each finding as it was first seen");
   add_preconditions(check, options);
   CLI::Option* inputs = add_inputs(check, options);
   check.add_option("--got", options.got, "A recorded output, to judge in place of a kernel's")
@@ -220,6 +226,9 @@ int run_program(int argc, char** argv) {
 
   add("ops", "List the ops and their parameters", "[OP...]", "cast", ops_command);
 
+  app.footer("Examples:\n" + examples +
+             "\nlastbit COMMAND --help lists a command's options.\n"
+             "Exit status: 0 all passed, 1 a finding, 2 could not run.");
   if (argc < 2) fail("a command is needed: {}. See lastbit --help", join(names));
   if (argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0)
     fail("unknown command '{}'. The commands: {}", argv[1], join(names));

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "harness/files.h"
-#include "harness/text.h"
+#include "harness/html.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -24,7 +24,7 @@ std::string implemented_ops(const Subject& subject) {
 
 ReportedCampaign::ReportedCampaign(const Options& options, const std::vector<std::string>& settings)
     : Campaign(printing(options.campaign)), command_(options) {
-  for (const std::string& path : {options.json, options.junit}) {
+  for (const std::string& path : {options.json, options.junit, options.html}) {
     if (!path.empty()) require_writable(path);
   }
   std::vector<std::string>& limits = report().preconditions = settings;
@@ -70,6 +70,8 @@ Status ReportedCampaign::finish() {
   print(closing_text(report()));
   if (!command_.json.empty()) write_file(command_.json, to_json(report()));
   if (!command_.junit.empty()) write_file(command_.junit, to_junit(report()));
+  if (!command_.html.empty())
+    write_file(command_.html, to_html(report(), "lastbit " LASTBIT_VERSION, command_.command_line));
   if (report().status() == Status::not_run) fail("no case ran, or most were refused, so nothing was shown");
   return report().status();
 }

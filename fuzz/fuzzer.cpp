@@ -71,7 +71,10 @@ class Fuzzer {
       if (verdict.passed()) tried.push_back(&search);
       if (verdict.problems.empty()) continue;
       const Problem* same = verdict.find(record.problem.signature());
+      // The maps from before it was shrunk stay.
+      Pattern pattern = same != nullptr ? record.problem.pattern : Pattern();
       record.problem = same != nullptr ? *same : verdict.problems.front();
+      record.problem.pattern = pattern += record.problem.pattern;
       if (record.known) search.excuse();
       record.subjects.clear();
       record.add_subject(search.subject().info());

@@ -84,7 +84,7 @@ struct Report {
 
 // What a run covered and what it left out, a line each.
 std::vector<std::string> describe_coverage(const Run& run);
-// "cast on emu, emu64 of a.so"
+// "OP on emu, emu64 of a.so"
 std::string describe_place(const Finding& finding);
 // "990 cases passed, 10 failed; 1 finding"
 std::string describe_totals(const Report& report);

@@ -1,8 +1,8 @@
 // The report for machines: JSON (docs/cli.md, "Reports") and JUnit XML.
 #include <algorithm>
 
+#include "harness/markup.h"
 #include "harness/run_json.h"
-#include "harness/text.h"
 
 namespace lastbit {
 namespace {
@@ -21,16 +21,7 @@ Json finding_to_json(const Finding& finding) {
           {"replay", finding.replay_command}};
 }
 
-std::string xml_text(std::string_view raw) {
-  std::string escaped;
-  for (const char c : printable(raw)) {
-    const bool special = c == '<' || c == '>' || c == '&' || c == '"';
-    escaped += special ? text("&#{};", static_cast<int>(c)) : std::string(1, c);
-  }
-  return escaped;
-}
-
-std::string run_to_junit(const Run& run, const std::vector<Finding>& findings) {
+Markup run_to_junit(const Run& run, const std::vector<Finding>& findings) {
   std::string details = to_text(run);
   std::vector<std::string> headlines;
   for (const Finding& finding : findings) {
@@ -43,11 +34,11 @@ std::string run_to_junit(const Run& run, const std::vector<Finding>& findings) {
                         : status == Status::finding ? "failure"
                                                     : "error";
   const std::string message = status == Status::finding ? join(headlines, "; ") : "too few cases ran";
-  return text(
+  return markup(
       "    <testcase classname=\"{0}\" name=\"{1}\" time=\"{2:.3f}\">\n      <{3}{4}>{5}</{3}>\n    "
       "</testcase>\n",
-      xml_text(run.op), xml_text(run.backend), run.seconds, element,
-      status == Status::passed ? "" : text(" message=\"{}\"", xml_text(message)), xml_text(details));
+      run.op, run.backend, run.seconds, element,
+      status == Status::passed ? Markup() : markup(" message=\"{}\"", message), details);
 }
 
 }  // namespace
@@ -66,23 +57,24 @@ std::string to_json(const Report& report) {
 }
 
 std::string to_junit(const Report& report) {
-  std::string cases;
+  Markup cases;
   for (const Run& run : report.runs) cases += run_to_junit(run, report.findings);
   for (const std::string& what : report.not_run) {
-    cases += text(
+    cases += markup(
         "    <testcase classname=\"not run\" name=\"{0}\">\n      <skipped message=\"{0}\"/>\n    "
         "</testcase>\n",
-        xml_text(what));
+        what);
   }
-  return text(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
-      "  <testsuite name=\"lastbit\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n"
-      "    <properties><property name=\"lastbit-report-version\" value=\"{}\"/></properties>\n"
-      "{}  </testsuite>\n</testsuites>\n",
-      report.runs.size() + report.not_run.size(),
-      std::ranges::count(report.runs, Status::finding, &Run::status),
-      std::ranges::count(report.runs, Status::not_run, &Run::status), report.not_run.size(), kReportVersion,
-      cases);
+  return markup(
+             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
+             "  <testsuite name=\"lastbit\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\">\n"
+             "    <properties><property name=\"lastbit-report-version\" value=\"{}\"/></properties>\n"
+             "{}  </testsuite>\n</testsuites>\n",
+             report.runs.size() + report.not_run.size(),
+             std::ranges::count(report.runs, Status::finding, &Run::status),
+             std::ranges::count(report.runs, Status::not_run, &Run::status), report.not_run.size(),
+             kReportVersion, cases)
+      .source;
 }
 
 }  // namespace lastbit

@@ -1,6 +1,7 @@
 #include "harness/run_json.h"
 
 #include "harness/text.h"
+#include "harness/wrong_map.h"
 
 namespace lastbit {
 namespace {
@@ -22,6 +23,8 @@ Reach reach_from_json(const JsonView& json) {
     if (json.raw().is_null() || !json.has(part.name)) continue;
     for (const auto& [name, tally] : json[part.name].members()) {
       const std::vector<JsonView> counts = tally.elements();
+      if (part.tallies == &Reach::value_classes && counts.size() > Reach::kClassNames.size())
+        fail("{} has more classes than this lastbit knows", tally.place());
       for (int value = 0; value < std::ssize(counts); ++value) {
         if (!counts[value].raw().is_null()) (reach.*part.tallies)[name][value] = counts[value].count();
       }
@@ -38,7 +41,61 @@ Shape shape_from_json(const JsonView& json) {
   return Shape::of(dims[0].count(), dims[1].count(), dims[2].count());
 }
 
+Json map_to_json(const SharedMap& map) {
+  if (!map) return {};
+  const auto [line, col, expected, actual] = map->first;
+  return {{"tensor", map->tensor},
+          {"format", map->format->name},
+          {"shape", map->shape.dims()},
+          {"block", map->block.dims()},
+          {"first", {{"line", line}, {"col", col}, {"expected", expected}, {"actual", actual}}},
+          {"wrong", map->wrong},
+          {"cells", map->cells}};
+}
+
+Shape drawable_shape(const JsonView& json) {
+  const Shape shape = shape_from_json(json);
+  double elements = 1;
+  for (const int64_t extent : shape.dims()) elements *= static_cast<double>(extent);
+  if (elements < 1 || elements > 0x1p56) fail("{} must have from 1 to 2^56 elements", json.place());
+  return shape;
+}
+
+SharedMap map_from_json(const JsonView& json) {
+  if (json.raw().is_null()) return nullptr;
+  const Format* format = find_format(json["format"].string());
+  if (format == nullptr) fail("{} is unknown to this lastbit", json["format"].place());
+  const Shape shape = drawable_shape(json["shape"]);
+  const JsonView first = json["first"];
+  const auto code = [&](const char* key) {
+    return static_cast<Code>(first[key].count(format->storage_mask()));
+  };
+  WrongMap map{json["tensor"].string(),
+               format,
+               shape,
+               drawable_shape(json["block"]),
+               {first["line"].count(shape.lines() - 1), first["col"].count(shape.cols - 1), code("expected"),
+                code("actual")},
+               json["wrong"].count(shape.elements()),
+               strings_of<std::vector<std::string>>(json["cells"])};
+  if (!map.has_valid_cells())
+    fail("{} must be a picture of {} cells", json["cells"].place(), map.grid().describe());
+  return std::make_shared<const WrongMap>(std::move(map));
+}
+
 }  // namespace
+
+Json maps_to_json(const Problem& problem) {
+  return {{"case", map_to_json(problem.map)},
+          {"first", map_to_json(problem.pattern.first_map)},
+          {"clearest", map_to_json(problem.pattern.clearest_map)}};
+}
+
+void read_maps(const JsonView& json, Problem& problem) {
+  problem.map = map_from_json(json["case"]);
+  problem.pattern.first_map = map_from_json(json["first"]);
+  problem.pattern.clearest_map = map_from_json(json["clearest"]);
+}
 
 Json to_json(const Run& run) {
   Json ranges = Json::object();

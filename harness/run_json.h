@@ -1,4 +1,4 @@
-// One run as JSON, which is part of the report's format (docs/cli.md, "Reports").
+// One run as JSON, which is part of the report's format (docs/cli.md, "Reports"), and a problem's maps.
 #pragma once
 
 #include "harness/json.h"
@@ -8,6 +8,9 @@ namespace lastbit {
 
 Json to_json(const Run& run);
 Run run_from_json(const JsonView& json);
+
+Json maps_to_json(const Problem& problem);
+void read_maps(const JsonView& json, Problem& problem);
 
 // An array of strings.
 template <class Container>

@@ -99,6 +99,14 @@ std::string shell_quote(std::string_view word) {
            std::string_view("_-./=,:+@").find(static_cast<char>(c)) != std::string::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, plain)) return std::string(word);
+  // A report would not show such bytes as they are, so the shell makes them. It would drop a last newline.
+  if ((printable(word) != word || word.find('\n') != std::string_view::npos) && !word.ends_with('\n')) {
+    std::string escapes;
+    for (const unsigned char c : word)
+      escapes += plain(c) && (c != '-' || !escapes.empty()) ? std::string(1, static_cast<char>(c))
+                                                            : text("\\{:03o}", c);
+    return "\"$(printf '" + escapes + "')\"";
+  }
   return "'" + join(split(word, '\''), "'\\''") + "'";
 }
 

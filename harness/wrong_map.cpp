@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "harness/text.h"
+
 namespace lastbit {
 namespace {
 
@@ -25,6 +27,14 @@ Shape WrongMap::cell() const {
 
 Shape WrongMap::grid() const {
   return Shape::of(ceil_div(shape.lines(), cell().rows), ceil_div(shape.cols, cell().cols));
+}
+
+bool WrongMap::has_valid_cells() const {
+  const auto is_valid = [&](const std::string& row) {
+    return std::ssize(row) == grid().cols &&
+           lower_case(row).find_first_not_of(std::string(kLetters) + kRight) == std::string::npos;
+  };
+  return std::ssize(cells) == grid().rows && std::ranges::all_of(cells, is_valid);
 }
 
 bool WrongMap::is_clearer_than(const WrongMap& other) const {

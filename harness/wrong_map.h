@@ -33,6 +33,7 @@ struct WrongMap {
   // The lines and columns that a cell stands for. They are powers of two, as most blocks are.
   Shape cell() const;
   Shape grid() const;
+  bool has_valid_cells() const;
 
   // A strict order by contents, so that the clearest of a run does not depend on which case ended first.
   bool is_clearer_than(const WrongMap& other) const;

@@ -56,7 +56,7 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
       - run: tar -xzf program/program.tar.gz
-      - run: bin/lastbit merge shard-* --junit nightly.xml
+      - run: bin/lastbit merge shard-* --junit nightly.xml --html nightly.html
       - uses: actions/cache/save@v4
         if: ${{ !cancelled() }}
         with:

@@ -22,14 +22,15 @@ jobs:
           key: ccache-${{ github.sha }}
           restore-keys: ccache-
       - name: Drawn cases
-        run: ./dev check --junit check.xml
+        run: ./dev check --junit check.xml --html check.html
       - name: Saved cases
         if: ${{ !cancelled() }}
-        run: build/bin/lastbit replay corpus --junit replay.xml
+        run: build/bin/lastbit replay corpus --junit replay.xml --html replay.html
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
           name: reports
           path: |
+            *.html
             *.xml
             lastbit-findings

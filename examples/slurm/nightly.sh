@@ -11,7 +11,7 @@ case ${1:-} in
       --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" "${@:4}" || (($? == 1))
     exit
     ;;
-  --merge) exec "$LASTBIT" merge --corpus "$2" --json "$2/report.json" --junit "$2/report.xml" ;;
+  --merge) exec "$LASTBIT" merge --corpus "$2" --json "$2/report.json" --junit "$2/report.xml" --html "$2/report.html" ;;
 esac
 
 if (($# < 3)) || [[ ! $2 =~ ^[1-9][0-9]*$ || ! $3 =~ ^[1-9][0-9]*$ ]]; then
