@@ -12,6 +12,7 @@
 #include "lastbit/kernels/cast.h"
 #include "lastbit/kernels/dynamic_quantize.h"
 #include "lastbit/kernels/mx.h"
+#include "lastbit/kernels/nvfp4.h"
 #include "lastbit/kernels/pack_scales.h"
 #include "lastbit/kernels/softmax.h"
 #include "lastbit/kernels/transpose.h"

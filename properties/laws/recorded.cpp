@@ -113,5 +113,18 @@ TEST(Recorded, TorchaoSwizzledScales) {
   }
 }
 
+TEST(Recorded, TorchaoNvfp4) {
+  const Space space(find_op(all_ops(), "nvfp4_quantize"), {"preset=torchao"});
+  for (const char* type : {"f32", "bf16"}) {
+    const std::string prefix = text("nvfp4/{}/", type);
+    const std::vector<std::string> inputs{text("{}:{}x", kTorchaoFile, prefix),
+                                          text("tensor_scale={}:{}tensor_scale", kTorchaoFile, prefix)};
+    const Case test = given_cases(space, open_inputs(*space.op, inputs, false)).cases.front().load();
+    const Tensors ours = reference_outputs(test);
+    for (const char* name : {"scales", "q"})
+      EXPECT_TRUE(ours.at(name) == read_recorded(prefix + name, ours.at(name))) << prefix << name;
+  }
+}
+
 }  // namespace
 }  // namespace lastbit::laws

@@ -59,6 +59,33 @@ TEST(Launchers, ABadArgumentIsNamedAndNothingIsWritten) {
   EXPECT_EQ(lb_cast(&narrow_to_narrow, nullptr), LB_INVALID_ARGUMENT);
 }
 
+TEST(Launchers, Nvfp4NamesABadArgumentAndDefaultsToTorchao) {
+  using Args = lb_nvfp4_quantize_args;
+  const float x[] = {12, -3, 1, 0, 0, 0};
+  const float tensor_scale = 2;
+  std::array<unsigned char, 4> q{};
+  std::array<unsigned char, 2> scales{};
+  const Args good{sizeof good, 2, 3, LB_F32, {x, 0}, &tensor_scale, {q.data(), 0}, {scales.data(), 0}};
+  const std::pair<std::function<void(Args&)>, const char*> mistakes[] = {
+      {[](Args& args) { args.tensor_scale = nullptr; }, "lb_nvfp4_quantize: tensor_scale must be given"},
+      {[](Args& args) { args.dtype = LB_E2M1; }, "dtype must be LB_F32"},
+      {[](Args& args) { args.q.pitch = 1; }, "q must be given a pitch of at least"},
+      {[](Args& args) { args.recipe.apply = static_cast<lb_nvfp4_apply>(2); }, "apply must be from 0 to 1"},
+  };
+  for (const auto& [mistake, words] : mistakes) {
+    Args args = good;
+    mistake(args);
+    EXPECT_EQ(lb_nvfp4_quantize(&args, nullptr), LB_INVALID_ARGUMENT) << words;
+    EXPECT_NE(std::string(lb_last_error()).find(words), std::string::npos) << lb_last_error();
+  }
+  EXPECT_EQ(q, decltype(q){});
+  ASSERT_EQ(lb_nvfp4_quantize(&good, nullptr), LB_OK);
+  EXPECT_EQ(q, (decltype(q){0xB7, 0x01, 0, 0}));
+  EXPECT_EQ(scales, (decltype(scales){0x38, 0x08}));
+  EXPECT_EQ(lb_nvfp4_scales_shape(2, 65, LB_SCALES_PLAIN).cols, 5);
+  EXPECT_EQ(lb_nvfp4_scales_shape(2, 65, LB_SCALES_SWIZZLED).cols, 128 * 8);
+}
+
 TEST(Launchers, AnEmptyTensorNeedsNoData) {
   const lb_mx_quantize_args args{.size = sizeof args, .rows = 0, .cols = 64, .dtype = LB_BF16, .to = LB_E2M1};
   EXPECT_EQ(lb_mx_quantize(&args, nullptr), LB_OK);

@@ -1,0 +1,125 @@
+#include "properties/nvfp4_call.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "harness/parallel.h"
+
+namespace lastbit {
+namespace {
+
+using formats::e2m1;
+using formats::e4m3;
+
+class Expectation {
+ public:
+  Expectation(const Call& call, Want& want)
+      : recipe_(nvfp4_recipe(call.params)),
+        tensor_(ref::nvfp4_tensor_scale(call["tensor_scale"].value(0, 0), recipe_)),
+        fast_(call.params.is("math", "fast")),
+        open_((fast_ && !ref::nvfp4_has_budget(tensor_)) ||
+              (call.params.is("bad_scale", "any") &&
+               ref::is_bad_tensor_scale(call["tensor_scale"].value(0, 0)))),
+        returned_(call.outputs != nullptr && call.outputs->contains("scales") ? &call.outputs->at("scales")
+                                                                              : nullptr),
+        q_(want["q"]),
+        scales_(want["scales"]) {}
+
+  void expect_block(const Nvfp4Block& block, ref::Cell at) const {
+    const double amax = ref::max_magnitude(block.values(), recipe_.nonfinite);
+    const Code scale = ref::nvfp4_scale(amax, tensor_, recipe_);
+    if (open_) {
+      scales_.anything(at.row, at.col, scale);
+    } else if (fast_ && std::isfinite(amax)) {
+      const auto [low, high] = ref::nvfp4_fast_scales(amax, tensor_, recipe_);
+      scales_.within(at.row, at.col, scale, low, high);
+      // The codes must go with the scale that the kernel chose.
+      const Code chosen = returned_ != nullptr ? returned_->at(at.row, at.col) : scale;
+      if (chosen >= low && chosen <= high) return expect_codes(block, chosen);
+    } else {
+      scales_.exactly(at.row, at.col, scale);
+    }
+    expect_codes(block, scale);
+  }
+
+ private:
+  void expect_codes(const Nvfp4Block& block, Code scale) const {
+    const bool poisoned = is_nan(e4m3, scale);
+    const double multiplier = poisoned ? 0 : ref::nvfp4_multiplier(scale, tensor_, recipe_);
+    for (int64_t i = 0; i < block.length; ++i) {
+      const double value = block.room[i];
+      const int64_t col = block.first + i;
+      const Code code = poisoned ? 0 : encode(e2m1, ref::nvfp4_scaled(value, multiplier), Overflow::saturate);
+      if (open_ || (fast_ && (poisoned || std::isnan(value)))) {
+        q_.anything(block.row, col, code);
+      } else if (fast_) {
+        const auto [low, high] = ref::nvfp4_fast_codes(value, scale, tensor_);
+        q_.within(block.row, col, code, low, high);
+      } else {
+        q_.exactly(block.row, col, code);
+      }
+    }
+  }
+
+  ref::Nvfp4Recipe recipe_;
+  ref::TensorScale tensor_;
+  bool fast_;
+  bool open_;
+  const Tensor* returned_;
+  Expected& q_;
+  Expected& scales_;
+};
+
+void expect_padding(const Params& params, const ref::MxBlocks& layout, Expected& scales) {
+  if (params.is("scale_layout", "plain")) return;
+  const bool zeroed = params.is("padding", "zero");
+  scales.codes().for_each([&](int64_t row, int64_t col) {
+    if (!layout.block_under({row, col})) zeroed ? scales.exactly(row, col, 0) : scales.anything(row, col, 0);
+  });
+}
+
+}  // namespace
+
+ref::Nvfp4Recipe nvfp4_recipe(const Params& params) {
+  using Recipe = ref::Nvfp4Recipe;
+  return {params.as<Recipe::TensorScaleIs>("tensor_scale_is"), params.as<Recipe::ScaleBy>("scale_by"),
+          params.as<Recipe::MinScale>("min_scale"), params.as<Recipe::Apply>("apply"),
+          params.as<ref::Nonfinite>("nonfinite")};
+}
+
+ref::MxBlocks nvfp4_layout(const Params& params) {
+  return {params["rows"], params["cols"] * (ref::kMxBlockLength / ref::kNvfp4BlockLength), true,
+          params.as<ref::ScaleLayout>("scale_layout")};
+}
+
+Nvfp4Block::Nvfp4Block(const Tensor& x, ref::BlockId id)
+    : row(id.lane),
+      first(id.block * ref::kNvfp4BlockLength),
+      length(std::min<int64_t>(ref::kNvfp4BlockLength, x.shape().cols - first)) {
+  x.get_values({row, first}, std::span(room).first(length));
+}
+
+bool Nvfp4Block::has_nonfinite() const {
+  return !std::isfinite(ref::max_magnitude(values(), ref::Nonfinite::poison));
+}
+
+std::optional<Nvfp4Block> nvfp4_block_of(const Call& call, const Element& element) {
+  const std::optional<ref::BlockId> id =
+      element.tensor == "q" ? ref::BlockId{element.line, element.col / ref::kNvfp4BlockLength}
+                            : nvfp4_layout(call.params).block_under({element.line, element.col});
+  if (!id) return std::nullopt;
+  return Nvfp4Block(call["x"], *id);
+}
+
+void expect_nvfp4_quantize(const Call& call, Want& want) {
+  const Tensor& x = call["x"];
+  const ref::MxBlocks layout = nvfp4_layout(call.params);
+  const Expectation expectation(call, want);
+  expect_padding(call.params, layout, want["scales"]);
+  parallel_for(x.shape().filled_lines(), x.shape().cols, [&](int64_t row) {
+    for (ref::BlockId id{row, 0}; id.block < layout.blocks_in_lane(); ++id.block)
+      expectation.expect_block(Nvfp4Block(x, id), layout.scale_of(id));
+  });
+}
+
+}  // namespace lastbit

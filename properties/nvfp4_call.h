@@ -1,0 +1,32 @@
+// A call of nvfp4_quantize, block by block.
+#pragma once
+
+#include "harness/op.h"
+#include "reference/mx_blocks.h"
+#include "reference/nvfp4.h"
+
+namespace lastbit {
+
+ref::Nvfp4Recipe nvfp4_recipe(const Params& params);
+
+// Where the scales lie: as those of an MX tensor with as many blocks to a row.
+ref::MxBlocks nvfp4_layout(const Params& params);
+
+struct Nvfp4Block {
+  Nvfp4Block(const Tensor& x, ref::BlockId id);
+
+  std::span<const double> values() const { return std::span(room).first(length); }
+  bool has_nonfinite() const;
+
+  int64_t row;
+  int64_t first;
+  int64_t length;
+  std::array<double, ref::kNvfp4BlockLength> room{};
+};
+
+// The block that an element of q or of the scales belongs to. Nothing for padding.
+std::optional<Nvfp4Block> nvfp4_block_of(const Call& call, const Element& element);
+
+void expect_nvfp4_quantize(const Call& call, Want& want);
+
+}  // namespace lastbit

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <cmath>
+
+#include "harness/text.h"
+#include "properties/fills.h"
+#include "properties/nvfp4_call.h"
+#include "properties/nvfp4_fills.h"
+
+namespace lastbit {
+namespace {
+
+constexpr int64_t kBlock = ref::kNvfp4BlockLength;
+
+TensorSpecs tensors(const Params& params) {
+  const Shape shape = Shape::of(params["rows"], params["cols"]);
+  const ref::Nvfp4Recipe recipe = nvfp4_recipe(params);
+  const ref::MxBlocks layout = nvfp4_layout(params);
+  const auto [rows, cols] = layout.scales_shape();
+
+  TensorSpec x{"x", Role::input, &params.format("dtype"), shape};
+  x.fills = {nvfp4_block_edges(recipe)};
+  TensorSpec tensor_scale{"tensor_scale", Role::input, &formats::f32, Shape::of(1)};
+  tensor_scale.fills = {nvfp4_tensor_scales(recipe)};
+  tensor_scale.typical = nvfp4_typical_tensor_scale(recipe);
+
+  TensorSpec q{"q", Role::output, &formats::e2m1, shape};
+  q.block = Shape::of(1, kBlock);
+  q.in_short_block = [=](int64_t, int64_t col) { return col / kBlock == shape.cols / kBlock; };
+  TensorSpec scales{"scales", Role::output, &formats::e4m3,
+                    params.is("scale_layout", "swizzled") ? Shape::of(cols) : Shape::of(rows, cols)};
+  scales.is_scale = true;
+  if (params.is("scale_layout", "swizzled")) scales.block = Shape::of(1, 512);
+  scales.in_short_block = [=](int64_t row, int64_t col) {
+    const std::optional<ref::BlockId> id = layout.block_under({row, col});
+    return id && layout.is_short(*id);
+  };
+  return {x, tensor_scale, q, scales};
+}
+
+// What the reference makes of one block.
+struct Scaling {
+  ref::TensorScale tensor;
+  double amax;
+  Code scale;
+  double multiplier;  // NaN for a poisoned block.
+};
+
+Scaling scaling_of(const Call& call, const Nvfp4Block& block) {
+  const ref::Nvfp4Recipe recipe = nvfp4_recipe(call.params);
+  const ref::TensorScale tensor = ref::nvfp4_tensor_scale(call["tensor_scale"].value(0, 0), recipe);
+  const double amax = ref::max_magnitude(block.values(), recipe.nonfinite);
+  const Code scale = ref::nvfp4_scale(amax, tensor, recipe);
+  return {tensor, amax, scale,
+          is_nan(formats::e4m3, scale) ? NAN : ref::nvfp4_multiplier(scale, tensor, recipe)};
+}
+
+std::vector<Fact> explain(const Call& call, const Element& element) {
+  const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
+  if (!block) return {{"input", "none: this byte is padding. If the caller zeroes it, say padding=any"}};
+  const auto [tensor, amax, scale, multiplier] = scaling_of(call, *block);
+  const auto decides_scale = [amax = amax](double value) {
+    return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax;
+  };
+  const std::span<const double> values = block->values();
+  const int64_t at = element.tensor == "q"
+                         ? element.col - block->first
+                         : (std::ranges::find_if(values, decides_scale) - values.begin()) % block->length;
+  std::vector<Fact> facts{{"input", describe_element(call.inputs, {"x", block->row, block->first + at})},
+                          {"tensor", text("{}, so it decodes by {} and encodes by {}",
+                                          describe_element(call.inputs, {"tensor_scale", 0, 0}),
+                                          describe_value(tensor.decode), describe_value(tensor.encode))},
+                          {"block", text("x[{}, {}..{}], amax {}, scale {}", block->row, block->first,
+                                         block->first + block->length - 1, describe_value(amax),
+                                         describe_code(formats::e4m3, scale))}};
+  if (element.tensor != "q" || std::isnan(multiplier)) return facts;
+  facts.push_back({"scaled", text("times {} is {}", describe_value(multiplier),
+                                  describe_value(ref::nvfp4_scaled(values[at], multiplier)))});
+  if (call.params.is("math", "fast") && call.outputs != nullptr && call.outputs->contains("scales")) {
+    const auto [row, col] = nvfp4_layout(call.params).scale_of({block->row, block->first / kBlock});
+    facts.push_back({"returned", describe_element(*call.outputs, {"scales", row, col})});
+  }
+  return facts;
+}
+
+std::vector<Preset> presets() {
+  const Deviation unpoisoned{
+      "torchao gives scale 448 to a block that holds an Inf, and arbitrary codes under a NaN scale",
+      [](const Call& call, const Element& element) {
+        const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
+        return block && block->has_nonfinite();
+      }};
+  const Deviation overflow{
+      "torchao lets its multiplier overflow under a tensor scale of about 2^-122 or less",
+      [](const Call& call, const Element& element) {
+        const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
+        if (!block) return false;
+        const Scaling scaling = scaling_of(call, *block);
+        return std::max(scaling.tensor.encode, scaling.multiplier) == max_finite(formats::f32);
+      }};
+  const Deviation bad_scale{"torchao uses any tensor scale as it is, so a tensor of zeros gets NaN scales",
+                            [](const Call& call, const Element&) {
+                              return ref::is_bad_tensor_scale(call["tensor_scale"].value(0, 0));
+                            }};
+  return {
+      {"torchao",
+       {"tensor_scale_is=decode", "scale_by=divide", "min_scale=normal", "apply=ratio", "nonfinite=poison",
+        "scale_layout=plain"},
+       "torchao's nvfp4_quantize, on the CPU. Run against 0.18.0 and commit 36027d82d.",
+       {bad_scale, unpoisoned, overflow}},
+      {"te",
+       {"tensor_scale_is=encode", "scale_by=folded", "min_scale=zero", "apply=reciprocal", "nonfinite=skip",
+        "scale_layout=padded"},
+       "NVIDIA TransformerEngine 2.14 and later; before that, scale_by=multiply. Read from its source, not "
+       "run."},
+  };
+}
+
+// A tile of scales covers 128 rows by 64 columns. Swizzled tiles follow each other along a row first.
+Axes axes(const Params& params) {
+  if (params.is("scale_layout", "plain")) return {{"rows", 1, true}, {"cols", kBlock}};
+  if (params.is("scale_layout", "swizzled") && params["rows"] > 128) return {{"rows", 128, true}};
+  return {{"rows", 128, true}, {"cols", 4 * kBlock}};
+}
+
+}  // namespace
+
+Op nvfp4_quantize_op() {
+  return {
+      .name = "nvfp4_quantize",
+      .help = "Quantizes blocks of 16 elements to FP4, each under an E4M3 scale and all under one f32 scale.",
+      .params =
+          {
+              extent("rows", {2, 32, 128}, "rows of x"),
+              extent("cols", {8, 16, 16, 64, 512}, "columns of x"),
+              choice("dtype", kWideFormats, "the format of x"),
+              choice("tensor_scale_is", {"decode", "encode", "amax"},
+                     "tensor_scale holds d = amax / 2688, e = 2688 / amax, or the tensor's amax"),
+              choice("scale_by", {"divide", "multiply", "folded"},
+                     "a block's scale s is a / 6 / d, a / 6 * e, or a * (e * (1 / 6))"),
+              choice("min_scale", {"normal", "subnormal", "zero"}, "the least s: 2^-6, 2^-9 or 0"),
+              choice("apply", {"ratio", "reciprocal"}, "x is multiplied by e / s, or by 1 / (s * d)"),
+              choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its block's scale NaN"),
+              choice("bad_scale", {"one", "any"},
+                     "a tensor_scale that is not positive and finite counts as 1, or is not judged")
+                  .for_foreign_kernels("any"),
+              choice("scale_layout", {"plain", "padded", "swizzled"},
+                     "padded to 128 by 4, and then in cuBLAS's tiles"),
+              choice("padding", {"zero", "any"}, "whether the kernel must zero the scales' padding"),
+              choice("math", {"exact", "fast"},
+                     "one right answer, or the range that approximate division allows")
+                  .for_foreign_kernels("fast"),
+          },
+      .presets = presets(),
+      .conventions = {{"tensor_scale_is"},
+                      {"scale_by"},
+                      {"min_scale"},
+                      {"apply"},
+                      {"nonfinite"},
+                      {"bad_scale", {}, "any"},
+                      {"padding", {}, "any"},
+                      {"math", {}, "fast"}},
+      .tensors = tensors,
+      .axes = axes,
+      .expect = expect_nvfp4_quantize,
+      .explain = explain,
+  };
+}
+
+}  // namespace lastbit
