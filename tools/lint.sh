@@ -27,5 +27,5 @@ lint() (
   project_files '*.py' | grep -Ev '^./(tests/e2e|tests/python|examples/triton)/|/test_' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
   shellcheck -x dev .ci/run tools/*.sh examples/slurm/*.sh fuzz/parsers/run.sh
   say "clang-tidy"
-  cxx_files | "$venv/bin/python" tools/tidy.py "clang-tidy-$llvm" "$build" "$jobs"
+  cxx_files | "$venv/bin/python" tools/tidy.py "$clang_tidy" "$build" "$jobs"
 )

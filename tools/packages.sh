@@ -64,6 +64,13 @@ install_llvm() {
   install_packages "${packages[@]}"
 }
 
+# Sets $clang_tidy. Version 22 skips system headers, which halves its time.
+install_tidy() {
+  clang_tidy=clang-tidy-22
+  can_install "$clang_tidy" || clang_tidy=clang-tidy-$llvm
+  install_packages "$clang_tidy"
+}
+
 # Where there is no ROCm, installs what can stand in for it (docs/hip.md) and sets $hip_clang to the compiler.
 install_hip() {
   local version can_have=can_install
