@@ -24,7 +24,9 @@ Status check_command(const Options& options) {
   const int64_t count = options.seconds ? INT64_MAX : options.cases.value_or(kDefaultCases);
   for (const auto& [space, subject] : plan) {
     const double share = options.seconds.value_or(0) / static_cast<double>(plan.size());
-    campaign.run(drawn_source(space, options.seed, count, share), *subject);
+    // The two emulators run one source, so the same cases on both would mostly be spent twice.
+    const int series = subject->info().name == "emu64" ? 1 : 0;
+    campaign.run(drawn_source(space, options.seed, count, share, series), *subject);
   }
   return campaign.finish();
 }

@@ -20,7 +20,7 @@ constexpr double kGraceSeconds = 10;
 
 // Whether the case could have been drawn. One from before a precondition was stated is no finding now.
 bool allows(const Space& space, const Case& test) {
-  bool inside = space.admit(test.params) == test.params;
+  bool inside = space.admit(test.params) == test.params && satisfies(test.inputs, space.values);
   for (const TensorSpec& spec : test.specs()) {
     const Format& format = *spec.format;
     const Layout layout = test.layout(spec.name);
@@ -29,10 +29,6 @@ bool allows(const Space& space, const Case& test) {
     inside &=
         space.layouts == Layouts::any || (layout.offset_bytes(format) % 16 == 0 &&
                                           (space.layouts == Layouts::aligned ? pitch % 16 == 0 : dense));
-    if (!spec.is_read()) continue;
-    const Tensor& input = test.inputs.at(spec.name);
-    input.for_each(
-        [&](int64_t line, int64_t col) { inside &= satisfies(format, input.at(line, col), space.values); });
   }
   return inside;
 }

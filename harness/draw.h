@@ -16,7 +16,4 @@ Case draw(const Space& space, std::span<const std::uint8_t> bytes);
 // Case `index` of the run that has this seed.
 Case draw(const Space& space, std::uint64_t seed, int64_t index);
 
-// An upper estimate of the elements in a drawn main input.
-double largest_draw(const Space& space);
-
 }  // namespace lastbit

@@ -127,6 +127,16 @@ bool satisfies(const Format& format, Code code, Values values) {
   return values == Values::finite || value == 0 || (field >= least && field <= most);
 }
 
+bool satisfies(const Tensors& tensors, Values values) {
+  bool all = true;
+  for (const auto& entry : tensors) {
+    const Tensor& tensor = entry.second;
+    tensor.for_each(
+        [&](int64_t line, int64_t col) { all &= satisfies(tensor.format(), tensor.at(line, col), values); });
+  }
+  return all;
+}
+
 void restrict_values(Tensor& tensor, Values values) {
   if (values == Values::any) return;
   const Format& format = tensor.format();

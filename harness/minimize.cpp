@@ -4,25 +4,10 @@
 
 #include "harness/fill.h"
 #include "harness/halve.h"
-#include "harness/shrink.h"
+#include "harness/restart.h"
 #include "harness/text.h"
 
 namespace lastbit {
-namespace {
-
-// Shrinking removes each NaN and Inf that the failure can do without.
-bool holds_nan_or_inf(const Case& test) {
-  bool found = false;
-  for (const auto& entry : test.inputs) {
-    const Tensor& input = entry.second;
-    input.for_each([&](int64_t line, int64_t col) {
-      found |= !satisfies(input.format(), input.at(line, col), Values::finite);
-    });
-  }
-  return found;
-}
-
-}  // namespace
 
 CheckOptions hasty(CheckOptions options, double usual_seconds) {
   options.timeout_seconds = std::min(options.timeout_seconds, 0.25 + 4 * usual_seconds);
@@ -54,7 +39,9 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
       as_cut.facts = verdict.find(signature)->facts;
     return {std::move(failing), as_cut, caveat};
   }
-  auto [smallest, finished] = shrink(failing, space, still_fails, options.seconds);
+  // A crash or a hang is dear to try for, and easy to read at any size.
+  auto [smallest, finished] =
+      (problem.element ? shrink_with_restarts : shrink)(failing, space, still_fails, options.seconds);
   if (options.must_stop()) return {std::move(failing), problem, "; shrinking was interrupted"};
 
   const Verdict confirmation = check(smallest, subject, options.check);
@@ -65,7 +52,8 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
                   finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds)};
   minimal.problem.pattern = problem.pattern;
   add_known_deviations(space, minimal.smallest, minimal.problem);
-  if (finished && space.foreign && holds_nan_or_inf(minimal.smallest))
+  // Shrinking removes each NaN and Inf that the failure can do without.
+  if (finished && space.foreign && !satisfies(minimal.smallest.inputs, Values::finite))
     minimal.problem.facts.push_back(
         {"hint",
          "if the kernel is not meant for NaN and Inf, say so: --values finite, or values=\"finite\""});

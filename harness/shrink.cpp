@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "harness/draw_extents.h"
 #include "harness/fill.h"
 #include "harness/reshape.h"
 #include "harness/stopwatch.h"
@@ -15,11 +16,6 @@ namespace {
 constexpr int64_t kFewElements = 12;
 // Beyond this many elements, each attempt is dear.
 constexpr int64_t kCheapElements = 4096;
-
-// Zero bits, or 1 in a format whose zero bits are an extreme.
-Code blank_code(const Format& format) {
-  return format.kind == Format::Kind::power_of_two ? encode(format, 1, Overflow::saturate) : 0;
-}
 
 // Orders codes from simple to not: 1 first, then short fractions, exponents near 0, positive signs.
 auto complexity(const Format& format, Code code) {
@@ -56,9 +52,7 @@ class Candidates {
 
   std::vector<Candidate> all() && {
     const std::vector<Param>& params = from_->op().params;
-    for (std::size_t i = 0; i < params.size(); ++i) {
-      if (params[i].kind == Param::Kind::extent) crop_extent(i);
-    }
+    for (const std::size_t i : extents_of(from_->op())) crop_extent(i);
     for (std::size_t i = 0; i < params.size(); ++i) {
       if (params[i].kind != Param::Kind::extent) reset_param(i);
     }
@@ -113,10 +107,7 @@ class Candidates {
 
   // A fault that needs many elements seldom needs many rows.
   void fold_extents() {
-    std::vector<std::size_t> extents;
-    for (std::size_t i = 0; i < from_->op().params.size(); ++i) {
-      if (from_->op().params[i].kind == Param::Kind::extent) extents.push_back(i);
-    }
+    const std::vector<std::size_t> extents = extents_of(from_->op());
     for (std::size_t outer = 0; outer < extents.size() && from_->stretch.empty(); ++outer) {
       const Value count = from_->params.at(extents[outer]);
       for (std::size_t inner = outer + 1; inner < extents.size() && count > 1; ++inner) {
@@ -127,7 +118,6 @@ class Candidates {
           continue;
         fold(params);
         if (from_->shape().lines() <= 2 || from_->shape().elements() > kCheapElements) continue;
-        fold_with_other_seeds(params);
         // A thread takes a row or a run of columns, so it may take a longer row to reach the same thread.
         params.set(extents[inner], params.at(extents[inner]) * (from_->shape().cols < 8 ? 32 : 4));
         if (space_.admit(params) == params) fold(params);
@@ -138,18 +128,6 @@ class Candidates {
   void fold(const Params& params) {
     list_.emplace_back(
         [from = from_, params, values = space_.values] { return folded(*from, params, values); });
-  }
-
-  // A random choice follows an element's place, so after a move the unlucky one has to be found again.
-  void fold_with_other_seeds(Params params) {
-    constexpr Value kSeeds = 64;
-    const std::vector<Param>& all = from_->op().params;
-    const auto index =
-        static_cast<std::size_t>(std::ranges::find(all, Param::Kind::seed, &Param::kind) - all.begin());
-    for (Value seed = 1; index < all.size() && space_.is_free(index) && seed <= kSeeds; ++seed) {
-      params.set(index, seed);
-      fold(params);
-    }
   }
 
   void reset_param(std::size_t index) {
@@ -259,6 +237,10 @@ class Candidates {
 };
 
 }  // namespace
+
+Code blank_code(const Format& format) {
+  return format.kind == Format::Kind::power_of_two ? encode(format, 1, Overflow::saturate) : 0;
+}
 
 std::vector<Candidate> smaller(const std::shared_ptr<const Case>& from, const Space& space) {
   return Candidates(from, space).all();

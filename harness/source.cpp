@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/draw.h"
+#include "harness/draw_extents.h"
 #include "harness/identify_remark.h"
 #include "harness/minimize.h"
 #include "harness/text.h"
@@ -40,14 +41,14 @@ Fact original_values(const Case& smallest, const Case& original) {
 
 }  // namespace
 
-CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds) {
+CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds, int series) {
   return with_convention_remarks({
       .op = space.op,
       .description = text("drawn from seed {}", seed),
       .count = count,
       .seconds = seconds,
       .largest_elements = largest_draw(space),
-      .make = [=](int64_t index) { return draw(space, seed, index); },
+      .make = [=](int64_t index) { return draw(space, seed, index + (int64_t{series} << 56)); },
       .shrink_space = [=](const Case&) { return space; },
       .origin = [=](int64_t index) { return text("case {} of seed {}", index + 1, seed); },
   });

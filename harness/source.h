@@ -36,7 +36,9 @@ struct CaseSource {
   std::function<std::vector<Fact>(const Evidence&)> remarks = {};
 };
 
-CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds);
+// Each `series` of a seed has cases of its own.
+CaseSource drawn_source(const Space& space, std::uint64_t seed, int64_t count, double seconds,
+                        int series = 0);
 
 CaseSource given_source(const Space& space, std::vector<GivenCase> cases);
 

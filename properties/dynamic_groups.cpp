@@ -41,13 +41,21 @@ void fill_group(Tensor& x, const GroupBounds& group, const ref::DynamicRecipe& r
       std::min(ref::dynamic_scale(decode(from, amax), recipe).scale, max_finite(formats::f32));
   const int64_t width = group.right - group.left;
   const int64_t count = (group.bottom - group.top) * width;
-  const int64_t largest = rng.one_in(4) ? count - 1 : rng.below(count);
-  for (int64_t at = 0; at < count; ++at) {
+  // A large group repeats its values, with a prime period so that no two rows or tiles are alike.
+  std::vector<Code> codes(std::min<int64_t>(count, 65'521));
+  for (Code& code : codes) {
     const Code edge = rounding_edge(from, *recipe.to, scale, rng);
     // Strictly below, so that a maximum that misses one element is wrong.
-    const Code magnitude =
-        at == largest ? amax : std::min(edge & from.magnitude_mask(), nudge(from, amax, -1));
-    x.set(group.top + at / width, group.left + at % width, (edge & from.sign_bit()) | magnitude);
+    code = (edge & from.sign_bit()) | std::min(edge & from.magnitude_mask(), nudge(from, amax, -1));
+  }
+  // The first half of a vast group shows little that a smaller one would not.
+  const int64_t largest = count > 1 << 20 ? count - 1 - rng.below(count / 2)
+                          : rng.one_in(4) ? count - 1
+                                          : rng.below(count);
+  for (int64_t at = 0; at < count; ++at) {
+    const Code code = codes[at % std::ssize(codes)];
+    x.set(group.top + at / width, group.left + at % width,
+          at == largest ? (code & from.sign_bit()) | amax : code);
   }
 }
 

@@ -95,7 +95,13 @@ std::vector<Fill> score_fills(float scale) {
       return col != spared && happens(share, rng) ? -HUGE_VAL : rng.normal();
     };
   };
-  return {by_rows(scale, bell), by_rows(scale, ramp), by_rows(scale, peak), by_rows(scale, holes)};
+  // Padding on the left, so that a running maximum is -Inf for whole steps before it meets a score.
+  const auto padded = [](Rng& rng, int64_t cols) {
+    const int64_t first = cols - 1 - rng.below(rng.one_in(2) ? cols : std::min<int64_t>(cols, 8));
+    return [&rng, first](int64_t col) { return col < first ? -HUGE_VAL : rng.normal(); };
+  };
+  return {by_rows(scale, bell), by_rows(scale, ramp), by_rows(scale, peak), by_rows(scale, holes),
+          by_rows(scale, padded)};
 }
 
 std::vector<Fill> length_fills(int64_t cols) {

@@ -247,6 +247,7 @@ Op dynamic_quantize_op() {
       .conflict = conflict,
       .tensors = tensors,
       .axes = axes,
+      .whole_reduction = {"group_rows=0", "group=0"},
       .expect = expect,
       .explain = explain,
   };

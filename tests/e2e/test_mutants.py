@@ -8,7 +8,7 @@ import pytest
 from conftest import BUILD, LASTBIT, ROOT
 from mutate import all_mutants
 from overlay import function_bodies
-from zoo import baseline_fails, corpus_case, hunt, plugin_of
+from zoo import baseline_fails, hunt, plugin_of
 
 MUTANTS = all_mutants()
 
@@ -21,13 +21,6 @@ def test_every_op_has_mutants():
 @pytest.mark.parametrize("mutant", MUTANTS, ids=lambda mutant: mutant.name)
 def test_mutant_is_caught(lastbit, tmp_path, mutant):
     assert mutant.reports
-    if mutant.escapes:
-        plugin = plugin_of(BUILD, mutant)
-        output = lastbit(
-            "replay", corpus_case(mutant), "--plugin", plugin, "--backend", "emu", status=1
-        ).stdout
-        assert all(re.search(pattern, output) for pattern in mutant.reports), output
-        return
     catch = hunt(BUILD, mutant, tmp_path)
     assert catch, "it escaped"
     assert catch.is_small or mutant.needs, catch.output

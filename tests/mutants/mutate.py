@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-KEYS = ("file", "report", "options", "needs", "escapes", "compile")
+KEYS = ("file", "report", "options", "needs", "compile")
 
 
 class MutantError(Exception):
@@ -35,7 +35,6 @@ class Mutant:
     reports: list[str]
     options: list[str]
     needs: str
-    escapes: str
     sources: list[str]
     replacements: list[tuple[str, str]]
 
@@ -87,7 +86,6 @@ def read_mutant(path: Path) -> Mutant:
         reports=values["report"],
         options=" ".join(values["options"]).split(),
         needs=" ".join(values["needs"]),
-        escapes=" ".join(values["escapes"]),
         sources=values["compile"],
         replacements=replacements,
     )

@@ -62,11 +62,6 @@ def plugin_of(build: Path, mutant: Mutant) -> Path:
     return build / "mutants" / f"{mutant.name}.so"
 
 
-def corpus_case(mutant: Mutant) -> Path:
-    """What catches a mutant that is known to escape drawn cases."""
-    return FOLDER.parents[1] / "corpus" / mutant.op / f"{mutant.escapes}.json"
-
-
 def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True) -> Catch | None:
     """A default check up to its first failing case. The findings are left in `folder`."""
     report = folder / "report.json"
@@ -98,7 +93,7 @@ def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool 
     if result.returncode != 1:
         raise RuntimeError(f"{mutant.name} could not be checked: {result.stderr}")
     runs, findings = (json.loads(report.read_text())[key] for key in ("runs", "findings"))
-    cases = sum(run["passed"] + run["failed"] for run in runs if run["backend"] == runs[-1]["backend"])
+    cases = sum(run["passed"] + run["failed"] for run in runs)
     return Catch(cases, result.stdout, findings, json.loads(Path(findings[0]["case"]).read_text()))
 
 
@@ -120,7 +115,7 @@ class Row:
 
     @property
     def missed(self) -> bool:
-        return len(self.catches) < self.seeds and not self.mutant.escapes
+        return len(self.catches) < self.seeds
 
     @property
     def too_large(self) -> bool:
@@ -133,9 +128,7 @@ class Row:
         )
         return [
             self.mutant.name,
-            "known to escape"
-            if self.mutant.escapes
-            else f"{len(cases)}/{self.seeds}" + " MISSED" * self.missed,
+            f"{len(cases)}/{self.seeds}" + " MISSED" * self.missed,
             f"{statistics.median(cases):.0f}" if cases else "",
             str(max(cases, default="")),
             "x".join(map(str, largest.shape)) if largest else "",
@@ -146,12 +139,6 @@ class Row:
 
 def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
     row = Row(mutant, options.seeds, [], [], None)
-    if mutant.escapes:
-        if options.baseline:
-            row.by_baseline = baseline_fails(
-                options.build, plugin_of(options.build, mutant), corpus_case(mutant)
-            )
-        return row
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seeds):
             shrink = len(row.shrunk) < options.shrink

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <set>
 
+#include "harness/draw_extents.h"
 #include "harness/fill.h"
 #include "properties/ops.h"
 
@@ -62,6 +63,39 @@ TEST(Draw, ADefaultRunReachesTheEdges) {
   }
   EXPECT_EQ(tails.size(), 32);
   EXPECT_EQ(seen.size(), 14) << testing::PrintToString(seen);
+}
+
+TEST(Draw, AFewWholeReductionsAreVast) {
+  const Op& op = find_op(all_ops(), "dynamic_quantize");
+  const auto vast_cases = [](const Space& space) {
+    int count = 0;
+    for (int index = 0; index < 200; ++index) {
+      const Case test = draw(space, 0, index);
+      EXPECT_LE(test.shape().elements(), largest_draw(space));
+      if (test.shape().elements() < 1'000'000) continue;
+      EXPECT_EQ(test.specs().back().shape.elements(), 1);
+      ++count;
+    }
+    return count;
+  };
+  EXPECT_GT(vast_cases(Space(op)), 0);
+  EXPECT_EQ(vast_cases(Space(op, {"group=128"})), 0);
+  EXPECT_EQ(vast_cases(Space(op, {"rows=1..8"})), 0);
+}
+
+// A running maximum that starts at -Inf makes NaN of such a row, if its first block is hidden whole.
+TEST(Draw, ALongRowMayHaveItsFirstScoreVeryLate) {
+  Space space(find_op(all_ops(), "softmax"), {"batch=1"});
+  space.foreign = true;
+  int64_t latest = 0;
+  for (int index = 0; index < 1000 && latest < 65'536; ++index) {
+    const Tensor x = draw(space, 0, index).inputs.at("x");
+    if (x.shape().elements() == 0) continue;
+    int64_t col = 0;
+    while (col < x.shape().cols && x.value(0, col) == -INFINITY) ++col;
+    if (col < x.shape().cols) latest = std::max(latest, col);
+  }
+  EXPECT_GE(latest, 65'536);
 }
 
 TEST(Draw, PreconditionsHold) {

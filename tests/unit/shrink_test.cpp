@@ -4,6 +4,7 @@
 
 #include "harness/draw.h"
 #include "harness/fill.h"
+#include "harness/restart.h"
 #include "properties/ops.h"
 
 namespace lastbit {
@@ -49,6 +50,16 @@ TEST(Shrink, LeavesOnlyWhatTheFailureNeeds) {
   EXPECT_FALSE(any_element(smallest, [](int64_t line, int64_t col, double value) {
     return line == 1 && col == 33 ? value != 3 && value != 4 : value != 0;
   }));
+}
+
+TEST(Shrink, StartsAgainWhereNoStepLeadsToFewRows) {
+  const Space space(find_op(all_ops(), "mx_quantize"));
+  const auto fails = [](const Case& test) {
+    const Shape shape = test.shape();
+    return shape.rows >= 40 || (shape.rows == 2 && shape.cols > 1000);
+  };
+  EXPECT_EQ(shrink(large_case(space), space, fails, 60).smallest.shape(), Shape::of(40, 1));
+  EXPECT_EQ(shrink_with_restarts(large_case(space), space, fails, 60).smallest.shape(), Shape::of(2, 1001));
 }
 
 TEST(Shrink, StaysInsideThePreconditions) {

@@ -1,0 +1,121 @@
+#include "harness/draw_extents.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <ranges>
+
+namespace lastbit {
+namespace {
+
+// The elements that a case may have. Small cases find most bugs soonest, and the rest span many blocks.
+constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,  600,    600,    2000,   2000,
+                                           6000, 6000, 6000, 6000, 20'000, 20'000, 50'000, 150'000};
+
+// Past what gridDim.y and a 16-bit index can hold.
+constexpr int64_t kLongExtent = 65'536;
+
+// Enough for more partial results than a block has threads, even if each covers thousands of elements.
+constexpr int64_t kVastElements = 1'500'000;
+
+// From 1 to about `limit`: a small size, a multiple of a tile or its neighbour, or most of the room.
+int64_t draw_extent(const Param& param, int64_t limit, bool last, Choices& choices) {
+  const int64_t style = choices.below(8);
+  if (style < 2 || limit < 8) return 1 + choices.below(std::min<int64_t>(limit, style == 0 ? 4 : 72));
+  const int64_t room = last || choices.one_in(4) ? limit : std::max<int64_t>(limit >> choices.below(10), 8);
+  const int64_t size = room / 2 + choices.below(room / 2) + 1;
+  // The first tile is a vector. Rows of whole vectors that fill no larger tile take paths of their own.
+  if (style == 2 && !param.edges.empty()) return std::max(size / param.edges[0], int64_t{1}) * param.edges[0];
+  const int64_t tile = param.edges.empty() ? 1 : choices.pick(param.edges);
+  if (style == 7 || tile > limit) return size;
+  return std::max<int64_t>(std::max(size / tile * tile, tile) + choices.pick({0, 0, 1, -1}), 1);
+}
+
+// One long extent, in the binade that starts at `least`. Kernels change strategy with the length of a row and
+// with a shortage of rows, and the few lines of these cases make them the cheapest way to reach each.
+void draw_thin(const Space& space, const std::vector<std::size_t>& free, int64_t least, Params& params,
+               Choices& choices) {
+  for (const std::size_t i : free) params.set(i, 1);
+  params.set(choices.pick(free), 1 + choices.below(least < kLongExtent / 4 ? 4 : 2));
+  const std::size_t longest = choices.one_in(3) ? choices.pick(free) : free.front();
+  // Mostly early in the binade: that is just past a likely limit, and cheaper.
+  const int64_t span = std::min(least, kLongExtent / 2);
+  const int64_t step = choices.below(span);
+  const int64_t size = least + step * step / span * step / span;
+  const std::vector<Value>& tiles = space.op->params[longest].edges;
+  const int64_t tile = tiles.empty() || choices.one_in(3) ? 1 : std::min(choices.pick(tiles), least);
+  params.set(longest, size / tile * tile + choices.pick({0, 0, 1, -1}));
+}
+
+}  // namespace
+
+std::vector<std::size_t> extents_of(const Op& op) {
+  std::vector<std::size_t> extents;
+  for (std::size_t i = 0; i < op.params.size(); ++i) {
+    if (op.params[i].kind == Param::Kind::extent) extents.push_back(i);
+  }
+  return extents;
+}
+
+void draw_extents(const Space& space, Params& params, Choices& choices) {
+  int64_t budget = choices.pick(kBudgets);
+  double given_elements = 1;
+  std::vector<std::size_t> free;
+  for (const std::size_t i : extents_of(*space.op)) {
+    const ValueSet& given = space.given[i];
+    if (given.empty()) {
+      free.push_back(i);
+      continue;
+    }
+    // Half the time among the first values only, which keeps a wide range cheap.
+    params.set(i,
+               given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
+    budget = std::max<int64_t>(budget / std::max<Value>(params.at(i), 1), 3);
+    given_elements *= static_cast<double>(params.at(i));
+  }
+  if (free.empty()) return;
+  // Whichever extent goes first has the most room. Mostly that is the innermost.
+  std::ranges::reverse(free);
+  if (const int64_t style = choices.below(24); style >= 18 && given_elements <= 4) {
+    const int64_t shift =
+        style >= 21 ? choices.pick({6, 5, 4, 3, 2, 2, 1, 1, 1, 0, 0}) : 7 + choices.below(5);
+    return draw_thin(space, free, kLongExtent >> shift, params, choices);
+  }
+  if (choices.one_in(3)) std::swap(free.front(), free[choices.below(std::ssize(free))]);
+
+  // A shared budget mostly goes to one extent, so some cases split it evenly between the first two.
+  const bool square = free.size() > 1 && choices.one_in(4);
+  for (const std::size_t i : free) {
+    const bool last = i == free.back() || square;
+    // Leaves room for a second row: a tail bug often shows only in the row after it.
+    const int64_t limit =
+        square && i == free.front() ? std::llround(1.3 * std::sqrt(budget)) : budget / (last ? 1 : 2);
+    const int64_t size = draw_extent(space.op->params[i], std::max<int64_t>(limit, 2), last, choices);
+    params.set(i, size);
+    budget /= size;
+  }
+  if (choices.one_in(32)) params.set(choices.pick(free), 0);
+}
+
+bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
+  const std::vector<std::size_t> extents = extents_of(*space.op);
+  // The widths of real models, few of which are a power of two.
+  const int64_t binade = choices.pick({4096, 8192});
+  const int64_t width = binade + choices.below(binade / 128) * 128 + choices.pick({0, 0, 0, 1, -1});
+  int64_t room = kVastElements;
+  for (const std::size_t i : std::views::reverse(extents)) {
+    const int64_t size = i == extents.back() ? width : std::max<int64_t>(room, 1);
+    params.set(i, space.given[i].empty() ? size : space.given[i].at_or_below(size));
+    room /= std::max<Value>(params.at(i), 1);
+  }
+  return room <= 1;
+}
+
+double largest_draw(const Space& space) {
+  double elements = 1;
+  for (const std::size_t i : extents_of(*space.op))
+    elements *= space.given[i].empty() ? 3 : static_cast<double>(space.given[i].at_or_below(INT64_MAX));
+  return std::max<double>(elements, space.op->whole_reduction.empty() ? 8 * kLongExtent : kVastElements);
+}
+
+}  // namespace lastbit

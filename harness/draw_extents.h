@@ -1,0 +1,19 @@
+// The sizes of a drawn case.
+#pragma once
+
+#include "harness/space.h"
+
+namespace lastbit {
+
+// The positions of the parameters that are extents, outermost first.
+std::vector<std::size_t> extents_of(const Op& op);
+
+void draw_extents(const Space& space, Params& params, Choices& choices);
+
+// Over a million elements. False if the space has no room for them.
+bool draw_vast_extents(const Space& space, Params& params, Choices& choices);
+
+// An upper estimate of the elements in a drawn main input.
+double largest_draw(const Space& space);
+
+}  // namespace lastbit
