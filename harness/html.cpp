@@ -8,27 +8,31 @@
 namespace lastbit {
 namespace {
 
-// Green is only for a pass that left nothing out.
-const char* tone(Status status, bool is_whole) {
-  return status == Status::finding ? "bad" : status == Status::passed && is_whole ? "good" : "partial";
+// Green is only for a pass that left nothing out and excused nothing.
+const char* tone(Status status, bool is_clean) {
+  return status == Status::finding ? "bad" : status == Status::passed && is_clean ? "good" : "partial";
 }
 
 bool is_whole(const Run& run) { return run.stopped_early.empty() && run.outputs_not_judged.empty(); }
+
+bool is_clean(const Run& run) { return is_whole(run) && run.known_failures == 0; }
 
 Markup opened(bool is_open) { return is_open ? markup(R"( open="")") : Markup(); }
 
 Markup banner(const Report& report, std::string_view command) {
   const Status status = report.status();
   const bool whole = report.not_run.empty() && std::ranges::all_of(report.runs, is_whole);
+  const bool clean = whole && std::ranges::all_of(report.runs, is_clean);
   const char* caveat = status == Status::not_run            ? ": no case ran, or too few to show anything"
-                       : status == Status::passed && !whole ? ", but not everything ran"
-                                                            : "";
+                       : status == Status::finding || clean ? ""
+                       : whole                              ? ", with known failures"
+                                                            : ", but not everything ran";
   Markup limits;
   if (!report.preconditions.empty())
     limits = markup("<p>Limited to <code>{}</code></p>", join(report.preconditions, " "));
   return markup(R"(<header class="{}"><h1><b>{}</b>{}</h1><p>{}</p>{}<pre class="command">{}</pre></header>)"
                 "\n",
-                tone(status, whole), status_word(status), caveat, describe_totals(report), limits, command);
+                tone(status, clean), status_word(status), caveat, describe_totals(report), limits, command);
 }
 
 Markup run_row(const Run& run, const Report& report) {
@@ -40,12 +44,12 @@ Markup run_row(const Run& run, const Report& report) {
         markup(R"(<li><a href="#finding-{0}">Finding {0}: {1}</a></li>)", i + 1, finding.problem.headline);
   }
   for (const std::string& line : describe_coverage(run)) lines += markup("<li>{}</li>", line);
-  const bool is_plain = run.status() == Status::passed && is_whole(run) && run.known_failures == 0;
+  const bool is_plain = run.status() == Status::passed && is_clean(run);
   return markup(
       R"(<tr class="{}"><td><span class="pill">{}</span></td>)"
       "<td><details{}><summary><b>{}</b> on {}{}<small>{}</small></summary><ul>{}</ul></details></td>"
       "<td>{}</td><td>{}</td><td>{}</td><td>{:.1f}</td></tr>\n",
-      tone(run.status(), is_whole(run)), status_word(run.status()),
+      tone(run.status(), is_clean(run)), status_word(run.status()),
       opened(!is_plain || report.runs.size() <= 4), run.op, run.backend,
       run.device.empty() ? "" : " (" + run.device + ")", run.source, lines, with_commas(run.passed),
       with_commas(run.failed), with_commas(run.refused()), run.seconds);

@@ -49,7 +49,7 @@ footer { margin-top: 32px; font-size: 12px }
 header { padding: 16px 20px; border-left: 6px solid var(--tone); border-radius: 8px; background: var(--wash) }
 .command { margin-top: 8px; color: var(--faint) }
 
-.runs { width: 100%; min-width: 640px; border-collapse: collapse; font-variant-numeric: tabular-nums }
+.runs { width: 100%; min-width: 420px; border-collapse: collapse; font-variant-numeric: tabular-nums }
 .runs td, .runs th { padding: 7px 0 7px 16px; text-align: left; vertical-align: baseline }
 .runs td:first-child { width: 1%; padding-left: 0 }
 .runs tr :is(td, th):nth-child(n+3) { width: 1%; text-align: right; white-space: nowrap }

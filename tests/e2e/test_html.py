@@ -16,6 +16,13 @@ MISBEHAVING = BUILD / "plugins/misbehaving.so"
 COPY = ["cast", "to=f32", "--plugin", MISBEHAVING, "--jobs", 1, "--backend"]
 HTML = ["--html", "page.html"]
 MARKUP = "<img src=x onerror=\"alert('&amp;')\"><script>]]>--></style>"
+CASE = {
+    "format": "lastbit-case",
+    "version": 1,
+    "op": "cast",
+    "params": {"rows": 1, "cols": 1, "to": "f32"},
+    "tensors": {"x": {"data": ["3f800000"]}},
+}
 
 
 def page():
@@ -152,13 +159,17 @@ def test_only_a_whole_pass_is_green(lastbit, arguments, status, tone, words):
     assert skipped == read_json("report.json")["not_run"]
 
 
+def test_a_known_failure_is_not_green(lastbit):
+    Path("case.json").write_text(json.dumps(CASE | {"known_failure": {"reason": "not written yet"}}))
+    lastbit("replay", "case.json", "--plugin", MISBEHAVING, "--backend", "does-nothing", *HTML)
+    assert text_of(page().find("body/header[@class='partial']/h1")) == "PASS, with known failures"
+
+
 def write_page_with_markup(lastbit, folder):
     """Replays a case whose note, path, plugin and message all hold markup."""
     plugin = Path(shutil.copy(MISBEHAVING, "<u>'.so")).resolve()
     Path(folder).mkdir(parents=True)
-    params, tensors = {"rows": 1, "cols": 1, "to": "f32"}, {"x": {"data": ["3f800000"]}}
-    case = {"format": "lastbit-case", "version": 1, "op": "cast", "note": MARKUP}
-    Path(folder, "case.json").write_text(json.dumps(case | {"params": params, "tensors": tensors}))
+    Path(folder, "case.json").write_text(json.dumps(CASE | {"note": MARKUP}))
     subject = ["--plugin", plugin, "--backend", "fails-with-markup"]
     lastbit("replay", folder, *subject, *HTML, "--junit", "report.xml", status=1)
 
