@@ -141,7 +141,8 @@ KnownFailure known_failure_from_json(const JsonView& json) {
   }
   if (json.has("kind")) {
     known.kind = json["kind"].string();
-    const std::vector<std::string> kinds(Problem::kKindNames.begin(), Problem::kKindNames.end());
+    std::vector<std::string> kinds(Problem::kKindNames.begin(), Problem::kKindNames.end());
+    std::erase(kinds, Problem{Problem::Kind::now_passes}.kind_name());  // That is no way to fail.
     if (std::ranges::count(kinds, known.kind) == 0)
       fail("{} cannot be '{}'. Legal values: {}", json["kind"].place(), known.kind, join(kinds));
   }
