@@ -141,7 +141,8 @@ def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
     row = Row(mutant, options.seeds, [], [], None)
     with tempfile.TemporaryDirectory() as folder:
         for seed in range(options.seeds):
-            shrink = len(row.shrunk) < options.shrink
+            # One that needs a large case is slow to shrink, and is held to no size.
+            shrink = len(row.shrunk) < min(options.shrink, 1 if mutant.needs else math.inf)
             if catch := hunt(options.build, mutant, Path(folder), options.first_seed + seed, shrink):
                 row.catches.append(catch)
                 row.shrunk += [catch] if shrink else []
