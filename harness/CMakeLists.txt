@@ -14,3 +14,6 @@ add_executable(lastbit-worker worker_main.cpp)
 target_link_libraries(lastbit-worker PRIVATE lastbit_harness)
 target_link_options(lastbit-worker PRIVATE LINKER:--export-dynamic-symbol=__sanitizer_cov_trace_pc)
 set_target_properties(lastbit-worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${LASTBIT_BACKEND_DIR})
+
+# At -O2, GCC leaves loops of unknown length scalar.
+set_source_files_properties(tensor.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

@@ -16,6 +16,16 @@ std::string join_numbers(const std::vector<int64_t>& numbers, std::string_view s
   return join(parts, separator);
 }
 
+// Two loops, since the one along a row can be vectorized.
+template <class Word, class Visit>
+void each_offset(const Strip& strip, std::size_t pitch, std::size_t count, const Visit& visit) {
+  if (strip.down) {
+    for (std::size_t i = 0; i < count; ++i) visit(i, i * pitch);
+  } else {
+    for (std::size_t i = 0; i < count; ++i) visit(i, i * sizeof(Word));
+  }
+}
+
 }  // namespace
 
 std::vector<int64_t> Shape::dims() const {
@@ -50,8 +60,8 @@ Tensor::Tensor(const Format& format, const Shape& shape)
 void Tensor::get(Strip strip, std::span<Code> codes) const {
   const auto as = [&]<class Word>(Word /*of this width*/) {
     const std::uint8_t* const first = bytes_.begin() + strip.line * pitch_ + strip.col * sizeof(Word);
-    const std::size_t step = strip.down ? pitch_ : sizeof(Word);
-    for (std::size_t i = 0; i < codes.size(); ++i) codes[i] = read<Word>(first + i * step);
+    each_offset<Word>(strip, pitch_, codes.size(),
+                      [&](std::size_t i, std::size_t offset) { codes[i] = read<Word>(first + offset); });
   };
   switch (format_->storage_bits) {
     case 8: return as(std::uint8_t{});
@@ -65,8 +75,10 @@ void Tensor::get(Strip strip, std::span<Code> codes) const {
 void Tensor::set(Strip strip, std::span<const Code> codes) {
   const auto as = [&]<class Word>(Word /*of this width*/) {
     std::uint8_t* const first = bytes_.begin() + strip.line * pitch_ + strip.col * sizeof(Word);
-    const std::size_t step = strip.down ? pitch_ : sizeof(Word);
-    for (std::size_t i = 0; i < codes.size(); ++i) std::memcpy(first + i * step, &codes[i], sizeof(Word));
+    each_offset<Word>(strip, pitch_, codes.size(), [&](std::size_t i, std::size_t offset) {
+      const auto word = static_cast<Word>(codes[i]);
+      std::memcpy(first + offset, &word, sizeof word);
+    });
   };
   switch (format_->storage_bits) {
     case 8: return as(std::uint8_t{});

@@ -31,10 +31,10 @@ class AxisJudge {
 
   // The blocks that start in this row. Threads take whole rows, since two FP4 columns share a byte.
   void expect_blocks_from(int64_t row) const {
+    std::array<double, kBlock> room{};
     for (int64_t col = 0; col < values_.shape().cols;) {
       const ref::BlockId id = blocks_.block_of({row, col});
       if (blocks_.element_of(id, 0).row != row) return;
-      std::array<double, kBlock> room{};
       const std::span<const double> block = values_.block(blocks_, id, room);
       const ref::MxBlock exact = ref::mx_quantize(block, recipe_);
       values_.is_approximate() ? expect_range(id, block, exact) : expect_exact(id, exact);
