@@ -72,7 +72,7 @@ template <class Item>
 bool read(std::string_view& bytes, Item& item) {
   if constexpr (std::is_trivially_copyable_v<Item>) {
     if (bytes.size() < sizeof item) return false;
-    std::memcpy(&item, bytes.data(), sizeof item);
+    bytes.copy(reinterpret_cast<char*>(&item), sizeof item);
     bytes.remove_prefix(sizeof item);
     return true;
   } else if constexpr (std::ranges::range<Item>) {

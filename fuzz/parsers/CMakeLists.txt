@@ -6,7 +6,8 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-set(sources case_file files json npy op param safetensors shards space stretch tensor tensor_file text want zip)
+set(sources case_file files json npy op parallel param safetensors shards space stretch tensor tensor_file text want
+  zeroed_array zip)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
 add_executable(fuzz-parsers parsers.cpp ${sources} ${root}/reference/format.cpp)
 # Most of the time goes to headers, which one unit reads once.
