@@ -49,12 +49,8 @@ def test_links_in_the_manual_lead_somewhere():
             assert (page.parent / target).exists(), f"{page} links to {target}"
 
 
-def test_the_worked_example_quotes_real_files():
+def test_the_worked_example_names_real_files():
+    """test_manual.py holds its excerpts to them."""
     page = (ROOT / "docs/adding-an-op.md").read_text()
     paths = re.findall(r"`(\w+/[\w./]*)`", page)
     assert len(paths) > 10 and [path for path in paths if not (ROOT / path).exists()] == []
-    snippets = re.findall(r"^```\w+ from (\S+)\n((?s:.*?))^```$", page, re.MULTILINE)
-    assert 2 * len(snippets) == page.count("```") > 0
-    for path, snippet in snippets:
-        parts = (re.escape("".join(part.split())) for part in snippet.split("..."))
-        assert re.search(".*".join(parts), "".join((ROOT / path).read_text().split())), path
