@@ -59,7 +59,9 @@ std::vector<StoredTensor> read_headers(const std::shared_ptr<const InputFile>& f
   const std::string start = file->read_text(0, std::min<int64_t>(file->size(), 64));
   if (start.starts_with("\x93NUMPY")) return {detail::read_npy_header(file, std::nullopt)};
   // A safetensors file starts with a length, which may look like any of the short signatures below.
-  if (start.size() > 8 && start[8] == '{' && !start.starts_with("PK\3\4"))
+  // Its library lets the header start with white space.
+  const std::size_t brace = start.find_first_not_of(" \t\r\n", 8);
+  if (brace != std::string::npos && start[brace] == '{' && !start.starts_with("PK\3\4"))
     return detail::read_safetensors_header(file);
   if (start.starts_with("PK")) return read_npz_headers(file);
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) fail_pickled();
@@ -97,6 +99,7 @@ std::string StoredTensor::advice() const {
   };
   if (is("F64", "f8")) return ". Convert it first, with x.astype(numpy.float32) or x.float()";
   if (is("I64", "i8") || is("U64", "u8")) return ". Convert it first, with x.astype(numpy.int32) or x.int()";
+  if (type.starts_with("F6_")) return ". Save it as U8, one element to a byte, and name its format";
   return "";
 }
 
@@ -105,6 +108,12 @@ Tensor StoredTensor::read(const Format& as, const Shape& shape) const {
   if (one_per_byte && as.storage_bits < 8) {
     const Tensor spread = read(formats::u8, shape);
     tensor.generate([&](int64_t line, int64_t col) { return spread.at(line, col) & as.storage_mask(); });
+    return tensor;
+  }
+  // safetensors's F4 starts a row in mid-byte, if the one before it is odd.
+  if (type == "F4" && tensor.has_spare_nibble() && shape.lines() > 1 && shape.cols == dims.back()) {
+    const Tensor flat = read(as, Shape::of(shape.elements()));
+    tensor.generate([&](int64_t line, int64_t col) { return flat.at(0, line * shape.cols + col); });
     return tensor;
   }
   const std::span<std::uint8_t> data = tensor.bytes();

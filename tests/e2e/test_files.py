@@ -145,6 +145,21 @@ def safetensors_with(header):
     return struct.pack("<Q", len(header)) + header.encode()
 
 
+def test_what_else_the_safetensors_library_reads(values, refusal):
+    def write(dtype, shape, lead=""):
+        header = json.dumps({"w": {"dtype": dtype, "shape": shape, "data_offsets": [0, 3]}})
+        Path("x").write_bytes(safetensors_with(lead + header) + bytes([0xF1, 0x43, 0x87]))
+        assert read_raw_safetensors("x")["w"][:2] == (dtype, shape)
+
+    write("F4", [3, 2], lead=" \n")
+    assert values("x").tolist() == [[0.5, -6], [1.5, 2], [6, 0]]
+    assert values("x", "cols=1").tolist() == [[0.5], [1.5], [6]]
+    write("F4", [2, 3])
+    assert values("x").tolist() == [[0.5, -6, 1.5], [2, 6, 0]]
+    write("F6_E2M3", [4])
+    assert "one element to a byte" in refusal("x")
+
+
 def npy_with(shape):
     header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}".encode()
     return b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header
