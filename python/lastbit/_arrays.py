@@ -38,6 +38,7 @@ TYPES = {
 }
 UNPACKED_FP4 = "float4_e2m1fn"  # ml_dtypes's, one to a byte.
 FORMATS = {name: format for format, name in TYPES.items()}
+DLPACK_CPU = 1
 GUARD_BYTES = 256  # The least that the harness leaves after a tensor.
 
 
@@ -225,9 +226,11 @@ def as_array(value: object) -> Array | None:
     if isinstance(value, np.ndarray) or (torch is not None and isinstance(value, torch.Tensor)):
         return value
     if hasattr(value, "__dlpack__"):
-        if torch is not None:
-            return torch.from_dlpack(value)
-        return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+        # NumPy's DLPack has no narrow types, and PyTorch's only some. __array__ has all of ml_dtypes's.
+        is_on_host = value.__dlpack_device__()[0] == DLPACK_CPU  # type: ignore[attr-defined]
+        if hasattr(value, "__array__") and (is_on_host or torch is None):
+            return np.asarray(value)
+        return np.from_dlpack(value) if torch is None else torch.from_dlpack(value)
     return np.asarray(value) if isinstance(value, np.generic) else None
 
 

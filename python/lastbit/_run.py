@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from . import _core
 from ._arrays import (
     FORMATS,
@@ -27,7 +29,10 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     to the reference, unless `backend` is emu, emu64, cuda or hip. Further inputs may be given by name, and
     `out_NAME=array` takes an output.
     """
-    named = {name: array for name, value in parameters.items() if (array := as_array(value)) is not None}
+    named = {
+        name: array for name, value in parameters.items() if (array := tensor_in(op, name, value)) is not None
+    }
+    settings = settings_of({name: value for name, value in parameters.items() if name not in named})
     positional = [as_array(value) for value in inputs] or ([named.pop("x")] if "x" in named else [])
     if not positional or any(array is None for array in positional):
         raise TypeError("run takes the op's name and then its inputs, as NumPy or PyTorch arrays")
@@ -39,7 +44,6 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     def read(name: str, position: int) -> bytes:
         return bytes(arrays.to_numpy(positional[position] if position >= 0 else named[name]).tobytes())
 
-    settings = settings_of({name: value for name, value in parameters.items() if as_array(value) is None})
     described = {name: describe(array) for name, array in named.items()}
     call = _core.call_for(op, settings, [describe(array) for array in positional], described, read)
 
@@ -65,13 +69,25 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     return {spec.name: tensors[spec.name] for spec in specs if spec.is_written}
 
 
+def tensor_in(op: str, name: str, value: object) -> Array | None:
+    """A NumPy scalar is a parameter's value, as in scale=1 / np.sqrt(d), unless a tensor has that name."""
+    if isinstance(value, np.generic):
+        call = _core.Space(op, [], "any", "any").simplest()
+        if name in call.parameter_names() and (
+            isinstance(value, np.bool_) or call.parameter(name) is not None
+        ):
+            return None
+    return as_array(value)
+
+
 def describe(array: Array) -> tuple[str, list[int]]:
     return FORMATS.get(type_name(array.dtype), ""), list(array.shape)
 
 
 def as_rows(arrays: Arrays, spec: Spec, tensor: Array) -> Array:
     """The tensor's bits as evenly spaced rows of adjacent elements. Only an input may be copied for that."""
-    if type_name(tensor.dtype) not in spec.type_names:
+    is_mask = spec.format == "u8" and not spec.is_written and type_name(tensor.dtype) == "bool"
+    if not is_mask and type_name(tensor.dtype) not in spec.type_names:
         raise TypeError(
             f"{spec.name} must be {' or '.join(spec.type_names)} here, and is {type_name(tensor.dtype)}."
             + (

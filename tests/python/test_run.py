@@ -1,5 +1,8 @@
 """lastbit.run on NumPy arrays."""
 
+import sys
+from types import SimpleNamespace
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -49,6 +52,32 @@ def test_named_inputs_and_outputs(backend):
     out = lastbit.run("mx_quantize", x, amax=amax, dbias=True, backend=backend)
     assert out["amax"] is amax and amax[0] == np.abs(x).max()
     np.testing.assert_allclose(out["dbias"], x.sum(0), atol=1e-6)
+
+
+@BACKENDS
+def test_numpy_scalars_as_parameters_and_a_mask_of_bools(backend):
+    x = normal(4, 9)
+    plain = {"scale": 0.125, "causal": True, "window_left": 1, "mask": (x > -1).view(np.uint8)}
+    typed = {"scale": 1 / np.sqrt(64), "causal": np.True_, "window_left": np.int64(1), "mask": x > -1}
+    want, got = (lastbit.run("softmax", x, backend=backend, **options)["y"] for options in (plain, typed))
+    assert got.tobytes() == want.tobytes()
+    assert lastbit.run("mx_quantize", x, amax=np.float32(9), backend=backend)["amax"] == 9
+
+
+def test_another_librarys_array_on_the_host_does_not_go_through_pytorch(monkeypatch):
+    class Foreign:
+        def __dlpack__(self, **options):
+            return x.__dlpack__(**options)
+
+        def __dlpack_device__(self):
+            return x.__dlpack_device__()
+
+        def __array__(self, dtype=None, copy=None):
+            return x
+
+    x = normal(2, 5).astype(ml_dtypes.float6_e2m3fn)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=()))  # Imported, and never called.
+    assert np.array_equal(lastbit.run("cast", Foreign())["y"], x.astype(np.float32))
 
 
 def test_a_shape_that_follows_from_values():
