@@ -36,7 +36,12 @@ __device__ long long cycle_count() {
 }
 
 __global__ void wait_for(long long cycles) {
-  for (const long long start = cycle_count(); cycle_count() - start < cycles;) continue;
+  // Step by step, since the counter of AMD's RDNA3 has 20 bits, and wraps many times in one delay.
+  for (long long before = cycle_count(); cycles > 0;) {
+    const long long now = cycle_count();
+    if (now > before) cycles -= now - before;
+    before = now;
+  }
 }
 
 const char* open_device(void* /*context*/, const char** description, void** stream) {

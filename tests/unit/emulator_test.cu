@@ -128,6 +128,7 @@ TEST_P(Emulator, ALaunchThatAGpuWouldRefuseIsAFault) {
   };
   expect_refused(0, 32, 0, "gridDim.x is 0");
   expect_refused(dim3(1, 65536), 32, 0, "gridDim.y is 65536");
+  if (GetParam() == 64) expect_refused(1 << 24, 256, 0, "gridDim.x * blockDim.x is 4294967296");
   expect_refused(1, 1025, 0, "blockDim.x is 1025");
   expect_refused(1, dim3(64, 32), 0, "the number of threads in a block is 2048");
   expect_refused(1, 32, 49153, "dynamic shared memory");

@@ -52,6 +52,9 @@ void check_limits(const LaunchConfig& config) {
   check_limit("blockDim.y", block.y, 1, 1024);
   check_limit("blockDim.z", block.z, 1, 64);
   check_limit("the number of threads in a block", std::uint64_t{block.x} * block.y * block.z, 1, kMaxThreads);
+  // AMD's GPUs are given the size of a grid in threads, in 32 bits.
+  if (warpSize == 64)
+    check_limit("gridDim.x * blockDim.x", std::uint64_t{config.grid.x} * block.x, 1, UINT32_MAX);
   check_limit("dynamic shared memory, in bytes,", config.dynamic_shared_bytes, 0, shared_limit());
 }
 
