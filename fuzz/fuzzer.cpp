@@ -5,8 +5,8 @@
 
 #include "fuzz/search.h"
 #include "fuzz/triage.h"
+#include "harness/allows.h"
 #include "harness/draw.h"
-#include "harness/fill.h"
 #include "harness/parallel.h"
 #include "harness/progress.h"
 #include "harness/text.h"
@@ -17,21 +17,6 @@ namespace {
 constexpr double kCheckpointSeconds = 15;
 // How far shrinking may run past the end. The next run finishes what is left.
 constexpr double kGraceSeconds = 10;
-
-// Whether the case could have been drawn. One from before a precondition was stated is no finding now.
-bool allows(const Space& space, const Case& test) {
-  bool inside = space.admit(test.params) == test.params && satisfies(test.inputs, space.values);
-  for (const TensorSpec& spec : test.specs()) {
-    const Format& format = *spec.format;
-    const Layout layout = test.layout(spec.name);
-    const int64_t pitch = layout.pitch_bytes(format, spec.shape.cols);
-    const bool dense = pitch == row_bytes(format, spec.shape.cols);
-    inside &=
-        space.layouts == Layouts::any || (layout.offset_bytes(format) % 16 == 0 &&
-                                          (space.layouts == Layouts::aligned ? pitch % 16 == 0 : dense));
-  }
-  return inside;
-}
 
 std::string unique_name(const FuzzOptions& options) {
   std::random_device entropy;
@@ -47,11 +32,10 @@ class Fuzzer {
         name_(unique_name(options)),
         triage_(campaign) {}
 
-  void add_target(const Target& target) {
+  void add_target(const Target& target, const std::vector<Input>& inputs) {
     Search& search = searches_.emplace_back(target, options_);
     // Coverage is only known by running an input, so only a device's replay can be shared out.
     const int shards = target.subject->info().device.empty() ? 1 : options_.shards;
-    const std::vector<Input> inputs = corpus_.inputs(*target.space.op);
     for (const Input& input : inputs) {
       const std::uint64_t digest = hash(0, std::string(input.begin(), input.end()));
       if (digest % shards == static_cast<std::uint64_t>((options_.shard - 1) % shards)) search.enqueue(input);
@@ -61,6 +45,7 @@ class Fuzzer {
   void replay_finding(Record record) {
     std::vector<Search*> tried;
     for (Search& search : searches_) {
+      // A case from before a precondition was stated is no finding now.
       if (search.space().op != &record.test.op() || !allows(search.space(), record.test) || interrupted())
         continue;
       const Verdict verdict = run_case(search, record.test);
@@ -198,7 +183,12 @@ class Fuzzer {
 void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Ops ops, const FuzzOptions& options,
           Campaign& campaign) {
   Fuzzer fuzzer(corpus, options, campaign);
-  for (const Target& target : targets) fuzzer.add_target(target);
+  std::map<const Op*, std::vector<Input>> inputs;
+  for (const Target& target : targets) {
+    const Op* op = target.space.op;
+    if (!inputs.contains(op)) inputs[op] = corpus.inputs(*op);
+    fuzzer.add_target(target, inputs[op]);
+  }
   for (Record& record : corpus.records(ops)) fuzzer.replay_finding(std::move(record));
   fuzzer.search_until_done();
   fuzzer.report();

@@ -43,9 +43,7 @@ Bugs::Entry& Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene,
   lock.unlock();
   Minimal minimal = minimize(first.test, first.problem, scene.space, scene.subject, scene.options);
   if (scene.options.must_stop()) return entry;
-  const std::set<std::string> kernels = kernels_of(
-      check(minimal.smallest, scene.subject, hasty(scene.options.check, scene.options.usual_seconds))
-          .variants);
+  const std::set<std::string> kernels = minimal.variants ? kernels_of(*minimal.variants) : first.kernels;
   lock.lock();
 
   // Other threads have added to the entry meanwhile.

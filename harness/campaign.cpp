@@ -136,7 +136,7 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
   std::string origin = text("{} ({}){}", source.origin(sighting.first_index), first.shape().describe(),
                             sighting.cases > 1 ? text(", and {} more", with_commas(sighting.cases - 1)) : "");
   const Space space = source.shrink_space(first);
-  auto [smallest, problem, caveat] =
+  auto [smallest, problem, caveat, variants] =
       options_.shrink
           ? minimize(std::move(first), sighting.problem, space, subject, {options_.check, usual_seconds})
           : Minimal{std::move(first), sighting.problem, "; not shrunk"};

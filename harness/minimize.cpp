@@ -49,7 +49,8 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
   if (confirmed == nullptr)
     return {std::move(failing), problem, "; it does not fail every time, and is shown as it was first seen"};
   Minimal minimal{std::move(smallest), *confirmed,
-                  finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds)};
+                  finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds),
+                  confirmation.variants};
   minimal.problem.pattern = problem.pattern;
   add_known_deviations(space, minimal.smallest, minimal.problem);
   // Shrinking removes each NaN and Inf that the failure can do without.

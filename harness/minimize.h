@@ -20,6 +20,7 @@ struct Minimal {
   Case smallest;
   Problem problem;     // As the smallest case shows it, with the pattern that was given.
   std::string caveat;  // Empty, or "; " and why the case may not be the smallest.
+  std::optional<std::set<std::string>> variants = {};  // Those that it launches, if it was confirmed.
 };
 
 Minimal minimize(Case failing, const Problem& problem, const Space& space, Subject& subject,
