@@ -1,11 +1,9 @@
 #include "harness/bench.h"
 
 #include "cli/selection.h"
-#include "harness/backends.h"
 #include "harness/install.h"
 #include "harness/json.h"
 #include "harness/text.h"
-#include "properties/ops.h"
 
 namespace lastbit::cli {
 namespace {
@@ -14,11 +12,7 @@ constexpr int kBenchVersion = 1;
 
 // Timing needs the device in this process, so no worker stands in between.
 const lb_subject& subject_to_time(const Options& options) {
-  if (options.backends.size() > 1) fail("bench takes one backend");
-  const auto opened =
-      options.backends.empty() && options.plugin.empty()
-          ? open_gpu_or(all_ops(), "ref")
-          : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
+  const auto opened = open_one(options, "bench");
   const SubjectInfo& info = opened->info();
   if (info.device.empty())
     fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());

@@ -1,7 +1,5 @@
 #include "cli/selection.h"
-#include "harness/backends.h"
 #include "harness/text.h"
-#include "properties/ops.h"
 
 namespace lastbit::cli {
 
@@ -11,14 +9,10 @@ Status run_command(const Options& options) {
     if (space.given[i].size() > 1)
       fail("run takes one value for {}, and not a list or a range", space.op->params[i].name);
   }
-  if (options.backends.size() > 1) fail("run takes one backend");
   const GivenCase given = given_cases(space, open_inputs(*space.op, options.inputs, false)).cases.front();
   require_writable(options.output);
 
-  const std::unique_ptr<Subject> subject =
-      options.backends.empty() && options.plugin.empty()
-          ? open_gpu_or(all_ops(), "ref")
-          : std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
+  const std::unique_ptr<Subject> subject = open_one(options, "run");
   if (!subject->info().implements(space.op->name))
     fail("{} does not implement {}", subject->info().label(), space.op->name);
 

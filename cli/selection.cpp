@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/backends.h"
 #include "harness/text.h"
 #include "properties/ops.h"
 
@@ -70,6 +71,12 @@ Space select_one(const Options& options, std::string_view command) {
     fail("{} takes exactly one op, from: {}", command, join(names_of(all_ops())));
   }
   return select(options).spaces.front();
+}
+
+std::unique_ptr<Subject> open_one(const Options& options, std::string_view command) {
+  if (options.backends.size() > 1) fail("{} takes one backend", command);
+  if (options.backends.empty() && options.plugin.empty()) return open_gpu_or(all_ops(), "ref");
+  return std::move(open_subjects(all_ops(), options.backends, options.plugin).subjects.front());
 }
 
 }  // namespace lastbit::cli

@@ -19,4 +19,7 @@ Selection select(const Options& options);
 // For a command that takes exactly one op.
 Space select_one(const Options& options, std::string_view command);
 
+// For a command that takes one backend. With none named: the GPU if there is one, else the reference.
+std::unique_ptr<Subject> open_one(const Options& options, std::string_view command);
+
 }  // namespace lastbit::cli

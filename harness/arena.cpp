@@ -98,18 +98,23 @@ Code poison_code(const Format& format, Poison poison) {
   return (poison == Poison::ones ? 0xFFFFFFFFU : 0x55555555U) & format.storage_mask();
 }
 
+std::vector<Argument> arguments_of(const Params& params) {
+  std::vector<Argument> arguments;
+  for (const Param& param : params.op().params) {
+    const Value value = params[param.name];
+    const bool is_real = param.kind == Param::Kind::real;
+    arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
+                         is_real ? static_cast<std::uint32_t>(value) : 0});
+  }
+  return arguments;
+}
+
 Invocation plan_invocation(const Case& test, Poison poison) {
   Invocation invocation;
   invocation.op = test.op().name;
   invocation.schedule = std::uint64_t{test.thread_order} * 2 + (poison == Poison::ones ? 0 : 1);
   invocation.scratch_poison = static_cast<std::uint8_t>(poison_code(formats::u8, poison));
-  const Params params = test.stretch.applied_to(test.params);
-  for (const Param& param : test.op().params) {
-    const Value value = params[param.name];
-    const bool is_real = param.kind == Param::Kind::real;
-    invocation.arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
-                                    is_real ? static_cast<std::uint32_t>(value) : 0});
-  }
+  invocation.arguments = arguments_of(test.stretch.applied_to(test.params));
   for (const TensorSpec& spec : test.specs()) {
     const Format& format = *spec.format;
     const Shape& shape = spec.shape;

@@ -14,6 +14,8 @@ inline constexpr Poison kPoisons[] = {Poison::ones, Poison::large};
 // What an element of an output holds before the call.
 Code poison_code(const Format& format, Poison poison);
 
+std::vector<Argument> arguments_of(const Params& params);
+
 Invocation plan_invocation(const Case& test, Poison poison);
 
 void write_arena(const Case& test, const Invocation& invocation, Poison poison, Arena arena);

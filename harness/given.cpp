@@ -33,14 +33,8 @@ std::optional<std::pair<std::string, std::string>> split_file_and_tensor(const s
   return std::nullopt;
 }
 
-// Missing leading dimensions are 1, and extra ones fold into the first.
 Shape folded_shape(const StoredTensor& stored, const Format& format, int rank) {
-  std::vector<int64_t> dims = stored.dims;
-  if (std::ssize(dims) < rank) dims.insert(dims.begin(), rank - dims.size(), 1);
-  for (; std::ssize(dims) > rank; dims.erase(dims.begin())) dims[1] *= dims[0];
-  dims.insert(dims.begin(), 3 - dims.size(), 1);
-  const int64_t each = stored.one_per_byte ? 1 : stored.format->storage_bits / format.storage_bits;
-  return {rank, dims[0], dims[1], dims[2] * each};
+  return fold(stored.dims, rank, stored.one_per_byte ? 1 : stored.format->storage_bits / format.storage_bits);
 }
 
 void require_type(const StoredTensor& stored, const TensorSpec& spec) {
@@ -138,6 +132,12 @@ Case GivenCase::load() const {
                                                           : stored->second.read(*spec.format, spec.shape));
   }
   return test;
+}
+
+Shape fold(std::vector<int64_t> dims, int rank, int64_t elements_each) {
+  for (; std::ssize(dims) > rank; dims.erase(dims.begin())) dims[1] *= dims[0];
+  dims.insert(dims.begin(), 3 - dims.size(), 1);
+  return {rank, dims[0], dims[1], dims[2] * elements_each};
 }
 
 bool can_hold(const Format& stored, const Format& wanted) {

@@ -44,6 +44,10 @@ GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, 
 // each main input that fits the op. Throws if there is none.
 GivenCases given_cases(const Space& space, const GivenFiles& files);
 
+// Missing leading dimensions are 1, and extra ones fold into the first. The last of `dims` counts units of
+// storage, each of which holds `elements_each`.
+Shape fold(std::vector<int64_t> dims, int rank, int64_t elements_each);
+
 // From the shapes of the inputs, by name.
 void set_extents(Params& params, const std::map<std::string, Shape>& shapes, const Op::ReadInput& read);
 

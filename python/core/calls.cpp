@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "harness/arena.h"
 #include "harness/backends.h"
 #include "harness/check.h"
 #include "harness/given.h"
@@ -69,14 +70,6 @@ std::vector<int64_t> shared_dims(Params params) {
   return counts;
 }
 
-// Missing leading dimensions are 1, and extra ones fold into the first.
-Shape folded(std::vector<int64_t> dims, const TensorSpec& spec) {
-  for (; std::ssize(dims) > spec.shape.rank; dims.erase(dims.begin())) dims[1] *= dims[0];
-  dims.insert(dims.begin(), 3 - dims.size(), 1);
-  return {spec.shape.rank, dims[0], dims[1],
-          dims[2] * unit_bytes(*spec.format) * 8 / spec.format->storage_bits};
-}
-
 // The call that takes these arrays. The caller confirms that they fit it.
 Params call_for(const std::string& op_name, const std::vector<std::string>& settings,
                 const std::vector<Given>& positional, std::map<std::string, Given> named,
@@ -102,7 +95,8 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
       positions.emplace(spec.name, positions.size());
     }
     if (named.contains(spec.name)) {
-      shapes[spec.name] = folded(named[spec.name].second, spec);
+      shapes[spec.name] = fold(named[spec.name].second, spec.shape.rank,
+                               unit_bytes(*spec.format) * 8 / spec.format->storage_bits);
     } else if (!spec.is_written()) {
       fail("the input {} is missing", spec.name);
     }
@@ -137,13 +131,7 @@ const lb_subject& loaded_backend(const std::string& name) {
 // In this process, on memory that the backend can address.
 void launch(const Params& params, const std::string& backend, const Locations& locations,
             std::uintptr_t stream, const std::function<std::uintptr_t(int64_t)>& allocate) {
-  Invocation invocation{.op = params.op().name};
-  for (const Param& param : params.op().params) {
-    const Value value = params[param.name];
-    const bool is_real = param.kind == Param::Kind::real;
-    invocation.arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
-                                    is_real ? static_cast<std::uint32_t>(value) : 0});
-  }
+  Invocation invocation{.op = params.op().name, .arguments = arguments_of(params)};
   for (const TensorSpec& spec : params.op().tensors(params)) {
     invocation.tensors.push_back({spec.name, std::string(spec.format->name), spec.shape.batch,
                                   spec.shape.rows, spec.shape.cols, locations.at(spec.name).second});
