@@ -15,6 +15,7 @@ struct Problem {
 
 template <class From, class To>
 __global__ void __launch_bounds__(Grid::kThreads) convert(Problem problem, From from, To to) {
+  await_earlier_kernels();
   ChunkPlace places[Grid::kPerThread];
   Packed<From::kBits> loaded[Grid::kPerThread];
 #pragma unroll

@@ -41,10 +41,10 @@ struct ChunkPlace {
 
 // Each thread takes PerThread chunks, a block's width apart. Load them all before using the first.
 // A place may be wider than one chunk, which spreads the cost of finding it.
-template <int PerThread, int Width = kChunk>
+template <int PerThread, int Width = kChunk, int Threads = 256>
 class ChunkGrid {
  public:
-  static constexpr int kThreads = 256;
+  static constexpr int kThreads = Threads;
   static constexpr int kPerThread = PerThread;
 
   // Rows are padded to a multiple of `group` elements, so that a group never straddles two rows.

@@ -2,6 +2,7 @@
 // scale. A larger one is read twice, and its partial maxima pass through scratch space.
 #include <cmath>
 #include <initializer_list>
+#include <utility>
 
 #include "kernels/dynamic_share.h"
 #include "kernels/formats.h"
@@ -42,6 +43,7 @@ LB_DEVICE uint32_t amax_of_part(const Problem& problem) {
 template <bool Smooth>
 __global__ void __launch_bounds__(TileShape::kSplitThreads, Smooth ? 2 : 3)
     find_maxima(Problem problem, lb_format dtype) {
+  await_earlier_kernels();
   // No codes are stored, so their alignment need not be tested.
   problem.q = {};
   const uint32_t own = dtype == LB_F32    ? amax_of_part<F32, Smooth>(problem)
@@ -54,6 +56,7 @@ __global__ void __launch_bounds__(TileShape::kSplitThreads, Smooth ? 2 : 3)
 template <class Input, bool Smooth, int Chunks>
 __global__ void __launch_bounds__(TileShape::kMaxThreads, Input::kBits == 16 ? 2 : 1)
     quantize(Problem problem) {
+  await_earlier_kernels();
   const GroupTiling& tiling = problem.tiling;
   const uint32_t first = tiling.team() * tiling.team_size();
   const uint32_t member = threadIdx.x - first;
@@ -173,6 +176,20 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
   const OutputRows scales =
       check.output("scales", args->scales, groups.count.rows, groups.count.cols, 8 * scaler.scale_bytes());
   if (check.failed()) return LB_INVALID_ARGUMENT;
+
+  if (bits == 16 && args->smooth == nullptr && x.start_on(16) && q.start_on(16) && groups.size.rows == 1 &&
+      suits_strips(groups.count.rows * groups.count.cols, groups.size.cols)) {
+    const auto cols = static_cast<int>(groups.size.cols);
+    const int64_t across = groups.count.cols;
+    GroupRows rows{x, q, scales, static_cast<uint32_t>(args->rows * across), cols, scaler};
+    // Several groups to a row are rows too, if they are all whole and nothing lies between them.
+    const auto split = [&](auto& tensor, int64_t group_bytes) {
+      return std::exchange(tensor.pitch, group_bytes) == across * group_bytes;
+    };
+    if (across == 1 || (across * cols == args->cols && split(rows.x, 2 * cols) && split(rows.q, cols) &&
+                        split(rows.scales, scaler.scale_bytes())))
+      return launch_strips(rows, args->dtype, stream);
+  }
 
   const uint64_t group_starts = reinterpret_cast<std::uintptr_t>(x.data) | (args->rows > 1 ? x.pitch : 0) |
                                 (groups.count.cols > 1 ? row_bytes(groups.size.cols, bits) : 0);

@@ -22,6 +22,20 @@ struct Problem {
   int parts;                 // 0 unless groups are split.
 };
 
+// A call seen as a matrix with one group in each row, for dynamic_quantize_strips.cu. The rows of x and q
+// start on 16 bytes.
+struct GroupRows {
+  InputRows x;
+  OutputRows q;
+  OutputRows scales;
+  uint32_t count;
+  int cols;
+  DynamicScaler scaler;
+};
+
+bool suits_strips(int64_t groups, int64_t cols);
+lb_status launch_strips(const GroupRows& groups, lb_format dtype, lb_stream stream);
+
 template <class Input, bool Smooth>
 LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>& factors, Floats& values) {
   Input{}.unpack(chunk, values);
@@ -55,7 +69,7 @@ class Held {
     };
     if (ragged_) reread(~held_, take);
     if constexpr (Input::kBits == 16 && !Smooth) {
-      const uint32_t packed = packed_amax_bits();
+      const uint32_t packed = largest_magnitude<Input>(chunks_, false);
       if (packed <= kInfBits || !problem_.scaler.skips_nan()) return greater(amax, packed);
       reread(held_, take);
     } else {
@@ -112,14 +126,6 @@ class Held {
                                    Smooth ? load_chunk<32>(problem_.smooth, piece) : Packed<32>{}, values);
       visit(piece, values);
     }
-  }
-
-  // It keeps a NaN.
-  LB_DEVICE uint32_t packed_amax_bits() const {
-    auto largest = Magnitudes<Input>::of(chunks_[0]);
-#pragma unroll
-    for (int i = 1; i < Chunks; ++i) largest.raise(Magnitudes<Input>::of(chunks_[i]));
-    return largest.largest();
   }
 
   const Problem& problem_;

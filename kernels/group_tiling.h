@@ -63,20 +63,19 @@ struct TileShape {
     const int64_t chunks = ceil_div(group.cols + (skewed ? kChunk - 1 : 0), kChunk);
     const int64_t down = steps_down ? ceil_div(group.rows, share_chunks) : group.rows;
     const int64_t across = steps_down ? chunks : ceil_div(chunks, share_chunks);
-    lanes_across = fit_warps(across, kWidestWarp);
+    lanes_across = fit_warps(across);
     lanes_down = fit_warps(down, ceil_div(kWidestWarp, lanes_across));
     if (lanes_down <= kMaxThreads / lanes_across) return;
     tiles_across = ceil_div(across, kSplitThreads);
-    lanes_across = fit_warps(ceil_div(across, tiles_across), kWidestWarp);
+    lanes_across = fit_warps(ceil_div(across, tiles_across));
     lanes_down = kSplitThreads / lanes_across;
     tiles_down = ceil_div(down, lanes_down);
   }
 
   int64_t tiles() const { return tiles_down * tiles_across; }
 
- private:
   // The next power of two up to `warp`, and beyond it the next multiple.
-  static int64_t fit_warps(int64_t lanes, int64_t warp) {
+  static int64_t fit_warps(int64_t lanes, int64_t warp = kWidestWarp) {
     return lanes < warp ? static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(lanes)))
                         : ceil_div(lanes, warp) * warp;
   }

@@ -1,10 +1,38 @@
 #include "kernels/launch.h"
 
+#include <cstdlib>
+#include <cstring>
+
 namespace lb {
 namespace {
 
 const Variant* variants = nullptr;
 thread_local LaunchObserver launch_observer = nullptr;
+
+#if LB_LAUNCH_ATTRIBUTES
+bool may_start_early(const void* kernel) {
+  if (const char* setting = std::getenv("LASTBIT_EARLY_START");
+      setting != nullptr && std::strcmp(setting, "0") == 0)
+    return false;
+  // Every kernel is built for the same architectures, so one answers for all. It is not enough to know the
+  // GPU: code built for an older one runs on it too, and does not wait.
+  const auto ask = [&] {
+    constexpr int kFirstToCapture = 12030;  // Such a launch, in a graph.
+    int driver = 0;
+    cudaFuncAttributes built{};
+    return cudaDriverGetVersion(&driver) == cudaSuccess &&
+           lesser(driver, CUDART_VERSION) >= kFirstToCapture &&
+           cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+  };
+  thread_local int known_device = -1;
+  thread_local bool allowed = false;
+  if (int device = 0; cudaGetDevice(&device) == cudaSuccess && device != known_device) {
+    known_device = device;
+    allowed = ask();
+  }
+  return allowed;
+}
+#endif
 
 }  // namespace
 
@@ -13,6 +41,25 @@ Variant::Variant(const char* mangled) : mangled_name(mangled), next(variants) { 
 const Variant* Variant::first() { return variants; }
 
 void observe_launches(LaunchObserver observer) { launch_observer = observer; }
+
+#if LB_LAUNCH_ATTRIBUTES
+unsigned detail::choose_attributes(const void* kernel, const LaunchShape& shape,
+                                   cudaLaunchAttribute (&attributes)[2]) {
+  unsigned count = 0;
+  if (may_start_early(kernel)) {
+    attributes[count].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attributes[count++].val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.cluster_blocks > 1) {
+    attributes[count].id = cudaLaunchAttributeClusterDimension;
+    attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_blocks), 1, 1};
+  }
+  // More than 8 blocks need leave, which a reset of the device takes back.
+  if (shape.cluster_blocks > 8)
+    cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  return count;
+}
+#endif
 
 lb_status detail::finish_launch(const Variant& variant, int64_t blocks) {
   if (launch_observer != nullptr) launch_observer(variant, blocks);

@@ -5,7 +5,7 @@
 #include <typeinfo>
 
 #include "kernels/arguments.h"
-#include "kernels/simt/runtime.h"
+#include "kernels/early_start.h"
 
 namespace lb {
 
@@ -37,13 +37,22 @@ struct LaunchShape {
   // More axes spare a kernel the divisions that find its place. Each holds at most kMaxGridSide blocks.
   int blocks_y = 1;
   int blocks_z = 1;
+  int cluster_blocks = 1;  // See row_cluster.h.
 };
 
 namespace detail {
-lb_status finish_launch(const Variant& variant, int64_t blocks);
-}
 
-// A grid of no blocks is a success.
+lb_status finish_launch(const Variant& variant, int64_t blocks);
+
+#if LB_LAUNCH_ATTRIBUTES
+// Fills in `attributes`, and returns how many `kernel` takes.
+unsigned choose_attributes(const void* kernel, const LaunchShape& shape,
+                           cudaLaunchAttribute (&attributes)[2]);
+#endif
+
+}  // namespace detail
+
+// The kernel must start with await_earlier_kernels(). A grid of no blocks is a success.
 template <auto Kernel, class... Args>
 lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
   if (shape.blocks == 0) return LB_OK;
@@ -52,7 +61,19 @@ lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
     return LB_INVALID_ARGUMENT;
   }
   const dim3 blocks(static_cast<unsigned>(shape.blocks), shape.blocks_y, shape.blocks_z);
+#if LB_LAUNCH_ATTRIBUTES
+  cudaLaunchAttribute attributes[2] = {};
+  const cudaLaunchConfig_t config{
+      .gridDim = blocks,
+      .blockDim = dim3(shape.threads),
+      .dynamicSmemBytes = static_cast<size_t>(shape.shared_bytes),
+      .stream = static_cast<cudaStream_t>(stream),
+      .attrs = attributes,
+      .numAttrs = detail::choose_attributes(reinterpret_cast<const void*>(Kernel), shape, attributes)};
+  cudaLaunchKernelEx(&config, Kernel, args...);
+#else
   Kernel<<<blocks, shape.threads, shape.shared_bytes, static_cast<LB_GPU(Stream_t)>(stream)>>>(args...);
+#endif
   return detail::finish_launch(variant_of<Kernel>, shape.blocks * shape.blocks_y * shape.blocks_z);
 }
 

@@ -3,10 +3,11 @@
 #include "kernels/chunk_grid.h"
 #include "kernels/formats.h"
 #include "kernels/mx_scales.h"
+#include "kernels/streaming_load.h"
 
 namespace lb::ops::mx_dequantize {
 
-using Grid = ChunkGrid<2>;
+using Grid = ChunkGrid<2, kChunk, 128>;
 
 struct Problem {
   Grid grid;
@@ -15,6 +16,13 @@ struct Problem {
   OutputRows y;
   ScaleMap map;
 };
+
+template <int Bits>
+LB_DEVICE Packed<Bits> load_codes(const InputRows& q, const ChunkPlace& place) {
+  const uint8_t* from = q.at<Bits>(place.row, place.col);
+  const bool whole = place.count == kChunk && detail::misalignment(from, Packed<Bits>::kBytes) == 0;
+  return whole ? load_streaming<Bits>(from) : load_chunk<Bits>(q, place);
+}
 
 // The scales of a chunk: one along rows, or one for each of its columns.
 template <bool AlongRows>
@@ -32,13 +40,14 @@ LB_DEVICE Packed<8> load_scales(const Problem& problem, const ChunkPlace& place)
 
 template <class Element, class Output, bool AlongRows>
 __global__ void __launch_bounds__(Grid::kThreads) expand(Problem problem, Element element) {
+  await_earlier_kernels();
   ChunkPlace places[Grid::kPerThread];
   Packed<Element::kBits> codes[Grid::kPerThread];
   Packed<8> scales[Grid::kPerThread];
 #pragma unroll
   for (int step = 0; step < Grid::kPerThread; ++step) {
     places[step] = problem.grid.place(step);
-    codes[step] = load_chunk<Element::kBits>(problem.q, places[step]);
+    codes[step] = load_codes<Element::kBits>(problem.q, places[step]);
     scales[step] = load_scales<AlongRows>(problem, places[step]);
   }
 #pragma unroll

@@ -18,6 +18,7 @@ LB_DEVICE void zero_padding(const Quantized& axis, int64_t index) {
 
 // Zeroes the scales' padding, and turns the old amax into a magnitude that an integer maximum can raise.
 __global__ void __launch_bounds__(kPrepareThreads) prepare(Problem problem) {
+  await_earlier_kernels();
   if (problem.cancelled()) return;
   const int64_t index = int64_t{blockIdx.x} * kPrepareThreads + threadIdx.x;
   zero_padding(problem.by_rows, index);
@@ -41,6 +42,7 @@ constexpr int columns_to_a_block(int64_t blocks) {
 
 __global__ void __launch_bounds__(kSumThreads)
     sum_columns(const float* block_sums, int64_t blocks, int64_t cols, int width, float* dbias) {
+  await_earlier_kernels();
   __shared__ float dealt[kSumThreads];
   const int own = threadIdx.x / width;
   const int64_t col = int64_t{blockIdx.x} * width + threadIdx.x % width;

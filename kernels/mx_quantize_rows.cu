@@ -4,27 +4,20 @@
 
 namespace lb::ops::mx_quantize {
 
-// With a chunk to a thread, and not a strip, bf16 to e4m3 reached 85% of copy on an H200.
-using Grid = ChunkGrid<1, kStrip>;
-
-template <class Input>
-LB_DEVICE uint32_t strip_amax(const Strip<Input::kBits>& strip, bool skip_nan) {
-  auto maxima = Magnitudes<Input>::of(strip.chunk[0]);
-  maxima.raise(Magnitudes<Input>::of(strip.chunk[1]));
-  if (maxima.largest() <= kInfBits || !skip_nan) return maxima.largest();
-  return greater(Magnitudes<Input>::ignoring_nan(strip.chunk[0]).largest(),
-                 Magnitudes<Input>::ignoring_nan(strip.chunk[1]).largest());
-}
+// With a chunk to a thread, and not a strip, bf16 to e4m3 reached 85% of copy on an H200. Blocks of 512 gain
+// over a point on those of 256.
+using Grid = ChunkGrid<1, kStrip, 512>;
 
 // The most that fit without spilling registers on sm_90.
 template <class Input, Fusion Fused>
-constexpr int kResidentRowBlocks = Input::kBits == 32 || Fused == Fusion::backward ? 4
-                                   : Fused == Fusion::forward                      ? 6
-                                                                                   : 8;
+constexpr int kResidentRowBlocks = Input::kBits == 32 || Fused == Fusion::backward ? 2
+                                   : Fused == Fusion::forward                      ? 3
+                                                                                   : 4;
 
 template <class Input, Fusion Fused>
 __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fused>)
     along_rows(Problem problem, Grid grid) {
+  await_earlier_kernels();
   if (Fused == Fusion::none && problem.cancelled()) return;
   const ChunkPlace place = grid.place(0);
   Strip<Input::kBits> w = load_strip<Input::kBits>(problem.x, place, problem.rows, problem.cols);
@@ -45,7 +38,7 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
   }
 
   // Lanes past the end hold zeros, and stay for the shuffles.
-  uint32_t amax = strip_amax<Input>(w, problem.scaler.skips_nan());
+  uint32_t amax = largest_magnitude<Input>(w.chunk, problem.scaler.skips_nan());
   amax = greater(amax, shuffle_xor(amax, 1));
   if (problem.amax != nullptr) raise_amax(problem.amax, amax);
 

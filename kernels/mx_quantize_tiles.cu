@@ -172,6 +172,7 @@ constexpr int kResidentBlocks = Input::kBits == 16          ? 4
 template <class Input, Fusion Fused>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
     tiles(Problem problem, TileGrid grid) {
+  await_earlier_kernels();
   __shared__ Shared<Input::kBits> shared;
   __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRowGroups : 1];
   if (Fused == Fusion::none && problem.cancelled()) return;

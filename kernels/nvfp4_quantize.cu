@@ -76,6 +76,7 @@ LB_DEVICE void quantize_block(const Problem& problem, ChunkPlace place, const Nv
 // Four thread blocks are the most that fit without spilling registers on sm_90.
 template <class Input>
 __global__ void __launch_bounds__(Grid::kThreads, 4) quantize(Problem problem, Grid grid) {
+  await_earlier_kernels();
   const float tensor_scale = *problem.tensor_scale;
   ChunkPlace top = grid.place(0);
   top.row *= kBand<Input>;

@@ -23,6 +23,7 @@ struct Problem {
 
 // Both tensors run along m, so threads take the quads of `packed` in order.
 __global__ void __launch_bounds__(kThreads) mn_major(Problem problem, Divider by_words) {
+  await_earlier_kernels();
   const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
   const int64_t line = problem.by_quads.quotient(index);
   const int64_t group = by_words.quotient(line);
@@ -63,6 +64,7 @@ LB_DEVICE Patch patch_in_tile(const Problem& problem, const Tiles& tiles, int qu
 
 // Adjacent threads load along k and store along m, and trade their words through shared memory in between.
 __global__ void __launch_bounds__(kThreads) k_major(Problem problem, Tiles tiles) {
+  await_earlier_kernels();
   __shared__ uint4 staged[kThreads + (1 << kMaxTileWordsLog2)];
   const int stride = tiles.quads() + 1;  // Odd, which spreads a tile's words over the banks.
   const int thread = threadIdx.x;
@@ -100,6 +102,8 @@ struct SmallProblem {
 };
 
 __global__ void __launch_bounds__(kThreads) k_major_small(SmallProblem problem) {
+  await_earlier_kernels();
+  admit_next_kernel();
   const uint32_t m = blockIdx.x * SmallProblem::kTileRows + threadIdx.x % 32 / 4 * 2;
   const uint32_t word = blockIdx.y * SmallProblem::kTileWords + threadIdx.x / 32 * 4 + threadIdx.x % 4;
   if (m / kQuad * kQuad >= problem.mn || word >= problem.words) return;

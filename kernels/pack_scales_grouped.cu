@@ -1,5 +1,7 @@
 // docs/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each block works out from
 // `ks` which rows of x its words come from. So no value in `ks` can move a store.
+#include <optional>
+
 #include "kernels/chunk_grid.h"
 #include "kernels/scale_words.h"
 #include "lastbit/device/team_max.h"
@@ -104,6 +106,7 @@ LB_DEVICE Source find_source(const Problem& problem, const Starts& starts, int64
 }
 
 __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
+  await_earlier_kernels();
   __shared__ Starts starts;
   sum_sizes(problem, starts);
   __syncthreads();
@@ -122,39 +125,30 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
   }
 }
 
-// A small tensor takes little longer than its trips to memory, so every step between them shows.
-struct SmallProblem {
-  static constexpr int kThreads = 128;
-  // On an H200, 1,792 blocks reach 92% of copy, and 82% in `pack`. The lead is down to 3 points at 3,584.
-  static constexpr int64_t kMaxBlocks = 2048;
+// Up to 32 groups are one to a lane, whose sums then fit 32 bits. Each warp adds them up by itself, and a
+// block packs part of row blockIdx.y.
+struct FewGroups {
+  static constexpr int kThreads = 256;
+  // Only a small grid prefetches, or admits the next kernel. On an H200, prefetching gains 6 points of copy
+  // on 4 MB of x, and loses 5 on 117 MB.
+  static constexpr int64_t kSmallGrid = 1024;
 
   const int32_t* ks;
-  int groups;  // One to a lane, whose sums then fit 32 bits.
+  int groups;
   int rows;
   InputRows x;
   OutputRows packed;
   int cols;
+  bool small;
+
+  LB_DEVICE int32_t own_size() const {
+    const int lane = threadIdx.x % kMinWarpSize;
+    return lane < groups ? ks[lane] : 0;
+  }
 };
 
-LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
-#if LB_PTX_ARCH > 0
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
-#endif
-}
-
-// A block packs part of row blockIdx.y, and each warp sums the sizes by itself.
-__global__ void __launch_bounds__(SmallProblem::kThreads) pack_small(SmallProblem problem) {
-  const int lane = threadIdx.x % kMinWarpSize;
-  const int32_t k = lane < problem.groups ? problem.ks[lane] : 0;
-  const int word = blockIdx.y;
-  const int col = (blockIdx.x * SmallProblem::kThreads + threadIdx.x) * kQuad;
-  // While `ks` is on its way, the grid asks for all of x, each thread for the rows it would need in one
-  // group.
-#pragma unroll
-  for (int row = word * kQuad; row < (word + 1) * kQuad; ++row) {
-    if (row < problem.rows && col < problem.cols) prefetch(problem.x.at<32>(row, col));
-  }
-
+// `k` is own_size(). The whole warp must call it.
+LB_DEVICE Source find_source(const FewGroups& problem, int32_t k, int word) {
   const int rows = static_cast<int>(rows_of_group(k));
   int row = word * kQuad;  // If the word were in this lane's group.
   int end = rows;
@@ -163,7 +157,7 @@ __global__ void __launch_bounds__(SmallProblem::kThreads) pack_small(SmallProble
   for (int lanes = 1; lanes < problem.groups; lanes *= 2) {
     const int other_rows = shuffle_xor(all_rows, lanes);
     const int other_spare = shuffle_xor(all_spare, lanes);
-    if ((lane & lanes) != 0) {
+    if ((threadIdx.x & lanes) != 0) {
       end += other_rows;
       row -= other_spare;
     }
@@ -173,10 +167,83 @@ __global__ void __launch_bounds__(SmallProblem::kThreads) pack_small(SmallProble
   const int left = lesser(end, problem.rows) - row;
   const bool holds_word = row >= end - rows && left > 0;
   const uint32_t source = lanes_max(holds_word ? row * 8 + lesser(left, int{kQuad}) : 0, kMinWarpSize);
+  return {source / 8, static_cast<int>(source % 8)};
+}
+
+LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
+#if LB_PTX_ARCH > 0
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
+__global__ void __launch_bounds__(FewGroups::kThreads) pack_few(FewGroups problem) {
+  await_earlier_kernels();
+  if (problem.small) admit_next_kernel();
+  const int32_t k = problem.own_size();
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * kQuad;
+  if (problem.small && col < problem.cols) {
+    // The grid asks for all of x, each thread for the rows that it would need in one group.
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (word * kQuad + i < problem.rows) prefetch(problem.x.at<32>(word * kQuad + i, col));
+    }
+  }
+  const Source source = find_source(problem, k, word);
   if (col >= problem.cols) return;
   const int cols = lesser(problem.cols - col, int{kQuad});
-  const uint4 words = pack_down(problem.x, source / 8, col, source % 8, cols);
+  const uint4 words = pack_down(problem.x, source.row, col, source.count, cols);
   store_quad(problem.packed, word, col, cols, words);
+}
+
+// For x of four rows to every row of `packed`, so that most likely no word is short and each starts where its
+// index says. A thread loads those rows without waiting for `ks`. It takes an aligned pair of columns.
+__global__ void __launch_bounds__(FewGroups::kThreads) pack_by_guess(FewGroups problem) {
+  await_earlier_kernels();
+  if (problem.small) admit_next_kernel();
+  const int32_t k = problem.own_size();
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * 2;
+  uint2 in[kQuad];
+  const auto load = [&](const Source& source) {
+    const uint8_t* from = problem.x.at<32>(source.row, col);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i, from += problem.x.pitch)
+      in[i] = i < source.count && col < problem.cols ? detail::read<uint2>(from) : make_uint2(0, 0);
+  };
+  const Source guess{int64_t{word} * kQuad, kQuad};
+  load(guess);
+  const Source source = find_source(problem, k, word);
+  if (col >= problem.cols) return;
+  if (source.row != guess.row || source.count != guess.count) load(source);
+  detail::write(problem.packed.at<32>(word, col),
+                make_uint2(exponent_word(in[0].x, in[1].x, in[2].x, in[3].x),
+                           exponent_word(in[0].y, in[1].y, in[2].y, in[3].y)));
+}
+
+// Gives nothing if there are too many groups, or if rows are so many and short that blocks would be half
+// empty.
+std::optional<lb_status> launch_few(const Problem& problem, lb_stream stream) {
+  constexpr int kBlockCols = FewGroups::kThreads * kQuad;
+  if (problem.groups > kMinWarpSize || problem.packed_rows > kMaxGridSide || problem.cols >= 1 << 30)
+    return std::nullopt;
+  const auto words = static_cast<int>(problem.packed_rows);
+  const bool small = ceil_div(problem.cols, kBlockCols) * words <= FewGroups::kSmallGrid;
+  if (!small && problem.cols < kBlockCols) return std::nullopt;
+  const FewGroups few{problem.ks,
+                      static_cast<int>(problem.groups),
+                      static_cast<int>(lesser<int64_t>(problem.rows, words * kQuad)),
+                      problem.x,
+                      problem.packed,
+                      static_cast<int>(problem.cols),
+                      small};
+  const auto shape = [&](int block_cols) {
+    return LaunchShape{
+        .blocks = ceil_div(few.cols, block_cols), .threads = FewGroups::kThreads, .blocks_y = words};
+  };
+  if (few.rows == words * kQuad && few.cols % 2 == 0 && few.x.start_on(8) && few.packed.start_on(8))
+    return launch<pack_by_guess>(shape(FewGroups::kThreads * 2), stream, few);
+  return launch<pack_few>(shape(kBlockCols), stream, few);
 }
 
 lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
@@ -193,19 +260,8 @@ lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (args->packed_rows == 0 || args->cols == 0) return LB_OK;
 
-  const int64_t across = ceil_div(args->cols, SmallProblem::kThreads * kQuad);
-  if (args->batch <= kMinWarpSize && across * args->packed_rows <= SmallProblem::kMaxBlocks) {
-    const auto words = static_cast<int>(args->packed_rows);
-    const SmallProblem small{args->ks,
-                             static_cast<int>(args->batch),
-                             static_cast<int>(lesser<int64_t>(args->rows, words * kQuad)),
-                             x,
-                             packed,
-                             static_cast<int>(args->cols)};
-    return launch<pack_small>({.blocks = across, .threads = SmallProblem::kThreads, .blocks_y = words},
-                              stream, small);
-  }
   const Problem problem{x, args->ks, packed, args->batch, args->rows, args->cols, args->packed_rows};
+  if (const auto status = launch_few(problem, stream)) return *status;
   const int64_t blocks = ceil_div(problem.packed_rows * problem.quads, int64_t{kThreads} * problem.steps);
   return launch<pack>({blocks, kThreads}, stream, problem);
 }

@@ -7,18 +7,11 @@
 
 #include "kernels/row_passes.h"
 
-// Before 12.1, nvcc has no st.async.
-#if defined(__NVCC__) && !defined(LB_PORTABLE) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1201
-#define LB_CLUSTERS 1
-#else
-#define LB_CLUSTERS 0
-#endif
-
 namespace lb::row_passes {
 
 inline constexpr int kMostClusterBlocks = 16;
 
-#if LB_CLUSTERS && LB_PTX_ARCH >= 900
+#if LB_LAUNCH_ATTRIBUTES && LB_PTX_ARCH >= 900
 
 // Where a block receives one value from each block of its cluster, once. Its barrier counts the bytes that
 // have come. On an H200, 4096x32768 in bf16 ran at 84% of a copy's speed so, and at 72% with barrier.cluster.
@@ -116,7 +109,7 @@ LB_DEVICE typename Reduction::Value reduce_cluster(typename Reduction::Value val
 
 #endif
 
-#if LB_CLUSTERS
+#if LB_LAUNCH_ATTRIBUTES
 
 // How many of this kernel's largest blocks can form a cluster on the current GPU.
 template <auto Kernel>
@@ -140,33 +133,11 @@ int most_cluster_blocks() {
   return blocks;
 }
 
-// `blocks` is a power of two, up to most_cluster_blocks().
-template <auto Kernel, class... Args>
-lb_status launch_clusters(LaunchShape shape, int blocks, lb_stream stream, const Args&... args) {
-  if (blocks == 1 || shape.blocks > INT32_MAX) return launch<Kernel>(shape, stream, args...);
-  // More than 8 blocks need leave, which a reset of the device takes back.
-  if (blocks > 8) cudaFuncSetAttribute(Kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension};
-  cluster.val.clusterDim = {static_cast<unsigned>(blocks), 1, 1};
-  const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks),
-                                  .blockDim = dim3(shape.threads),
-                                  .stream = static_cast<cudaStream_t>(stream),
-                                  .attrs = &cluster,
-                                  .numAttrs = 1};
-  cudaLaunchKernelEx(&config, Kernel, args...);
-  return detail::finish_launch(variant_of<Kernel>, shape.blocks);
-}
-
 #else
 
 template <auto Kernel>
 int most_cluster_blocks() {
   return 1;
-}
-
-template <auto Kernel, class... Args>
-lb_status launch_clusters(LaunchShape shape, int /*blocks*/, lb_stream stream, const Args&... args) {
-  return launch<Kernel>(shape, stream, args...);
 }
 
 #endif

@@ -24,17 +24,20 @@ LB_DEVICE Problem with_data_per_lane(Problem problem) {
 
 template <lb_math Math>
 __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, int log2_lanes) {
+  await_earlier_kernels();
   in_lanes<Row<int, Math>>(problem, log2_lanes);
 }
 
 template <lb_math Math>
 __global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
+  await_earlier_kernels();
   in_block<Row<int, Math>>(problem);
 }
 
 template <lb_math Math>
 __global__ void __launch_bounds__(kSweepThreads, 2)
     long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+  await_earlier_kernels();
   in_sweeps<Row<int64_t, Math>>(with_data_per_lane(problem), sweep, by_blocks);
 }
 
@@ -42,6 +45,7 @@ __global__ void __launch_bounds__(kSweepThreads, 2)
 template <bool Plain>
 __global__ void __launch_bounds__(kShortRowThreads, Plain ? 9 : 7)
     short_runs(Problem problem, LaneTeam team, Lookahead lookahead) {
+  await_earlier_kernels();
   in_team<Plain>(problem, team, lookahead);
 }
 
@@ -53,6 +57,7 @@ static_assert(kMostRunThreads<true> * kMostClusterBlocks * BlockTeam::kChunks * 
 template <bool Plain>
 __global__ void __launch_bounds__(kMostRunThreads<Plain>, 1)
     long_runs(Problem problem, BlockTeam team, Lookahead lookahead) {
+  await_earlier_kernels();
   open_cluster(team.blocks());
   in_team<Plain>(problem, team, lookahead);
 }
@@ -100,10 +105,12 @@ std::optional<lb_status> launch_long_runs(const Problem& problem, lb_stream stre
          2 << log2_blocks <= most_cluster_blocks<long_runs<Plain>>())
     ++log2_blocks;
   if (threads() > kMostRunThreads<Plain>) return std::nullopt;
-  const LaunchShape shape{problem.grid.lines << log2_blocks, static_cast<int>(threads())};
-  return launch_clusters<long_runs<Plain>>(shape, 1 << log2_blocks, stream, problem,
-                                           BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
-                                           look_ahead(problem, shape.blocks, 16 >> log2_blocks));
+  const LaunchShape shape{.blocks = problem.grid.lines << log2_blocks,
+                          .threads = static_cast<int>(threads()),
+                          .cluster_blocks = 1 << log2_blocks};
+  return launch<long_runs<Plain>>(shape, stream, problem,
+                                  BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
+                                  look_ahead(problem, shape.blocks, 16 >> log2_blocks));
 }
 
 std::optional<lb_status> launch_runs(const Problem& problem, lb_stream stream) {

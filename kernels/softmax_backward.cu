@@ -16,6 +16,11 @@ struct Problem {
   float rescale;
 };
 
+// The power of two that the sum counts in: 2^-42 of the peak's binade, and at least the smallest normal f32.
+LB_DEVICE uint32_t unit_bits(float peak) {
+  return (greater<uint32_t>(bits_of(peak) >> 23, kTermBits) - (kTermBits - 1)) << 23;
+}
+
 template <class Index>
 class Row {
  public:
@@ -105,24 +110,115 @@ class Row {
  private:
   static constexpr int kElements = kChunks * kChunk;
 
-  // The power of two that the sum counts in: 2^-42 of the peak's binade, and at least the smallest normal
-  // f32.
-  LB_DEVICE static uint32_t unit_bits(float peak) {
-    return (greater<uint32_t>(bits_of(peak) >> 23, kTermBits) - (kTermBits - 1)) << 23;
-  }
-
   const Problem& problem_;
   int64_t line_;
 };
 
 __global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, int log2_lanes) {
+  await_earlier_kernels();
   in_lanes<Row<int>>(problem, log2_lanes);
 }
 
-__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) { in_block<Row<int>>(problem); }
+__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
+  await_earlier_kernels();
+  in_block<Row<int>>(problem);
+}
+
+// Longer rows gain more from the prefetches of medium_rows. On an H200, 4096x8192 has 94% of copy there.
+constexpr int kWholeRowThreads = 256;
+
+// g of a chunk, still to be rescaled.
+template <class Codec>
+LB_DEVICE void unpack_kept(const Packed<16>& y, Packed<16> dy, Floats& g) {
+#if LB_PTX_ARCH >= 900
+#pragma unroll
+  for (int i = 0; i < Packed<16>::kWords; ++i) {
+    uint32_t kept;
+    if constexpr (std::is_same_v<Codec, Bf16>) {
+      asm("set.gt.u32.bf16x2 %0, %1, %2;" : "=r"(kept) : "r"(y.word[i]), "r"(0));
+    } else {
+      asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(kept) : "r"(y.word[i]), "r"(0));
+    }
+    dy.word[i] &= kept;
+  }
+  Codec{}.unpack(dy, g);
+#else
+  Floats signed_p;
+  Codec{}.unpack(y, signed_p);
+  Codec{}.unpack(dy, g);
+#pragma unroll
+  for (int i = 0; i < kChunk; ++i) g[i] = signed_p[i] > 0 ? g[i] : 0;
+#endif
+}
+
+// medium_rows for whole, aligned chunks of 16-bit elements, with no dp_sum. The time between a block's loads
+// and its stores is what keeps it from memory speed, so this leaves out every instruction that it can.
+template <class Codec>
+__global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem problem) {
+  await_earlier_kernels();
+  constexpr int kChunks = Row<int>::kChunks;
+  const auto place = place_in_block<Row<int>>(0);
+  const auto has = [&](int chunk) {
+    return place.col + chunk * place.stride < static_cast<int>(problem.grid.cols);
+  };
+  const auto at = [&](const auto& tensor, int chunk) {
+    return tensor.rows.template at<16>(blockIdx.x, place.col) + 2 * chunk * place.stride;
+  };
+  Packed<16> y[kChunks] = {};
+  Packed<16> dy[kChunks] = {};
+#pragma unroll
+  for (int chunk = 0; chunk < kChunks; ++chunk) {
+    if (has(chunk)) y[chunk] = detail::load_vectors<16>(at(problem.y, chunk));
+    if (has(chunk)) dy[chunk] = detail::load_vectors<16>(at(problem.dy, chunk));
+  }
+  Floats p[kChunks];
+  Floats g[kChunks];
+  float peak = 0;
+#pragma unroll
+  for (int chunk = 0; chunk < kChunks; ++chunk) {
+    Codec{}.unpack(y[chunk], p[chunk]);
+    unpack_kept<Codec>(y[chunk], dy[chunk], g[chunk]);
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) {
+      p[chunk][i] = fabsf(p[chunk][i]);
+      g[chunk][i] *= problem.rescale;
+      peak = max_magnitude(peak, p[chunk][i] * g[chunk][i]);
+    }
+  }
+  peak = reduce_block<Peak>(peak);
+
+  float d = float_of(kNanBits);
+  if (magnitude_bits(peak) < kInfBits) {
+    const float per_unit = float_of((254U << 23) - unit_bits(peak));
+    long long sum = 0;
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) sum += static_cast<long long>(p[chunk][i] * g[chunk][i] * per_unit);
+    }
+    d = static_cast<float>(reduce_block<Sum>(sum)) * float_of(unit_bits(peak));
+  }
+
+  const auto store = [&](const auto& gradient) {
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      Floats dx;
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) dx[i] = gradient(p[chunk][i], g[chunk][i] - d) * problem.scale;
+      if (has(chunk)) detail::store_vectors(at(problem.dx, chunk), Codec{}.pack(dx));
+    }
+  };
+  if (d != 0 && magnitude_bits(d) < kInfBits) {
+    // Then g - D is never -0, and is finite where P is 0. So adding +0 changes only those products.
+    store([](float p, float difference) { return fmaf(p, difference, 0); });
+  } else {
+    store([](float p, float difference) { return p == 0 ? 0 : p * difference; });
+  }
+}
 
 __global__ void __launch_bounds__(kSweepThreads, 2)
     long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
+  await_earlier_kernels();
   in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
 }
 
@@ -152,6 +248,13 @@ lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
       .scale = args->scale == 0 ? 1 : args->scale,
       .rescale = 1 / (1 - args->dropout),
   };
+  const int64_t warps = ceil_div(cols, kMinWarpSize * Row<int>::kChunks * kChunk);
+  if (bits == 16 && warps > 1 && warps * kMinWarpSize <= kWholeRowThreads && cols % kChunk == 0 &&
+      dp_sum.data == nullptr && y.rows.start_on(16) && dy.rows.start_on(16) && dx.rows.start_on(16)) {
+    const LaunchShape shape{lines, static_cast<int>(warps * kMinWarpSize)};
+    return args->dtype == LB_BF16 ? launch<whole_rows<Bf16>>(shape, stream, problem)
+                                  : launch<whole_rows<F16>>(shape, stream, problem);
+  }
   return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(problem, y.largest_lead(), args->scratch,
                                                                    stream);
 }

@@ -3,6 +3,7 @@
 
 #include "kernels/chunk_grid.h"
 #include "kernels/shifted_words.h"
+#include "kernels/streaming_load.h"
 
 namespace lb {
 
@@ -99,7 +100,7 @@ LB_DEVICE Strip<Bits> load_strip(const InputRows& from, const ChunkPlace& place,
   const uint8_t* address = from.at<Bits>(place.row, place.col);
   const uint32_t skew = detail::misalignment(address, 16);
   if (place.count == kStrip && skew == 0)
-    return {{detail::load_vectors<Bits>(address), detail::load_vectors<Bits>(address + kBytes)}};
+    return {{load_streaming<Bits>(address), load_streaming<Bits>(address + kBytes)}};
   if (place.count == 0) return {};
   // The covering vectors may take in a gap or another row, but must stay inside the tensor. A warp whose
   // lanes part ways here waits for memory twice.
@@ -107,6 +108,15 @@ LB_DEVICE Strip<Bits> load_strip(const InputRows& from, const ChunkPlace& place,
     return detail::load_skewed<Bits>(address, skew, place.count);
   return {{load_chunk<Bits>(address, lesser(place.count, kChunk)),
            place.count > kChunk ? load_chunk<Bits>(address + kBytes, place.count - kChunk) : Packed<Bits>{}}};
+}
+
+// For 4- and 8-bit elements, at an address that is aligned to the strip's size.
+template <int Bits>
+LB_DEVICE void store_whole_strip(uint8_t* address, Strip<Bits> strip) {
+  Packed<2 * Bits> both;
+#pragma unroll
+  for (int i = 0; i < Strip<Bits>::kWords; ++i) both.word[i] = strip.word(i);
+  detail::store_vectors(address, both);
 }
 
 // For 4- and 8-bit elements. The whole warp must call it, with places in the order of a ChunkGrid.
@@ -117,10 +127,7 @@ LB_DEVICE void store_strip(const OutputRows& to, const ChunkPlace& place, int64_
   if (!to.start_on(2 * kBytes)) {
     detail::store_skewed(to, place, cols, strip);
   } else if (place.count == kStrip) {
-    Packed<2 * Bits> both;
-#pragma unroll
-    for (int i = 0; i < Strip<Bits>::kWords; ++i) both.word[i] = strip.word(i);
-    detail::store_vectors(address, both);
+    store_whole_strip(address, strip);
   }
   if (place.count % kStrip != 0) {
     store_chunk(address, lesser(place.count, kChunk), strip.chunk[0]);

@@ -185,6 +185,7 @@ LB_DEVICE void store_tile(const Problem& problem, const TilePlace& place, const 
 
 template <class T>
 __global__ void __launch_bounds__(T::kThreads, T::kResident) tiled(Problem problem, TileGrid grid) {
+  await_earlier_kernels();
   if constexpr (!T::kAligned) LB_DISCARDS_UNWRITTEN_READS();  // The second vector of a shift by 0.
   __shared__ uint4 vectors[T::kCols * T::kDown];
   auto* staged = reinterpret_cast<uint8_t*>(vectors);
@@ -201,6 +202,7 @@ using GatherGrid = ChunkGrid<1>;
 template <int Bytes>
 __global__ void __launch_bounds__(GatherGrid::kThreads)
     gathered(Problem problem, GatherGrid grid, Divider by_cols) {
+  await_earlier_kernels();
   constexpr int kBits = 8 * Bytes;
   const ChunkPlace place = grid.place(0);
   if (place.count == 0) return;

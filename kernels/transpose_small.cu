@@ -40,6 +40,7 @@ struct SmallTile {
 
 template <int Bytes>
 __global__ void __launch_bounds__(kSmallThreads) small_tiles(SmallProblem problem) {
+  await_earlier_kernels();
   using T = SmallTile<Bytes>;
   LB_DISCARDS_UNWRITTEN_READS();  // Past the edges of the matrix.
   __shared__ uint4 vectors[T::kCols * T::kDown];

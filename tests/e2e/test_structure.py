@@ -54,3 +54,15 @@ def test_the_worked_example_names_real_files():
     page = (ROOT / "docs/adding-an-op.md").read_text()
     paths = re.findall(r"`(\w+/[\w./]*)`", page)
     assert len(paths) > 10 and [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_every_kernel_first_awaits_the_kernels_before_it():
+    """One that does not races with them on a GPU from sm_90, and passes everywhere else."""
+    firsts = [
+        (path.name, first)
+        for pattern in ("*.cu", "*.h")
+        for path in (ROOT / "kernels").glob(pattern)
+        for first in re.findall(r"__global__[^{]*\{\s*([^;]*;)", path.read_text())
+    ]
+    assert len(firsts) > 20
+    assert [found for found in firsts if found[1] != "await_earlier_kernels();"] == []

@@ -61,7 +61,21 @@ struct Magnitudes {
   }
 };
 
-// As f32 bits, for values that are unpacked already. Magnitudes<F32> would need registers for its copy of
+// As f32 bits.
+template <class Wide, int Chunks>
+LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks], bool skip_nan) {
+  auto maxima = Magnitudes<Wide>::of(chunks[0]);
+#pragma unroll
+  for (int i = 1; i < Chunks; ++i) maxima.raise(Magnitudes<Wide>::of(chunks[i]));
+  if (maxima.largest() <= kInfBits || !skip_nan) return maxima.largest();
+  uint32_t largest = 0;
+#pragma unroll
+  for (const auto& chunk : chunks)
+    largest = greater(largest, Magnitudes<Wide>::ignoring_nan(chunk).largest());
+  return largest;
+}
+
+// The same, for values that are unpacked already. Magnitudes<F32> would need registers for its copy of
 // them.
 LB_DEVICE uint32_t largest_magnitude(const Floats& values, bool skip_nan) {
   float amax = 0;
