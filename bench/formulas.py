@@ -57,6 +57,17 @@ def mx_dequantize(q: Tensor, scales: Tensor, **_: Any) -> Tensors:
     return (blocks.flatten(1).bfloat16(),)
 
 
+def nvfp4_quantize(x: Tensor, tensor_scale: Tensor) -> Tensors:
+    blocks = x.unflatten(1, (-1, 16)).float()
+    scales = to_e4m3((blocks.abs().amax(2, keepdim=True) / 6 / tensor_scale).clamp(min=2**-6))
+    scaled = (blocks * (1 / tensor_scale / scales.float())).flatten(1)
+    size = scaled.abs().clamp(max=6)
+    # E2M1 has steps of 0.5 up to 2, of 1 up to 4, and then of 2.
+    steps = torch.where(size < 2, size * 2, torch.where(size < 4, size + 2, size / 2 + 4))
+    codes = steps.round().to(torch.uint8) | (scaled.signbit().to(torch.uint8) << 3)
+    return codes[:, ::2] | (codes[:, 1::2] << 4), scales.squeeze(2)
+
+
 def dynamic_quantize(x: Tensor, *, to: str, group: int = 0) -> Tensors:
     groups = x.unflatten(1, (-1, group or x.shape[1]))
     scales = groups.abs().amax(2, keepdim=True).float() / (127 if to == "int8" else E4M3_MAX)

@@ -9,6 +9,7 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,10 +21,11 @@ import torch._inductor.config
 from . import triton_kernels
 from .formulas import Tensors
 from .peers import Function, compiled, make_inputs, ours, peers
-from .report import write_atomically
+from .report import OURS, PLAIN_LAUNCH, write_atomically
 from .rows import ROWS, Row
 
-REPLAYS = 15
+ROUNDS = 3  # The contenders take turns, so that a drift of the GPU favours none.
+REPLAYS = 9  # In each round.
 ROTATED_BYTES = 400 << 20  # Several times any L2 cache.
 REST_SECONDS = 0.02  # Under steady load a GPU reaches its power limit, and lowers its clock.
 # Of two outputs, relative to their norm. It shows a peer that does another job, and allows for one that
@@ -55,27 +57,40 @@ def compile_in_parallel(rows: list[Row], jobs: int, seconds: float) -> None:
         pending.wait(max(started + seconds - time.monotonic(), 0))
 
 
-def time_graph(function: Function, input_sets: list[Tensors]) -> tuple[float, Tensors]:
-    """The median microseconds of a call, and what the graph computed from the first inputs."""
-    function(*input_sets[0])
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin()
+class Graph:
+    """One call for each set of inputs."""
+
+    def __init__(self, function: Function, input_sets: list[Tensors]) -> None:
+        function(*input_sets[0])
+        torch.cuda.synchronize()
+        self.graph = torch.cuda.CUDAGraph()
+        self.graph.capture_begin()
+        try:
+            # While every output is held, no call writes to memory that the last one left in the cache.
+            self.outputs = [function(*inputs) for inputs in input_sets]
+        finally:
+            self.graph.capture_end()
+        self.graph.replay()
+        self.microseconds: list[float] = []  # Of a call, in each replay.
+
+    def time_round(self) -> None:
+        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        time.sleep(REST_SECONDS)
+        for _ in range(REPLAYS):
+            start.record()
+            self.graph.replay()
+            stop.record()
+            stop.synchronize()
+            self.microseconds.append(start.elapsed_time(stop) * 1e3 / len(self.outputs))
+
+
+@contextlib.contextmanager
+def without_early_start() -> Iterator[None]:
+    os.environ["LASTBIT_EARLY_START"] = "0"
     try:
-        # While every output is held, no call writes to memory that the last one left in the cache.
-        outputs = [function(*inputs) for inputs in input_sets]
+        yield
     finally:
-        graph.capture_end()
-    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-    time.sleep(REST_SECONDS)
-    milliseconds = []
-    for _ in range(REPLAYS):
-        start.record()
-        graph.replay()
-        stop.record()
-        stop.synchronize()
-        milliseconds.append(start.elapsed_time(stop))
-    return statistics.median(milliseconds) * 1e3 / len(input_sets), outputs[0]
+        del os.environ["LASTBIT_EARLY_START"]
 
 
 def require_alike(row: Row, our_outputs: Tensors, their_outputs: Tensors) -> None:
@@ -94,17 +109,25 @@ def measure(row: Row) -> dict[str, Any]:
     input_sets = [first, *(tuple(tensor.clone() for tensor in first) for _ in range(count - 1))]
     halves: list[Tensors] = [(torch.randn(moved // 128 * 16, device="cuda"),) for _ in range(count)]
     copies: list[Function] = [lambda words: (words.clone(),), triton_kernels.copy]
-    microseconds = {"copy": min(time_graph(copy, halves)[0] for copy in copies)}
-    microseconds["lastbit"], our_outputs = time_graph(ours(row), input_sets)
+    graphs = [("copy", Graph(copy, halves)) for copy in copies]
+    our_graph = Graph(ours(row), input_sets)
+    with without_early_start():
+        graphs += [(OURS, our_graph), (PLAIN_LAUNCH, Graph(ours(row), input_sets))]
     failures = {}
     for name, functions in peers(row).items():
         for function in functions:
             try:
-                taken, outputs = time_graph(function, input_sets)
-                require_alike(row, our_outputs, outputs)
-                microseconds[name] = min(taken, microseconds.get(name, taken))
+                graph = Graph(function, input_sets)
+                require_alike(row, our_graph.outputs[0], graph.outputs[0])
+                graphs.append((name, graph))
             except Exception as error:
                 failures[name] = f"{type(error).__name__}: {error}"[:300]
+    for _, graph in graphs * ROUNDS:
+        graph.time_round()
+    microseconds: dict[str, float] = {}
+    for name, graph in graphs:
+        taken = statistics.median(graph.microseconds)
+        microseconds[name] = min(taken, microseconds.get(name, taken))
     return {**vars(row), "bytes": moved, "microseconds": microseconds, "failures": failures}
 
 

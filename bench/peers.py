@@ -36,6 +36,8 @@ def make_inputs(row: Row, device: str) -> Tensors:
     x = torch.randn(row.shape, dtype=torch.bfloat16, device=device)
     if row.op == "mx_dequantize":
         return formulas.mx_along(x, 1)
+    if row.op == "nvfp4_quantize":
+        return x, x.abs().max().float().reshape(1) / (6 * formulas.E4M3_MAX)
     if row.op == "softmax_backward":
         return x.softmax(-1), torch.randn_like(x)
     return (x, torch.randn_like(x)) if row.parameters.get("backward") else (x,)
@@ -57,6 +59,12 @@ def torchao_mx_rows(x: Tensor, swizzled: bool) -> Tensors:
 def torchao_dequantize(q: Tensor, scales: Tensor) -> Tensors:
     module = import_module("torchao.prototype.mx_formats.mx_tensor")
     return (compiled(module.to_dtype)(q, scales.view(torch.float8_e8m0fnu), q.dtype, 32, torch.bfloat16),)
+
+
+def torchao_nvfp4(x: Tensor, tensor_scale: Tensor) -> Tensors:
+    module = import_module("torchao.prototype.mx_formats.nvfp4_tensor")
+    scales, q = compiled(module.nvfp4_quantize)(x, 16, tensor_scale)
+    return q, scales
 
 
 def torchao_groups(x: Tensor) -> Tensors:
@@ -91,6 +99,8 @@ def peers(row: Row) -> dict[str, list[Function]]:
             found["torchao"] = [partial(torchao_mx_rows, swizzled=True)]
         case "mx_dequantize", _:
             found["torchao"] = [torchao_dequantize]
+        case "nvfp4_quantize", _:
+            found["torchao"] = [torchao_nvfp4]
         case "dynamic_quantize", "int8 rows":
             found["Triton"] = [partial(triton_kernels.int8_rows, warps=count) for count in (8, 16)]
         case "dynamic_quantize", _:

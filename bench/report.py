@@ -11,6 +11,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 OURS = "lastbit"
+PLAIN_LAUNCH = "no early start"  # Ours, launched as the peers and the copy are.
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = {
     OURS: "#9ccbea",
@@ -20,6 +21,7 @@ COLOURS = {
     "torchao": "#cc79a7",
     "Liger": "#e69f00",
 }
+COLUMNS = [OURS, PLAIN_LAUNCH, *list(COLOURS)[1:]]
 TABLE = re.compile(r"(?<=<!-- bench.report -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
@@ -61,21 +63,20 @@ def lines_of(results: dict[str, Any]) -> list[Line]:
 def cell(line: Line, name: str) -> str:
     if name not in line.microseconds:
         return "failed" if name in line.failed else ""
-    fastest = min(taken for other, taken in line.microseconds.items() if other != "copy")
-    return (
-        f"**{line.percent(name):.0f}**" if line.microseconds[name] == fastest else f"{line.percent(name):.0f}"
-    )
+    fastest = min(taken for other, taken in line.microseconds.items() if other in COLOURS)
+    figure = f"{line.percent(name):.1f}"
+    return f"**{figure}**" if name in COLOURS and line.microseconds[name] == fastest else figure
 
 
 def table(results: dict[str, Any]) -> str:
     software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
-    rows = [["op", "call", "shape", "copy, GB/s", "lastbit, µs", "target", *COLOURS]]
+    rows = [["op", "call", "shape", "copy, GB/s", "lastbit, µs", "target", *COLUMNS]]
     rows.append(["---"] * 3 + ["--:"] * (len(rows[0]) - 3))
     for line in lines_of(results):
         target = f"{line.target}{' (missed)' if line.percent(OURS) < line.target else ''}"
         figures = [f"{line.copy_rate:,.0f}", f"{line.microseconds[OURS]:.1f}", target]
         rows.append(
-            [f"`{line.op}`", line.call, line.shape, *figures, *(cell(line, name) for name in COLOURS)]
+            [f"`{line.op}`", line.call, line.shape, *figures, *(cell(line, name) for name in COLUMNS)]
         )
     return f"{results['device']}; {software}.\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
 

@@ -47,6 +47,7 @@ ROWS = [
     *rows("mx_quantize", "both, gelu backward, dbias", {SQUARE: 65}, **GELU_BACKWARD),
     *rows("mx_quantize", "both, gelu backward, dbias, fast", {SQUARE: 80}, **GELU_BACKWARD, math="fast"),
     *rows("mx_dequantize", "to bf16", {LARGE: 93}, to="bf16"),
+    *rows("nvfp4_quantize", "", {LARGE: 80}),
     *rows("dynamic_quantize", "int8 rows", {(16384, 8192): 90, LAYER: 90, ODD: 75}, to="int8"),
     *rows("dynamic_quantize", "groups of 128", {(16384, 8192): 90, LAYER: 90}, to="e4m3", group=128),
     *rows("pack_scales", "", {(32, 16384, 56): 90, (1, 4096, 56): 80}),

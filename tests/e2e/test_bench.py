@@ -49,7 +49,7 @@ def report(folder, results, page):
 
 def test_the_report_shows_means_misses_and_failures(tmp_path):
     results = results_of(
-        row([8, 4], lastbit=10.5, eager=40, failures=["Triton"]),
+        row([8, 4], lastbit=10.5, eager=40, failures=["Triton"], **{"no early start": 10.4}),
         row([9, 4], lastbit=11.12, Triton=10),
         row([1, 1], averaged=True, lastbit=5, eager=10, Liger=10),
         row([1, 2], averaged=True, lastbit=20, eager=40, failures=["Liger"]),
@@ -58,9 +58,9 @@ def test_the_report_shows_means_misses_and_failures(tmp_path):
     lines = (tmp_path / "page.md").read_text().splitlines()
     assert lines[:3] == ["before", "<!-- bench.report -->", "a card; torch 2."]
     assert lines[6:] == [
-        "| `transpose` | <bytes> | 8x4 | 4 | 10.5 | 90 | **95** | 25 |  | failed |  |  |",
-        "| `transpose` | <bytes> | 9x4 | 4 | 11.1 | 90 (missed) | 90 |  |  | **100** |  |  |",
-        "| `transpose` | small | mean of 2 | 4 | 10.0 | 90 | **100** | 50 |  |  |  | failed |",
+        "| `transpose` | <bytes> | 8x4 | 4 | 10.5 | 90 | **95.2** | 96.2 | 25.0 |  | failed |  |  |",
+        "| `transpose` | <bytes> | 9x4 | 4 | 11.1 | 90 (missed) | 89.9 |  |  |  | **100.0** |  |  |",
+        "| `transpose` | small | mean of 2 | 4 | 10.0 | 90 | **100.0** |  | 50.0 |  |  |  | failed |",
         "<!-- end -->",
         "after",
     ]
