@@ -50,9 +50,7 @@ class Nvfp4Quantizer {
   // The same in fewer instructions, or false for a block in which an element overflows or is not finite.
   template <class Input>
   LB_DEVICE bool try_quantize(const Packed<Input::kBits> (&block)[2], Nvfp4Codes& codes) const {
-    auto maxima = Magnitudes<Input>::of(block[0]);
-    maxima.raise(Magnitudes<Input>::of(block[1]));
-    const float amax = float_of(maxima.largest());
+    const float amax = float_of(largest_magnitude<Input>(block, false));
     codes.scale = scale_code(amax);
     const float factor = multiplier(codes.scale);
 #pragma unroll
