@@ -60,6 +60,13 @@ lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
     set_last_error("the tensor needs more than 2^31 - 1 thread blocks");
     return LB_INVALID_ARGUMENT;
   }
+#if defined(__HIP__)
+  // Some releases of ROCm report success, and drop the blocks past this.
+  if (shape.blocks * shape.threads > UINT32_MAX) {
+    set_last_error("the tensor needs more than 2^32 - 1 threads, which is HIP's limit");
+    return LB_INVALID_ARGUMENT;
+  }
+#endif
   const dim3 blocks(static_cast<unsigned>(shape.blocks), shape.blocks_y, shape.blocks_z);
 #if LB_LAUNCH_ATTRIBUTES
   cudaLaunchAttribute attributes[2] = {};
