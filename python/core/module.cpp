@@ -1,5 +1,8 @@
 // Judging a Python function, from the harness's side.
+#include "harness/allows.h"
+#include "harness/arena.h"
 #include "harness/campaign.h"
+#include "harness/html.h"
 #include "harness/identify.h"
 #include "harness/large.h"
 #include "harness/replay.h"
@@ -75,8 +78,18 @@ class Session {
 
   void check(const Space& space, PythonSubject& subject, const std::vector<std::string>& saved,
              std::uint64_t seed, int64_t cases, double seconds, bool large) {
-    if (!saved.empty()) {
-      replay(campaign_, load_cases(saved), subject);
+    SavedCases allowed = load_cases(saved);
+    const auto excluded = std::erase_if(allowed, [&](const auto& entry) {
+      const Case& test = entry.second.test;
+      return !allows(space, test) || (!large && !plan_invocation(test, Poison::ones).expansions.empty());
+    });
+    if (excluded > 0) {
+      campaign_.report().not_run.push_back(
+          counted(excluded, "saved case") +
+          " of this test, which its present parameters and preconditions rule out");
+    }
+    if (!allowed.empty()) {
+      replay(campaign_, allowed, subject);
       if (campaign_.report().status() == Status::finding) return;
       // A kernel may be mended by refusing what it got wrong.
       if (campaign_.report().status() == Status::not_run) campaign_.report().runs.clear();
@@ -89,11 +102,12 @@ class Session {
     replay(campaign_, load_cases({path}), subject);
   }
 
-  // As text and as JSON.
-  std::pair<std::string, std::string> report() {
+  // As text, as JSON and as a page.
+  std::tuple<std::string, std::string, std::string> report(const std::string& call) {
     std::string lines;
     for (const Run& run : campaign_.report().runs) lines += to_text(run);
-    return {lines + closing_text(campaign_.report()), to_json(campaign_.report())};
+    return {lines + closing_text(campaign_.report()), to_json(campaign_.report()),
+            to_html(campaign_.report(), "lastbit " LASTBIT_VERSION, call)};
   }
 
  private:

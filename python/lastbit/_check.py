@@ -22,6 +22,8 @@ Values: TypeAlias = Literal["any", "finite", "moderate"]
 Layouts: TypeAlias = Literal["any", "aligned", "contiguous"]
 Result = TypeVar("Result")
 
+KEYWORDS_OF_FLAGS = {"seed": "draw_seed", "time": "seconds"}
+
 
 def check(
     op: str,
@@ -59,20 +61,20 @@ def check(
         cases=(cases, 1, 2**48), draw_seed=(draw_seed, 0, 2**64 - 1), seconds=(seconds or 1, 0.001, 1e7)
     )
     settings = settings_of(parameters)
-    space = _core.Space(op, settings, values, layouts)
+    space = make_space(op, settings, values, layouts)
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     Signature(fn).require_fit(op, space.simplest())
     limits = [
         *settings,
         *(f"{name}={word}" for name, word in (("values", values), ("layouts", layouts)) if word != "any"),
     ]
-    folder = Path(findings) / folder_name(job, op, [*limits, f"large={large}"])
+    folder = Path(findings) / folder_name(job, op)
     saved = [str(path) for path in sorted(folder.glob("*.json"))]
     session = make_session(job, timeout, jobs, folder, limits)
     with_subject(
         job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0, bool(large))
     )
-    return require_passed(Report(*session.report()))
+    return require_passed(Report(*session.report(f"lastbit.check({op!r}, {job.name})")))
 
 
 def replay(
@@ -92,7 +94,7 @@ def replay(
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     session = make_session(job, timeout, 1, Path(), [])
     with_subject(job, lambda subject: session.replay(os.fspath(path), subject))
-    return require_passed(Report(*session.report()))
+    return require_passed(Report(*session.report(f"lastbit.replay({os.fspath(path)!r}, {job.name})")))
 
 
 def identify(
@@ -116,7 +118,7 @@ def identify(
     require_between(
         cases=(cases, 1, 10**6), draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7)
     )
-    space = _core.Space(op, settings_of(parameters), values, "any")
+    space = make_space(op, settings_of(parameters), values, "any")
     job = make_job(fn, refuses, framework, device, Promises(False, False, False))
     Signature(fn).require_fit(op, space.simplest())
     return Identification(
@@ -130,6 +132,20 @@ def require_between(**bounded: tuple[float, float, float]) -> None:
         if not isinstance(value, int | kind) or not least <= value <= most:
             noun = "an integer" if kind is int else "a number"
             raise ValueError(f"{name} must be {noun} from {least} to {most}")
+
+
+def make_space(op: str, settings: list[str], values: str, layouts: str) -> _core.Space:
+    __tracebackhide__ = True
+    for name, word in (("the first argument, the op,", op), ("values", values), ("layouts", layouts)):
+        if not isinstance(word, str):
+            raise TypeError(f"{name} must be a string, and not a {type(word).__name__}")
+    try:
+        return _core.Space(op, settings, values, layouts)
+    except _core.Error as error:
+        for flag, keyword in KEYWORDS_OF_FLAGS.items():
+            if f"no parameter '{flag}'" in str(error):
+                raise _core.Error(f"{error}. The command line's --{flag} is {keyword}= here") from None
+        raise
 
 
 def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object, promises: Promises) -> Job:
@@ -162,10 +178,10 @@ def make_session(
     )
 
 
-def folder_name(job: Job, op: str, limits: list[str]) -> str:
-    """One for each test and set of preconditions, so no kernel meets a case that it has ruled out."""
+def folder_name(job: Job, op: str) -> str:
+    """The same whatever the parameters, so that changing them loses no saved case."""
     test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
-    digest = hashlib.sha256(repr((test, job.name, op, sorted(limits))).encode()).hexdigest()
+    digest = hashlib.sha256(repr((test, job.name, op)).encode()).hexdigest()
     label = re.sub(r"\W+", "-", test.rpartition("::")[2] or job.name, flags=re.ASCII).strip("-")
     return f"{label[:60]}-{digest[:8]}"
 

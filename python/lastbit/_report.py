@@ -5,12 +5,13 @@ from typing import Any
 
 
 class Report:
-    """Prints as the command line's report. `data` is the JSON form (docs/cli.md, "Reports")."""
+    """Prints as the command line's report. `data` is the JSON form and `html` the page (docs/cli.md)."""
 
     __module__ = "lastbit"
 
-    def __init__(self, text: str, json_text: str) -> None:
+    def __init__(self, text: str, json_text: str, html: str) -> None:
         self.text = text.rstrip()
+        self.html = html
         self.data: dict[str, Any] = json.loads(json_text)
         self.status: str = self.data["status"]
         self.findings: list[dict[str, Any]] = self.data["findings"]
@@ -74,7 +75,7 @@ def require_passed(report: Report) -> Report:
     failure = (
         Finding(f"{headlines}\n\n{report}")
         if report.status == "finding"
-        else NotRun(f"most cases were refused\n\n{report}")
+        else NotRun(f"too little was judged\n\n{report}")
     )
     failure.report = report
     raise failure

@@ -23,6 +23,7 @@ HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
     "cols=range(32, 4097, 32), with values=, layouts= or refuses=({0},), or raise lastbit.Unsupported."
 )
+FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
 FRAMES_SHOWN = 6
 
 
@@ -118,7 +119,8 @@ class Worker:
         ]
         where = f" in {frames[-1].name}" if frames else ""
         lines = "".join(traceback.format_list(frames[-FRAMES_SHOWN:]))
-        return Result.error, f"{kind}{where}: {str(error).strip()}\n{lines}{HINT.format(kind)}"
+        hint = FRAMEWORK_HINT if "numpy.ndarray" in str(error) else HINT.format(kind)
+        return Result.error, f"{kind}{where}: {str(error).strip()}\n{lines}{hint}"
 
 
 def first_line(error: BaseException) -> str:

@@ -1,0 +1,45 @@
+"""What happens while a test is being written and changed."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import to_bf16
+
+import lastbit
+
+
+def test_saved_cases_outlive_a_change_of_parameters():
+    def wrong_when_wide(x):
+        return to_bf16(x) if x.shape[1] < 40 else np.zeros_like(to_bf16(x))
+
+    def check(cols):
+        return lastbit.check("cast", wrong_when_wide, to="bf16", rows=2, cols=cols, cases=50)
+
+    with pytest.raises(lastbit.Finding) as first:
+        check(range(1, 300))
+    (path,) = Path("lastbit-findings").glob("*/*.json")
+    assert first.value.report.html.startswith("<!") and "wrong value in y" in first.value.report.html
+    with pytest.raises(lastbit.Finding) as again:
+        check(range(1, 301))
+    assert (again.value.report.passed, again.value.report.findings[0]["case"]) == (0, str(path))
+    assert "1 saved case of this test" in str(check(range(1, 40)))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "message"),
+    [
+        ((to_bf16, "cast"), {}, "the op, must be a string"),
+        (("cast", to_bf16), {"values": ["finite"]}, "values must be a string"),
+        (("cast", to_bf16), {"seed": 1}, "draw_seed="),
+        (("cast", to_bf16), {"time": 1}, "seconds="),
+    ],
+)
+def test_a_slip_in_the_call_is_named(arguments, keywords, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        lastbit.check(*arguments, **keywords)
+
+
+def test_a_function_that_wants_tensors_is_told_of_the_framework():
+    with pytest.raises(lastbit.Finding, match='framework="torch"'):
+        lastbit.check("cast", lambda x: x.bfloat16(), to="bf16", cases=1)
