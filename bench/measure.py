@@ -10,6 +10,7 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ ROUNDS = 3  # The contenders take turns, so that a drift of the GPU favours none
 REPLAYS = 9  # In each round.
 ROTATED_BYTES = 400 << 20  # Several times any L2 cache.
 REST_SECONDS = 0.02  # Under steady load a GPU reaches its power limit, and lowers its clock.
+HEAD_START_CYCLES = 500_000  # The GPU waits while the host queues a replay, which is then not timed.
 # Of two outputs, relative to their norm. It shows a peer that does another job, and allows for one that
 # skips a rounding and so picks a few other scales.
 MOST_DIFFERENCE = 0.1
@@ -58,30 +60,34 @@ def compile_in_parallel(rows: list[Row], jobs: int, seconds: float) -> None:
 
 
 class Graph:
-    """One call for each set of inputs."""
+    """One call for each set of inputs. Graphs of one pool take turns at the same memory for their outputs."""
 
-    def __init__(self, function: Function, input_sets: list[Tensors]) -> None:
+    def __init__(self, function: Function, input_sets: list[Tensors], pool: Any) -> None:
         function(*input_sets[0])
         torch.cuda.synchronize()
         self.graph = torch.cuda.CUDAGraph()
-        self.graph.capture_begin()
+        self.graph.capture_begin(pool)
         try:
             # While every output is held, no call writes to memory that the last one left in the cache.
-            self.outputs = [function(*inputs) for inputs in input_sets]
+            outputs = [function(*inputs) for inputs in input_sets]
         finally:
             self.graph.capture_end()
+        outputs[0][0].zero_()  # Or it would still hold the answer of the graph before.
         self.graph.replay()
+        self.main_output = outputs[0][0].clone()  # From the first inputs.
+        self.calls = len(outputs)
         self.microseconds: list[float] = []  # Of a call, in each replay.
 
     def time_round(self) -> None:
         start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         time.sleep(REST_SECONDS)
         for _ in range(REPLAYS):
+            torch.cuda._sleep(HEAD_START_CYCLES)
             start.record()
             self.graph.replay()
             stop.record()
             stop.synchronize()
-            self.microseconds.append(start.elapsed_time(stop) * 1e3 / len(self.outputs))
+            self.microseconds.append(start.elapsed_time(stop) * 1e3 / self.calls)
 
 
 @contextlib.contextmanager
@@ -93,8 +99,8 @@ def without_early_start() -> Iterator[None]:
         del os.environ["LASTBIT_EARLY_START"]
 
 
-def require_alike(row: Row, our_outputs: Tensors, their_outputs: Tensors) -> None:
-    a, b = (outputs[0].flatten().float() for outputs in (our_outputs, their_outputs))
+def require_alike(row: Row, our_graph: Graph, their_graph: Graph) -> None:
+    a, b = (graph.main_output.flatten().float() for graph in (our_graph, their_graph))
     if "dropout" in row.parameters:
         a, b = a * (b != 0), b * (a != 0)
     difference = float((a - b).norm() / a.norm())
@@ -109,16 +115,17 @@ def measure(row: Row) -> dict[str, Any]:
     input_sets = [first, *(tuple(tensor.clone() for tensor in first) for _ in range(count - 1))]
     halves: list[Tensors] = [(torch.randn(moved // 128 * 16, device="cuda"),) for _ in range(count)]
     copies: list[Function] = [lambda words: (words.clone(),), triton_kernels.copy]
-    graphs = [("copy", Graph(copy, halves)) for copy in copies]
-    our_graph = Graph(ours(row), input_sets)
+    capture = partial(Graph, pool=torch.cuda.graph_pool_handle())
+    graphs = [("copy", capture(copy, halves)) for copy in copies]
+    our_graph = capture(ours(row), input_sets)
     with without_early_start():
-        graphs += [(OURS, our_graph), (PLAIN_LAUNCH, Graph(ours(row), input_sets))]
+        graphs += [(OURS, our_graph), (PLAIN_LAUNCH, capture(ours(row), input_sets))]
     failures = {}
     for name, functions in peers(row).items():
         for function in functions:
             try:
-                graph = Graph(function, input_sets)
-                require_alike(row, our_graph.outputs[0], graph.outputs[0])
+                graph = capture(function, input_sets)
+                require_alike(row, our_graph, graph)
                 graphs.append((name, graph))
             except Exception as error:
                 failures[name] = f"{type(error).__name__}: {error}"[:300]
