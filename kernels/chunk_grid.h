@@ -55,17 +55,21 @@ class ChunkGrid {
         by_row_(greater<int64_t>(chunks_per_row_, 1)),
         small_(cols < (1 << 30) && rows < (1 << 30) / greater<int64_t>(chunks_per_row_, 1)) {}
 
-  LaunchShape shape() const { return {ceil_div(rows_ * chunks_per_row_, kThreads * PerThread), kThreads}; }
+  // A grid of one chunk to a thread may take smaller blocks.
+  LaunchShape shape(int threads = kThreads) const {
+    return {ceil_div(rows_ * chunks_per_row_, int64_t{threads} * PerThread), threads};
+  }
 
   LB_DEVICE ChunkPlace place(int step) const {
+    const uint32_t per_block = PerThread == 1 ? blockDim.x : kThreads * PerThread;
     if (small_) {  // The same in 32 bits, which takes half the instructions.
-      const uint32_t chunk = blockIdx.x * (kThreads * PerThread) + step * kThreads + threadIdx.x;
+      const uint32_t chunk = blockIdx.x * per_block + step * kThreads + threadIdx.x;
       const uint32_t row = by_row_.small_quotient(chunk);
       const uint32_t col = (chunk - row * static_cast<uint32_t>(chunks_per_row_)) * Width;
       const int left = row < static_cast<uint32_t>(rows_) ? static_cast<int>(cols_ - col) : 0;
       return {row, col, greater(lesser(left, Width), 0)};
     }
-    const int64_t chunk = int64_t{blockIdx.x} * (kThreads * PerThread) + (step * kThreads + threadIdx.x);
+    const int64_t chunk = int64_t{blockIdx.x} * per_block + (step * kThreads + threadIdx.x);
     const int64_t row = by_row_.quotient(chunk);
     const int64_t col = (chunk - row * chunks_per_row_) * Width;
     const int64_t left = row < rows_ ? cols_ - col : 0;

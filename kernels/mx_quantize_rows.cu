@@ -4,8 +4,7 @@
 
 namespace lb::ops::mx_quantize {
 
-// With a chunk to a thread, and not a strip, bf16 to e4m3 reached 85% of copy on an H200. Blocks of 512 gain
-// over a point on those of 256.
+// With a chunk to a thread, and not a strip, bf16 to e4m3 reached 85% of copy on an H200.
 using Grid = ChunkGrid<1, kStrip, 512>;
 
 // The most that fit without spilling registers on sm_90.
@@ -59,8 +58,12 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
 
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   const Grid grid(problem.rows, problem.cols, kMxBlock);
+  // On an H200, the larger block gains a point of copy where memory is the limit, and loses where
+  // instructions are.
+  const bool streams = fusion == Fusion::none && problem.x.start_on(16) && problem.by_rows.q.start_on(16);
+  const LaunchShape shape = grid.shape(streams ? Grid::kThreads : Grid::kThreads / 2);
   return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
-    return launch<along_rows<Input, Fused>>(grid.shape(), stream, problem, grid);
+    return launch<along_rows<Input, Fused>>(shape, stream, problem, grid);
   });
 }
 
