@@ -67,13 +67,6 @@ lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
     return LB_INVALID_ARGUMENT;
   }
 #endif
-#if defined(__HIP__)
-  // Some releases of ROCm would report success, and drop blocks.
-  if (shape.blocks * shape.threads > UINT32_MAX) {
-    set_last_error("the tensor needs more than 2^32 - 1 threads, which is HIP's limit");
-    return LB_INVALID_ARGUMENT;
-  }
-#endif
   const dim3 blocks(static_cast<unsigned>(shape.blocks), shape.blocks_y, shape.blocks_z);
 #if LB_LAUNCH_ATTRIBUTES
   cudaLaunchAttribute attributes[2] = {};
