@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 
 #include "fuzz/stored_json.h"
 #include "harness/case_file.h"
@@ -81,13 +82,26 @@ Problem::Kind kind_in_name(const fs::path& path) {
   return Problem::Kind::error;
 }
 
-int64_t cases_in(const std::vector<Run>& runs) {
-  int64_t cases = 0;
-  for (const Run& run : runs) cases += run.passed + run.failed + run.refused();
-  return cases;
+RunLog log_from_json(const std::string& contents) {
+  const Json json = parse_json(contents);
+  const JsonView view = open_stored(json, kRunsFormat);
+  RunLog log;
+  for (const JsonView& run : view["runs"].elements()) log.runs.push_back(run_from_json(run));
+  if (!view.has("shards")) return log;
+  constexpr int64_t kMostShards = 1'000'000;
+  log.not_run = strings_of<std::vector<std::string>>(view["not_run"]);
+  log.shards = view["shards"].count(kMostShards);
+  log.shard = view["shard"].count(log.shards);
+  log.started = view["started"].count();
+  log.updated = view["updated"].count();
+  return log;
 }
 
 }  // namespace
+
+int64_t milliseconds_now() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+}
 
 Corpus Corpus::for_writing(const std::string& folder) {
   Corpus corpus(folder);
@@ -99,8 +113,10 @@ Corpus Corpus::for_writing(const std::string& folder) {
 }
 
 Corpus Corpus::for_reading(const std::string& folder) {
-  if (!fs::is_directory(fs::path(folder) / "runs"))
-    fail("{} is not a corpus of lastbit fuzz: it has no folder runs", folder);
+  if (!fs::is_directory(fs::path(folder) / "runs")) {
+    fail("{} is not a corpus of lastbit fuzz: it {}", folder,
+         fs::exists(folder) ? "has no folder runs" : "does not exist");
+  }
   return Corpus(folder);
 }
 
@@ -146,23 +162,23 @@ void Corpus::remove(const Record& record) {
   fs::remove(record_path(record), ignored);
 }
 
-std::map<std::string, std::vector<Run>> Corpus::runs() const {
-  std::map<std::string, std::vector<Run>> by_name;
+std::map<std::string, RunLog> Corpus::logs() const {
+  std::map<std::string, RunLog> by_name;
   for (const fs::path& path : files_in(folder_ / "runs", kRunsExtension)) {
-    with_contents(path, [&](const std::string& contents) {
-      const Json json = parse_json(contents);
-      std::vector<Run>& runs = by_name[path.stem()];
-      for (const JsonView& run : open_stored(json, kRunsFormat)["runs"].elements())
-        runs.push_back(run_from_json(run));
-    });
+    with_contents(path, [&](const std::string& contents) { by_name[path.stem()] = log_from_json(contents); });
   }
   return by_name;
 }
 
-void Corpus::store_runs(const std::string& name, const std::vector<Run>& runs) const {
+void Corpus::store_log(const std::string& name, const RunLog& log) const {
   Json json = new_stored(kRunsFormat);
+  json["shard"] = log.shard;
+  json["shards"] = log.shards;
+  json["started"] = log.started;
+  json["updated"] = log.updated;
+  json["not_run"] = log.not_run;
   json["runs"] = Json::array();
-  for (const Run& run : runs) json["runs"].push_back(to_json(run));
+  for (const Run& run : log.runs) json["runs"].push_back(to_json(run));
   // With no indents, as there is one for each shard of each night.
   write_file(folder_ / "runs" / (name + kRunsExtension),
              json.dump(-1, ' ', false, Json::error_handler_t::replace));
@@ -187,9 +203,9 @@ void Corpus::absorb(const Corpus& other, Ops ops) const {
   for (const Op& op : ops) {
     for (const Input& input : other.inputs(op)) add_input(op, input);
   }
-  auto own_runs = runs();
-  for (const auto& [name, theirs] : other.runs()) {
-    if (cases_in(theirs) > cases_in(own_runs[name])) store_runs(name, theirs);
+  const std::map<std::string, RunLog> own_logs = logs();
+  for (const auto& [name, theirs] : other.logs()) {
+    if (!own_logs.contains(name) || theirs.updated > own_logs.at(name).updated) store_log(name, theirs);
   }
 }
 

@@ -10,6 +10,18 @@
 
 namespace lastbit::fuzz {
 
+// What one invocation of `lastbit fuzz` has done so far.
+struct RunLog {
+  std::vector<Run> runs;
+  std::vector<std::string> not_run = {};
+  int64_t shard = 1;
+  int64_t shards = 1;
+  int64_t started = 0;  // Both in milliseconds since 1970.
+  int64_t updated = 0;
+};
+
+int64_t milliseconds_now();
+
 class Corpus {
  public:
   // Creates the folder if need be. Throws if it cannot be written.
@@ -28,9 +40,9 @@ class Corpus {
   static void store(const Record& record);
   static void remove(const Record& record);
 
-  // What each invocation has run so far, by its name.
-  std::map<std::string, std::vector<Run>> runs() const;
-  void store_runs(const std::string& name, const std::vector<Run>& runs) const;
+  // By the invocation's name.
+  std::map<std::string, RunLog> logs() const;
+  void store_log(const std::string& name, const RunLog& log) const;
 
   // Adds what `other` has and this lacks, or has in an older state.
   void absorb(const Corpus& other, Ops ops) const;

@@ -61,10 +61,12 @@ class Fuzzer {
       record.add_subject(search.subject().info());
       return triage_.add_earlier(std::move(record), scene_of(search));
     }
-    // Passing elsewhere says nothing about a finding of another backend.
+    // Passing elsewhere says nothing about a finding of another backend, nor do our kernels about a plugin's.
     const auto was_tried = [&](const SubjectInfo& info) {
-      return std::ranges::any_of(
-          tried, [&](const Search* search) { return search->subject().info().name == info.name; });
+      return std::ranges::any_of(tried, [&](const Search* search) {
+        const SubjectInfo& other = search->subject().info();
+        return other.name == info.name && other.plugin.empty() == info.plugin.empty();
+      });
     };
     if (tried.empty() || record.fixed || !std::ranges::all_of(record.subjects, was_tried)) return;
     record.fixed = true;
@@ -87,7 +89,7 @@ class Fuzzer {
   }
 
   void report() {
-    checkpoint();
+    store_log(summaries());
     for (Run& run : summaries()) campaign_.add_run(std::move(run));
     campaign_.report().findings = triage_.findings();
   }
@@ -161,8 +163,15 @@ class Fuzzer {
     return runs;
   }
 
+  void store_log(std::vector<Run> runs) const {
+    corpus_.store_log(name_, {std::move(runs), campaign_.report().not_run, options_.shard, options_.shards,
+                              started_, milliseconds_now()});
+  }
+
   void checkpoint() {
-    corpus_.store_runs(name_, summaries());
+    std::vector<Run> runs = summaries();
+    for (Run& run : runs) run.stopped_early = "it was killed, or is still running";
+    store_log(std::move(runs));
     last_checkpoint_ = watch_.seconds();
   }
 
@@ -170,6 +179,7 @@ class Fuzzer {
   const FuzzOptions& options_;
   Campaign& campaign_;
   std::string name_;
+  int64_t started_ = milliseconds_now();
   Stopwatch watch_;
   Triage triage_;
   std::mutex mutex_;  // Guards what follows.

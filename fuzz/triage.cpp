@@ -1,13 +1,11 @@
 #include "fuzz/triage.h"
 
-#include <chrono>
-
 #include "fuzz/corpus.h"
 
 namespace lastbit::fuzz {
 
 void update(Record& record) {
-  record.updated = std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+  record.updated = milliseconds_now();
   Corpus::store(record);
 }
 

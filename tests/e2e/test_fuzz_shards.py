@@ -89,6 +89,10 @@ def test_a_signal_to_the_whole_group_leaves_nothing_broken(lastbit, start, numbe
     if number != signal.SIGKILL:
         assert process.returncode == 0, output
         assert "it was interrupted" in output
+        assert "stopped early: it was interrupted" in lastbit("merge").stdout
+    else:
+        (log,) = Path("lastbit-corpus").glob("runs/*.runs")
+        assert "killed" in read_json(log)["runs"][0]["stopped_early"]
     assert not list(Path("lastbit-corpus/findings").iterdir())
     for path in Path("lastbit-corpus").rglob("*.*"):
         assert read_json(path)["version"] == 1
