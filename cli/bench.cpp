@@ -1,18 +1,33 @@
 #include "harness/bench.h"
 
 #include "cli/selection.h"
+#include "harness/backends.h"
 #include "harness/install.h"
 #include "harness/json.h"
 #include "harness/text.h"
+#include "properties/ops.h"
 
 namespace lastbit::cli {
 namespace {
 
 constexpr int kBenchVersion = 1;
 
+std::unique_ptr<Subject> open_gpu() {
+  std::vector<std::string> reasons;
+  for (const char* name : {"cuda", "hip"}) {
+    try {
+      return open_backend(all_ops(), name);
+    } catch (const Error& error) {
+      reasons.push_back(text("{}: {}", name, error.what()));
+    }
+  }
+  fail("bench needs a backend that runs on a GPU, and none can run here. {}", join(reasons, "; "));
+}
+
 // Timing needs the device in this process, so no worker stands in between.
 const lb_subject& subject_to_time(const Options& options) {
-  const auto opened = open_one(options, "bench");
+  const auto opened =
+      options.backends.empty() && options.plugin.empty() ? open_gpu() : open_one(options, "bench");
   const SubjectInfo& info = opened->info();
   if (info.device.empty())
     fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());

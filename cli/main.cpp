@@ -4,6 +4,8 @@
 #include <cstdio>
 
 #include "cli/commands.h"
+#include "cli/output_files.h"
+#include "cli/usage.h"
 #include "harness/backends.h"
 #include "harness/parallel.h"
 #include "harness/text.h"
@@ -72,21 +74,26 @@ void add_search(CLI::App& command, Options& options) {
 }
 
 void add_values(CLI::App& command, Options& options) {
-  add_parsed(command, choice("--values", kValuesNames, "No NaN or Inf; nor subnormals and extremes"),
+  add_parsed(command,
+             choice("--values", kValuesNames,
+                    "any: all data; finite: no NaN or Inf; moderate: nor subnormals and extremes"),
              join(kValuesNames, "|"), [&](Value values) { options.values = static_cast<Values>(values); });
 }
 
 void add_preconditions(CLI::App& command, Options& options) {
   add_values(command, options);
-  add_parsed(
-      command, choice("--layouts", kLayoutsNames, "Bases and pitches on 16 bytes; aligned bases and no gaps"),
-      join(kLayoutsNames, "|"), [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
+  add_parsed(command,
+             choice("--layouts", kLayoutsNames,
+                    "any: all offsets and pitches; aligned: multiples of 16 bytes; contiguous: such bases, "
+                    "and no gaps"),
+             join(kLayoutsNames, "|"),
+             [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
 }
 
 CLI::Option* add_inputs(CLI::App& command, Options& options) {
   return command
       .add_option("--input", options.inputs,
-                  "A safetensors, .npy or .npz file, a checkpoint's folder, or FILE:TYPE:SHAPE")
+                  "A safetensors, .npy or .npz file, a checkpoint's folder, FILE:TYPE:SHAPE, or NAME=NUMBER")
       ->type_name("[NAME=]FILE[:TENSOR]")
       ->allow_extra_args(false);
 }
@@ -147,7 +154,13 @@ int run_program(int argc, char** argv) {
     const std::string line = text("  lastbit {} {}\n", name, example);
     examples += line;
     command.footer("Example:\n" + line);
-    command.callback([&, run] { status = run(options); });
+    command.callback([&, name, run] {
+      std::vector<std::string> cases;
+      if (name == "replay") cases = options.words;
+      if (name == "shrink") cases = {options.words.front()};
+      require_separate_outputs(options, cases);
+      status = run(options);
+    });
     return command;
   };
 
@@ -230,14 +243,25 @@ int run_program(int argc, char** argv) {
              "\nlastbit COMMAND --help lists a command's options.\n"
              "Exit status: 0 all passed, 1 a finding, 2 could not run.");
   if (argc < 2) fail("a command is needed: {}. See lastbit --help", join(names));
-  if (argv[1][0] != '-' && std::ranges::count(names, argv[1]) == 0)
-    fail("unknown command '{}'. The commands: {}", argv[1], join(names));
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.front() == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  if (!words.front().starts_with('-') && std::ranges::count(names, words.front()) == 0)
+    fail("unknown command '{}'. The commands: {}", words.front(), join(names));
   try {
-    app.parse(argc, argv);
+    app.parse(std::vector<std::string>(words.rbegin(), words.rend()));
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const auto chosen = app.get_subcommands();
-    fail("{}. See lastbit {}--help", error.what(), chosen.empty() ? "" : chosen.front()->get_name() + " ");
+    if (chosen.empty()) fail("{}. See lastbit --help", error.what());
+    const CLI::App& command = *chosen.front();
+    std::string message = error.what();
+    if (message == "operands is required")
+      message = text("{} needs {}", command.get_name(), command.get_option("operands")->get_description());
+    fail("{}{}. See lastbit {} --help", message, suggest_setting(command.remaining(), words),
+         command.get_name());
   }
   return static_cast<int>(status);
 }

@@ -1,6 +1,7 @@
 #include "properties/ops.h"
 
 #include "cli/commands.h"
+#include "cli/op_tensors.h"
 #include "harness/text.h"
 
 namespace lastbit::cli {
@@ -13,6 +14,10 @@ std::string describe(const Op& op) {
   for (const TensorSpec& spec : op.tensors(defaults))
     (spec.is_written() ? outputs : inputs).push_back(spec.name);
   std::string out = text("{}: {} -> {}\n  {}\n", op.name, join(inputs), join(outputs), op.help);
+  for (const auto& [spec, format, setting] : possible_tensors(op)) {
+    const char* role = !spec.is_written() ? "input" : spec.is_read() ? "in/out" : "output";
+    out += text("    {:<7}{:<27}{}{}\n", role, spec.name, format, setting.empty() ? "" : ", with " + setting);
+  }
   for (const Param& param : op.params) {
     const std::string values = param.kind == Param::Kind::choice   ? join(param.choices, "|")
                                : param.kind == Param::Kind::extent ? "N"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/op_tensors.h"
 #include "harness/backends.h"
 #include "harness/text.h"
 #include "properties/ops.h"
@@ -15,19 +16,41 @@ bool takes(const Op& op, const std::string& setting) {
 }
 
 [[noreturn]] void fail_unknown_parameter(const std::vector<const Op*>& ops, const std::string& setting) {
+  const std::string name = split_setting(setting).first;
+  for (const Op* op : ops) {
+    for (const PossibleTensor& tensor : possible_tensors(*op)) {
+      if (tensor.spec.name != name || !tensor.spec.is_read()) continue;
+      fail("{} is an input of {}, and not a parameter. check and run take it as --input {}", name, op->name,
+           shell_quote(setting));
+    }
+  }
   if (ops.size() == 1) const Space throws_with_the_ops_parameters(*ops.front(), {setting});
   std::set<std::string> names;
   for (const Op* op : ops) {
     for (const Param& param : op->params) names.insert(param.name);
     if (!op->presets.empty()) names.insert("preset");
   }
-  fail("none of these ops has a parameter '{}'. Their parameters: {}", split_setting(setting).first,
+  fail("none of these ops has a parameter '{}'. Their parameters: {}", name,
        join({names.begin(), names.end()}));
+}
+
+void refuse_files(const std::vector<std::string>& words) {
+  for (const std::string& word : words) {
+    if (word.find('=') != std::string::npos || word.find_first_of("./") == std::string::npos) continue;
+    const bool is_library = word.ends_with(".so") || word.find(".so.") != std::string::npos;
+    const bool is_case = word.ends_with(".json") && !word.ends_with(".index.json");
+    fail("'{}' is not an op. {} {}", word,
+         is_library ? "Give a kernel as --plugin"
+         : is_case  ? "Run a saved case with lastbit replay"
+                    : "check and run take a tensor as --input",
+         shell_quote(word));
+  }
 }
 
 }  // namespace
 
 Selection select(const Options& options) {
+  refuse_files(options.words);
   Selection selection;
   std::vector<const Op*> ops;
   for (const std::string& word : options.words) {
@@ -66,6 +89,7 @@ Selection select(const Options& options) {
 }
 
 Space select_one(const Options& options, std::string_view command) {
+  refuse_files(options.words);
   const auto is_op = [](const std::string& word) { return word.find('=') == std::string::npos; };
   if (std::ranges::count_if(options.words, is_op) != 1) {
     fail("{} takes exactly one op, from: {}", command, join(names_of(all_ops())));

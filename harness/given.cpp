@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "harness/given_number.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -43,6 +44,52 @@ void require_type(const StoredTensor& stored, const TensorSpec& spec) {
        stored.type, stored.advice());
 }
 
+Tensor read_input(const StoredTensor& stored, const TensorSpec& spec) {
+  return is_number(stored) ? read_number(stored, spec) : stored.read(*spec.format, spec.shape);
+}
+
+// The tensors that share a file with a main input. A header is read once, and only if an input is missing.
+class Neighbours {
+ public:
+  void add_missing_inputs(const Params& params, const StoredTensor& main, Stored& stored) {
+    if (main.name.empty()) return;
+    for (const TensorSpec& spec : params.op().tensors(params)) {
+      if (spec.is_written() || stored.contains(spec.name) || spec.name == main.name) continue;
+      const auto [file, is_new] = by_file_.try_emplace(main.file->path());
+      if (is_new) {
+        for (const StoredTensor& tensor : open_tensor_file(file->first))
+          file->second.emplace(tensor.name, tensor);
+      }
+      if (const auto found = file->second.find(spec.name); found != file->second.end()) stored.insert(*found);
+    }
+  }
+
+ private:
+  std::map<std::string, Stored> by_file_;
+};
+
+// In a file that holds a whole call, the op's other inputs are no candidates for the main one.
+void drop_other_inputs(const Op& op, std::vector<StoredTensor>& tensors, bool each_tensor) {
+  const TensorSpecs specs = op.tensors(Params(op));
+  const std::string& main_name = specs.front().name;
+  const auto is_other = [&](const StoredTensor& tensor) {
+    const auto spec = std::ranges::find(specs, tensor.name, &TensorSpec::name);
+    return spec != specs.begin() && spec != specs.end() && !spec->is_written();
+  };
+  if (std::ranges::all_of(tensors, is_other) || std::erase_if(tensors, is_other) == 0) return;
+  if (!each_tensor && std::ranges::count(tensors, main_name, &StoredTensor::name) > 0)
+    std::erase_if(tensors, [&](const StoredTensor& tensor) { return tensor.name != main_name; });
+}
+
+// NAME=NUMBER, unless a file has that name.
+std::optional<TensorArgument> number_argument(const std::string& words) {
+  const std::size_t equals = words.find('=');
+  if (equals == std::string::npos || exists(words) || exists(words.substr(equals + 1))) return std::nullopt;
+  const std::optional<StoredTensor> number = as_number(words.substr(equals + 1));
+  if (!number) return std::nullopt;
+  return TensorArgument{words.substr(0, equals), "", {*number}};
+}
+
 // Narrows the space to the format of the main input's file.
 void take_format(Space& space, const StoredTensor& main) {
   const auto index = space.op->find(space.op->format_param);
@@ -71,13 +118,20 @@ void take_extents(const Space& space, const Stored& stored, Params& params) {
     const auto found = stored.find(spec.name);
     if (found == stored.end()) {
       if (spec.is_written()) continue;  // If it is read too, it starts as zeros.
-      fail("the input {0} is missing. Give it as --input {0}=FILE", spec.name);
+      fail("the input {0} is missing. Give it as --input {0}=FILE{1}", spec.name,
+           spec.shape.rank == 1 && spec.shape.cols == 1 ? text(" or --input {}=NUMBER", spec.name) : "");
+    }
+    if (is_number(found->second)) {
+      shapes[spec.name] = fold({}, spec.shape.rank, 1);
+      continue;
     }
     require_type(found->second, spec);
     shapes[spec.name] = folded_shape(found->second, *spec.format, spec.shape.rank);
   }
   const auto read = [&](const std::string& name) {
-    return stored.at(name).read(*std::ranges::find(specs, name, &TensorSpec::name)->format, shapes.at(name));
+    TensorSpec spec = *std::ranges::find(specs, name, &TensorSpec::name);
+    spec.shape = shapes.at(name);
+    return read_input(stored.at(name), spec);
   };
   set_extents(params, shapes, read);
   // An extent that the user gave wins, if the bytes allow it: only they know that an FP4 row is odd.
@@ -94,7 +148,12 @@ void require_matching_inputs(const Params& params, const Stored& stored) {
     if (!spec.is_read()) continue;
     inputs.push_back(spec.name);
     const auto found = stored.find(spec.name);
-    if (found != stored.end()) require_match(found->second, spec);
+    if (found == stored.end()) continue;
+    if (is_number(found->second)) {
+      read_number(found->second, spec);
+    } else {
+      require_match(found->second, spec);
+    }
   }
   for (const auto& [name, tensor] : stored) {
     if (std::ranges::count(inputs, name) > 0) continue;
@@ -103,9 +162,9 @@ void require_matching_inputs(const Params& params, const Stored& stored) {
   }
 }
 
-std::vector<GivenCase> cases_for(Space space, const Stored& stored, const std::string& main_name) {
+std::vector<GivenCase> cases_for(Space space, const Stored& stored, const StoredTensor& main,
+                                 Neighbours& neighbours) {
   const Op& op = *space.op;
-  take_format(space, stored.at(main_name));
   const Space with_extents = space;
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     // An optional input counts when it is given.
@@ -114,9 +173,11 @@ std::vector<GivenCase> cases_for(Space space, const Stored& stored, const std::s
   }
   std::vector<GivenCase> cases;
   for (Params params : space.combinations()) {
-    take_extents(with_extents, stored, params);
-    require_matching_inputs(params, stored);
-    cases.push_back({params, stored, stored.at(main_name).label()});
+    Stored inputs = stored;
+    neighbours.add_missing_inputs(params, main, inputs);
+    take_extents(with_extents, inputs, params);
+    require_matching_inputs(params, inputs);
+    cases.push_back({params, std::move(inputs), main.label()});
   }
   return cases;
 }
@@ -129,7 +190,7 @@ Case GivenCase::load() const {
     if (!spec.is_read()) continue;
     const auto stored = inputs.find(spec.name);
     test.inputs.emplace(spec.name, stored == inputs.end() ? Tensor(*spec.format, spec.shape)
-                                                          : stored->second.read(*spec.format, spec.shape));
+                                                          : read_input(stored->second, spec));
   }
   return test;
 }
@@ -187,8 +248,12 @@ GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, 
   const std::string main_name = main_input(op);
   GivenFiles files;
   for (const std::string& words : arguments) {
-    const TensorArgument argument = open_argument(words);
-    if (!argument.name.empty() && argument.name != main_name) {
+    const std::optional<TensorArgument> number = number_argument(words);
+    TensorArgument argument = number ? *number : open_argument(words);
+    const bool is_main = argument.name.empty() || argument.name == main_name;
+    if (is_main && number) fail("the input {} must be a file, and not a number", main_name);
+    if (is_main) drop_other_inputs(op, argument.tensors, each_tensor);
+    if (!is_main) {
       if (!files.others.emplace(argument.name, argument.only()).second)
         fail("the input {} is given twice", argument.name);
     } else if (each_tensor) {
@@ -216,11 +281,18 @@ GivenCases given_cases(const Space& space, const GivenFiles& files) {
   const std::vector<StoredTensor>& mains = files.mains;
   Stored stored = files.others;
   GivenCases given;
+  Neighbours neighbours;
   for (const StoredTensor& main : mains) {
     stored.insert_or_assign(main_name, main);
+    bool has_format = false;
     try {
-      std::ranges::move(cases_for(space, stored, main_name), std::back_inserter(given.cases));
+      Space own = space;
+      take_format(own, main);
+      has_format = true;
+      std::ranges::move(cases_for(std::move(own), stored, main, neighbours), std::back_inserter(given.cases));
     } catch (const Error& error) {
+      // From there on an error names the input at fault, which may be another.
+      if (has_format && mains.size() == 1) throw;
       given.unfit.push_back(text("{}: {}", main.label(), error.what()));
     }
   }

@@ -84,7 +84,9 @@ def test_grouped_explains_bad_input(lastbit):
 
     save_groups(any_bits((3, 4)), [128, 2**31 - 1])
     assert "the sizes in ks need 16,777,217 rows of scales" in refusal(*GROUPED)
-    assert "the input ks is missing" in refusal(*GROUPED[:3])
+    assert "the sizes in ks need" in refusal(*GROUPED[:3]), "ks comes from the file of x"
+    np.save("x.npy", np.ones((3, 4), np.float32))
+    assert "the input ks is missing" in refusal(GROUPED[0], "--input", "x.npy")
     np.save("ks.npy", np.array([384], np.int64))
     assert "ks must be of type int32" in refusal(*GROUPED[:3], "--input", "ks=ks.npy")
     assert not Path("out.safetensors").exists()
