@@ -2,9 +2,18 @@
 #include "harness/replay.h"
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
+#include "harness/found_in.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
+namespace {
+
+void note_other_kernel(const SavedCase& saved, const Options& options, ReportedCampaign& campaign) {
+  const std::string kernel = foreign_kernel_of(saved.source);
+  if (options.plugin.empty() && !kernel.empty()) campaign.not_run({kernel});
+}
+
+}  // namespace
 
 Status replay_command(const Options& options) {
   std::map<std::string, std::vector<std::pair<std::string, SavedCase>>> cases_by_op;
@@ -16,6 +25,7 @@ Status replay_command(const Options& options) {
   ReportedCampaign campaign(options, {});
   const OpenedSubjects opened = campaign.open();
   for (const auto& [op, cases] : cases_by_op) {
+    for (const auto& [path, saved] : cases) note_other_kernel(saved, options, campaign);
     for (Subject* subject : campaign.subjects_for(find_op(all_ops(), op), opened, cases_by_op.size() == 1)) {
       replay(campaign, cases, *subject);
     }
@@ -25,12 +35,14 @@ Status replay_command(const Options& options) {
 
 Status shrink_command(const Options& options) {
   const std::string& path = options.words.front();
-  Case test = load_case(all_ops(), path).test;
+  const SavedCase saved = load_case(all_ops(), path);
+  const Case& test = saved.test;
   Options with_op = options;
   with_op.words.front() = test.op().name;
   const Space space = select_one(with_op, "shrink");
   ReportedCampaign campaign(options, select(with_op).settings);
   const OpenedSubjects opened = campaign.open();
+  note_other_kernel(saved, options, campaign);
   for (Subject* subject : campaign.subjects_for(test.op(), opened, true)) {
     Space own = subject->info().all_parameters ? space : space.pinned_to(test.params);
     campaign.run({.op = &test.op(),

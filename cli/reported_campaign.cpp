@@ -4,6 +4,7 @@
 
 #include "harness/files.h"
 #include "harness/html.h"
+#include "harness/run_kinds.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -72,8 +73,10 @@ Status ReportedCampaign::finish() {
   if (!command_.junit.empty()) write_file(command_.junit, to_junit(report()));
   if (!command_.html.empty())
     write_file(command_.html, to_html(report(), "lastbit " LASTBIT_VERSION, command_.command_line));
-  if (report().status() == Status::not_run) fail("no case ran, or most were refused, so nothing was shown");
-  return report().status();
+  if (report().status() != Status::not_run) return report().status();
+  if (std::ranges::any_of(report().runs, judged_no_element))
+    fail("a run judged no output element, so nothing was shown");
+  fail("no case ran, or most were refused, so nothing was shown");
 }
 
 Space space_for(Space space, const Subject& subject) {

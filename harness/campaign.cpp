@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "harness/files.h"
+#include "harness/found_in.h"
 #include "harness/minimize.h"
 #include "harness/parallel.h"
 #include "harness/progress.h"
@@ -127,6 +128,10 @@ void Campaign::add_finding(const CaseSource& source, Subject& subject, Sighting 
         check(test, subject, hasty(options_.check, usual_seconds)).find(signature) == nullptr) {
       continue;
     }
+    if (earlier.backends.size() == 1)
+      earlier.origin = text("on {}, {}", earlier.backends.front(), earlier.origin);
+    earlier.origin += text("; on {}, {}", backend, counted(sighting.cases, "case"));
+    earlier.problem.pattern += sighting.problem.pattern;
     earlier.backends.push_back(backend);
     return drop_unshrunk();
   }
@@ -169,7 +174,7 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
   const fs::path path = fs::path(options_.findings_folder) /
                         text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
   write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline,
-                                     text("{}: {}", info.name, origin)}));
+                                     describe_source(info, options_.replay_command != nullptr, origin)}));
   return path;
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/html_style.h"
+#include "harness/run_kinds.h"
 
 namespace lastbit {
 namespace {
@@ -23,7 +24,10 @@ Markup banner(const Report& report, std::string_view command) {
   const Status status = report.status();
   const bool whole = report.not_run.empty() && std::ranges::all_of(report.runs, is_whole);
   const bool clean = whole && std::ranges::all_of(report.runs, is_clean);
-  const char* caveat = status == Status::not_run            ? ": no case ran, or too few to show anything"
+  const char* why_not_run = std::ranges::any_of(report.runs, judged_no_element)
+                                ? ": a run judged no output element"
+                                : ": no case ran, or too few to show anything";
+  const char* caveat = status == Status::not_run            ? why_not_run
                        : status == Status::finding || clean ? ""
                        : whole                              ? ", with known failures"
                                                             : ", but not everything ran";
@@ -45,12 +49,13 @@ Markup run_row(const Run& run, const Report& report) {
   }
   for (const std::string& line : describe_coverage(run)) lines += markup("<li>{}</li>", line);
   const bool is_plain = run.status() == Status::passed && is_clean(run);
+  // Statistics must not push a finding off the first screen.
+  const bool is_open = report.findings.empty() && (!is_plain || report.runs.size() <= 4);
   return markup(
       R"(<tr class="{}"><td><span class="pill">{}</span></td>)"
       "<td><details{}><summary><b>{}</b> on {}{}<small>{}</small></summary><ul>{}</ul></details></td>"
       "<td>{}</td><td>{}</td><td>{}</td><td>{:.1f}</td></tr>\n",
-      tone(run.status(), is_clean(run)), status_word(run.status()),
-      opened(!is_plain || report.runs.size() <= 4), run.op, run.backend,
+      tone(run.status(), is_clean(run)), status_word(run.status()), opened(is_open), run.op, run.backend,
       run.device.empty() ? "" : " (" + run.device + ")", run.source, lines, with_commas(run.passed),
       with_commas(run.failed), with_commas(run.refused()), run.seconds);
 }
@@ -158,11 +163,14 @@ Markup reach(const Report& report) {
   if (sums.empty()) return {};
   Markup cards;
   for (const Run& sum : sums) cards += reach_card(sum, sums.size() <= 2 || sum.failed > 0);
+  Markup share;
+  if (std::ranges::any_of(sums, [](const Run& sum) { return sum.failed > 0; }))
+    share = markup(R"(<span><i class="share"></i>the share that failed</span>)");
   return markup(
       R"(<h2>Reached</h2><p class="legend"><span><i class="h0"></i>no case</span><span><i class="h1"></i>)"
       R"(<i class="h2"></i><i class="h3"></i><i class="h4"></i>few to many, over all backends</span>)"
-      R"(<span><i class="share"></i>the share that failed</span></p>{})",
-      cards);
+      "{}</p>{}",
+      share, cards);
 }
 
 }  // namespace

@@ -174,6 +174,11 @@ class MapDrawing {
   Shape block_;
 };
 
+bool was_shrunk(const Problem& problem) {
+  const SharedMap& first = problem.pattern.first_map;
+  return first && (first->shape != problem.map->shape || first->cells != problem.map->cells);
+}
+
 }  // namespace
 
 Markup draw_bits(const Problem& problem) {
@@ -184,11 +189,11 @@ Markup draw_bits(const Problem& problem) {
   Markup names;
   for (const Field& field : fields_of(format)) names += markup("<th>{}</th>", field.name);
   return markup(
-      R"(<figure><figcaption><b>First wrong element</b> {}{}, in {}</figcaption>)"
+      R"(<figure><figcaption><b>First wrong element{}</b> {}{}, in {}</figcaption>)"
       R"(<div class="wide"><table class="bits"><tr><td></td>{}<td></td></tr>{}{}</table></div></figure>)"
       "\n",
-      map.tensor, map.shape.describe_index(line, col), format.name, names,
-      bits_row("expected", format, expected, expected ^ actual),
+      was_shrunk(problem) ? " of the shrunk case" : "", map.tensor, map.shape.describe_index(line, col),
+      format.name, names, bits_row("expected", format, expected, expected ^ actual),
       bits_row("actual", format, actual, expected ^ actual));
 }
 
@@ -196,12 +201,8 @@ Markup draw_maps(const Problem& problem) {
   if (!problem.map) return {};
   const SharedMap& first = problem.pattern.first_map;
   const SharedMap& clearest = problem.pattern.clearest_map;
-  const auto same = [](const WrongMap& one, const WrongMap& other) {
-    return one.shape == other.shape && one.cells == other.cells;
-  };
-  const bool was_shrunk = first && !same(*first, *problem.map);
-  Markup figures = MapDrawing(*problem.map).figure(was_shrunk ? "Shrunk" : "Wrong elements");
-  if (was_shrunk) figures += MapDrawing(*first).figure("As first seen");
+  Markup figures = MapDrawing(*problem.map).figure(was_shrunk(problem) ? "Shrunk" : "Wrong elements");
+  if (was_shrunk(problem)) figures += MapDrawing(*first).figure("As first seen");
   if (first && clearest && clearest->grid().elements() > 2 * first->grid().elements())
     figures += MapDrawing(*clearest).figure("Another failing case");
   return markup(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/run_kinds.h"
 #include "harness/stopwatch.h"
 #include "harness/text.h"
 
@@ -54,7 +55,7 @@ bool excuse(const KnownFailure& known, Verdict& verdict) {
 void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCase>>& cases_by_path,
             Subject& subject) {
   const Op& op = cases_by_path.front().second.test.op();
-  Run summary(op, subject.info(), "replayed");
+  Run summary(op, subject.info(), kReplayed);
   summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
   std::vector<Finding>& findings = campaign.report().findings;
   const Stopwatch watch;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/run_kinds.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -101,6 +102,7 @@ int64_t Run::refused() const {
 
 Status Run::status() const {
   if (failed > 0) return Status::finding;
+  if (judged_no_element(*this)) return Status::not_run;
   const int64_t judged = passed + known_failures;
   return judged == 0 || refused() > judged || refusals.contains(kTooLittleMemory) ? Status::not_run
                                                                                   : Status::passed;

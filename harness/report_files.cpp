@@ -33,7 +33,7 @@ Markup run_to_junit(const Run& run, const std::vector<Finding>& findings) {
   const char* element = status == Status::passed    ? "system-out"
                         : status == Status::finding ? "failure"
                                                     : "error";
-  const std::string message = status == Status::finding ? join(headlines, "; ") : "too few cases ran";
+  const std::string message = status == Status::finding ? join(headlines, "; ") : "too little was judged";
   return markup(
       "    <testcase classname=\"{0}\" name=\"{1}\" time=\"{2:.3f}\">\n      <{3}{4}>{5}</{3}>\n    "
       "</testcase>\n",

@@ -1,4 +1,5 @@
 #include "harness/report.h"
+#include "harness/run_kinds.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -20,7 +21,7 @@ std::string describe_tightness(const std::map<std::string, Tightness>& by_output
     const int64_t permille = share.pinned * 1000 / share.elements;  // Rounded down: 100.0% means all.
     shares.push_back(text("{}.{}% of {}", permille / 10, permille % 10, name));
   }
-  return "pinned to one or two codes, where there are ranges: " + join(shares);
+  return "pinned to one or two codes, where a range is legal (as under math=fast): " + join(shares);
 }
 
 std::string describe_reach(const std::vector<Run>& runs) {
@@ -49,16 +50,23 @@ std::vector<std::string> describe_coverage(const Run& run) {
   if (run.multi_block_cases) {
     reach.push_back(text("{}% of cases span several thread blocks", *run.multi_block_cases * 100 / judged));
   }
-  if (const std::size_t variants = run.variants_run.size() + run.variants_not_run.size(); variants > 0) {
+  const std::size_t variants = run.variants_run.size() + run.variants_not_run.size();
+  if (variants > 0 && has_drawn_cases(run)) {
     reach.push_back(text("{} of {} kernel variants ran", run.variants_run.size(), variants));
   }
   if (judged > 0) lines.push_back(join(reach, "; "));
-  if (judged > 0 && !run.variants_not_run.empty())
+  if (judged > 0 && has_drawn_cases(run) && !run.variants_not_run.empty())
     lines.push_back("variants not run: " + some_of(run.variants_not_run));
   if (!run.tightness.empty()) lines.push_back(describe_tightness(run.tightness));
   if (run.open_elements > 0) {
-    lines.push_back(text("not judged: {} of {}, which the op leaves open", with_commas(run.open_elements),
-                         counted(run.output_elements, "output element")));
+    lines.push_back(text("not judged: {} of {}, where any value is legal (as under lenient settings)",
+                         with_commas(run.open_elements), counted(run.output_elements, "output element")));
+  }
+  if (judged_no_element(run) && run.failed == 0) {
+    lines.push_back(
+        text("so nothing was shown. Try other inputs, or strict settings in place of math=fast and "
+             "NAME=any, which may be defaults: see lastbit ops {}",
+             run.op));
   }
   if (!run.outputs_not_judged.empty()) {
     lines.push_back("not judged, since the kernel left them out: " +
@@ -68,7 +76,8 @@ std::vector<std::string> describe_coverage(const Run& run) {
   lines.insert(lines.end(), run.notes.begin(), run.notes.end());
   for (const auto& [reason, cases] : run.refusals)
     lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
-  if (run.status() == Status::not_run && run.refused() > 0 && !run.refusals.contains(kTooLittleMemory)) {
+  if (run.status() == Status::not_run && run.refused() > run.passed + run.known_failures &&
+      !run.refusals.contains(kTooLittleMemory)) {
     lines.emplace_back(
         "most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
   }

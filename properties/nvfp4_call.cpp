@@ -25,6 +25,8 @@ class Expectation {
         q_(want["q"]),
         scales_(want["scales"]) {}
 
+  bool is_open() const { return open_; }
+
   void expect_block(const Nvfp4Block& block, ref::Cell at) const {
     const double amax = ref::max_magnitude(block.values(), recipe_.nonfinite);
     const Code scale = ref::nvfp4_scale(amax, tensor_, recipe_);
@@ -70,9 +72,10 @@ class Expectation {
   Expected& scales_;
 };
 
-void expect_padding(const Params& params, const ref::MxBlocks& layout, Expected& scales) {
+// Padding alone must not make a pass of a call whose values are all open.
+void expect_padding(const Params& params, const ref::MxBlocks& layout, bool is_open, Expected& scales) {
   if (params.is("scale_layout", "plain")) return;
-  const bool zeroed = params.is("padding", "zero");
+  const bool zeroed = params.is("padding", "zero") && !is_open;
   scales.codes().for_each([&](int64_t row, int64_t col) {
     if (!layout.block_under({row, col})) zeroed ? scales.exactly(row, col, 0) : scales.anything(row, col, 0);
   });
@@ -115,7 +118,7 @@ void expect_nvfp4_quantize(const Call& call, Want& want) {
   const Tensor& x = call["x"];
   const ref::MxBlocks layout = nvfp4_layout(call.params);
   const Expectation expectation(call, want);
-  expect_padding(call.params, layout, want["scales"]);
+  expect_padding(call.params, layout, expectation.is_open(), want["scales"]);
   parallel_for(x.shape().filled_lines(), x.shape().cols, [&](int64_t row) {
     for (ref::BlockId id{row, 0}; id.block < layout.blocks_in_lane(); ++id.block)
       expectation.expect_block(Nvfp4Block(x, id), layout.scale_of(id));
