@@ -30,9 +30,14 @@ Value draw_real(const Param& param, Choices& choices) {
 
 // With many options, independent draws would seldom give the plain call, which is the one that users make
 // most, or the call with every feature on, in which features meet that were written apart.
-enum class Mood { independent, plain, everything_on };
+// A usual call is a plain one as a model makes it: 16-bit, round and dense. It gets the most tuned kernels.
+enum class Mood { independent, plain, usual, everything_on };
 
 Value draw_free_value(const Op& op, const Param& param, Value fallback, Mood mood, Choices& choices) {
+  if (mood == Mood::usual) {
+    if (param.name != op.format_param) return draw_free_value(op, param, fallback, Mood::plain, choices);
+    return param.try_parse(choices.one_in(3) ? "f16" : "bf16").value_or(fallback);
+  }
   // However many options there are, a plain call has one or two on. The format is no feature.
   if (mood == Mood::plain && !choices.one_in(param.name == op.format_param ? 2 : std::ssize(op.params) / 2))
     return fallback;
@@ -59,6 +64,7 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, Mood moo
 }
 
 Mood draw_mood(const Op& op, Choices& choices) {
+  if (choices.one_in(12)) return Mood::usual;
   if (op.params.size() <= 6) return Mood::independent;
   return choices.pick({Mood::plain, Mood::independent, Mood::everything_on});
 }
@@ -109,11 +115,12 @@ Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices
   return layout;
 }
 
-std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, Choices& choices) {
+std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, Mood mood,
+                                           Choices& choices) {
   using enum LayoutStyle;
-  const LayoutStyle style = space.layouts == Layouts::contiguous ? contiguous
-                            : space.layouts == Layouts::aligned
-                                ? aligned
+  const LayoutStyle style = space.layouts == Layouts::aligned ? aligned
+                            : space.layouts == Layouts::contiguous || mood == Mood::usual
+                                ? contiguous
                                 : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd,
                                                 one_odd, all_odd, odd_alike, odd_pitches});
   std::map<std::string, Layout> layouts;
@@ -142,10 +149,11 @@ std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs
 Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   Choices choices(bytes);
   const std::optional<Params> vast = draw_vast_reduction(space, choices);
-  Case drawn{vast ? *vast : draw_params(space, draw_mood(*space.op, choices), choices)};
-  if (!vast) draw_extents(space, drawn.params, choices);
+  const Mood mood = vast ? Mood::plain : draw_mood(*space.op, choices);
+  Case drawn{vast ? *vast : draw_params(space, mood, choices)};
+  if (!vast) (mood == Mood::usual ? draw_round_extents : draw_extents)(space, drawn.params, choices);
   const TensorSpecs specs = drawn.specs();
-  drawn.layouts = draw_layouts(space, specs, choices);
+  drawn.layouts = draw_layouts(space, specs, mood, choices);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
   for (const TensorSpec& spec : specs) {
     if (!spec.is_read()) continue;

@@ -97,6 +97,21 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
   if (choices.one_in(32)) params.set(choices.pick(free), 0);
 }
 
+void draw_round_extents(const Space& space, Params& params, Choices& choices) {
+  const std::vector<std::size_t> extents = extents_of(*space.op);
+  if (std::ranges::any_of(extents, [&](std::size_t i) { return !space.given[i].empty(); }))
+    return draw_extents(space, params, choices);
+  int64_t room = 1 << 15;
+  for (const std::size_t i : std::views::reverse(extents)) {
+    const int64_t unit = choices.pick({16, 16, 128, 512});
+    const int64_t size = i == extents.back()      ? unit * (1 + choices.below(16))
+                         : i == extents.end()[-2] ? int64_t{1} << choices.below(8)
+                                                  : 1 + choices.below(2);
+    params.set(i, std::min(size, room));
+    room = std::max<int64_t>(std::bit_floor<std::uint64_t>(room / params.at(i)), 2);
+  }
+}
+
 bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
   const std::vector<std::size_t> extents = extents_of(*space.op);
   // The widths of real models, few of which are a power of two.

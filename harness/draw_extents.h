@@ -10,6 +10,9 @@ std::vector<std::size_t> extents_of(const Op& op);
 
 void draw_extents(const Space& space, Params& params, Choices& choices);
 
+// Multiples of a vector or a tile, as a model's are. With any extent given, it is `draw_extents`.
+void draw_round_extents(const Space& space, Params& params, Choices& choices);
+
 // Over a million elements. False if the space has no room for them.
 bool draw_vast_extents(const Space& space, Params& params, Choices& choices);
 

@@ -25,30 +25,14 @@ rc::Gen<Case> cases_in(const Space& space) {
       });
 }
 
-// Calls that have kernels of their own, and that only a few in a thousand of all drawn cases are.
-std::optional<Space> common_calls(const Op& op) {
-  const std::map<std::string, std::vector<std::string>> settings{
-      {"dynamic_quantize",
-       {"dtype=bf16,f16", "cols=16..256:16,384..4224:128", "group=0,0,16,128", "to=int8,e4m3", "math=exact"}},
-      {"softmax_backward",
-       {"dtype=bf16,f16", "cols=520..4096:8", "dropout=0,0.1", "scale=1,3", "math=exact"}}};
-  if (!settings.contains(op.name)) return std::nullopt;
-  Space space(op, settings.at(op.name));
-  space.foreign = true;  // All else keeps its default.
-  space.layouts = Layouts::contiguous;
-  return space;
-}
-
 class Kernels : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(Kernels, MatchTheReference) {
   const Space space(find_op(all_ops(), std::get<0>(GetParam())));
-  const std::optional<Space> common = common_calls(*space.op);
   const std::unique_ptr<Subject> subject = open_backend(all_ops(), std::get<1>(GetParam()));
   lastbit::Run run(*space.op, subject->info(), "drawn by RapidCheck");
   EXPECT_TRUE(rc::check([&] {
-    const bool is_common = common && *rc::gen::resize(100, rc::gen::inRange(0, 16)) == 15;
-    const Case test = *cases_in(is_common ? *common : space);
+    const Case test = *cases_in(space);
     const Verdict verdict = check(test, *subject);
     run.count(test, verdict);
     if (!verdict.problems.empty()) {

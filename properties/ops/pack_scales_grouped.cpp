@@ -71,15 +71,24 @@ Fill matching_sizes(const Params& params, Sizes style) {
   };
 }
 
+// As many short words as can be, whatever room `packed` has: a kernel must not guess the sizes from the
+// shapes.
+Fill scattered_sizes(const Params& params) {
+  Params roomy = params;
+  roomy.set("packed_rows", Splits{params["batch"], params["rows"]}.most_words());
+  return matching_sizes(roomy, Sizes::typical);
+}
+
 TensorSpecs tensors(const Params& params) {
-  return {scales_input(Shape::of(params["rows"], params["cols"])),
-          {"ks",
-           Role::input,
-           &formats::int32,
-           Shape::of(params["batch"]),
-           {matching_sizes(params, Sizes::whole), matching_sizes(params, Sizes::ragged)},
-           matching_sizes(params, Sizes::typical)},
-          {"packed", Role::output, &formats::int32, Shape::of(packed_rows(params), params["cols"])}};
+  return {
+      scales_input(Shape::of(params["rows"], params["cols"])),
+      {"ks",
+       Role::input,
+       &formats::int32,
+       Shape::of(params["batch"]),
+       {matching_sizes(params, Sizes::whole), matching_sizes(params, Sizes::ragged), scattered_sizes(params)},
+       matching_sizes(params, Sizes::typical)},
+      {"packed", Role::output, &formats::int32, Shape::of(packed_rows(params), params["cols"])}};
 }
 
 void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInput& read, Params& params) {
@@ -139,7 +148,7 @@ Op pack_scales_grouped_op() {
               extent("batch", {1, 8, 128, 128, 1000, 1000}, "G, the number of sizes in ks"),
               extent("rows", {4, 16}, "rows of x"),
               extent("cols", {4, 4, 128, 1024}, "MN, the columns of x and of packed"),
-              integer("packed_rows", {kMatching, kMatching, kMatching, kMatching, kMatching, kMatching, 0, 3},
+              integer("packed_rows", {kMatching, kMatching, kMatching, kMatching, kMatching, 0, 2, 3},
                       kMatching, int64_t{1} << 48, "rows of packed; -1 for a count that matches ks"),
           },
       .tensors = tensors,
