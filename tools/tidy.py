@@ -60,7 +60,8 @@ class Tidy:
             return [*flags, "-xc++", f"-I{EMULATOR}/include", "-include", f"{EMULATOR}/cuda.h"]
         if source == PLUGIN_TEST:
             return [*flags, *(f'-DLASTBIT_{name}=""' for name in PLUGIN_TEST_PATHS)]
-        command = self.commands.get(source, ["-DFMT_HEADER_ONLY"])
+        # What this build leaves out, as for want of CUDA, makes do with the emulator's headers.
+        command = self.commands.get(source, ["-DFMT_HEADER_ONLY", f"-I{EMULATOR}/include"])
         for previous, flag in zip(["", *command], command, strict=False):
             if flag.startswith(("-D", "-I")) or "-isystem" in (flag, previous):
                 flags.append(flag)
