@@ -259,7 +259,8 @@ int run_program(int argc, char** argv) {
     const CLI::App& command = *chosen.front();
     std::string message = error.what();
     if (message == "operands is required")
-      message = text("{} needs {}", command.get_name(), command.get_option("operands")->get_description());
+      message =
+          text("{} needs {} after it", command.get_name(), command.get_option("operands")->get_description());
     fail("{}{}. See lastbit {} --help", message, suggest_setting(command.remaining(), words),
          command.get_name());
   }
