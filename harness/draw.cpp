@@ -30,13 +30,14 @@ Value draw_real(const Param& param, Choices& choices) {
 
 // With many options, independent draws would seldom give the plain call, which is the one that users make
 // most, or the call with every feature on, in which features meet that were written apart.
-// A usual call is a plain one as a model makes it: 16-bit, round and dense. It gets the most tuned kernels.
+// A usual call is a plain one as a model makes it: narrow, round and dense. It gets the most tuned kernels.
 enum class Mood { independent, plain, usual, everything_on };
 
 Value draw_free_value(const Op& op, const Param& param, Value fallback, Mood mood, Choices& choices) {
   if (mood == Mood::usual) {
     if (param.name != op.format_param) return draw_free_value(op, param, fallback, Mood::plain, choices);
-    return param.try_parse(choices.one_in(3) ? "f16" : "bf16").value_or(fallback);
+    const Value bf16 = param.try_parse("bf16").value_or(fallback);
+    return param.try_parse(choices.pick({"bf16", "f16", "e4m3"})).value_or(bf16);
   }
   // However many options there are, a plain call has one or two on. The format is no feature.
   if (mood == Mood::plain && !choices.one_in(param.name == op.format_param ? 2 : std::ssize(op.params) / 2))

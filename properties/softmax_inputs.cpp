@@ -89,7 +89,7 @@ std::vector<Fill> score_fills(float scale) {
   };
   // As an additive mask leaves them: some, most, all but one or all of the scores are -Inf.
   const auto holes = [](Rng& rng, int64_t cols) {
-    const double share = rng.pick({0.1, 0.9, 1.0});
+    const double share = rng.pick({0.1, 0.9, 1.0, 1.0});
     const int64_t spared = rng.one_in(3) ? -1 : last_or_any(cols, rng);
     return [&rng, share, spared](int64_t col) {
       return col != spared && happens(share, rng) ? -HUGE_VAL : rng.normal();
@@ -97,7 +97,7 @@ std::vector<Fill> score_fills(float scale) {
   };
   // Padding on the left, so that a running maximum is -Inf for whole steps before it meets a score.
   const auto padded = [](Rng& rng, int64_t cols) {
-    const int64_t first = cols - 1 - rng.below(rng.one_in(2) ? cols : std::min<int64_t>(cols, 8));
+    const int64_t first = cols - 1 - rng.below(rng.one_in(4) ? cols : std::min<int64_t>(cols, 8));
     return [&rng, first](int64_t col) { return col < first ? -HUGE_VAL : rng.normal(); };
   };
   return {by_rows(scale, bell), by_rows(scale, ramp), by_rows(scale, peak), by_rows(scale, holes),

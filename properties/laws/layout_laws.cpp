@@ -134,7 +134,7 @@ RC_GTEST_PROP(PackScalesLaws, TheFillsOfKsMatchBothRowCounts, ()) {
   const TensorSpec& spec = specs[1];
   RC_PRE(spec.shape.cols > 0);
   std::vector<Fill> fills = spec.fills;
-  fills.push_back(spec.typical);
+  fills.back() = spec.typical;  // The last one scatters the rows, whatever the counts.
   Rng rng = any_rng();
   for (const Fill& fill : fills) {
     Tensor ks(*spec.format, spec.shape);

@@ -18,12 +18,13 @@ def test_saved_cases_outlive_a_change_of_parameters():
 
     with pytest.raises(lastbit.Finding) as first:
         check(range(1, 300))
-    (path,) = Path("lastbit-findings").glob("*/*.json")
+    saved = {str(path) for path in Path("lastbit-findings").glob("*/*.json")}
     assert first.value.report.html.startswith("<!") and "wrong value in y" in first.value.report.html
     with pytest.raises(lastbit.Finding) as again:
         check(range(1, 301))
-    assert (again.value.report.passed, again.value.report.findings[0]["case"]) == (0, str(path))
-    assert "1 saved case of this test" in str(check(range(1, 40)))
+    assert again.value.report.passed == 0
+    assert {finding["case"] for finding in again.value.report.findings} == saved
+    assert f"{len(saved)} saved case" in str(check(range(1, 40)))
 
 
 @pytest.mark.parametrize(

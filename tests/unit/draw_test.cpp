@@ -85,15 +85,16 @@ TEST(Draw, AFewWholeReductionsAreVast) {
 
 // A running maximum that starts at -Inf makes NaN of such a row, if its first block is hidden whole.
 TEST(Draw, ALongRowMayHaveItsFirstScoreVeryLate) {
-  Space space(find_op(all_ops(), "softmax"), {"batch=1"});
+  Space space(find_op(all_ops(), "softmax"));
   space.foreign = true;
   int64_t latest = 0;
   for (int index = 0; index < 1000 && latest < 65'536; ++index) {
     const Tensor x = draw(space, 0, index).inputs.at("x");
-    if (x.shape().elements() == 0) continue;
-    int64_t col = 0;
-    while (col < x.shape().cols && x.value(0, col) == -INFINITY) ++col;
-    if (col < x.shape().cols) latest = std::max(latest, col);
+    for (int64_t line = 0; line < x.shape().filled_lines(); ++line) {
+      int64_t col = 0;
+      while (col < x.shape().cols && x.value(line, col) == -INFINITY) ++col;
+      if (col < x.shape().cols) latest = std::max(latest, col);
+    }
   }
   EXPECT_GE(latest, 65'536);
 }
