@@ -104,11 +104,15 @@ void draw_round_extents(const Space& space, Params& params, Choices& choices) {
   int64_t room = 1 << 15;
   for (const std::size_t i : std::views::reverse(extents)) {
     const int64_t unit = choices.pick({16, 16, 128, 512});
-    const int64_t size = i == extents.back()      ? unit * (1 + choices.below(16))
-                         : i == extents.end()[-2] ? int64_t{1} << choices.below(8)
-                                                  : 1 + choices.below(2);
-    params.set(i, std::min(size, room));
-    room = std::max<int64_t>(std::bit_floor<std::uint64_t>(room / params.at(i)), 2);
+    const bool is_rows = i != extents.back() && i == extents.end()[-2];
+    int64_t size = i == extents.back() ? unit * (1 + choices.below(16))
+                   : is_rows           ? int64_t{1} << choices.below(8)
+                                       : 1 + choices.below(2);
+    size = std::min(size, room);
+    // Rows are often tokens, of which there may be any number.
+    if (is_rows && choices.one_in(2)) size += size / 2 + 1;
+    params.set(i, size);
+    room = std::max<int64_t>(std::bit_floor<std::uint64_t>(room / size), 2);
   }
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kReadableLines = 2;
 constexpr int64_t kReadableValues = 3;
-constexpr int kDraws = 400;
+constexpr int kDraws = 600;
 constexpr int kRestarts = 3;
 // A case that is still this large has a fault that needs size.
 constexpr int64_t kLargestToLeave = 1 << 16;
@@ -30,19 +30,21 @@ std::pair<int64_t, int64_t> excess(const Case& test) {
 }
 
 // Seeds and sizes stay free, since what they do depends on an element's place.
-Space few_rows_like(const Case& test, const Space& space) {
+Space with_options_of(const Case& test, const Space& space) {
   Space near = space.pinned_to(test.params);
   const std::vector<Param>& params = test.op().params;
   for (std::size_t i = 0; i < params.size(); ++i) {
     if (params[i].kind == Param::Kind::seed || params[i].kind == Param::Kind::integer)
       near.given[i] = space.given[i];
   }
-  const std::vector<std::size_t> extents = extents_of(test.op());
-  for (std::size_t outer = 0; outer + 1 < extents.size(); ++outer) {
-    const std::size_t i = extents[outer];
-    near.given[i] = ValueSet(params[i], outer + 2 == extents.size() ? "2" : "1");
-  }
   return near;
+}
+
+Space with_two_rows(Space space) {
+  const std::vector<std::size_t> extents = extents_of(*space.op);
+  for (std::size_t outer = 0; outer + 1 < extents.size(); ++outer)
+    space.given[extents[outer]] = ValueSet(outer + 2 == extents.size() ? kReadableLines : 1);
+  return space;
 }
 
 }  // namespace
@@ -55,12 +57,14 @@ Shrunk shrink_with_restarts(Case failing, const Space& space,
   if (!best.finished || !smallest.stretch.empty() || smallest.shape().elements() > kLargestToLeave)
     return best;
 
-  const Space near = few_rows_like(smallest, space);
+  // Another option, such as the other axis, may show the fault in fewer rows, so those are tried last.
+  const Space near = with_two_rows(with_options_of(smallest, space));
+  const Space far = with_two_rows(space);
   const std::pair<int64_t, int64_t> none{0, 0};
   for (int index = 0, restarts = 0;
        index < kDraws && restarts < kRestarts && excess(smallest) != none && watch.seconds() < seconds;
        ++index) {
-    Case other = draw(near, 0, index);
+    Case other = draw(index < kDraws * 2 / 3 ? near : far, 0, index);
     if (other.shape().elements() > kLargestToLeave || space.admit(other.params) != other.params ||
         !still_fails(other))
       continue;
