@@ -7,7 +7,7 @@
 namespace lastbit {
 
 // As `shrink`. If that leaves over two rows or three values, it also draws cases of one or two rows with the
-// same options, and shrinks those that fail.
+// same options and then with any, and shrinks those that fail.
 Shrunk shrink_with_restarts(Case failing, const Space& space,
                             const std::function<bool(const Case&)>& still_fails, double seconds);
 
