@@ -12,22 +12,17 @@ namespace {
 
 constexpr int kBenchVersion = 1;
 
-std::unique_ptr<Subject> open_gpu() {
-  std::vector<std::string> reasons;
-  for (const char* name : {"cuda", "hip"}) {
-    try {
-      return open_backend(all_ops(), name);
-    } catch (const Error& error) {
-      reasons.push_back(text("{}: {}", name, error.what()));
-    }
-  }
-  fail("bench needs a backend that runs on a GPU, and none can run here. {}", join(reasons, "; "));
+std::unique_ptr<Subject> require_gpu() {
+  OpenedSubjects gpu = open_gpu(all_ops());
+  if (gpu.subjects.empty())
+    fail("bench needs a backend that runs on a GPU, and none can run here. {}", join(gpu.not_run, "; "));
+  return std::move(gpu.subjects.front());
 }
 
 // Timing needs the device in this process, so no worker stands in between.
 const lb_subject& subject_to_time(const Options& options) {
   const auto opened =
-      options.backends.empty() && options.plugin.empty() ? open_gpu() : open_one(options, "bench");
+      options.backends.empty() && options.plugin.empty() ? require_gpu() : open_one(options, "bench");
   const SubjectInfo& info = opened->info();
   if (info.device.empty())
     fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());

@@ -1,6 +1,7 @@
 // check and sweep.
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
+#include "harness/backends.h"
 #include "harness/text.h"
 #include "properties/ops.h"
 
@@ -24,9 +25,7 @@ Status check_command(const Options& options) {
   const int64_t count = options.seconds ? INT64_MAX : options.cases.value_or(kDefaultCases);
   for (const auto& [space, subject] : plan) {
     const double share = options.seconds.value_or(0) / static_cast<double>(plan.size());
-    // The two emulators run one source, so the same cases on both would mostly be spent twice.
-    const int series = subject->info().name == "emu64" ? 1 : 0;
-    campaign.run(drawn_source(space, options.seed, count, share, series), *subject);
+    campaign.run(drawn_source(space, options.seed, count, share, series_for(subject->info())), *subject);
   }
   return campaign.finish();
 }

@@ -132,6 +132,14 @@ void add_fuzzing(CLI::App& command, Options& options) {
   add_judging(command, options);
 }
 
+// Which of a command's operands are saved cases that it reads.
+enum class SavedCases { none, first, all };
+
+std::vector<std::string> cases_among(const std::vector<std::string>& operands, SavedCases which) {
+  if (which == SavedCases::none) return {};
+  return which == SavedCases::all ? operands : std::vector{operands.front()};
+}
+
 int run_program(int argc, char** argv) {
   Options options;
   options.campaign.program = argv[0];
@@ -145,7 +153,8 @@ int run_program(int argc, char** argv) {
   std::vector<std::string> names;
   std::string examples;
   const auto add = [&](const std::string& name, const std::string& help, const std::string& operands,
-                       const std::string& example, Status (*run)(const Options&)) -> CLI::App& {
+                       const std::string& example, Status (*run)(const Options&),
+                       SavedCases saved = SavedCases::none) -> CLI::App& {
     names.push_back(name);
     CLI::App& command = *app.add_subcommand(name, help);
     command.add_option("operands", options.words, operands)
@@ -154,11 +163,8 @@ int run_program(int argc, char** argv) {
     const std::string line = text("  lastbit {} {}\n", name, example);
     examples += line;
     command.footer("Example:\n" + line);
-    command.callback([&, name, run] {
-      std::vector<std::string> cases;
-      if (name == "replay") cases = options.words;
-      if (name == "shrink") cases = {options.words.front()};
-      require_separate_outputs(options, cases);
+    command.callback([&, run, saved] {
+      require_separate_outputs(options, cases_among(options.words, saved));
       status = run(options);
     });
     return command;
@@ -196,9 +202,9 @@ int run_program(int argc, char** argv) {
   add_subject(run, options);
   add_timeout(run, options);
 
-  add_judging(
-      add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu", replay_command),
-      options);
+  add_judging(add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu",
+                  replay_command, SavedCases::all),
+              options);
 
   add_fuzzing(
       add("fuzz", "Search for failures, guided by coverage, and keep a corpus", "[OP...] [NAME=VALUES...]",
@@ -212,7 +218,7 @@ int run_program(int argc, char** argv) {
   add_reports(merge, options);
 
   CLI::App& shrink = add("shrink", "Make a failing saved case as small as it can be", "CASE [NAME=VALUES...]",
-                         "big.json --plugin libmine.so", shrink_command);
+                         "big.json --plugin libmine.so", shrink_command, SavedCases::first);
   add_preconditions(shrink, options);
   add_search(shrink, options);
 
@@ -257,10 +263,12 @@ int run_program(int argc, char** argv) {
     const auto chosen = app.get_subcommands();
     if (chosen.empty()) fail("{}. See lastbit --help", error.what());
     const CLI::App& command = *chosen.front();
-    std::string message = error.what();
-    if (message == "operands is required")
-      message =
-          text("{} needs {} after it", command.get_name(), command.get_option("operands")->get_description());
+    const CLI::Option& operands = *command.get_option("operands");
+    const bool lacks_operands = error.get_exit_code() == static_cast<int>(CLI::ExitCodes::RequiredError) &&
+                                operands.get_required() && operands.empty();
+    const std::string message =
+        lacks_operands ? text("{} needs {} after it", command.get_name(), operands.get_description())
+                       : error.what();
     fail("{}{}. See lastbit {} --help", message, suggest_setting(command.remaining(), words),
          command.get_name());
   }

@@ -55,8 +55,11 @@ void require_separate_outputs(const Options& options, const std::vector<std::str
       if (same_file(path, outputs[j].second))
         fail("{} and {} both name {}. Give each a file of its own", outputs[j].first, option, path);
     }
-    if (!fs::exists(path, ignored)) continue;
-    for (const std::string& input : files_read(options, cases)) {
+  }
+  std::erase_if(outputs, [&](const auto& output) { return !fs::exists(output.second, ignored); });
+  if (outputs.empty()) return;
+  for (const std::string& input : files_read(options, cases)) {
+    for (const auto& [option, path] : outputs) {
       if (same_file(path, input))
         fail("{} {} would replace {}, which this command reads. Name another file", option, path, input);
     }

@@ -43,6 +43,7 @@ std::string to_json(const Record& record) {
                {"symptom", problem.symptom},
                {"headline", problem.headline},
                {"facts", facts},
+               {"pattern", problem.pattern.describe()},
                {"maps", maps_to_json(problem)},
                {"origin", record.origin},
                {"subjects", subjects},
@@ -61,6 +62,7 @@ void read_record(std::string_view json, Record& record) {
                     view["headline"].string()};
   for (const JsonView& fact : view["facts"].elements())
     record.problem.facts.push_back({fact["label"].string(), fact["text"].string()});
+  if (view.has("pattern")) record.problem.pattern.stored_description = view["pattern"].string();
   if (view.has("maps")) read_maps(view["maps"], record.problem);
   record.origin = view["origin"].string();
   for (const JsonView& subject : view["subjects"].elements()) {

@@ -98,15 +98,24 @@ OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, con
   return opened;
 }
 
-std::unique_ptr<Subject> open_gpu_or(Ops ops, const std::string& fallback) {
+OpenedSubjects open_gpu(Ops ops) {
+  OpenedSubjects opened;
   for (const char* name : {"cuda", "hip"}) {
     try {
-      return open_backend(ops, name);
-    } catch (const Error&) {
-      continue;
+      opened.subjects.push_back(open_backend(ops, name));
+      break;
+    } catch (const Error& error) {
+      opened.not_run.push_back(text("{}: {}", name, error.what()));
     }
   }
-  return open_backend(ops, fallback);
+  return opened;
 }
+
+std::unique_ptr<Subject> open_gpu_or(Ops ops, const std::string& fallback) {
+  OpenedSubjects gpu = open_gpu(ops);
+  return gpu.subjects.empty() ? open_backend(ops, fallback) : std::move(gpu.subjects.front());
+}
+
+int series_for(const SubjectInfo& info) { return info.name == "emu64" ? 1 : 0; }
 
 }  // namespace lastbit

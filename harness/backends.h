@@ -23,7 +23,14 @@ struct OpenedSubjects {
 // must run. Throws if none can.
 OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, const std::string& plugin);
 
-// The GPU backend that can run here, else `fallback`.
+// The first GPU backend that can run here, if any can.
+OpenedSubjects open_gpu(Ops ops);
+
+// That backend, else `fallback`.
 std::unique_ptr<Subject> open_gpu_or(Ops ops, const std::string& fallback);
+
+// Which series of drawn cases a subject gets. The two emulators run one source, so the same cases on both
+// would mostly be spent twice.
+int series_for(const SubjectInfo& info);
 
 }  // namespace lastbit

@@ -174,12 +174,12 @@ std::string Campaign::save(const Case& test, const Problem& problem, const std::
   const fs::path path = fs::path(options_.findings_folder) /
                         text("{}-{}-{:010x}.json", test.op().name, problem.kind_name(), digest >> 24);
   write_file(path, to_json(SavedCase{test, reference_outputs(test), problem.headline,
-                                     describe_source(info, options_.replay_command != nullptr, origin)}));
+                                     describe_source(info, options_.python_replay != nullptr, origin)}));
   return path;
 }
 
 std::string Campaign::replay_command(const std::string& path, const SubjectInfo& info) const {
-  if (options_.replay_command) return options_.replay_command(path);
+  if (options_.python_replay) return options_.python_replay(path);
   const auto as_operand = [](const std::string& file) {
     return shell_quote(file.starts_with('-') ? "./" + file : file);
   };

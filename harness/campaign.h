@@ -15,8 +15,8 @@ struct CampaignOptions {
   bool shrink = true;
   std::string findings_folder = "lastbit-findings";
   std::string program = "lastbit";  // How a replay command starts.
-  // For a subject that no command line can name.
-  std::function<std::string(const std::string& path)> replay_command = {};
+  // Set when the subject is a Python function, which no command line can name.
+  std::function<std::string(const std::string& path)> python_replay = {};
   std::function<void(const Run&)> on_run = [](const Run&) {};
 };
 

@@ -49,19 +49,11 @@ void draw_thin(const Space& space, const std::vector<std::size_t>& free, int64_t
 
 }  // namespace
 
-std::vector<std::size_t> extents_of(const Op& op) {
-  std::vector<std::size_t> extents;
-  for (std::size_t i = 0; i < op.params.size(); ++i) {
-    if (op.params[i].kind == Param::Kind::extent) extents.push_back(i);
-  }
-  return extents;
-}
-
 void draw_extents(const Space& space, Params& params, Choices& choices) {
   int64_t budget = choices.pick(kBudgets);
   double given_elements = 1;
   std::vector<std::size_t> free;
-  for (const std::size_t i : extents_of(*space.op)) {
+  for (const std::size_t i : space.op->extents()) {
     const ValueSet& given = space.given[i];
     if (given.empty()) {
       free.push_back(i);
@@ -98,12 +90,12 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
 }
 
 void draw_round_extents(const Space& space, Params& params, Choices& choices) {
-  const std::vector<std::size_t> extents = extents_of(*space.op);
+  const std::vector<std::size_t> extents = space.op->extents();
   if (std::ranges::any_of(extents, [&](std::size_t i) { return !space.given[i].empty(); }))
     return draw_extents(space, params, choices);
   int64_t room = 1 << 15;
+  const int64_t unit = choices.pick({16, 16, 128, 512});
   for (const std::size_t i : std::views::reverse(extents)) {
-    const int64_t unit = choices.pick({16, 16, 128, 512});
     const bool is_rows = i != extents.back() && i == extents.end()[-2];
     int64_t size = i == extents.back() ? unit * (1 + choices.below(16))
                    : is_rows           ? int64_t{1} << choices.below(8)
@@ -117,7 +109,7 @@ void draw_round_extents(const Space& space, Params& params, Choices& choices) {
 }
 
 bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
-  const std::vector<std::size_t> extents = extents_of(*space.op);
+  const std::vector<std::size_t> extents = space.op->extents();
   // The widths of real models, few of which are a power of two.
   const int64_t binade = choices.pick({4096, 8192});
   const int64_t width = binade + choices.below(binade / 128) * 128 + choices.pick({0, 0, 0, 1, -1});
@@ -132,7 +124,7 @@ bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
 
 double largest_draw(const Space& space) {
   double elements = 1;
-  for (const std::size_t i : extents_of(*space.op))
+  for (const std::size_t i : space.op->extents())
     elements *= space.given[i].empty() ? 3 : static_cast<double>(space.given[i].at_or_below(INT64_MAX));
   return std::max<double>(elements, space.op->whole_reduction.empty() ? 8 * kLongExtent : kVastElements);
 }

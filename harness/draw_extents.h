@@ -5,9 +5,6 @@
 
 namespace lastbit {
 
-// The positions of the parameters that are extents, outermost first.
-std::vector<std::size_t> extents_of(const Op& op);
-
 void draw_extents(const Space& space, Params& params, Choices& choices);
 
 // Multiples of a vector or a tile, as a model's are. With any extent given, it is `draw_extents`.

@@ -18,6 +18,14 @@ std::size_t Op::index_of(std::string_view param_name) const {
        presets.empty() ? "" : ", preset");
 }
 
+std::vector<std::size_t> Op::extents() const {
+  std::vector<std::size_t> positions;
+  for (std::size_t i = 0; i < params.size(); ++i) {
+    if (params[i].kind == Param::Kind::extent) positions.push_back(i);
+  }
+  return positions;
+}
+
 const Op& find_op(Ops ops, std::string_view name) {
   for (const Op& op : ops) {
     if (op.name == name) return op;

@@ -139,6 +139,7 @@ struct Op {
   std::optional<std::size_t> find(std::string_view param_name) const;
   std::size_t index_of(std::string_view param_name) const;  // Throws, naming the op's parameters.
   const Param& param(std::string_view param_name) const { return params[index_of(param_name)]; }
+  std::vector<std::size_t> extents() const;  // Their positions in `params`, outermost first.
   std::string conflict_in(const Params& values) const { return conflict ? conflict(values) : ""; }
 };
 

@@ -96,6 +96,7 @@ void Pattern::close(const TensorSpec& spec) {
 
 Pattern& Pattern::operator+=(const Pattern& other) {
   if (noun_.empty()) noun_ = other.noun_;
+  if (stored_description.empty()) stored_description = other.stored_description;
   if (!first_map) first_map = other.first_map;
   if (other.clearest_map && (!clearest_map || other.clearest_map->is_clearer_than(*clearest_map)))
     clearest_map = other.clearest_map;
@@ -111,7 +112,7 @@ Pattern& Pattern::operator+=(const Pattern& other) {
 }
 
 std::string Pattern::describe() const {
-  if (wrong_ == 0) return "";
+  if (wrong_ == 0) return stored_description;
   constexpr double kUnlikely = -7;
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < kPlaces && parts.empty(); ++i) {

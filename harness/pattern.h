@@ -28,6 +28,8 @@ class Pattern {
   // Two of the cases. Shrinking leaves too little to see a pattern in.
   SharedMap first_map;
   SharedMap clearest_map;
+  // What describe() gave when a finding was stored. It stands until a case is added.
+  std::string stored_description;
 
  private:
   static constexpr std::size_t kPlaces = 8;

@@ -133,7 +133,10 @@ std::string closing_text(const Report& report) {
   if (report.lists_reach) out += describe_reach(report.runs);
   if (!report.preconditions.empty()) out += "Limited to: " + join(report.preconditions, " ") + "\n";
   for (const std::string& what : report.not_run) out += "Not run: " + what + "\n";
-  out += text("{}: {}\n", status_word(report.status()), describe_totals(report));
+  out += text("{}: {}", status_word(report.status()), describe_totals(report));
+  if (const auto thin = std::ranges::count(report.runs, Status::not_run, &Run::status); thin > 0)
+    out += text("; {} judged too little to pass", counted(thin, "run"));
+  out += "\n";
   return printable(out);
 }
 

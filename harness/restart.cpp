@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "harness/draw.h"
-#include "harness/draw_extents.h"
 #include "harness/stopwatch.h"
 
 namespace lastbit {
@@ -41,7 +40,7 @@ Space with_options_of(const Case& test, const Space& space) {
 }
 
 Space with_two_rows(Space space) {
-  const std::vector<std::size_t> extents = extents_of(*space.op);
+  const std::vector<std::size_t> extents = space.op->extents();
   for (std::size_t outer = 0; outer + 1 < extents.size(); ++outer)
     space.given[extents[outer]] = ValueSet(outer + 2 == extents.size() ? kReadableLines : 1);
   return space;

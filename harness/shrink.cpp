@@ -4,7 +4,6 @@
 #include <cmath>
 #include <set>
 
-#include "harness/draw_extents.h"
 #include "harness/fill.h"
 #include "harness/reshape.h"
 #include "harness/stopwatch.h"
@@ -52,7 +51,7 @@ class Candidates {
 
   std::vector<Candidate> all() && {
     const std::vector<Param>& params = from_->op().params;
-    for (const std::size_t i : extents_of(from_->op())) crop_extent(i);
+    for (const std::size_t i : from_->op().extents()) crop_extent(i);
     for (std::size_t i = 0; i < params.size(); ++i) {
       if (params[i].kind != Param::Kind::extent) reset_param(i);
     }
@@ -107,7 +106,7 @@ class Candidates {
 
   // A fault that needs many elements seldom needs many rows.
   void fold_extents() {
-    const std::vector<std::size_t> extents = extents_of(from_->op());
+    const std::vector<std::size_t> extents = from_->op().extents();
     for (std::size_t outer = 0; outer < extents.size() && from_->stretch.empty(); ++outer) {
       const Value count = from_->params.at(extents[outer]);
       for (std::size_t inner = outer + 1; inner < extents.size() && count > 1; ++inner) {

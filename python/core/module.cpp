@@ -72,7 +72,7 @@ class Session {
       : campaign_({.check = {.timeout_seconds = timeout_seconds},
                    .jobs = jobs,
                    .findings_folder = std::move(findings_folder),
-                   .replay_command = replay_command}) {
+                   .python_replay = replay_command}) {
     campaign_.report().preconditions = std::move(preconditions);
   }
 

@@ -89,7 +89,8 @@ def test_one_bug_does_not_hide_another(lastbit):
 
 
 def test_mostly_refusals_is_not_a_pass(lastbit):
-    assert "NOT RUN" in lastbit("check", *MISBEHAVING, "refuses-most", status=2).stdout
+    verdict = lastbit("check", *MISBEHAVING, "refuses-most", status=2).stdout.splitlines()[-1]
+    assert verdict.startswith("NOT RUN") and verdict.endswith("; 1 run judged too little to pass")
     assert (
         "Limited to: to=f32 cols=16..64:16"
         in lastbit("check", *MISBEHAVING, "refuses-most", "cols=16..64:16").stdout

@@ -72,6 +72,8 @@ def test_two_shards_killed_resumed_and_merged_lose_no_finding(lastbit, start, fo
     for finding in read_json("merged.json")["findings"]:
         assert Path(finding["case"]).stat().st_size < 2000, "it was not shrunk"
         assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
+        labels = [fact["label"] for fact in finding["facts"]]
+        assert ("pattern" in labels) == (finding["kind"] == "wrong-value")
     runs = read_json("merged.json")["runs"]
     assert merged_findings(lastbit, *merge) == [("crash", False), ("wrong-value", False)]
     assert read_json("merged.json")["runs"] == runs
