@@ -30,12 +30,16 @@ Value draw_real(const Param& param, Choices& choices) {
 
 // With many options, independent draws would seldom give the plain call, which is the one that users make
 // most, or the call with every feature on, in which features meet that were written apart.
-// A usual call is a plain one as a model makes it: narrow, round and dense. It gets the most tuned kernels.
+// A usual call is the default one as a model makes it: narrow, round and dense. It gets the most tuned
+// kernels, so it is often off by one option or one layout, which their conditions must notice.
 enum class Mood { independent, plain, usual, everything_on };
 
 Value draw_free_value(const Op& op, const Param& param, Value fallback, Mood mood, Choices& choices) {
   if (mood == Mood::usual) {
-    if (param.name != op.format_param) return draw_free_value(op, param, fallback, Mood::plain, choices);
+    if (param.name != op.format_param)
+      return choices.one_in(std::ssize(op.params))
+                 ? draw_free_value(op, param, fallback, Mood::independent, choices)
+                 : fallback;
     const Value bf16 = param.try_parse("bf16").value_or(fallback);
     return param.try_parse(choices.pick({"bf16", "f16", "e4m3"})).value_or(bf16);
   }
@@ -65,7 +69,7 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, Mood moo
 }
 
 Mood draw_mood(const Op& op, Choices& choices) {
-  if (choices.one_in(12)) return Mood::usual;
+  if (choices.one_in(7)) return Mood::usual;
   if (op.params.size() <= 6) return Mood::independent;
   return choices.pick({Mood::plain, Mood::independent, Mood::everything_on});
 }
@@ -100,7 +104,7 @@ std::optional<Params> draw_vast_reduction(const Space& space, Choices& choices) 
   return params;
 }
 
-enum class LayoutStyle { contiguous, aligned, one_odd, all_odd, odd_alike, odd_pitches };
+enum class LayoutStyle { contiguous, aligned, one_apart, one_odd, all_odd, odd_alike, odd_pitches };
 
 Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices) {
   const int64_t per_vector = 16 / unit_bytes(format);
@@ -119,9 +123,10 @@ Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices
 std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, Mood mood,
                                            Choices& choices) {
   using enum LayoutStyle;
-  const LayoutStyle style = space.layouts == Layouts::aligned ? aligned
-                            : space.layouts == Layouts::contiguous || mood == Mood::usual
-                                ? contiguous
+  const LayoutStyle style = space.layouts == Layouts::aligned      ? aligned
+                            : space.layouts == Layouts::contiguous ? contiguous
+                            : mood == Mood::usual
+                                ? choices.pick({contiguous, contiguous, one_apart})
                                 : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd,
                                                 one_odd, all_odd, odd_alike, odd_pitches});
   std::map<std::string, Layout> layouts;
@@ -138,6 +143,8 @@ std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs
     return layouts;
   }
   const TensorSpec* chosen = &specs[choices.below(std::ssize(specs))];
+  if (style == one_apart)
+    return {{chosen->name, draw_layout(*chosen->format, choices.one_in(2), true, choices)}};
   for (const TensorSpec& spec : specs) {
     const bool odd = style == all_odd || (style == one_odd && &spec == chosen);
     layouts[spec.name] = draw_layout(*spec.format, odd, style == aligned || !choices.one_in(3), choices);
