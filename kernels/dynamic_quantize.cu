@@ -188,7 +188,8 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
     };
     if (across == 1 || (across * cols == args->cols && split(rows.x, 2 * cols) && split(rows.q, cols) &&
                         split(rows.scales, scaler.scale_bytes())))
-      return launch_strips(rows, args->dtype, stream);
+      return suits_int8_rows(rows, args->dtype) ? launch_int8_rows(rows, stream)
+                                                : launch_strips(rows, args->dtype, stream);
   }
 
   const uint64_t group_starts = reinterpret_cast<std::uintptr_t>(x.data) | (args->rows > 1 ? x.pitch : 0) |

@@ -1,4 +1,4 @@
-// dynamic_quantize for its most common calls. Every group is a run of whole, aligned strips of 16-bit
+// dynamic_quantize for common calls. Every group is a run of whole, aligned strips of 16-bit
 // elements, so a thread finds its own with one product, and nothing needs a test of alignment.
 #include "kernels/dynamic_share.h"
 #include "kernels/strip.h"
@@ -16,8 +16,7 @@ struct StripTeams {
   int per_block;
 };
 
-// A kernel for one recipe is about a point of copy faster, which only the commonest is worth.
-template <class Input, bool PlainInt8>
+template <class Input>
 __global__ void __launch_bounds__(TileShape::kMaxThreads, 3) in_strips(StripTeams teams, GroupRows groups) {
   await_earlier_kernels();
   const uint32_t team = threadIdx.x >> teams.log2_size;
@@ -33,7 +32,7 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads, 3) in_strips(StripTeam
   for (int i = 0; i < 2 * kStrips; ++i) {
     if (i / 2 * step < cols_left) chunks[i] = load_streaming<16>(x + 2 * (i / 2 * step + i % 2 * kChunk));
   }
-  const DynamicScaler scaler = PlainInt8 ? groups.scaler.as_plain_int8() : groups.scaler;
+  const DynamicScaler& scaler = groups.scaler;
   const uint32_t amax = largest_magnitude<Input>(chunks, scaler.skips_nan());
   const GroupScale scale = scaler.scale(team_max(amax, first, teams.size));
   if (col == 0 && cols_left > 0) scaler.store_scale(groups.scales.at<8>(group, 0), 0, scale);
@@ -68,9 +67,8 @@ lb_status launch_strips(const GroupRows& groups, lb_format dtype, lb_stream stre
   const StripTeams teams{size, static_cast<int>(std::bit_width(size - 1U)),
                          greater(TileShape::kLeastThreads / size, 1)};
   const LaunchShape shape{ceil_div(groups.count, teams.per_block), size * teams.per_block};
-  if (dtype == LB_F16) return launch<in_strips<F16, false>>(shape, stream, teams, groups);
-  if (groups.scaler.is_plain_int8()) return launch<in_strips<Bf16, true>>(shape, stream, teams, groups);
-  return launch<in_strips<Bf16, false>>(shape, stream, teams, groups);
+  return dtype == LB_F16 ? launch<in_strips<F16>>(shape, stream, teams, groups)
+                         : launch<in_strips<Bf16>>(shape, stream, teams, groups);
 }
 
 }  // namespace lb::ops::dynamic_quantize

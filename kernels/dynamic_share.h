@@ -36,6 +36,10 @@ struct GroupRows {
 bool suits_strips(int64_t groups, int64_t cols);
 lb_status launch_strips(const GroupRows& groups, lb_format dtype, lb_stream stream);
 
+// For those of them that dynamic_quantize_int8.cu takes.
+bool suits_int8_rows(const GroupRows& groups, lb_format dtype);
+lb_status launch_int8_rows(const GroupRows& groups, lb_stream stream);
+
 template <class Input, bool Smooth>
 LB_DEVICE void unpack_values(const Packed<Input::kBits>& chunk, const Packed<32>& factors, Floats& values) {
   Input{}.unpack(chunk, values);

@@ -44,6 +44,9 @@ struct Problem {
 enum class Fusion { none, forward, backward };
 
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
+// For those of its calls with no fusion that mx_quantize_dense.cu takes.
+bool suits_dense_run(const Problem& problem, lb_format dtype);
+lb_status launch_dense_run(const Problem& problem, lb_stream stream);
 lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
 
 // Calls visit.operator()<Input, Fused>().

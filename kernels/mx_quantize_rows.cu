@@ -1,4 +1,5 @@
 // mx_quantize along rows alone. Two adjacent lanes hold one block, a strip each.
+#include "kernels/lookahead.h"
 #include "kernels/mx_quantize.h"
 #include "kernels/strip.h"
 
@@ -15,7 +16,7 @@ constexpr int kResidentRowBlocks = Input::kBits == 32 || Fused == Fusion::backwa
 
 template <class Input, Fusion Fused>
 __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fused>)
-    along_rows(Problem problem, Grid grid) {
+    along_rows(Problem problem, Grid grid, Lookahead lookahead) {
   await_earlier_kernels();
   if (Fused == Fusion::none && problem.cancelled()) return;
   const ChunkPlace place = grid.place(0);
@@ -39,6 +40,7 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
   // Lanes past the end hold zeros, and stay for the shuffles.
   uint32_t amax = largest_magnitude<Input>(w.chunk, problem.scaler.skips_nan());
   amax = greater(amax, shuffle_xor(amax, 1));
+  lookahead.ask();
   if (problem.amax != nullptr) raise_amax(problem.amax, amax);
 
   const uint32_t scale = problem.scaler.scale(amax);
@@ -57,13 +59,18 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
 }
 
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
+  if (fusion == Fusion::none && suits_dense_run(problem, dtype)) return launch_dense_run(problem, stream);
   const Grid grid(problem.rows, problem.cols, kMxBlock);
   // On an H200, the larger block gains a point of copy where memory is the limit, and loses where
-  // instructions are.
+  // instructions are. There, looking ahead gains 3 points on odd rows, and 5 with FP4.
   const bool streams = fusion == Fusion::none && problem.x.start_on(16) && problem.by_rows.q.start_on(16);
   const LaunchShape shape = grid.shape(streams ? Grid::kThreads : Grid::kThreads / 2);
+  const bool looks_ahead =
+      dtype != LB_F32 && fusion != Fusion::backward && (!streams || problem.encoder.format.id == LB_E2M1);
+  const Lookahead lookahead =
+      looks_ahead ? Lookahead(problem.x, problem.rows, 2 * problem.cols, shape.blocks, 4 << 20) : Lookahead();
   return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
-    return launch<along_rows<Input, Fused>>(shape, stream, problem, grid);
+    return launch<along_rows<Input, Fused>>(shape, stream, problem, grid, lookahead);
   });
 }
 

@@ -29,7 +29,7 @@ class ScaleMap {
   }
 
   LB_HOST_DEVICE int64_t padding() const { return padded_lanes * padded_blocks - lanes * blocks; }
-  LB_DEVICE bool swizzled() const { return swizzled_; }
+  LB_HOST_DEVICE bool swizzled() const { return swizzled_; }
 
   template <class Byte>
   LB_DEVICE Byte* at(const Rows<Byte>& scales, int64_t lane, int64_t block) const {

@@ -129,8 +129,8 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
 // block packs part of row blockIdx.y.
 struct FewGroups {
   static constexpr int kThreads = 256;
-  // Only a small grid prefetches, or admits the next kernel. On an H200, prefetching gains 6 points of copy
-  // on 4 MB of x, and loses 5 on 117 MB.
+  // In pack_few, only a small grid prefetches, or admits the next kernel. On an H200, prefetching gains 6
+  // points of copy on 4 MB of x, and loses 5 on 117 MB.
   static constexpr int64_t kSmallGrid = 1024;
 
   const int32_t* ks;
@@ -200,7 +200,7 @@ __global__ void __launch_bounds__(FewGroups::kThreads) pack_few(FewGroups proble
 // index says. A thread loads those rows without waiting for `ks`. It takes an aligned pair of columns.
 __global__ void __launch_bounds__(FewGroups::kThreads) pack_by_guess(FewGroups problem) {
   await_earlier_kernels();
-  if (problem.small) admit_next_kernel();
+  admit_next_kernel();
   const int32_t k = problem.own_size();
   const int word = blockIdx.y;
   const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * 2;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/row_cluster.h"
+#include "kernels/streaming_load.h"
 
 namespace lb::row_passes {
 
@@ -97,7 +98,7 @@ struct Held {
 
 // Gives the largest value, or a NaN if there is one. In place of a chunk that it does not have, a member
 // reads another of the run, which takes no branch and cannot change the row's maximum.
-template <class Codec, int Chunks>
+template <bool Streaming, class Codec, int Chunks>
 LB_DEVICE float load_share(Codec codec, const uint8_t* row, const Share& share, Held<Chunks>& held) {
   constexpr int kUnit = Codec::kBits / 8;
   Packed<Codec::kBits> single{};
@@ -109,8 +110,10 @@ LB_DEVICE float load_share(Codec codec, const uint8_t* row, const Share& share, 
     Packed<Codec::kBits> packed[Chunks];
 #pragma unroll
     for (int chunk = 0; chunk < Chunks; ++chunk) {
-      const uint32_t offset = lesser<uint32_t>(chunk * share.stride * kUnit, share.reach * kUnit);
-      packed[chunk] = detail::load_vectors<Codec::kBits>(from + offset);
+      const uint32_t offset =
+          lesser<uint32_t>(chunk * share.stride * kUnit, static_cast<uint32_t>(share.reach) * kUnit);
+      packed[chunk] = Streaming ? load_streaming<Codec::kBits>(from + offset)
+                                : detail::load_vectors<Codec::kBits>(from + offset);
     }
     largest = largest_of<Codec>(packed);
     detail::unpack_tile<Codec>(packed, held.chunks);
@@ -153,24 +156,5 @@ LB_DEVICE void fill_share(Codec codec, uint8_t* row, const Share& share, float v
   if (share.has_single)
     detail::write_unit<kUnit>(row + static_cast<uint32_t>(share.single_col * kUnit), same.word[0]);
 }
-
-// Threads that compute have no load in flight, so once its own loads are back, each block asks the cache for
-// what a later block will read. One instruction does it from sm_90, and elsewhere it is left out. It is a
-// hint, and touches no memory.
-struct Lookahead {
-  const uint8_t* from = nullptr;  // For block 0.
-  uint32_t sixteenths = 0;        // Of a byte, from one block's part to the next.
-  uint32_t blocks = 0;            // Those that ask.
-
-  LB_DEVICE void ask() const {
-#if LB_PTX_ARCH >= 900
-    if (threadIdx.x != 0 || blockIdx.x >= blocks) return;
-    const auto part = reinterpret_cast<std::uintptr_t>(from + uint64_t{blockIdx.x} * sixteenths / 16);
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
-                 :
-                 : "l"(part & ~15ULL), "r"(sixteenths / 16 & ~15U));
-#endif
-  }
-};
 
 }  // namespace lb::row_passes

@@ -42,11 +42,11 @@ __global__ void __launch_bounds__(kSweepThreads, 2)
 }
 
 // The bounds leave each thread the fewest registers that nvcc can do with: 56 and 72, then 80 and 96.
-template <bool Plain>
-__global__ void __launch_bounds__(kShortRowThreads, Plain ? 9 : 7)
+template <Runs Kind>
+__global__ void __launch_bounds__(kShortRowThreads, Kind == Runs::any ? 7 : 9)
     short_runs(Problem problem, LaneTeam team, Lookahead lookahead) {
   await_earlier_kernels();
-  in_team<Plain>(problem, team, lookahead);
+  in_team<Kind>(problem, team, lookahead);
 }
 
 template <bool Plain>
@@ -59,22 +59,16 @@ __global__ void __launch_bounds__(kMostRunThreads<Plain>, 1)
     long_runs(Problem problem, BlockTeam team, Lookahead lookahead) {
   await_earlier_kernels();
   open_cluster(team.blocks());
-  in_team<Plain>(problem, team, lookahead);
+  in_team<Plain ? Runs::plain : Runs::any>(problem, team, lookahead);
 }
 
 // The figures below are from an H200, with bf16, as shares of a copy's speed.
 
 // For `blocks` blocks that take the rows in order. 1024x131072: 79% with none, 82% at 4 MB, 89% at 8 MB.
-// It would also fetch what is hidden or lies between rows, and f32 has too little to compute for each byte to
-// gain.
-Lookahead look_ahead(const Problem& problem, int64_t blocks, int64_t sixteenths_of_a_row) {
-  const InputRows& x = problem.x.rows;
-  const int64_t bytes = problem.grid.lines * x.pitch - kPrefetchBytes - x.pitch;
-  if (problem.banded || problem.x.format == LB_F32 || x.pitch > 2 * problem.grid.cols + 16 || bytes <= 0)
-    return {};
-  const int64_t sixteenths = sixteenths_of_a_row * x.pitch;
-  return {x.data + kPrefetchBytes, static_cast<uint32_t>(sixteenths),
-          static_cast<uint32_t>(lesser(blocks, 16 * bytes / sixteenths))};
+// It would also fetch what is hidden, and f32 has too little to compute for each byte to gain.
+Lookahead look_ahead(const Problem& problem, int64_t blocks, int64_t distance = kPrefetchBytes) {
+  if (problem.banded || problem.x.format == LB_F32) return {};
+  return {problem.x.rows, problem.grid.lines, 2 * problem.grid.cols, blocks, distance};
 }
 
 // Whether a run may have single elements.
@@ -83,15 +77,22 @@ bool is_ragged(const Problem& problem) {
 }
 
 // These two give nothing if no team suits the rows.
-template <bool Plain>
-std::optional<lb_status> launch_short_runs(const Problem& problem, lb_stream stream) {
+std::optional<lb_status> launch_short_runs(const Problem& problem, bool plain, lb_stream stream) {
   int log2_lanes = 1;
   while (LaneTeam::kChunks << log2_lanes < problem.grid.cols / kChunk) ++log2_lanes;
   if (is_ragged(problem) && 1 << log2_lanes < kMostSingles) return std::nullopt;
   const int rows = kShortRowThreads >> log2_lanes;
-  const int64_t blocks = ceil_div(problem.grid.lines, rows);
-  return launch<short_runs<Plain>>({blocks, kShortRowThreads}, stream, problem, LaneTeam{log2_lanes},
-                                   look_ahead(problem, blocks, 16 * rows));
+  const LaunchShape shape{ceil_div(problem.grid.lines, rows), kShortRowThreads};
+  const LaneTeam team{log2_lanes};
+  if (plain && problem.x.format == LB_BF16 && problem.y.format == LB_BF16 && problem.grid.lines % rows == 0 &&
+      problem.grid.cols == (kChunk * LaneTeam::kChunks) << log2_lanes) {
+    // 262144x128: 96% as plain rows or at 8 MB, and 98% at 4 MB.
+    return launch<short_runs<Runs::full>>(shape, stream, problem, team,
+                                          look_ahead(problem, shape.blocks, 4 << 20));
+  }
+  const Lookahead lookahead = look_ahead(problem, shape.blocks);
+  return plain ? launch<short_runs<Runs::plain>>(shape, stream, problem, team, lookahead)
+               : launch<short_runs<Runs::any>>(shape, stream, problem, team, lookahead);
 }
 
 // Small blocks overlap each other's loads and arithmetic. 1024x131072: 56% with 4 blocks of 512 threads, 80%
@@ -110,13 +111,13 @@ std::optional<lb_status> launch_long_runs(const Problem& problem, lb_stream stre
                           .cluster_blocks = 1 << log2_blocks};
   return launch<long_runs<Plain>>(shape, stream, problem,
                                   BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
-                                  look_ahead(problem, shape.blocks, 16 >> log2_blocks));
+                                  look_ahead(problem, shape.blocks));
 }
 
 std::optional<lb_status> launch_runs(const Problem& problem, lb_stream stream) {
   const bool plain = !problem.drops && !is_ragged(problem);
   if (problem.grid.cols / kChunk <= kMinWarpSize * LaneTeam::kChunks)
-    return (plain ? launch_short_runs<true> : launch_short_runs<false>)(problem, stream);
+    return launch_short_runs(problem, plain, stream);
   return (plain ? launch_long_runs<true> : launch_long_runs<false>)(problem, stream);
 }
 

@@ -1,5 +1,7 @@
 // docs/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest term.
 #include "kernels/row_launch.h"
+#include "kernels/streaming_load.h"
+#include "lastbit/device/team_max.h"
 #include "lastbit/kernels/softmax.h"
 
 namespace lb::ops::softmax_backward {
@@ -151,9 +153,29 @@ LB_DEVICE void unpack_kept(const Packed<16>& y, Packed<16> dy, Floats& g) {
 #endif
 }
 
+// Takes a value that each 32 lanes share, and gives lane i that of the i-th 32, or of the last. A kernel may
+// call it once for each type.
+template <class Value>
+LB_DEVICE Value from_each_warp(Value value) {
+  __shared__ Value of_warp[kWholeRowThreads / kMinWarpSize];
+  const uint32_t lane = threadIdx.x % kMinWarpSize;
+  if (lane == 0) of_warp[threadIdx.x / kMinWarpSize] = value;
+  __syncthreads();
+  return of_warp[lesser<uint32_t>(lane, blockDim.x / kMinWarpSize - 1)];
+}
+
+// Of sums of 16 terms. They go in two pieces of 24 bits, which 256 threads cannot carry out of 32.
+LB_DEVICE float total_of_block(long long sum) {
+  const uint2 pieces = from_each_warp(make_uint2(sum_32_lanes(static_cast<uint32_t>(sum) & 0xFFFFFFU),
+                                                 sum_32_lanes(static_cast<uint32_t>(sum >> 24))));
+  const bool counts = threadIdx.x % kMinWarpSize < blockDim.x / kMinWarpSize;
+  const auto high = static_cast<int>(sum_32_lanes(counts ? pieces.y : 0));
+  return static_cast<float>(high * (1LL << 24) + sum_32_lanes(counts ? pieces.x : 0));
+}
+
 // medium_rows for whole, aligned chunks of 16-bit elements, with no dp_sum. The time between a block's loads
 // and its stores is what keeps it from memory speed, so this leaves out every instruction that it can.
-template <class Codec>
+template <class Codec, bool Scaled>
 __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem problem) {
   await_earlier_kernels();
   constexpr int kChunks = Row<int>::kChunks;
@@ -161,15 +183,16 @@ __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem proble
   const auto has = [&](int chunk) {
     return place.col + chunk * place.stride < static_cast<int>(problem.grid.cols);
   };
-  const auto at = [&](const auto& tensor, int chunk) {
-    return tensor.rows.template at<16>(blockIdx.x, place.col) + 2 * chunk * place.stride;
-  };
+  const uint8_t* const y_at = problem.y.rows.at<16>(blockIdx.x, place.col);
+  const uint8_t* const dy_at = problem.dy.rows.at<16>(blockIdx.x, place.col);
+  uint8_t* const dx_at = problem.dx.rows.at<16>(blockIdx.x, place.col);
+  const int step = 2 * place.stride;
   Packed<16> y[kChunks] = {};
   Packed<16> dy[kChunks] = {};
 #pragma unroll
   for (int chunk = 0; chunk < kChunks; ++chunk) {
-    if (has(chunk)) y[chunk] = detail::load_vectors<16>(at(problem.y, chunk));
-    if (has(chunk)) dy[chunk] = detail::load_vectors<16>(at(problem.dy, chunk));
+    if (has(chunk)) y[chunk] = load_streaming<16>(y_at + chunk * step);
+    if (has(chunk)) dy[chunk] = load_streaming<16>(dy_at + chunk * step);
   }
   Floats p[kChunks];
   Floats g[kChunks];
@@ -181,14 +204,14 @@ __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem proble
 #pragma unroll
     for (int i = 0; i < kChunk; ++i) {
       p[chunk][i] = fabsf(p[chunk][i]);
-      g[chunk][i] *= problem.rescale;
+      if (Scaled) g[chunk][i] *= problem.rescale;
       peak = max_magnitude(peak, p[chunk][i] * g[chunk][i]);
     }
   }
-  peak = reduce_block<Peak>(peak);
+  peak = float_of(lanes_max(from_each_warp(lanes_max(magnitude_bits(peak), kMinWarpSize)), kMinWarpSize));
 
   float d = float_of(kNanBits);
-  if (magnitude_bits(peak) < kInfBits) {
+  if (bits_of(peak) < kInfBits) {
     const float per_unit = float_of((254U << 23) - unit_bits(peak));
     long long sum = 0;
 #pragma unroll
@@ -196,7 +219,7 @@ __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem proble
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) sum += static_cast<long long>(p[chunk][i] * g[chunk][i] * per_unit);
     }
-    d = static_cast<float>(reduce_block<Sum>(sum)) * float_of(unit_bits(peak));
+    d = total_of_block(sum) * float_of(unit_bits(peak));
   }
 
   const auto store = [&](const auto& gradient) {
@@ -204,8 +227,9 @@ __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem proble
     for (int chunk = 0; chunk < kChunks; ++chunk) {
       Floats dx;
 #pragma unroll
-      for (int i = 0; i < kChunk; ++i) dx[i] = gradient(p[chunk][i], g[chunk][i] - d) * problem.scale;
-      if (has(chunk)) detail::store_vectors(at(problem.dx, chunk), Codec{}.pack(dx));
+      for (int i = 0; i < kChunk; ++i)
+        dx[i] = gradient(p[chunk][i], g[chunk][i] - d) * (Scaled ? problem.scale : 1);
+      if (has(chunk)) detail::store_vectors(dx_at + chunk * step, Codec{}.pack(dx));
     }
   };
   if (d != 0 && magnitude_bits(d) < kInfBits) {
@@ -252,8 +276,10 @@ lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
   if (bits == 16 && warps > 1 && warps * kMinWarpSize <= kWholeRowThreads && cols % kChunk == 0 &&
       dp_sum.data == nullptr && y.rows.start_on(16) && dy.rows.start_on(16) && dx.rows.start_on(16)) {
     const LaunchShape shape{lines, static_cast<int>(warps * kMinWarpSize)};
-    return args->dtype == LB_BF16 ? launch<whole_rows<Bf16>>(shape, stream, problem)
-                                  : launch<whole_rows<F16>>(shape, stream, problem);
+    if (args->dtype == LB_F16) return launch<whole_rows<F16, true>>(shape, stream, problem);
+    return problem.scale != 1 || problem.rescale != 1
+               ? launch<whole_rows<Bf16, true>>(shape, stream, problem)
+               : launch<whole_rows<Bf16, false>>(shape, stream, problem);
   }
   return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(problem, y.largest_lead(), args->scratch,
                                                                    stream);

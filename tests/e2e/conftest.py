@@ -24,6 +24,16 @@ def lastbit(tmp_path, monkeypatch):
     return run
 
 
+def bf16_under_each_amax(exponents):
+    """A row for each bf16 of these binades, of all that lies up to 10 binades below it, in both signs."""
+    import ml_dtypes
+    import numpy as np
+
+    amax = np.concatenate([(exponent + 127) * 128 + np.arange(128) for exponent in exponents])
+    codes = np.maximum(amax[:, None] - np.arange(1280), 0).astype(np.uint16)
+    return np.hstack([codes, codes | 0x8000]).view(ml_dtypes.bfloat16)
+
+
 def read_json(path):
     return json.loads(Path(path).read_text())
 

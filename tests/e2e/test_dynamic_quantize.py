@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from conftest import BUILD, read_raw_safetensors
+from conftest import BUILD, bf16_under_each_amax, read_raw_safetensors
 from safetensors.numpy import save_file
 
 F32 = np.float32
@@ -85,6 +85,16 @@ def test_one_bf16_scale_for_the_tensor(quantize):
     scale = group_amax(v, 130, 300) * (F32(1) / F32(57344))
     got = quantize("to=e5m2", "group_rows=0", "scale_by=reciprocal", "scale_type=bf16", x=X)
     assert got == stored(q=(v / scale).astype(ml_dtypes.float8_e5m2), scales=scale.astype(ml_dtypes.bfloat16))
+
+
+@pytest.mark.parametrize("exponent", [-70, 0, 119])
+def test_int8_divides_exactly_for_every_pair_of_bf16(quantize, exponent):
+    x = bf16_under_each_amax([exponent])
+    v = x.astype(F32)
+    scales = v[:, :1] / F32(127)
+    q = np.rint(v / scales).astype(np.int8)
+    assert (q != np.rint(v.astype(np.float64) * (F32(1) / scales))).any(), "a reciprocal would do"
+    assert quantize(x=x) == stored(q=q, scales=scales)
 
 
 def test_qmax_must_fit_the_format(lastbit):

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, LASTBIT, ROOT, read_json
+from conftest import BUILD, LASTBIT, ROOT, bf16_under_each_amax, read_json
 
 PLUGIN = ["cast", "to=f32", "--plugin", BUILD / "plugins/on_gpu.so", "--cases", "30", "--backend"]
 
@@ -98,6 +98,12 @@ def test_an_index_of_32_bits_is_caught_in_a_contiguous_tensor(lastbit):
     plugin = ["--plugin", BUILD / "plugins/on_gpu.so", "--backend"]
     lastbit("replay", "lastbit-findings", *plugin, "indexes-in-32-bits", status=1)
     lastbit("replay", "lastbit-findings", *plugin, "joins-a-side-stream")
+
+
+def test_int8_divides_exactly_for_every_pair_of_bf16(lastbit):
+    """The kernel builds on the GPU's approximate reciprocal, which the emulator lacks."""
+    bf16_under_each_amax(range(-127, 128)).tofile("x.bin")
+    lastbit("check", "dynamic_quantize", "--input", "x.bin:bf16:32640x2560", "--backend", "cuda")
 
 
 @pytest.mark.parametrize("dropout", [0, 0.1])

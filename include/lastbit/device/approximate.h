@@ -27,7 +27,7 @@ LB_DEVICE float approximate_reciprocal(float value) {
 #endif
 }
 
-// 1 / value, correctly rounded, for a value from 1 to 2^64. These are the instructions that nvcc itself
+// 1 / value, correctly rounded, for a value from 2^-120 to 2^120. These are the instructions that nvcc itself
 // emits, without its branch to the slow path for extreme values.
 LB_DEVICE float exact_reciprocal(float value) {
 #if LB_PTX_ARCH >= 800

@@ -74,18 +74,18 @@ class DynamicScaler {
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
-  // Whether the recipe is the default one, but for its floors and its qmax.
-  bool is_plain_int8() const {
-    return recipe_.to == LB_DYNAMIC_INT8 && corrects_ && qmax_is_a_code_ && scale_bytes_ == 4 &&
-           recipe_.scale_by == LB_SCALE_BY_DIVIDE && recipe_.pow2 == 0 && recipe_.round == LB_INT_NEAREST &&
+  // Whether the recipe is the default one. Its results are within the ranges of math=fast too.
+  bool is_default_int8() const {
+    return recipe_.to == LB_DYNAMIC_INT8 && recipe_.qmax == 127 && recipe_.amax_floor == 0 &&
+           recipe_.scale_floor == 0 && recipe_.scale_by == LB_SCALE_BY_DIVIDE && recipe_.pow2 == 0 &&
+           scale_bytes_ == 4 && recipe_.apply == LB_APPLY_DIVIDE && recipe_.round == LB_INT_NEAREST &&
            recipe_.nonfinite == LB_NONFINITE_POISON;
   }
 
-  // The same scaler, given is_plain_int8(), in which the compiler knows every choice.
-  LB_DEVICE DynamicScaler as_plain_int8() const {
+  // The scaler of that recipe, in which the compiler knows every choice.
+  LB_DEVICE DynamicScaler as_default_int8() const {
     DynamicScaler known = *this;
-    known.recipe_ = {
-        .qmax = recipe_.qmax, .amax_floor = recipe_.amax_floor, .scale_floor = recipe_.scale_floor};
+    known.recipe_ = {.qmax = 127};
     known.scale_bytes_ = 4;
     known.qmax_is_a_code_ = known.corrects_ = true;
     return known;

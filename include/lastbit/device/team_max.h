@@ -1,4 +1,4 @@
-// The maximum of a word over adjacent threads, returned to each of them.
+// The maximum or the sum of a word over adjacent threads, returned to each of them.
 #pragma once
 
 #include "lastbit/device/simt.h"
@@ -15,6 +15,16 @@ LB_DEVICE uint32_t lanes_max(uint32_t value, int lanes) {
   return value;
 }
 
+// Over each aligned run of 32 lanes. The whole warp must call it.
+LB_DEVICE uint32_t sum_32_lanes(uint32_t value) {
+#if LB_PTX_ARCH >= 800
+  return __reduce_add_sync(~0U, value);
+#else
+  for (int distance = kMinWarpSize / 2; distance > 0; distance /= 2) value += shuffle_xor(value, distance);
+  return value;
+#endif
+}
+
 // Over the team of `threads` threads that starts at thread `first`. A team is a power of two or a multiple of
 // 64. The whole block must call it, with one team size, and pass a barrier before calling it again.
 LB_DEVICE uint32_t team_max(uint32_t value, uint32_t first, uint32_t threads) {
@@ -25,7 +35,7 @@ LB_DEVICE uint32_t team_max(uint32_t value, uint32_t first, uint32_t threads) {
   value = lanes_max(value, warp_size());
   if (lane == 0) of_warp[threadIdx.x / width] = value;
   __syncthreads();
-  return lanes_max(lane < threads / width ? of_warp[first / width + lane] : 0, warp_size());
+  return lanes_max(of_warp[first / width + lesser(lane, threads / width - 1)], warp_size());
 }
 
 }  // namespace lb
