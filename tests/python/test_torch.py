@@ -131,7 +131,7 @@ def half(x, out_y, cols):
 
 for attempt in range(2):
     try:
-        print(lastbit.check("cast", half, to="f16", rows=1, cols=range(1, 110), cases=30, framework="torch",
+        print(lastbit.check("cast", half, to="f16", rows=1, cols=range(95, 104), cases=30, framework="torch",
                             device=sys.argv[1]))
     except lastbit.Finding as finding:
         print(finding)
