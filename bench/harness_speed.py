@@ -128,9 +128,9 @@ def reference(program: Path, folder: Path) -> None:
     source = normal_file(folder, 128)
     x = torch.from_numpy(np.load(source))
     torch.set_num_threads(1)
-    ours = [run_reference(program, source, CORES[:1]).cpu_seconds for _ in range(5)]
-    theirs = []
-    for _ in range(5):
+    ours, theirs = [], []
+    for _ in range(15):  # In turns, so that a drift of the machine favours neither.
+        ours.append(run_reference(program, source, CORES[:1]).cpu_seconds)
         start = time.process_time()
         to_mx(x, torch.float8_e4m3fn, 32)
         theirs.append(time.process_time() - start)
