@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "harness/same_cause.h"
 #include "harness/text.h"
 
 namespace lastbit::fuzz {
@@ -9,20 +10,6 @@ namespace {
 
 // A failure that shrinks differently each time must not take the whole night.
 constexpr int kMostEntriesASignature = 8;
-
-// Shrinking resets every parameter that it can, so those left are what the bug needs.
-std::set<std::size_t> changed_parameters(const Case& test) {
-  std::set<std::size_t> changed;
-  for (std::size_t i = 0; i < test.op().params.size(); ++i) {
-    if (test.op().params[i].kind != Param::Kind::extent && test.params.at(i) != test.params.default_at(i))
-      changed.insert(i);
-  }
-  return changed;
-}
-
-bool needs_no_more_than(const Case& one, const Case& other) {
-  return std::ranges::includes(changed_parameters(other), changed_parameters(one));
-}
 
 bool same_signature(const Record& record, const Case& test, const Problem& problem) {
   return &record.test.op() == &test.op() && record.problem.signature() == problem.signature();
@@ -32,20 +19,8 @@ bool same_bug(const Record& one, const Record& other) {
   // A kill may leave a case without its record, and so with only a headline.
   if (one.subjects.empty() || other.subjects.empty())
     return &one.test.op() == &other.test.op() && one.problem.headline == other.problem.headline;
-  if (same_signature(one, other.test, other.problem)) {
-    if (!one.shrunk || !other.shrunk) return true;
-    const bool share_a_kernel = one.kernels.empty() || other.kernels.empty() ||
-                                std::ranges::find_first_of(one.kernels, other.kernels) != one.kernels.end();
-    return share_a_kernel &&
-           (needs_no_more_than(one.test, other.test) || needs_no_more_than(other.test, one.test));
-  }
-  // A bug of shape or layout spoils results in many ways, which all shrink to one call. A single element says
-  // nothing, as every bug of values shrinks to that.
-  const auto specs = one.test.specs();
-  return one.shrunk && other.shrunk && one.test.params == other.test.params &&
-         one.test.shape().elements() > 1 && std::ranges::all_of(specs, [&](const TensorSpec& spec) {
-           return one.test.layout(spec.name) == other.test.layout(spec.name);
-         });
+  if (!one.shrunk || !other.shrunk) return same_signature(one, other.test, other.problem);
+  return same_cause({one.test, one.problem, one.kernels}, {other.test, other.problem, other.kernels});
 }
 
 Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaign& campaign) {
@@ -73,12 +48,6 @@ Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaig
 }
 
 }  // namespace
-
-std::set<std::string> kernels_of(const std::set<std::string>& variants) {
-  std::set<std::string> kernels;
-  for (const std::string& variant : variants) kernels.insert(variant.substr(0, variant.find('<')));
-  return kernels;
-}
 
 Bugs::Entry& Bugs::add(Record record, bool is_new) {
   return entries_.emplace_back(Entry{std::move(record), is_new});

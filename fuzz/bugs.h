@@ -8,9 +8,6 @@
 
 namespace lastbit::fuzz {
 
-// The names of the kernels behind these variants, without template arguments.
-std::set<std::string> kernels_of(const std::set<std::string>& variants);
-
 class Bugs {
  public:
   // One way in which a bug shows.

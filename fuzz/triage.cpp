@@ -1,6 +1,7 @@
 #include "fuzz/triage.h"
 
 #include "fuzz/corpus.h"
+#include "harness/same_cause.h"
 
 namespace lastbit::fuzz {
 
