@@ -74,10 +74,12 @@ void add_search(CLI::App& command, Options& options) {
 }
 
 void add_values(CLI::App& command, Options& options) {
-  add_parsed(command,
-             choice("--values", kValuesNames,
-                    "any: all data; finite: no NaN or Inf; moderate: nor subnormals and extremes"),
-             join(kValuesNames, "|"), [&](Value values) { options.values = static_cast<Values>(values); });
+  command
+      .add_option_function<std::string>(
+          "--values", [&](const std::string& words) { options.values = Values::parse(words); },
+          "What the inputs may hold. masked: finite or -Inf; moderate: finite, with no subnormals or "
+          "extremes; pow2: positive normal powers of two. In a list such as finite,positive, all hold")
+      ->type_name(join(kValuesNames, "|"));
 }
 
 void add_preconditions(CLI::App& command, Options& options) {

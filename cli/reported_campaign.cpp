@@ -29,8 +29,7 @@ ReportedCampaign::ReportedCampaign(const Options& options, const std::vector<std
     if (!path.empty()) require_writable(path);
   }
   std::vector<std::string>& limits = report().preconditions = settings;
-  if (options.values != Values::any)
-    limits.push_back("--values " + kValuesNames[static_cast<int>(options.values)]);
+  if (options.values != Values::any) limits.push_back("--values " + options.values.spell());
   if (options.layouts != Layouts::any)
     limits.push_back("--layouts " + kLayoutsNames[static_cast<int>(options.layouts)]);
 }

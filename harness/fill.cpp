@@ -118,13 +118,32 @@ const std::vector<Fill>& generic_fills() {
   return fills;
 }
 
-bool satisfies(const Format& format, Code code, Values values) {
-  if (values == Values::any || format.is_integer()) return true;
+Code restricted(const Format& format, Code code, Values values) {
+  if (values == Values::any || format.is_integer()) return code;
+  const Code fraction_mask = (Code{1} << format.fraction_bits) - 1;
   const double value = decode(format, code);
-  if (!std::isfinite(value)) return false;
-  const auto [least, most] = moderate_fields(format);
-  const int field = exponent_field(format, code);
-  return values == Values::finite || value == 0 || (field >= least && field <= most);
+  const bool positive = values.implies(Values::positive);
+  const Code sign = positive ? 0 : code & format.sign_bit();
+  Code magnitude = code & format.magnitude_mask();
+  if (positive && value == 0) return encode(format, 1, Overflow::saturate);
+  if (values.implies(Values::moderate) && value != 0) {
+    const auto [least, most] = moderate_fields(format);
+    const int field = exponent_field(format, code);
+    if (field < least || field > most)
+      magnitude = static_cast<Code>(least + field % (most - least + 1)) << format.fraction_bits |
+                  (code & fraction_mask);
+  } else if (!std::isfinite(value)) {
+    const bool takes_inf = format.has_inf() && !values.implies(sign != 0 ? Values::finite : Values::masked);
+    magnitude = format.max_code() + (takes_inf ? 1 : 0);
+  }
+  if (values.implies(Values::pow2))
+    magnitude = std::max(magnitude & ~fraction_mask, encode(format, pow2(format.emin()), Overflow::saturate));
+  const Code spare = code & ~(format.sign_bit() | format.magnitude_mask());
+  return spare | sign | magnitude;
+}
+
+bool satisfies(const Format& format, Code code, Values values) {
+  return restricted(format, code, values) == code;
 }
 
 bool satisfies(const Tensors& tensors, Values values) {
@@ -139,16 +158,8 @@ bool satisfies(const Tensors& tensors, Values values) {
 
 void restrict_values(Tensor& tensor, Values values) {
   if (values == Values::any) return;
-  const Format& format = tensor.format();
-  tensor.generate([&](int64_t line, int64_t col) {
-    const Code code = tensor.at(line, col);
-    if (satisfies(format, code, values)) return code;
-    if (values == Values::finite) return (code & format.sign_bit()) | format.max_code();
-    const auto [least, most] = moderate_fields(format);
-    const auto field = static_cast<Code>(least + exponent_field(format, code) % (most - least + 1));
-    const Code fraction = code & ((Code{1} << format.fraction_bits) - 1);
-    return (code & format.sign_bit()) | field << format.fraction_bits | fraction;
-  });
+  tensor.generate(
+      [&](int64_t line, int64_t col) { return restricted(tensor.format(), tensor.at(line, col), values); });
 }
 
 }  // namespace lastbit

@@ -24,6 +24,7 @@ bool satisfies(const Format& format, Code code, Values values);
 bool satisfies(const Tensors& tensors, Values values);
 
 // Replaces what `values` rules out, keeping sign and fraction where it can.
+Code restricted(const Format& format, Code code, Values values);
 void restrict_values(Tensor& tensor, Values values);
 
 }  // namespace lastbit

@@ -54,6 +54,7 @@ Case folded(const Case& from, const Params& params, Values values) {
       const int64_t at = line * shape.cols + col;
       return at % spacing != 0 ? 0 : old.at(at / spacing / old_shape.cols, at / spacing % old_shape.cols);
     });
+    restrict_values(tensor, values);
   }
   return next;
 }

@@ -16,11 +16,11 @@ constexpr int kRestarts = 3;
 constexpr int64_t kLargestToLeave = 1 << 16;
 
 // The rows, and the values of the fullest input, beyond what is read at a glance.
-std::pair<int64_t, int64_t> excess(const Case& test) {
+std::pair<int64_t, int64_t> excess(const Case& test, Values allowed) {
   int64_t most = kReadableValues;
   for (const auto& entry : test.inputs) {
     const Tensor& tensor = entry.second;
-    const Code blank = blank_code(tensor.format());
+    const Code blank = blank_code(tensor.format(), allowed);
     int64_t values = 0;
     tensor.for_each([&](int64_t line, int64_t col) { values += tensor.at(line, col) != blank ? 1 : 0; });
     most = std::max(most, values);
@@ -60,8 +60,8 @@ Shrunk shrink_with_restarts(Case failing, const Space& space,
   const Space near = with_two_rows(with_options_of(smallest, space));
   const Space far = with_two_rows(space);
   const std::pair<int64_t, int64_t> none{0, 0};
-  for (int index = 0, restarts = 0;
-       index < kDraws && restarts < kRestarts && excess(smallest) != none && watch.seconds() < seconds;
+  for (int index = 0, restarts = 0; index < kDraws && restarts < kRestarts &&
+                                    excess(smallest, space.values) != none && watch.seconds() < seconds;
        ++index) {
     Case other = draw(index < kDraws * 2 / 3 ? near : far, 0, index);
     if (other.shape().elements() > kLargestToLeave || space.admit(other.params) != other.params ||
@@ -69,7 +69,8 @@ Shrunk shrink_with_restarts(Case failing, const Space& space,
       continue;
     ++restarts;
     Shrunk shrunk = shrink(std::move(other), space, still_fails, seconds - watch.seconds());
-    if (shrunk.finished && excess(shrunk.smallest) < excess(smallest)) best = std::move(shrunk);
+    if (shrunk.finished && excess(shrunk.smallest, space.values) < excess(smallest, space.values))
+      best = std::move(shrunk);
   }
   return best;
 }

@@ -176,13 +176,15 @@ class Candidates {
   void move_element(const Shape& shape, int64_t from, int64_t to) {
     const int64_t cols = shape.cols;
     for (const auto& [name, tensor] : from_->inputs) {
-      if (tensor.shape() == shape && tensor.at(to / cols, to % cols) != blank_code(tensor.format())) return;
+      if (tensor.shape() == shape &&
+          tensor.at(to / cols, to % cols) != blank_code(tensor.format(), space_.values))
+        return;
     }
-    edit([=](Case& next) {
+    edit([=, values = space_.values](Case& next) {
       for (auto& [name, tensor] : next.inputs) {
         if (tensor.shape() != shape) continue;
         tensor.set(to / cols, to % cols, tensor.at(from / cols, from % cols));
-        tensor.set(from / cols, from % cols, blank_code(tensor.format()));
+        tensor.set(from / cols, from % cols, blank_code(tensor.format(), values));
       }
     });
   }
@@ -191,7 +193,7 @@ class Candidates {
     const Format& format = tensor.format();
     const int64_t cols = tensor.shape().cols;
     const Code one = encode(format, 1, Overflow::saturate);
-    const Code blank = blank_code(format);
+    const Code blank = blank_code(format, space_.values);
     std::vector<int64_t> marked;
     bool only_ones = true;
     tensor.for_each([&](int64_t line, int64_t col) {
@@ -237,8 +239,9 @@ class Candidates {
 
 }  // namespace
 
-Code blank_code(const Format& format) {
-  return format.kind == Format::Kind::power_of_two ? encode(format, 1, Overflow::saturate) : 0;
+Code blank_code(const Format& format, Values values) {
+  return format.kind == Format::Kind::power_of_two ? encode(format, 1, Overflow::saturate)
+                                                   : restricted(format, 0, values);
 }
 
 std::vector<Candidate> smaller(const std::shared_ptr<const Case>& from, const Space& space) {

@@ -8,7 +8,7 @@
 namespace lastbit {
 
 // What shrinking clears an element to: zero bits, or 1 in a format whose zero bits are an extreme.
-Code blank_code(const Format& format);
+Code blank_code(const Format& format, Values values);
 
 // Builds a simpler case when asked, since a large case has many and each is a copy.
 using Candidate = std::function<Case()>;

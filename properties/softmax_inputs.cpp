@@ -100,8 +100,25 @@ std::vector<Fill> score_fills(float scale) {
     const int64_t first = cols - 1 - rng.below(rng.one_in(4) ? cols : std::min<int64_t>(cols, 8));
     return [&rng, first](int64_t col) { return col < first ? -HUGE_VAL : rng.normal(); };
   };
-  return {by_rows(scale, bell), by_rows(scale, ramp), by_rows(scale, peak), by_rows(scale, holes),
-          by_rows(scale, padded)};
+  // Whole tiles are hidden before, between and after the scores, so that a tile's own maximum is -Inf. The
+  // tiles are as wide as can be, since a wide one holds every narrower one.
+  const auto tiled = [](Rng& rng, int64_t cols) {
+    const auto widest = static_cast<int64_t>(std::bit_floor<std::uint64_t>(std::max<int64_t>(cols - 1, 1)));
+    const int64_t width = std::max<int64_t>(widest >> rng.pick({0, 0, 1, 1, 2, 4}), 1);
+    const int64_t spared = rng.below(ceil_div(cols, width));
+    const std::uint64_t seed = rng.next();
+    return [&rng, width, spared, seed](int64_t col) {
+      return col / width != spared && hash(seed, col / width) % 3 != 0 ? -HUGE_VAL : rng.normal();
+    };
+  };
+  // A window or a length: one run is visible, and its ends fall anywhere.
+  const auto run = [](Rng& rng, int64_t cols) {
+    const int64_t first = rng.one_in(2) ? 0 : rng.below(cols);
+    const int64_t last = first + rng.below(rng.one_in(2) ? cols - first : std::min<int64_t>(cols - first, 8));
+    return [&rng, first, last](int64_t col) { return col < first || col > last ? -HUGE_VAL : rng.normal(); };
+  };
+  return {by_rows(scale, bell),   by_rows(scale, ramp),  by_rows(scale, peak), by_rows(scale, holes),
+          by_rows(scale, padded), by_rows(scale, tiled), by_rows(scale, run)};
 }
 
 std::vector<Fill> length_fills(int64_t cols) {

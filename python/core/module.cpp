@@ -44,7 +44,7 @@ class PythonSubject final : public Subject {
 Space make_space(const std::string& op, const std::vector<std::string>& settings, const std::string& values,
                  const std::string& layouts) {
   Space space(find_op(all_ops(), op), settings);
-  space.values = static_cast<Values>(choice("values", kValuesNames, "").parse(values));
+  space.values = Values::parse(values);
   space.layouts = static_cast<Layouts>(choice("layouts", kLayoutsNames, "").parse(layouts));
   space.foreign = true;
   space.simplest();

@@ -18,7 +18,7 @@ from ._signature import Signature
 
 Kernel: TypeAlias = Callable[..., object]
 Refuses: TypeAlias = type[BaseException] | Iterable[type[BaseException]]
-Values: TypeAlias = Literal["any", "finite", "moderate"]
+Values: TypeAlias = str  # any, finite, moderate, no_nan, masked, positive, pow2, or several with commas.
 Layouts: TypeAlias = Literal["any", "aligned", "contiguous"]
 Result = TypeVar("Result")
 
