@@ -1,6 +1,7 @@
 #include "harness/want.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/text.h"
 
@@ -37,6 +38,11 @@ void Expected::within_keeping_sign(int64_t line, int64_t col, Code code, Code lo
   rules_[index(line, col)] = Rule::signed_range;
 }
 
+void Expected::open_within(int64_t line, int64_t col, Code code, Code low, Code high) {
+  within(line, col, code, low, high);
+  rules_[index(line, col)] = Rule::open_range;
+}
+
 void Expected::set_second(int64_t line, int64_t col, Choice choice) {
   std::call_once(seconds_allocated_, [&] { seconds_ = ZeroedArray<Choice>(rules_.size()); });
   seconds_[index(line, col)] = choice;
@@ -49,7 +55,8 @@ void Expected::untouched() {
 
 Expected::Choice Expected::first_choice(int64_t line, int64_t col) const {
   const Rule rule = rules_[index(line, col)];
-  if (rule == Rule::range || rule == Rule::signed_range) return {rule, ranges_[index(line, col)]};
+  if (rule == Rule::range || rule == Rule::signed_range || rule == Rule::open_range)
+    return {rule, ranges_[index(line, col)]};
   return {rule, {codes_.at(line, col), codes_.at(line, col)}};
 }
 
@@ -61,6 +68,7 @@ bool Expected::allows(Choice choice, Code code) const {
   const Format& format = codes_.format();
   const auto [low, high] = choice.range;
   if (choice.rule == Rule::unset) return false;
+  if (choice.rule == Rule::not_finite) return !std::isfinite(decode(format, code));
   if (choice.rule == Rule::exact) {
     return code == low || (!nan_bits_matter_ && is_nan(format, code) && is_nan(format, low));
   }
@@ -77,6 +85,7 @@ bool Expected::accepts(int64_t line, int64_t col, Code code) const {
 }
 
 std::string Expected::describe(Choice choice) const {
+  if (choice.rule == Rule::not_finite) return "NaN or Inf";
   std::string low = describe_code(codes_.format(), choice.range.low);
   if (choice.range.low == choice.range.high) return low;
   return text("{} to {}", low, describe_code(codes_.format(), choice.range.high));
@@ -94,13 +103,15 @@ void Expected::require_complete(std::string_view name) const {
   }
 }
 
-int64_t Expected::count_open() const { return std::ranges::count(rules_, Rule::anything); }
+int64_t Expected::count_open() const {
+  return std::ranges::count_if(rules_, [](Rule rule) { return is_open(rule); });
+}
 
 std::optional<int64_t> Expected::count_pinned() const {
   if (ranges_.empty()) return std::nullopt;
   const auto is_narrow = [&](Choice choice) {
     const auto [low, high] = choice.range;
-    return choice.rule != Rule::anything &&
+    return !is_open(choice.rule) &&
            (low == high || ordinal(codes_.format(), high) - ordinal(codes_.format(), low) <= 1);
   };
   int64_t pinned = 0;

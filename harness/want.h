@@ -30,9 +30,14 @@ class Expected {
   void or_within(int64_t line, int64_t col, Code low, Code high) {
     set_second(line, col, {Rule::range, {low, high}});
   }
+  // NaN or either Inf, where a step on the way may overflow.
+  void or_not_finite(int64_t line, int64_t col) { set_second(line, col, {Rule::not_finite, {}}); }
 
   // `code` is what our kernels write, but the op leaves the element open.
   void anything(int64_t line, int64_t col, Code code) { set(line, col, code, Rule::anything); }
+
+  // As within(), where only an invariant of the op bounds the element, so that it still counts as open.
+  void open_within(int64_t line, int64_t col, Code code, Code low, Code high);
 
   // The call must not write this output at all.
   void untouched();
@@ -41,13 +46,13 @@ class Expected {
   const Tensor& codes() const { return codes_; }
   Tensor take_codes() && { return std::move(codes_); }
   bool accepts(int64_t line, int64_t col, Code code) const;
-  bool is_open(int64_t line, int64_t col) const { return rules_[index(line, col)] == Rule::anything; }
+  bool is_open(int64_t line, int64_t col) const { return is_open(rules_[index(line, col)]); }
   std::string describe(int64_t line, int64_t col) const;
 
   // Throws if the description forgot an element, which would otherwise pass unjudged.
   void require_complete(std::string_view name) const;
 
-  // How many elements accept any code.
+  // How many elements accept any code, or any that the op could ever give.
   int64_t count_open() const;
 
   // How many elements accept one or two values (for each choice, if there are two). Nothing if no element has
@@ -55,7 +60,7 @@ class Expected {
   std::optional<int64_t> count_pinned() const;
 
  private:
-  enum class Rule : std::uint8_t { unset, exact, range, signed_range, anything };
+  enum class Rule : std::uint8_t { unset, exact, range, signed_range, not_finite, open_range, anything };
   struct Range {
     Code low;
     Code high;
@@ -65,6 +70,7 @@ class Expected {
     Range range;  // Of one code, unless the rule is a range.
   };
 
+  static bool is_open(Rule rule) { return rule == Rule::open_range || rule == Rule::anything; }
   Choice first_choice(int64_t line, int64_t col) const;
   Choice second_choice(int64_t line, int64_t col) const;
   void set_second(int64_t line, int64_t col, Choice choice);

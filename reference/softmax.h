@@ -44,6 +44,7 @@ struct GradientRow {
   const float* dp_sum;  // Null if it is not given.
   float scale;
   float rescale;  // fl(1/k)
+  bool has_dropout = true;
 
   bool passes_gradient(std::size_t j) const;
 };

@@ -26,10 +26,11 @@ double summation_error(std::span<const double> shares, double n, double spread) 
 
 // The row's D, and what may become of it.
 struct DotProduct {
-  double value = 0;
+  double value = 0;  // Of the terms that are finite.
   double error = kTiny;
-  double magnitude = 0;  // Bounds every partial sum. Not finite if a term is not.
+  double magnitude = 0;  // Bounds every partial sum. Inf if a kernel may meet a factor that is not finite.
   bool surely_nan = false;
+  bool surely_not_finite = false;
 };
 
 double gradient(const GradientRow& row, std::size_t j) {
@@ -39,25 +40,44 @@ double gradient(const GradientRow& row, std::size_t j) {
 // A kernel that flushes subnormals takes such a P for 0.
 bool may_be_zero(double p) { return p < kTiny; }
 
+// A kernel may multiply dy by a mask or by P = 0, where ours selects 0. Inf or NaN then gives NaN.
+double unmasked_gradient(const GradientRow& row, std::size_t j) {
+  return std::isfinite(row.dy[j]) ? std::fabs(static_cast<double>(row.dy[j])) * row.rescale : INFINITY;
+}
+
 DotProduct dot_product(const GradientRow& row) {
-  if (row.dp_sum != nullptr) return {*row.dp_sum, kTiny, std::fabs(*row.dp_sum), std::isnan(*row.dp_sum)};
+  if (row.dp_sum != nullptr) {
+    const float given = *row.dp_sum;
+    if (std::isfinite(given)) return {given, kTiny, std::fabs(given)};
+    return {0, kTiny, INFINITY, std::isnan(given), true};
+  }
   DotProduct d;
   double terms = 0;
   double largest_factor = 0;
   for (std::size_t j = 0; j < row.y.size(); ++j) {
     const double p = std::fabs(row.y[j]);
     const double g = gradient(row, j);
+    largest_factor = std::max({largest_factor, unmasked_gradient(row, j), p * row.rescale});
     if (p == 0) continue;
+    if (!std::isfinite(p * g)) {
+      largest_factor = INFINITY;
+      d.surely_nan |= std::isnan(p) || (std::isnan(g) && !may_be_zero(p));
+      d.surely_not_finite |= !may_be_zero(p);
+      continue;
+    }
     terms += 1;
     d.value += p * g;
     d.magnitude += std::fabs(p * g);
     d.error += 2 * kTiny * (row.rescale * (1 + p) + std::fabs(g));
-    d.surely_nan |= std::isnan(p) || (std::isnan(g) && !may_be_zero(p));
-    largest_factor = std::max({largest_factor, std::fabs(g), p * row.rescale});
   }
   d.error += d.magnitude * std::expm1((terms + 8) * kU);
   d.magnitude = largest_factor < kNearOverflow ? d.magnitude + d.error : INFINITY;
   return d;
+}
+
+// Only dropout sets a sign bit. -0 and NaN may have one by chance.
+bool is_from_no_forward_pass(const GradientRow& row, std::size_t j) {
+  return !row.has_dropout && row.y[j] < 0;
 }
 
 }  // namespace
@@ -114,23 +134,29 @@ std::vector<GradientRange> softmax_backward_ranges(const GradientRow& row) {
   const DotProduct d = dot_product(row);
   const double scale = row.scale;
   std::vector<GradientRange> ranges(row.y.size());
+  bool spoils_d = false;
+  for (std::size_t j = 0; j < ranges.size(); ++j) spoils_d |= is_from_no_forward_pass(row, j);
+  spoils_d &= row.dp_sum == nullptr;
   for (std::size_t j = 0; j < ranges.size(); ++j) {
     const double p = std::fabs(row.y[j]);
     const double g = gradient(row, j);
     // Any product of some of the factors, in whichever order they are multiplied, is at most these.
     const double gain = std::max(scale, 1.0) * std::max(p, 1.0) * row.rescale;
-    const bool stays_finite = gain * (1 + std::fabs(g) + d.magnitude) < kNearOverflow;
+    const bool stays_finite = gain * (1 + unmasked_gradient(row, j) + d.magnitude) < kNearOverflow;
     if (p == 0) {
-      ranges[j] = {stays_finite ? range : range_or_nan, {0, 0}};
-    } else if (!may_be_zero(p) && (d.surely_nan || std::isnan(p) || std::isnan(g))) {
-      ranges[j] = {nan};
-    } else if (!stays_finite || std::isnan(p)) {
+      ranges[j] = {stays_finite && !spoils_d ? range : range_or_nan, {0, 0}};
+    } else if (spoils_d || is_from_no_forward_pass(row, j)) {
       ranges[j] = {anything};
+    } else if (d.surely_not_finite || !std::isfinite(p * g)) {
+      // A kernel that takes P for 0 may select 0 for g too, or for the result.
+      const bool is_nan = d.surely_nan || std::isnan(p) || std::isnan(g);
+      ranges[j] = {may_be_zero(p) ? range_or_not_finite : is_nan ? nan : not_finite, {0, 0}};
     } else {
       const double operands = std::fabs(g) + std::fabs(d.value) + d.error;
       const double error = scale * p * (8 * kU * operands + d.error) + 4 * kTiny * gain * (1 + operands);
       const double dx = scale * p * (g - d.value);
-      ranges[j] = {range, {dx - error, dx + error}};
+      // Sums and products never make a finite value of an Inf, so a finite result has met no overflow.
+      ranges[j] = {stays_finite ? range : range_or_not_finite, {dx - error, dx + error}};
     }
   }
   return ranges;

@@ -22,7 +22,7 @@ struct SoftmaxRanges {
 std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float scale);
 
 struct GradientRange {
-  enum class Kind { range, range_or_nan, nan, anything };
+  enum class Kind { range, range_or_nan, range_or_not_finite, nan, not_finite, anything };
   Kind kind;
   ResultRange range = {};
 };

@@ -14,8 +14,9 @@ TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
   const Format* format = &params.format("dtype");
   const Fill typical = inputs::probabilities(0, params.real("dropout"));
+  const double dropped = params.real("dropout") > 0 || params.is("math", "exact") ? 0.3 : 0;
   TensorSpecs specs{
-      {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, 0.3)}, typical},
+      {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, dropped)}, typical},
       {"dy", Role::input, format, shape, {inputs::fill_nearly_constant, inputs::score_fills(1).front()}}};
   if (params.on("dp_sum"))
     specs.push_back({"dp_sum", Role::input, &formats::f32, Shape::of(shape.batch, shape.rows)});
@@ -28,9 +29,17 @@ void expect_range(Expected& dx, int64_t line, int64_t col, Code exact, const ref
   const Format& format = dx.codes().format();
   if (range.kind == Kind::anything) return dx.anything(line, col, exact);
   if (range.kind == Kind::nan) return dx.exactly(line, col, format.nan_code());
-  dx.within(line, col, exact, encode(format, range.range.low, Overflow::special),
-            encode(format, range.range.high, Overflow::special));
+  const Code low = encode(format, range.range.low, Overflow::special);
+  const Code high = encode(format, range.range.high, Overflow::special);
+  if (range.kind == Kind::not_finite) {
+    dx.exactly(line, col, exact);
+  } else if (decode(format, low) == -INFINITY && decode(format, high) == INFINITY) {
+    dx.open_within(line, col, exact, low, high);
+  } else {
+    dx.within(line, col, exact, low, high);
+  }
   if (range.kind == Kind::range_or_nan) dx.or_exactly(line, col, format.nan_code());
+  if (range.kind == Kind::range_or_not_finite || range.kind == Kind::not_finite) dx.or_not_finite(line, col);
 }
 
 void expect(const Call& call, Want& want) {
@@ -39,7 +48,8 @@ void expect(const Call& call, Want& want) {
   const Tensor* dp_sum = call.params.on("dp_sum") ? &call["dp_sum"] : nullptr;
   const Shape& shape = y.shape();
   const float scale = call.params.real("scale");
-  const float rescale = ref::Dropout{call.params.real("dropout")}.rescale();
+  const float dropout = call.params.real("dropout");
+  const float rescale = ref::Dropout{dropout}.rescale();
   const bool fast = call.params.is("math", "fast");
   Expected& dx = want["dx"];
   parallel_for(shape.filled_lines(), shape.cols, [&](int64_t line) {
@@ -47,7 +57,8 @@ void expect(const Call& call, Want& want) {
     const std::vector<float> dy_row = inputs::read_row(dy, line);
     const float given =
         dp_sum != nullptr ? static_cast<float>(dp_sum->value(line / shape.rows, line % shape.rows)) : 0;
-    const ref::GradientRow row{y_row, dy_row, dp_sum != nullptr ? &given : nullptr, scale, rescale};
+    const ref::GradientRow row{y_row, dy_row,  dp_sum != nullptr ? &given : nullptr,
+                               scale, rescale, dropout > 0};
     const std::vector<float> exact = ref::softmax_backward(row);
     const auto ranges = fast ? ref::softmax_backward_ranges(row) : std::vector<ref::GradientRange>();
     for (int64_t col = 0; col < shape.cols; ++col) {
