@@ -2,6 +2,7 @@
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
 #include "harness/backends.h"
+#include "harness/tall_cases.h"
 #include "harness/text.h"
 #include "properties/ops.h"
 
@@ -25,7 +26,9 @@ Status check_command(const Options& options) {
   const int64_t count = options.seconds ? INT64_MAX : options.cases.value_or(kDefaultCases);
   for (const auto& [space, subject] : plan) {
     const double share = options.seconds.value_or(0) / static_cast<double>(plan.size());
-    campaign.run(drawn_source(space, options.seed, count, share, series_for(subject->info())), *subject);
+    CaseSource drawn = drawn_source(space, options.seed, count, share, series_for(subject->info()));
+    campaign.run(with_tall_cases(std::move(drawn), space, options.seed, *subject, options.campaign.check),
+                 *subject);
   }
   return campaign.finish();
 }

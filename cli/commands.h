@@ -18,6 +18,7 @@ struct Options {
   std::optional<double> seconds;
   std::uint64_t seed = 0;
   bool large = false;
+  bool verbose = false;
   Values values = Values::any;
   Layouts layouts = Layouts::any;
   CampaignOptions campaign;
@@ -46,5 +47,6 @@ Status ops_command(const Options& options);
 
 // Writes results to standard output at once.
 void print(const std::string& results);
+void print_error(std::string_view message);
 
 }  // namespace lastbit::cli

@@ -30,6 +30,12 @@ CLI::Option* add_seconds(CLI::App& command, const std::string& name, const std::
   return add_parsed(command, param, "SECONDS", [=](Value value) { store(std::stod(param.spell(value))); });
 }
 
+// Workers inherit the environment, so this reaches a plugin whatever its ABI.
+void allow_hazards(const std::vector<std::string>& hazards, Options& options) {
+  options.campaign.allowed_hazards = hazards;
+  setenv("LASTBIT_ALLOW", join(hazards, ",").c_str(), 1);
+}
+
 void add_subject(CLI::App& command, Options& options) {
   command.add_option("--backend", options.backends, "Who computes; with --plugin, which of its subjects")
       ->type_name(join(kBackendNames, "|"))
@@ -37,6 +43,13 @@ void add_subject(CLI::App& command, Options& options) {
       ->allow_extra_args(false);
   command.add_option("--plugin", options.plugin, "A shared library with somebody else's kernel")
       ->type_name("LIB.so");
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--allow", [&](const std::vector<std::string>& hazards) { allow_hazards(hazards, options); },
+          "A hazard that the kernel means, and that the emulator is not to report")
+      ->type_name("HAZARD")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 void add_timeout(CLI::App& command, Options& options) {
@@ -45,6 +58,8 @@ void add_timeout(CLI::App& command, Options& options) {
 }
 
 void add_reports(CLI::App& command, Options& options) {
+  command.add_flag("--verbose", options.verbose,
+                   "Print all that each run covered, and every parameter of a finding");
   command.add_option("--json", options.json, "Write the report as JSON")->type_name("FILE");
   command.add_option("--junit", options.junit, "Write the report as JUnit XML")->type_name("FILE");
   command.add_option("--html", options.html, "Write the report as one page, with maps of the wrong elements")
@@ -100,6 +115,14 @@ CLI::Option* add_inputs(CLI::App& command, Options& options) {
       ->allow_extra_args(false);
 }
 
+void add_recorded(CLI::App& command, Options& options) {
+  CLI::Option* inputs = add_inputs(command, options);
+  command.add_option("--got", options.got, "A recorded output, to judge in place of a kernel's")
+      ->type_name("[NAME=]FILE[:TENSOR]")
+      ->allow_extra_args(false)
+      ->needs(inputs);
+}
+
 void set_shard(const std::string& word, Options& options) {
   const Param number = integer("--shard", {1}, 1, 1'000'000, "");
   const std::vector<std::string> parts = split(word, '/');
@@ -135,11 +158,11 @@ void add_fuzzing(CLI::App& command, Options& options) {
 }
 
 // Which of a command's operands are saved cases that it reads.
-enum class SavedCases { none, first, all };
+enum class CaseOperands { none, first, all };
 
-std::vector<std::string> cases_among(const std::vector<std::string>& operands, SavedCases which) {
-  if (which == SavedCases::none) return {};
-  return which == SavedCases::all ? operands : std::vector{operands.front()};
+std::vector<std::string> cases_among(const std::vector<std::string>& operands, CaseOperands which) {
+  if (which == CaseOperands::none) return {};
+  return which == CaseOperands::all ? operands : std::vector{operands.front()};
 }
 
 int run_program(int argc, char** argv) {
@@ -156,7 +179,7 @@ int run_program(int argc, char** argv) {
   std::string examples;
   const auto add = [&](const std::string& name, const std::string& help, const std::string& operands,
                        const std::string& example, Status (*run)(const Options&),
-                       SavedCases saved = SavedCases::none) -> CLI::App& {
+                       CaseOperands saved = CaseOperands::none) -> CLI::App& {
     names.push_back(name);
     CLI::App& command = *app.add_subcommand(name, help);
     command.add_option("operands", options.words, operands)
@@ -187,11 +210,7 @@ int run_program(int argc, char** argv) {
   check.add_flag_callback(
       "--no-shrink", [&] { options.campaign.shrink = false; }, "Save each finding as it was first seen");
   add_preconditions(check, options);
-  CLI::Option* inputs = add_inputs(check, options);
-  check.add_option("--got", options.got, "A recorded output, to judge in place of a kernel's")
-      ->type_name("[NAME=]FILE[:TENSOR]")
-      ->allow_extra_args(false)
-      ->needs(inputs);
+  add_recorded(check, options);
   add_search(check, options);
 
   CLI::App& run =
@@ -205,7 +224,7 @@ int run_program(int argc, char** argv) {
   add_timeout(run, options);
 
   add_judging(add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu",
-                  replay_command, SavedCases::all),
+                  replay_command, CaseOperands::all),
               options);
 
   add_fuzzing(
@@ -220,7 +239,7 @@ int run_program(int argc, char** argv) {
   add_reports(merge, options);
 
   CLI::App& shrink = add("shrink", "Make a failing saved case as small as it can be", "CASE [NAME=VALUES...]",
-                         "big.json --plugin libmine.so", shrink_command, SavedCases::first);
+                         "big.json --plugin libmine.so", shrink_command, CaseOperands::first);
   add_preconditions(shrink, options);
   add_search(shrink, options);
 
@@ -236,6 +255,7 @@ int run_program(int argc, char** argv) {
   add_parsed(identify, seed("--seed", "Picks the probes (0)"), "N",
              [&](Value value) { options.seed = value; });
   add_values(identify, options);
+  add_recorded(identify, options);
   add_subject(identify, options);
   add_timeout(identify, options);
   identify.add_option("--json", options.json, "Write the result as JSON")->type_name("FILE");
@@ -285,17 +305,22 @@ void print(const std::string& results) {
   }
 }
 
+void print_error(std::string_view message) {
+  std::fprintf(stderr, "lastbit: %s\n", printable(message).c_str());
+}
+
 }  // namespace lastbit::cli
 
 int main(int argc, char** argv) {
   // A file-size limit then gives an error that we report, with the partial file removed.
   std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // Likewise for a closed pipe, so that the report's files are still written.
   try {
     return lastbit::cli::run_program(argc, argv);
   } catch (const std::bad_alloc&) {
     std::fputs("lastbit: out of memory\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "lastbit: %s\n", lastbit::printable(error.what()).c_str());
+    lastbit::cli::print_error(error.what());
   }
   return static_cast<int>(lastbit::Status::not_run);
 }

@@ -3,29 +3,36 @@
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
 #include "harness/found_in.h"
+#include "harness/text.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
 namespace {
 
-void note_other_kernel(const SavedCase& saved, const Options& options, ReportedCampaign& campaign) {
+void note_other_kernel(const std::string& path, const SavedCase& saved, const Options& options,
+                       ReportedCampaign& campaign) {
   const std::string kernel = foreign_kernel_of(saved.source);
-  if (options.plugin.empty() && !kernel.empty()) campaign.not_run({kernel});
+  if (!options.plugin.empty() || kernel.empty()) return;
+  if (options.backends.empty())
+    fail("{} was found in {}. Or name a --backend, to judge lastbit's own kernels", path, kernel);
+  campaign.not_run({"the kernel in which a case was found, as lastbit's own ran instead: " + kernel});
 }
 
 }  // namespace
 
 Status replay_command(const Options& options) {
-  std::map<std::string, std::vector<std::pair<std::string, SavedCase>>> cases_by_op;
+  std::map<std::string, SavedCases> cases_by_op;
   for (const std::string& path : list_cases(options.words)) {
     SavedCase saved = load_case(all_ops(), path);
     const std::string op = saved.test.op().name;
     cases_by_op[op].emplace_back(path, std::move(saved));
   }
   ReportedCampaign campaign(options, {});
+  for (const auto& [op, cases] : cases_by_op) {
+    for (const auto& [path, saved] : cases) note_other_kernel(path, saved, options, campaign);
+  }
   const OpenedSubjects opened = campaign.open();
   for (const auto& [op, cases] : cases_by_op) {
-    for (const auto& [path, saved] : cases) note_other_kernel(saved, options, campaign);
     for (Subject* subject : campaign.subjects_for(find_op(all_ops(), op), opened, cases_by_op.size() == 1)) {
       replay(campaign, cases, *subject);
     }
@@ -40,14 +47,16 @@ Status shrink_command(const Options& options) {
   Options with_op = options;
   with_op.words.front() = test.op().name;
   const Space space = select_one(with_op, "shrink");
-  ReportedCampaign campaign(options, select(with_op).settings);
+  with_op.campaign.check.is_replay = true;
+  ReportedCampaign campaign(with_op, select(with_op).settings);
   const OpenedSubjects opened = campaign.open();
-  note_other_kernel(saved, options, campaign);
+  note_other_kernel(path, saved, options, campaign);
   for (Subject* subject : campaign.subjects_for(test.op(), opened, true)) {
     Space own = subject->info().all_parameters ? space : space.pinned_to(test.params);
     campaign.run({.op = &test.op(),
                   .description = "read from " + path,
-                  .count = 1,
+                  .kind = Run::Kind::saved,
+                  .count = saved.calls,
                   .make = [test](int64_t) { return test; },
                   .shrink_space = [own](const Case&) { return own; },
                   .origin = [&](int64_t) { return path; }},

@@ -4,14 +4,13 @@
 
 #include "harness/files.h"
 #include "harness/html.h"
-#include "harness/run_kinds.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
 namespace {
 
-CampaignOptions printing(CampaignOptions options) {
-  options.on_run = [](const Run& run) { print(to_text(run)); };
+CampaignOptions calling(CampaignOptions options, std::function<void(const Run&)> on_run) {
+  options.on_run = std::move(on_run);
   return options;
 }
 
@@ -24,7 +23,7 @@ std::string implemented_ops(const Subject& subject) {
 }  // namespace
 
 ReportedCampaign::ReportedCampaign(const Options& options, const std::vector<std::string>& settings)
-    : Campaign(printing(options.campaign)), command_(options) {
+    : Campaign(calling(options.campaign, [this](const Run& run) { show(run); })), command_(options) {
   for (const std::string& path : {options.json, options.junit, options.html}) {
     if (!path.empty()) require_writable(path);
   }
@@ -66,16 +65,39 @@ std::vector<Subject*> ReportedCampaign::subjects_for(const Op& op, const OpenedS
   return able;
 }
 
+// A check of all our own kernels has a run for each op and backend, whose details say little.
+Detail ReportedCampaign::detail() const {
+  if (command_.verbose) return Detail::verbose;
+  return command_.plugin.empty() && command_.words.empty() ? Detail::brief : Detail::usual;
+}
+
+void ReportedCampaign::show(const Run& run) {
+  deliver([&] { print(to_text(run, detail())); });
+  const bool has_files = !(command_.json + command_.junit + command_.html).empty();
+  if (!errors_.empty() && !has_files && run.failed == 0 && report().findings.empty())
+    throw Error(errors_.front());
+}
+
+void ReportedCampaign::deliver(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const Error& error) {
+    if (std::ranges::count(errors_, error.what()) == 0) errors_.emplace_back(error.what());
+  }
+}
+
 Status ReportedCampaign::finish() {
-  print(closing_text(report()));
-  if (!command_.json.empty()) write_file(command_.json, to_json(report()));
-  if (!command_.junit.empty()) write_file(command_.junit, to_junit(report()));
-  if (!command_.html.empty())
-    write_file(command_.html, to_html(report(), "lastbit " LASTBIT_VERSION, command_.command_line));
-  if (report().status() != Status::not_run) return report().status();
-  if (std::ranges::any_of(report().runs, judged_no_element))
-    fail("a run judged no output element, so nothing was shown");
-  fail("no case ran, or most were refused, so nothing was shown");
+  const auto write = [&](const std::string& path, const auto& contents) {
+    if (!path.empty()) deliver([&] { write_file(path, contents()); });
+  };
+  deliver([&] { print(closing_text(report(), detail())); });
+  write(command_.json, [&] { return to_json(report()); });
+  write(command_.junit, [&] { return to_junit(report()); });
+  write(command_.html, [&] { return to_html(report(), "lastbit " LASTBIT_VERSION, command_.command_line); });
+  const Status status = report().status();
+  if (status == Status::not_run) errors_.push_back(report().shortfall() + ", so nothing was shown");
+  for (const std::string& error : errors_) print_error(error);
+  return errors_.empty() || status == Status::finding ? status : Status::not_run;
 }
 
 Space space_for(Space space, const Subject& subject) {

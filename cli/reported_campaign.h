@@ -19,10 +19,16 @@ class ReportedCampaign : public Campaign {
   // The subjects that implement `op`. The others are noted in the report, and there must be one if `needed`.
   std::vector<Subject*> subjects_for(const Op& op, const OpenedSubjects& opened, bool needed);
 
+  // Writes the report wherever it can. One place that fails costs none of the others.
   Status finish();
 
  private:
+  Detail detail() const;
+  void show(const Run& run);
+  void deliver(const std::function<void()>& write);
+
   const Options& command_;
+  std::vector<std::string> errors_;  // Of writing.
 };
 
 // `space` as it applies to this subject. Throws if no case is left.

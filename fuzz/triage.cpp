@@ -73,7 +73,7 @@ Bugs::Entry& Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene,
 }
 
 void Triage::save(Record& record, const Subject& subject) const {
-  record.path = campaign_.save(record.test, record.problem, record.origin, subject);
+  record.path = campaign_.save(record.test, record.problem, record.origin, subject.info()).path;
   update(record);
 }
 

@@ -7,7 +7,8 @@
 namespace lastbit {
 
 bool allows(const Space& space, const Case& test) {
-  if (space.admit(test.params) != test.params || !satisfies(test.inputs, space.values)) return false;
+  const Params called = test.stretch.applied_to(test.params);
+  if (space.admit(called) != called || !satisfies(test.inputs, space.values)) return false;
   return space.layouts == Layouts::any || std::ranges::all_of(test.specs(), [&](const TensorSpec& spec) {
            const Format& format = *spec.format;
            const Layout layout = test.layout(spec.name);

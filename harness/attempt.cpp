@@ -16,19 +16,21 @@ Problem problem_of(const Damage& damage) {
 
 // A busy host, a GPU that another process holds, or an outside signal can look like this.
 bool may_be_the_machine(const Outcome& outcome) {
-  return outcome.status == Outcome::Status::timeout ||
-         (outcome.status == Outcome::Status::crash && outcome.message.find("SIGKILL") != std::string::npos);
+  return outcome.status == Outcome::Status::timeout || outcome.was_killed;
 }
 
 }  // namespace
 
 double time_limit(const CheckOptions& options, const Invocation& invocation) {
   constexpr double kSmallCaseBytes = 16e6;
-  // An expansion is made on the device, and does not pass through the host.
+  // An expansion that is much larger than this is made on a device, and does not pass through the host.
+  constexpr double kMostSmallCases = 4;
   constexpr double kSmallExpansionBytes = 16e9;
   double size = 1 + static_cast<double>(invocation.arena_bytes) / kSmallCaseBytes;
-  for (const Expansion& expansion : invocation.expansions)
-    size += expansion.has_more_elements ? static_cast<double>(expansion.bytes) / kSmallExpansionBytes : 0;
+  for (const Expansion& expansion : invocation.expansions) {
+    const double bytes = expansion.has_more_elements ? static_cast<double>(expansion.bytes) : 0;
+    size += std::min(bytes / kSmallCaseBytes, kMostSmallCases) + bytes / kSmallExpansionBytes;
+  }
   return options.timeout_seconds * size;
 }
 
@@ -48,6 +50,12 @@ Problem problem_of(const Outcome& outcome) {
   }
 }
 
+void add_calls(const Verdict& aside, Verdict& verdict) {
+  verdict.calls += aside.calls;
+  verdict.stalls.insert(verdict.stalls.end(), aside.stalls.begin(), aside.stalls.end());
+  verdict.ruined_process = aside.ruined_process;
+}
+
 std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOptions& options, Poison poison,
                                Verdict& verdict, Launch launch, const Tensors* earlier) {
   Invocation invocation = plan_invocation(test, poison);
@@ -59,19 +67,22 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
   }
   ArenaContents contents;
   const auto run = [&] {
+    ++verdict.calls;
     return subject.run(
         invocation, time_limit(options, invocation),
         [&](Arena arena) { write_arena(test, invocation, poison, arena); },
         [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
   };
+  const auto began = std::chrono::steady_clock::now();
   Outcome outcome = run();
   if (may_be_the_machine(outcome)) {
+    Stall stall{problem_of(outcome), began, std::chrono::steady_clock::now()};
     outcome = run();
-    if (!outcome.ruins_process())
-      verdict.remarks.insert("timed out or were killed once, and ended when called again");
+    if (!outcome.ruins_process()) verdict.stalls.push_back(std::move(stall));
   }
 
   verdict.variants.merge(outcome.variants);
+  verdict.caveats.merge(outcome.caveats);
   if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);
   verdict.most_blocks = std::max(verdict.most_blocks, outcome.most_blocks);
   verdict.seconds = std::max(verdict.seconds, outcome.seconds);

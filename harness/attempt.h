@@ -12,6 +12,9 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
                                Verdict& verdict, Launch launch = Launch::plain,
                                const Tensors* earlier = nullptr);
 
+// Takes over what further calls, which had a verdict of their own, did to the process.
+void add_calls(const Verdict& aside, Verdict& verdict);
+
 double time_limit(const CheckOptions& options, const Invocation& invocation);
 
 // Of a call that failed.

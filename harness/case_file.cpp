@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <set>
 
 #include "harness/files.h"
 #include "harness/json.h"
@@ -11,6 +12,8 @@
 
 namespace lastbit {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr std::string_view kFormatName = "lastbit-case";
 constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
@@ -149,11 +152,44 @@ KnownFailure known_failure_from_json(const JsonView& json) {
   return known;
 }
 
+// A damaged file may be a case, and gets its error when it is loaded.
+bool is_other_file_of_ours(const std::string& path) {
+  try {
+    const InputFile file(path);
+    // A case starts as we write it, unless it was edited, and then it is small.
+    constexpr int64_t kHeadBytes = 64;
+    if (file.size() > kMaxFileBytes ||
+        file.read_text(0, std::min(file.size(), kHeadBytes)).find(kFormatName) != std::string::npos)
+      return false;
+    const Json parsed = parse_json(file.read_text(0, file.size()));
+    const std::string format = JsonView(parsed, "")["format"].string();
+    return format.starts_with("lastbit-") && format != kFormatName;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// `seen` holds the folders that were entered, so that a link cannot lead in a circle.
+void add_cases_under(const fs::path& folder, std::set<fs::path>& seen, std::vector<std::string>& files) {
+  if (!seen.insert(fs::canonical(folder)).second) return;
+  const std::set<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
+  for (const fs::path& entry : entries) {
+    const std::string name = lower_case(entry.filename().string());
+    if (fs::is_directory(entry)) {
+      add_cases_under(entry, seen, files);
+    } else if (fs::is_symlink(entry) && !fs::exists(entry)) {
+      fail("{} is a link to {}, which does not exist", entry.string(), fs::read_symlink(entry).string());
+    } else if (name.ends_with(".json") && !name.ends_with(".schema.json") && !is_other_file_of_ours(entry)) {
+      files.push_back(entry);
+    }
+  }
+}
+
 }  // namespace
 
 std::string to_json(const SavedCase& saved) {
   const Case& test = saved.test;
-  Json json{{"format", kFormatName}, {"version", kCaseVersion}, {"op", test.op().name}};
+  Json json{{"format", kFormatName}, {"version", saved.calls > 1 ? 2 : 1}, {"op", test.op().name}};
   if (!saved.note.empty()) json["note"] = saved.note;
   if (!saved.source.empty()) json["source"] = saved.source;
   if (saved.known_failure) json["known_failure"] = known_failure_to_json(*saved.known_failure);
@@ -164,6 +200,7 @@ std::string to_json(const SavedCase& saved) {
         as_number ? Json(test.params[param.name]) : Json(test.params.spell(param.name));
   }
   if (test.thread_order != 0) json["thread_order"] = test.thread_order;
+  if (saved.calls > 1) json["calls"] = saved.calls;
   if (!test.stretch.empty()) json["stretch"]["extent"] = test.stretch.extent;
   for (const auto [before, length] : test.stretch.gaps) json["stretch"]["gaps"].push_back({before, length});
   for (const TensorSpec& spec : test.specs()) {
@@ -185,11 +222,12 @@ SavedCase from_json(Ops ops, std::string_view json) {
     fail("it is not a saved case: it lacks \"format\": \"{}\"", kFormatName);
   }
   const int64_t version = root["version"].count();
-  if (version != kCaseVersion) {
-    fail("it is of case format version {}, and this lastbit reads version {}", version, kCaseVersion);
+  if (version < 1 || version > kCaseVersion) {
+    fail("it is of case format version {}, and this lastbit reads versions 1 to {}", version, kCaseVersion);
   }
   root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "params",
-                   "thread_order", "stretch", "tensors"});
+                   "thread_order", "calls", "stretch", "tensors"});
+  if (root.has("calls") && version < 2) fail("\"calls\" needs \"version\": 2");
   if (root.has("$schema")) root["$schema"].string();  // For editors.
 
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
@@ -198,6 +236,7 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (root.has("known_failure")) saved.known_failure = known_failure_from_json(root["known_failure"]);
   if (root.has("thread_order"))
     saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
+  if (root.has("calls")) saved.calls = std::max<int64_t>(root["calls"].count(kMostCalls), 1);
   if (root.has("stretch")) saved.test.stretch = stretch_from_json(root["stretch"], saved.test.params);
   const TensorSpecs specs = saved.test.specs();
   const JsonView tensors = root["tensors"];
@@ -221,7 +260,6 @@ SavedCase load_case(Ops ops, const std::string& path) {
 }
 
 std::vector<std::string> list_cases(const std::vector<std::string>& paths) {
-  namespace fs = std::filesystem;
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     if (!fs::is_directory(path)) {
@@ -229,11 +267,8 @@ std::vector<std::string> list_cases(const std::vector<std::string>& paths) {
       continue;
     }
     const auto first = std::ssize(files);
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-      const std::string name = lower_case(entry.path().filename().string());
-      if (name.ends_with(".json") && !name.ends_with(".schema.json") && !entry.is_directory())
-        files.push_back(entry.path());
-    }
+    std::set<fs::path> seen;
+    add_cases_under(path, seen, files);
     if (first == std::ssize(files)) fail("the folder {} holds no saved case (*.json)", path);
     std::sort(files.begin() + first, files.end());
   }

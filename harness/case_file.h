@@ -5,7 +5,9 @@
 
 namespace lastbit {
 
-inline constexpr int kCaseVersion = 1;
+// The latest. A case is written in the earliest version that can hold it.
+inline constexpr int kCaseVersion = 2;
+inline constexpr int64_t kMostCalls = 1'000'000;
 
 // A bug that is not fixed yet. It excuses a failure, and makes a pass a finding.
 struct KnownFailure {
@@ -20,7 +22,10 @@ struct SavedCase {
   std::string note = {};
   std::string source = {};
   std::optional<KnownFailure> known_failure = {};
+  int64_t calls = 1;  // How often it is checked, for a failure that does not come every time.
 };
+
+using SavedCases = std::vector<std::pair<std::string, SavedCase>>;  // With their paths.
 
 std::string to_json(const SavedCase& saved);
 SavedCase from_json(Ops ops, std::string_view json);
@@ -28,8 +33,8 @@ SavedCase from_json(Ops ops, std::string_view json);
 // Errors name the file.
 SavedCase load_case(Ops ops, const std::string& path);
 
-// The files themselves, and the .json files under the folders but for schemas, sorted. Throws if there is
-// none.
+// The files themselves, and the .json files under the folders, sorted, but for schemas and lastbit's other
+// files, such as reports. Links are followed. Throws if a folder has none.
 std::vector<std::string> list_cases(const std::vector<std::string>& paths);
 
 }  // namespace lastbit

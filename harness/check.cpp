@@ -4,16 +4,28 @@
 #include <deque>
 
 #include "harness/judge.h"
+#include "harness/other_data.h"
 #include "harness/probes.h"
+#include "harness/statistics.h"
 #include "harness/text.h"
 
 namespace lastbit {
 namespace {
 
+std::uint64_t entropy_of(const Case& test, int64_t repeat) {
+  std::uint64_t entropy = hash(hash(test.thread_order, test.params.describe()), repeat);
+  for (const auto& [name, input] : test.inputs) {
+    const auto bytes = input.bytes().first(std::min<std::size_t>(input.bytes().size(), 256));
+    entropy = hash(entropy, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  }
+  return entropy;
+}
+
 void examine(const Case& test, const Tensors& outputs, Subject& subject, const CheckOptions& options,
              Verdict& verdict) {
   const Op& op = test.op();
-  const std::vector<Params> settings = op.companions ? op.companions(test.params) : std::vector<Params>();
+  const std::vector<Params> settings =
+      op.companions ? op.companions(test.params, entropy_of(test, options.repeat)) : std::vector<Params>();
   std::deque<Tensors> results;
   std::vector<Call> companions;
   for (const Params& params : settings) {
@@ -23,35 +35,43 @@ void examine(const Case& test, const Tensors& outputs, Subject& subject, const C
     if (!result) return;
     companions.push_back({params, test.inputs, &results.emplace_back(std::move(*result)), &test.stretch});
   }
-  if (const auto objection = op.examine(test.call(&outputs), companions)) {
-    verdict.problems.push_back({Problem::Kind::improbable, objection->tensor, objection->symptom,
-                                objection->headline, objection->facts});
-  }
+  verdict.statistics = op.statistics(test.call(&outputs), companions);
+  std::erase_if(verdict.statistics,
+                [&](const Statistic& one) { return verdict.omitted.contains(one.tensor); });
+  if (auto problem = judge_statistics(verdict.statistics)) verdict.problems.push_back(std::move(*problem));
 }
 
 Tensor untouched_output(const Case& test, const TensorSpec& spec) {
   return spec.is_read() ? test.inputs.at(spec.name) : Tensor(*spec.format, spec.shape);
 }
 
-}  // namespace
+bool has_untouched(const Want& want, const Tensors& outputs) {
+  return std::ranges::any_of(outputs,
+                             [&](const auto& entry) { return want[entry.first].must_be_untouched(); });
+}
 
-Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
-  Verdict verdict;
+void call_and_judge(const Case& test, Subject& subject, const CheckOptions& options, Verdict& verdict,
+                    Specials& specials) {
   const std::optional<Tensors> first = attempt(test, subject, options, kPoisons[0], verdict);
-  if (!first) return verdict;
+  if (!first) return;
   if (options.observe) options.observe(*first);
-  const std::optional<Tensors> second =
-      attempt(test, subject, options, kPoisons[1], verdict, Launch::plain, &*first);
-  if (!second) return verdict;
-
+  Want want = expectations(test.call(&*first));
   const Returned one{&*first, kPoisons[0]};
-  const Returned two{&*second, kPoisons[1]};
-  Want want = expectations(test.call(one.outputs));
+  const bool is_right = verdict.problems.empty() && !judge(test, want, one);
+  std::optional<Problem> stale =
+      is_right ? call_with_other_data(test, *first, subject, options, verdict) : std::nullopt;
+  // On the host a stretched call takes long, and its size alone is in question.
+  const bool once = is_right && !test.stretch.empty() && subject.info().device.empty();
+  const std::optional<Tensors> second =
+      once ? first : attempt(test, subject, options, kPoisons[1], verdict, Launch::plain, &*first);
+  if (!second) return;
+  const Returned two{&*second, once ? kPoisons[0] : kPoisons[1]};
+
   for (const TensorSpec& spec : test.specs()) {
     if (!spec.is_scale || !verdict.omitted.contains(spec.name) || !want[spec.name].count_pinned()) continue;
     verdict.refusal =
         text("several values of {0} are legal, so nothing can be judged without {0}", spec.name);
-    return verdict;
+    return;
   }
   for (const auto& [name, output] : *first) {
     if (verdict.omitted.contains(name)) continue;
@@ -60,15 +80,31 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
     if (const auto pinned = want[name].count_pinned())
       verdict.tightness[name] = {output.shape().elements(), *pinned};
   }
-  std::optional<Problem> problem = judge(test, want, one, two);
+  std::optional<Problem> problem = is_right ? std::move(stale) : judge(test, want, one, two);
   if (!problem) {
     // An expectation may follow the outputs, so it holds for the second call only if they are the same.
     if (*first != *second) want = expectations(test.call(two.outputs));
-    problem = judge(test, want, two, one);
+    if (*first != *second || has_untouched(want, *first)) problem = judge(test, want, two, one);
   }
   if (problem) verdict.problems.push_back(std::move(*problem));
-  if (verdict.problems.empty() && test.op().examine) examine(test, *first, subject, options, verdict);
+  if (verdict.problems.empty() && test.op().statistics) examine(test, *first, subject, options, verdict);
   if (verdict.passed()) probe(test, want, *first, *second, subject, options, verdict);
+  if (verdict.problems.empty()) return;
+  for (const auto& [name, output] : *first) specials.add_expected(want[name].codes());
+}
+
+}  // namespace
+
+Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
+  Verdict verdict;
+  Specials specials;
+  call_and_judge(test, subject, options, verdict, specials);
+  if (verdict.problems.empty()) return verdict;
+  for (const auto& [name, input] : test.inputs) specials.add_input(input);
+  for (Problem& problem : verdict.problems) {
+    problem.specials = specials;
+    problem.pattern.specials = {specials};
+  }
   return verdict;
 }
 

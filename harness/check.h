@@ -10,6 +10,9 @@ namespace lastbit {
 struct CheckOptions {
   double timeout_seconds = 10;  // For one call of a small case. A large case gets more in proportion.
   bool exact_allocations = false;
+  // A saved case has no cases before it that would show a kernel's state, so it gets every further call.
+  bool is_replay = false;
+  int64_t repeat = 0;  // Each repeat of a case makes other random choices.
   // Sees the outputs of the first call, right or wrong.
   std::function<void(const Tensors&)> observe = {};
 };

@@ -12,6 +12,10 @@ namespace {
 constexpr std::array<int64_t, 16> kBudgets{64,   64,   200,  200,  600,    600,    2000,   2000,
                                            6000, 6000, 6000, 6000, 20'000, 20'000, 50'000, 150'000};
 
+// Stated ranges get this many budgets, so that most cases can have a model's widest rows.
+constexpr double kRoomForLimits = 4;
+constexpr double kLeastRoom = 3;
+
 // Past what gridDim.y and a 16-bit index can hold.
 constexpr int64_t kLongExtent = 65'536;
 
@@ -47,24 +51,53 @@ void draw_thin(const Space& space, const std::vector<std::size_t>& free, int64_t
   params.set(longest, size / tile * tile + choices.pick({0, 0, 1, -1}));
 }
 
+// A short list names sizes, each of which is wanted. A longer one only limits them.
+bool is_a_limit(const ValueSet& given) { return given.size() > 8; }
+
+int64_t least_of(const ValueSet& given) { return given.at_or_above(1).value_or(1); }
+
+// Sets the extents that the user has stated, and returns their product.
+double draw_given_extents(const Space& space, int64_t budget, Params& params, Choices& choices) {
+  std::vector<std::size_t> limited;
+  double elements = 1;
+  double room = kRoomForLimits * static_cast<double>(budget);
+  for (const std::size_t i : space.op->extents()) {
+    const ValueSet& given = space.given[i];
+    if (given.empty()) continue;
+    // Half the time among the first values only, which keeps a wide range cheap.
+    params.set(i,
+               given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
+    if (is_a_limit(given)) limited.push_back(i);
+    if (!is_a_limit(given)) elements *= static_cast<double>(params.at(i));
+    room /= static_cast<double>(is_a_limit(given) ? least_of(given) : std::max<Value>(params.at(i), 1));
+  }
+  // Whichever goes first has the most room, and at least enough to leave its least value.
+  std::ranges::reverse(limited);
+  if (limited.size() > 1 && choices.one_in(3))
+    std::swap(limited.front(), limited[choices.below(std::ssize(limited))]);
+  room = std::max(room, kLeastRoom);
+  for (const std::size_t i : limited) {
+    const ValueSet& given = space.given[i];
+    const auto least = static_cast<double>(least_of(given));
+    if (const auto limit = static_cast<int64_t>(std::max(room, 1.0) * least); params.at(i) > limit) {
+      const int64_t size = draw_extent(space.op->params[i], limit, i == limited.back(), choices);
+      params.set(i, given.at_or_below(std::max(size, least_of(given))));
+    }
+    room /= std::max(static_cast<double>(params.at(i)) / least, 1.0);
+    elements *= static_cast<double>(params.at(i));
+  }
+  return elements;
+}
+
 }  // namespace
 
 void draw_extents(const Space& space, Params& params, Choices& choices) {
   int64_t budget = choices.pick(kBudgets);
-  double given_elements = 1;
-  std::vector<std::size_t> free;
-  for (const std::size_t i : space.op->extents()) {
-    const ValueSet& given = space.given[i];
-    if (given.empty()) {
-      free.push_back(i);
-      continue;
-    }
-    // Half the time among the first values only, which keeps a wide range cheap.
-    params.set(i,
-               given[choices.below(choices.one_in(2) ? given.size() : std::min<int64_t>(given.size(), 16))]);
-    budget = std::max<int64_t>(budget / std::max<Value>(params.at(i), 1), 3);
-    given_elements *= static_cast<double>(params.at(i));
-  }
+  const double given_elements = draw_given_extents(space, budget, params, choices);
+  if (given_elements > 1)
+    budget = std::max<int64_t>(static_cast<int64_t>(static_cast<double>(budget) / given_elements), 3);
+  std::vector<std::size_t> free = space.op->extents();
+  std::erase_if(free, [&](std::size_t i) { return !space.given[i].empty(); });
   if (free.empty()) return;
   // Whichever extent goes first has the most room. Mostly that is the innermost.
   std::ranges::reverse(free);
@@ -124,9 +157,14 @@ bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
 
 double largest_draw(const Space& space) {
   double elements = 1;
-  for (const std::size_t i : space.op->extents())
-    elements *= space.given[i].empty() ? 3 : static_cast<double>(space.given[i].at_or_below(INT64_MAX));
-  return std::max<double>(elements, space.op->whole_reduction.empty() ? 8 * kLongExtent : kVastElements);
+  for (const std::size_t i : space.op->extents()) {
+    const ValueSet& given = space.given[i];
+    elements *= given.empty()       ? 3
+                : is_a_limit(given) ? kLeastRoom * static_cast<double>(least_of(given))
+                                    : static_cast<double>(given.at_or_below(INT64_MAX));
+  }
+  return std::max<double>(
+      elements, space.op->whole_reduction.empty() ? kRoomForLimits * kBudgets.back() : kVastElements);
 }
 
 }  // namespace lastbit

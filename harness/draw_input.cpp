@@ -46,6 +46,12 @@ void mix_in(const Fill& fill, Tensor& tensor, Rng& rng) {
 
 }  // namespace
 
+void confine(const TensorSpec& spec, Values values, Tensor& input) {
+  if (spec.confine)
+    input.generate([&](int64_t line, int64_t col) { return spec.confine(input.at(line, col)); });
+  restrict_values(input, values);
+}
+
 Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   Tensor tensor(*spec.format, spec.shape);
   if (spec.shape.elements() == 0) return tensor;
@@ -64,7 +70,7 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   const bool spared = own && is_setting && !choices.one_in(4);
   for (int patches = spared ? 0 : choices.pick({0, 0, 0, 1, 1, 2, 3, 6}); patches > 0; --patches)
     draw_patch(tensor, choices);
-  restrict_values(tensor, values);
+  confine(spec, values, tensor);
   return tensor;
 }
 
@@ -73,7 +79,7 @@ Tensor draw_aimed_input(const TensorSpec& spec, Values values, Choices& choices)
   Tensor tensor(*spec.format, spec.shape);
   Rng rng(choices.bits(4));
   choices.pick(spec.fills)(tensor, rng);
-  restrict_values(tensor, values);
+  confine(spec, values, tensor);
   return tensor;
 }
 

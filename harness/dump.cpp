@@ -7,6 +7,7 @@
 #include "harness/identify_remark.h"
 #include "harness/judge.h"
 #include "harness/minimize.h"
+#include "harness/statistics.h"
 #include "harness/stopwatch.h"
 #include "harness/text.h"
 
@@ -41,12 +42,12 @@ Verdict verdict_on(const Probe& recorded) {
   }
   if (auto problem = judge(test, want, {&outputs, Poison::ones})) {
     verdict.problems.push_back(std::move(*problem));
-  } else if (test.op().examine) {
-    const std::optional<Objection> objection = test.op().examine({test.params, test.inputs, &outputs}, {});
-    if (objection && !recorded.omitted.contains(objection->tensor)) {
-      verdict.problems.push_back({Problem::Kind::improbable, objection->tensor, objection->symptom,
-                                  objection->headline, objection->facts});
-    }
+  } else if (test.op().statistics) {
+    verdict.statistics = test.op().statistics({test.params, test.inputs, &outputs}, {});
+    std::erase_if(verdict.statistics,
+                  [&](const Statistic& one) { return recorded.omitted.contains(one.tensor); });
+    if (auto improbable = judge_statistics(verdict.statistics))
+      verdict.problems.push_back(std::move(*improbable));
   }
   return verdict;
 }
@@ -142,7 +143,7 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
   Problem& problem = finding.problem;
   problem.pattern = first.pattern;
   if (first.element) finding.origin += ", first at " + describe_element(whole.outputs, *first.element);
-  add_known_deviations(space, shown.test, problem);
+  add_known_deviations(space, shown.test, shown.outputs, problem);
   if (const std::string settings = may_be_convention(first) ? conventions_of(whole, shown) : "";
       !settings.empty())
     problem.facts.push_back(
@@ -156,8 +157,9 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
         {"original", text("{} of the {} of {} remain, unchanged{}", with_commas(elements),
                           counted(whole.test.shape().elements(), "value"), shown.test.specs().front().name,
                           part ? ". No kernel has run on this part alone" : "")});
-    finding.path = campaign.save(shown.test, problem, finding.origin, info);
-    finding.replay_command = save_beside(finding.path, shown, campaign.options().program);
+    campaign.save(shown.test, info, finding);
+    if (!finding.path.empty())
+      finding.replay_command = save_beside(finding.path, shown, campaign.options().program);
   }
   campaign.report().findings.push_back(std::move(finding));
 }

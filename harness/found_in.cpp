@@ -17,19 +17,16 @@ std::string describe_source(const SubjectInfo& info, bool is_python, const std::
 }
 
 std::string foreign_kernel_of(const std::string& source) {
-  constexpr std::string_view kInstead = "in which a case was found: lastbit's own kernels ran instead";
   if (source.starts_with(kPlugin) && source.find(kSubject) != std::string::npos) {
     const std::string plugin = source.substr(kPlugin.size(), source.find(kSubject) - kPlugin.size());
-    return text("{}{}, {}. Add --plugin {} to judge that one", kPlugin, plugin, kInstead,
-                shell_quote(plugin));
+    return text("{}{}. Add --plugin {} to judge that one", kPlugin, plugin, shell_quote(plugin));
   }
   if (source.starts_with(kPython)) {
-    return text("{}, {}. Call lastbit.replay(PATH, FUNCTION) in Python to judge that one",
-                source.substr(0, source.find(": ")), kInstead);
+    return text("{}. Call lastbit.replay(PATH, FUNCTION) in Python to judge that one",
+                source.substr(0, source.find(": ")));
   }
   if (source.starts_with("a dump: "))
-    return text("the kernel behind a dump, {}. Add --plugin, or record it again, to judge that one",
-                kInstead);
+    return "the kernel behind a dump. Add --plugin, or record it again, to judge that one";
   return "";
 }
 

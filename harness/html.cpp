@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "harness/html_style.h"
-#include "harness/run_kinds.h"
 
 namespace lastbit {
 namespace {
@@ -14,7 +13,10 @@ const char* tone(Status status, bool is_clean) {
   return status == Status::finding ? "bad" : status == Status::passed && is_clean ? "good" : "partial";
 }
 
-bool is_whole(const Run& run) { return run.stopped_early.empty() && run.outputs_not_judged.empty(); }
+bool is_whole(const Run& run) {
+  return run.stopped_early.empty() && run.outputs_not_judged.empty() && run.caveats.empty() &&
+         !run.is_partly_judged();
+}
 
 bool is_clean(const Run& run) { return is_whole(run) && run.known_failures == 0; }
 
@@ -24,13 +26,10 @@ Markup banner(const Report& report, std::string_view command) {
   const Status status = report.status();
   const bool whole = report.not_run.empty() && std::ranges::all_of(report.runs, is_whole);
   const bool clean = whole && std::ranges::all_of(report.runs, is_clean);
-  const char* why_not_run = std::ranges::any_of(report.runs, judged_no_element)
-                                ? ": a run judged no output element"
-                                : ": no case ran, or too few to show anything";
-  const char* caveat = status == Status::not_run            ? why_not_run
-                       : status == Status::finding || clean ? ""
-                       : whole                              ? ", with known failures"
-                                                            : ", but not everything ran";
+  const std::string caveat = status == Status::not_run            ? ": " + report.shortfall()
+                             : status == Status::finding || clean ? ""
+                             : whole                              ? ", with known failures"
+                                                                  : ", but not everything ran";
   Markup limits;
   if (!report.preconditions.empty())
     limits = markup("<p>Limited to <code>{}</code></p>", join(report.preconditions, " "));
@@ -185,10 +184,10 @@ std::string to_html(const Report& report, std::string_view release, std::string_
 <meta name="viewport" content="width=device-width, initial-scale=1"/>
 <title>lastbit {}: {}</title>
 <style>{}</style></head>
-<body>{}{}{}{}<footer>{}</footer></body></html>
+<body>{}{}{}{}<footer>{}, {}</footer></body></html>
 )",
                 status_word(report.status()), describe_totals(report), Markup{kHtmlStyle},
-                banner(report, command), verdicts(report), findings, reach(report), release)
+                banner(report, command), verdicts(report), findings, reach(report), release, report.date)
       .source;
 }
 

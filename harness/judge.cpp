@@ -1,6 +1,7 @@
 #include "harness/judge.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "harness/text.h"
 #include "harness/wrong_map.h"
@@ -8,10 +9,37 @@
 namespace lastbit {
 namespace {
 
-std::string symptom_of(const Format& format, Code expected, Code actual) {
-  if (is_nan(format, expected) || is_nan(format, actual)) return "nan";
-  return std::abs(ordinal(format, actual) - ordinal(format, expected)) <= 1 ? "near" : "far";
-}
+// Whether the element's input lies midway between the two codes, once it is divided by a power of two or by
+// the scale of its block.
+class Ties {
+ public:
+  Ties(const Case& test, const TensorSpec& output, const Tensors& outputs) : output_(output) {
+    const TensorSpecs specs = test.specs();
+    if (specs.front().shape == output.shape) input_ = &test.inputs.at(specs.front().name);
+    const Shape blocks = Shape::of(ceil_div(output.shape.lines(), std::max<int64_t>(output.block.rows, 1)),
+                                   ceil_div(output.shape.cols, std::max<int64_t>(output.block.cols, 1)));
+    for (const TensorSpec& spec : specs) {
+      if (spec.is_scale && spec.is_written() && spec.shape == blocks) scales_ = &outputs.at(spec.name);
+    }
+  }
+
+  bool has(const WrongElement& element) const {
+    if (input_ == nullptr) return false;
+    const double middle =
+        (decode(*output_.format, element.expected) + decode(*output_.format, element.actual)) / 2;
+    const double ratio = input_->value(element.line, element.col) / middle;
+    int exponent = 0;
+    if (std::frexp(ratio, &exponent) == 0.5) return true;
+    return scales_ != nullptr &&
+           static_cast<float>(ratio) ==
+               scales_->value(element.line / output_.block.rows, element.col / output_.block.cols);
+  }
+
+ private:
+  const TensorSpec& output_;
+  const Tensor* input_ = nullptr;
+  const Tensor* scales_ = nullptr;
+};
 
 std::optional<Problem> judge_untouched(const Case& test, const TensorSpec& spec, Returned returned) {
   const Tensor& got = returned.outputs->at(spec.name);
@@ -44,20 +72,20 @@ std::optional<Problem> judge_spare_nibbles(const TensorSpec& spec, const Tensor&
 }
 
 Problem describe_wrong(const Case& test, const TensorSpec& spec, const Expected& expected, Returned returned,
-                       const Element& element, bool unwritten) {
+                       const Element& element, Severity severity) {
+  constexpr std::array kSymptoms{"near", "far", "nan", ""};
+  const bool unwritten = severity == Severity::unwritten;
   const Code actual = returned.outputs->at(spec.name).at(element.line, element.col);
   Problem problem{
       .kind = unwritten ? Problem::Kind::unwritten : Problem::Kind::wrong_value,
       .tensor = spec.name,
-      .symptom =
-          unwritten ? "" : symptom_of(*spec.format, expected.codes().at(element.line, element.col), actual),
+      .symptom = kSymptoms[static_cast<int>(severity)],
       .headline =
           unwritten ? text("part of {} is never written", spec.name) : text("wrong value in {}", spec.name),
       .facts = {{"element", spec.name + spec.shape.describe_index(element.line, element.col)},
                 {"expected", expected.describe(element.line, element.col)},
                 {"actual", describe_code(*spec.format, actual) +
                                (unwritten ? ", the poison that it held before" : "")}},
-      .pattern = Pattern(spec),
       .element = element,
   };
   const std::vector<Fact> context = test.op().explain(test.call(returned.outputs), element);
@@ -69,6 +97,20 @@ Problem describe_wrong(const Case& test, const TensorSpec& spec, const Expected&
   return problem;
 }
 
+// Open elements may differ, and so may results that are both accepted, or both NaN.
+bool differs(const Expected& expected, const Tensor& one, const Tensor& other) {
+  bool found = false;
+  one.for_each([&](int64_t line, int64_t col) {
+    const Code a = one.at(line, col);
+    const Code b = other.at(line, col);
+    found |= a != b && !(is_nan(one.format(), a) && is_nan(one.format(), b)) &&
+             !(expected.accepts(line, col, a) && expected.accepts(line, col, b));
+  });
+  return found;
+}
+
+}  // namespace
+
 std::optional<Problem> judge_output(const Case& test, const TensorSpec& spec, const Expected& expected,
                                     Returned returned, std::optional<Returned> other) {
   if (expected.must_be_untouched()) return judge_untouched(test, spec, returned);
@@ -76,33 +118,36 @@ std::optional<Problem> judge_output(const Case& test, const TensorSpec& spec, co
   if (got == expected.codes()) return std::nullopt;
 
   const Tensor* again = other && !spec.is_read() ? &other->outputs->at(spec.name) : nullptr;
-  std::optional<Problem> problem;
+  const Ties ties(test, spec, *returned.outputs);
+  Pattern pattern(spec);
   std::optional<WrongMapper> mapper;
+  WrongElement worst{};
+  Severity worst_severity{};
   got.for_each([&](int64_t line, int64_t col) {
     const Code code = got.at(line, col);
     if (expected.accepts(line, col, code)) return;
     const bool unwritten = again != nullptr && code == poison_code(*spec.format, returned.poison) &&
                            again->at(line, col) == poison_code(*spec.format, other->poison);
     const WrongElement wrong{line, col, expected.codes().at(line, col), code};
-    if (!problem) {
-      problem = describe_wrong(test, spec, expected, returned, {spec.name, line, col}, unwritten);
-      mapper.emplace(spec, wrong);
-    }
-    problem->pattern.add(spec, line, col, wrong.expected, code, unwritten);
-    mapper->add(wrong, unwritten);
+    const Severity severity = unwritten ? Severity::unwritten : severity_of(*spec.format, wrong);
+    if (!mapper || severity > worst_severity) std::tie(worst, worst_severity) = std::pair(wrong, severity);
+    if (!mapper) mapper.emplace(spec);
+    pattern.add(spec, wrong, severity, severity == Severity::near && ties.has(wrong));
+    mapper->add(wrong, severity);
   });
-  if (!problem || !mapper) return judge_spare_nibbles(spec, got);
-  problem->pattern.close(spec);
-  problem->map = problem->pattern.first_map = problem->pattern.clearest_map = mapper->finish();
-  if (again != nullptr && problem->kind == Problem::Kind::wrong_value && *again != got) {
-    problem->facts.push_back({"unstable",
-                              "a second call, with other bytes around the tensors and another thread "
-                              "order, gave another result: suspect a stray read or a race"});
+  if (!mapper) return judge_spare_nibbles(spec, got);
+  Problem problem =
+      describe_wrong(test, spec, expected, returned, {spec.name, worst.line, worst.col}, worst_severity);
+  pattern.close(spec);
+  problem.map = pattern.first_map = pattern.clearest_map = mapper->finish(worst);
+  problem.pattern = std::move(pattern);
+  if (again != nullptr && problem.kind == Problem::Kind::wrong_value && differs(expected, got, *again)) {
+    problem.facts.push_back({"unstable",
+                             "a second call, with other bytes around the tensors and another thread "
+                             "order, gave another result: suspect a stray read or a race"});
   }
   return problem;
 }
-
-}  // namespace
 
 std::optional<Problem> judge(const Case& test, const Want& want, Returned returned,
                              std::optional<Returned> other) {

@@ -12,8 +12,11 @@ struct Returned {
   Poison poison;
 };
 
-// Describes the first wrong output, scales first. `other` is the same case under the other poison, if it
-// ran: an element that kept its poison both times was never written.
+std::optional<Problem> judge_output(const Case& test, const TensorSpec& spec, const Expected& expected,
+                                    Returned returned, std::optional<Returned> other = std::nullopt);
+
+// Describes the worst element of the first wrong output, scales first. `other` is the same case under the
+// other poison, if it ran: an element that kept its poison both times was never written.
 std::optional<Problem> judge(const Case& test, const Want& want, Returned returned,
                              std::optional<Returned> other = std::nullopt);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/draw.h"
+#include "harness/draw_input.h"
 #include "harness/expansion.h"
 #include "harness/fill.h"
 #include "harness/probes.h"
@@ -35,17 +36,6 @@ std::optional<Axis> pick_free_axis(const Space& space, const Params& params, Rng
   std::erase_if(axes, [&](const Axis& axis) { return !space.is_free(space.op->index_of(axis.extent)); });
   if (axes.empty()) return std::nullopt;
   return axes[rng.below(std::ssize(axes))];
-}
-
-// Every element differs from its neighbours and from zero, so one from the wrong place shows.
-void fill_inputs(Case& test, Values values, Rng& rng) {
-  test.inputs.clear();
-  for (const TensorSpec& spec : test.specs()) {
-    if (!spec.is_read()) continue;
-    Tensor& input = test.inputs.try_emplace(spec.name, *spec.format, spec.shape).first->second;
-    spec.typical ? spec.typical(input, rng) : fill_normal(input, rng);
-    restrict_values(input, values);
-  }
 }
 
 double bytes_of(const Case& test, const TensorSpecs& specs) {
@@ -86,7 +76,26 @@ void add_wraps(const TensorSpec& large, const Shape& small, int64_t pitch, int64
   }
 }
 
-// Keeps what is within `reach` of the places, in whole steps, and makes gaps of the rest.
+int64_t copies_of(const Case& test) {
+  int64_t copies = 0;
+  for (const Expansion& expansion : plan_invocation(test, Poison::ones).expansions) {
+    for (const Pieces& pieces : expansion.pieces) copies += pieces.count;
+  }
+  return copies;
+}
+
+}  // namespace
+
+void fill_inputs(Case& test, Values values, Rng& rng) {
+  test.inputs.clear();
+  for (const TensorSpec& spec : test.specs()) {
+    if (!spec.is_read()) continue;
+    Tensor& input = test.inputs.try_emplace(spec.name, *spec.format, spec.shape).first->second;
+    spec.typical ? spec.typical(input, rng) : fill_normal(input, rng);
+    confine(spec, values, input);
+  }
+}
+
 void keep_around(std::vector<int64_t> places, int64_t reach, const Axis& axis, int64_t length, Case& test) {
   std::ranges::sort(places);
   test.stretch = {axis.extent};
@@ -100,16 +109,6 @@ void keep_around(std::vector<int64_t> places, int64_t reach, const Axis& axis, i
   }
   test.params.set(axis.extent, kept);
 }
-
-int64_t copies_of(const Case& test) {
-  int64_t copies = 0;
-  for (const Expansion& expansion : plan_invocation(test, Poison::ones).expansions) {
-    for (const Pieces& pieces : expansion.pieces) copies += pieces.count;
-  }
-  return copies;
-}
-
-}  // namespace
 
 Case draw_with_huge_pitch(const Space& space, std::uint64_t seed, int64_t index, bool gaps_take_memory) {
   if (space.layouts == Layouts::contiguous) fail("it needs gaps between rows");

@@ -13,7 +13,7 @@ constexpr int64_t kFenceBytes = int64_t{1} << 34;
 // Each piece costs two of the 65,530 mappings that Linux allows a process.
 constexpr int64_t kMostFencedPieces = 20'000;
 // A kernel on the host would take minutes over more, and its outputs would fill the memory.
-constexpr int64_t kMostHostBytes = int64_t{1} << 28;
+constexpr int64_t kMostHostBytes = int64_t{1} << 29;
 
 // From the guard's first byte, which is aligned, to the first element.
 int64_t lead_of(const Invocation& invocation, const Expansion& expansion) {

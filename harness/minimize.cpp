@@ -2,31 +2,92 @@
 
 #include <algorithm>
 
-#include "harness/fill.h"
 #include "harness/halve.h"
+#include "harness/pool.h"
 #include "harness/restart.h"
+#include "harness/stopwatch.h"
 #include "harness/text.h"
 
 namespace lastbit {
+namespace {
+
+struct Recurrence {
+  int64_t checks = 0;
+  int64_t failures = 0;
+  std::optional<Problem> problem;
+  std::set<std::string> variants;
+  Tensors outputs;
+};
+
+// Checks the case until it has failed several times, since a few failures in a row may be luck.
+Recurrence recurrence_of(const Case& test, const std::string& signature, Subject& subject,
+                         const MinimizeOptions& options) {
+  constexpr int64_t kFailuresWanted = 8;
+  constexpr int64_t kMostChecks = 5000;
+  constexpr double kSeconds = 3;
+  const Stopwatch watch;
+  Recurrence seen;
+  while (seen.checks == 0 || (seen.failures < kFailuresWanted && seen.checks < kMostChecks &&
+                              watch.seconds() < kSeconds && !options.must_stop())) {
+    Tensors outputs;
+    CheckOptions keeping = options.check;
+    keeping.observe = [&](const Tensors& returned) { outputs = returned; };
+    const Verdict verdict = check(test, subject, keeping);
+    ++seen.checks;
+    const Problem* problem = verdict.find(signature);
+    if (problem == nullptr || ++seen.failures > 1) continue;
+    seen.problem = *problem;
+    seen.variants = verdict.variants;
+    seen.outputs = std::move(outputs);
+  }
+  return seen;
+}
+
+// The weakest precondition that rules out every failing case. A failure that needs -Inf and no other special
+// value is most likely in masking, which no precondition should hide.
+const char* precondition_for(const Problem& problem) {
+  const auto all = [&](const auto& holds) {
+    return holds(problem.specials) && std::ranges::all_of(problem.pattern.specials, holds);
+  };
+  if (!problem.specials.has_nan && !problem.specials.has_plus_inf) return nullptr;
+  if (all([](const Specials& one) { return one.has_nan; })) return "no_nan";
+  if (all([](const Specials& one) { return one.has_nan || one.has_plus_inf; })) return "masked";
+  return all([](const Specials& one) { return one.has_nan || one.has_inf(); }) ? "finite" : nullptr;
+}
+
+}  // namespace
 
 CheckOptions hasty(CheckOptions options, double usual_seconds) {
   options.timeout_seconds = std::min(options.timeout_seconds, 0.25 + 4 * usual_seconds);
   return options;
 }
 
-void add_known_deviations(const Space& space, const Case& test, Problem& problem) {
+void add_known_deviations(const Space& space, const Case& test, const Tensors& outputs, Problem& problem) {
   if (space.preset == nullptr || !problem.element) return;
   for (const Deviation& deviation : space.preset->deviations) {
-    if (deviation.explains(test.call(), *problem.element)) problem.facts.push_back({"known", deviation.text});
+    if (deviation.explains(test.call(&outputs), *problem.element))
+      problem.facts.push_back({"known", deviation.text});
   }
 }
 
 Minimal minimize(Case failing, const Problem& problem, const Space& space, Subject& subject,
                  const MinimizeOptions& options) {
+  if (problem.calls > 1)
+    return {std::move(failing), problem, "; it takes many calls to show, and is not shrunk"};
   const std::string signature = problem.signature();
   const CheckOptions quick = hasty(options.check, options.usual_seconds);
+  // A step may not add special values, or make the result special: that would turn a bug into a convention.
+  Specials specials = problem.specials;
   const auto still_fails = [&](const Case& test) {
-    return !options.must_stop() && check(test, subject, quick).find(signature) != nullptr;
+    // The space holds the size of the call, of which a stretched case has only a part.
+    const Params called = test.stretch.applied_to(test.params);
+    if (options.must_stop() || (!test.stretch.empty() && space.admit(called) != called)) return false;
+    const Verdict verdict = check(test, subject, quick);
+    const Problem* same = verdict.find(signature);
+    if (same == nullptr || !same->specials.is_within(specials) || options.is_marked(test, verdict))
+      return false;
+    specials = same->specials;
+    return true;
   };
   constexpr int64_t kCheapToShrink = 1 << 19;
   if (failing.stretch.empty())
@@ -44,20 +105,30 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
       (problem.element ? shrink_with_restarts : shrink)(failing, space, still_fails, options.seconds);
   if (options.must_stop()) return {std::move(failing), problem, "; shrinking was interrupted"};
 
-  const Verdict confirmation = check(smallest, subject, options.check);
-  const Problem* confirmed = confirmation.find(signature);
-  if (confirmed == nullptr)
-    return {std::move(failing), problem, "; it does not fail every time, and is shown as it was first seen"};
-  Minimal minimal{std::move(smallest), *confirmed,
-                  finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds),
-                  confirmation.variants};
+  Recurrence seen = recurrence_of(smallest, signature, subject, options);
+  if (!seen.problem) {
+    Minimal as_seen{std::move(failing), problem,
+                    "; it does not fail every time, and is shown as it was first seen"};
+    seen = recurrence_of(as_seen.smallest, signature, subject, options);
+    constexpr int64_t kChecksBeforeAFailure = 1000;  // The length of a usual run, if nothing else is known.
+    as_seen.problem.calls = calls_to_show(
+        seen.failures, seen.failures > 0 ? seen.checks : std::max(seen.checks, kChecksBeforeAFailure));
+    return as_seen;
+  }
+  Minimal minimal{std::move(smallest), *seen.problem,
+                  finished ? "" : text("; shrinking stopped after {:.0f} s", options.seconds), seen.variants};
   minimal.problem.pattern = problem.pattern;
-  add_known_deviations(space, minimal.smallest, minimal.problem);
-  // Shrinking removes each NaN and Inf that the failure can do without.
-  if (finished && space.foreign && !satisfies(minimal.smallest.inputs, Values::finite))
+  if (seen.failures < seen.checks) {
+    minimal.problem.calls = calls_to_show(seen.failures, seen.checks);
     minimal.problem.facts.push_back(
-        {"hint",
-         "if the kernel is not meant for NaN and Inf, say so: --values finite, or values=\"finite\""});
+        {"rate", text("{} of {} of this case failed", seen.failures, counted(seen.checks, "check"))});
+  }
+  add_known_deviations(space, minimal.smallest, seen.outputs, minimal.problem);
+  if (const char* values = finished && space.foreign ? precondition_for(minimal.problem) : nullptr) {
+    minimal.problem.facts.push_back(
+        {"hint", text("if the kernel is not meant for such values, say so: --values {0}, or values=\"{0}\"",
+                      values)});
+  }
   return minimal;
 }
 

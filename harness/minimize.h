@@ -14,6 +14,10 @@ struct MinimizeOptions {
   double usual_seconds = 0;  // Of the slowest call that did not hang.
   double seconds = 60;
   std::function<bool()> must_stop = [] { return false; };
+  // Keeps shrinking from sliding into a failure that is marked as known.
+  std::function<bool(const Case&, const Verdict&)> is_marked = [](const Case&, const Verdict&) {
+    return false;
+  };
 };
 
 struct Minimal {
@@ -27,7 +31,7 @@ Minimal minimize(Case failing, const Problem& problem, const Space& space, Subje
                  const MinimizeOptions& options);
 
 // Adds a line for each of the preset's known deviations that fits the problem.
-void add_known_deviations(const Space& space, const Case& test, Problem& problem);
+void add_known_deviations(const Space& space, const Case& test, const Tensors& outputs, Problem& problem);
 
 // With a time-out that is short enough to shrink a hang.
 CheckOptions hasty(CheckOptions options, double usual_seconds);

@@ -35,6 +35,9 @@ struct TensorSpec {
   // Outputs: the elements that share a scale or a tile. A map of wrong elements shows their boundaries.
   Shape block = Shape::of(1, 1);
 
+  // Inputs: moves any code into what the op is defined on, where that is not every code.
+  std::function<Code(Code)> confine = {};
+
   bool is_read() const { return role != Role::output; }
   bool is_written() const { return role != Role::input; }
 };
@@ -61,6 +64,7 @@ struct Call {
 struct Fact {
   std::string label;
   std::string text;
+  bool is_detail = false;  // Left out of the text, unless that is verbose.
 };
 
 struct Element {
@@ -75,12 +79,18 @@ struct Deviation {
   std::function<bool(const Call&, const Element&)> explains;  // Whether it accounts for this wrong element.
 };
 
-// What is wrong with an output as a whole, although each of its elements is acceptable.
-struct Objection {
+// A count of independent trials among an output's random choices, and the share of hits that is due.
+struct Statistic {
   std::string tensor;
-  std::string symptom;  // Tells apart objections that are unlikely to be one bug.
-  std::string headline;
-  std::vector<Fact> facts;
+  std::string symptom;   // Tells apart faults that are unlikely to be one bug.
+  std::string headline;  // Of the finding, if the share is wrong.
+  std::string hit;       // "elements are kept"
+  double least_share;
+  double most_share;
+  int64_t trials = 0;
+  int64_t hits = 0;
+  // Set if the choices follow from this number, so that counts with other numbers may be added to it.
+  std::optional<std::uint64_t> source = {};
 };
 
 struct Preset {
@@ -130,11 +140,12 @@ struct Op {
   // What a reader needs to see why an output element should be what it should: its input, its block's scale.
   std::function<std::vector<Fact>(const Call&, const Element&)> explain;
 
-  // For properties that no single element shows, such as the statistics of random choices. Once every element
-  // has passed, the subject is called again on the same inputs with each of the `companions`, which must keep
-  // the tensors as they are, and `examine` sees all the outputs.
-  std::function<std::vector<Params>(const Params&)> companions = {};
-  std::function<std::optional<Objection>(const Call&, std::span<const Call> companions)> examine = {};
+  // For random choices, which no single element shows. Once every element has passed, the subject is called
+  // again on the same inputs with each of the `companions`, which must keep the tensors as they are, and
+  // `statistics` counts in all the outputs. `entropy` differs from case to case. Where a wrong share in one
+  // statistic would skew others, it comes first.
+  std::function<std::vector<Params>(const Params&, std::uint64_t entropy)> companions = {};
+  std::function<std::vector<Statistic>(const Call&, std::span<const Call> companions)> statistics = {};
 
   std::optional<std::size_t> find(std::string_view param_name) const;
   std::size_t index_of(std::string_view param_name) const;  // Throws, naming the op's parameters.

@@ -36,6 +36,7 @@ constexpr std::array kPlaceList = std::to_array<Place>({
 constexpr std::array kMannerWords{"was never written",       "is NaN",          "should be NaN",
                                   "has only its sign wrong", "is one too high", "is one too low",
                                   "is one code off",         "is zero"};
+constexpr std::size_t kIsNan = 1;
 
 auto manners_of(const Format& format, Code expected, Code actual, bool unwritten) {
   const bool numbers = !is_nan(format, expected) && !is_nan(format, actual);
@@ -43,7 +44,7 @@ auto manners_of(const Format& format, Code expected, Code actual, bool unwritten
       numbers ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected)) : 0;
   const bool neighbour = numbers && std::abs(ordinal(format, actual) - ordinal(format, expected)) == 1;
   return std::array{unwritten,
-                    is_nan(format, actual),
+                    is_nan(format, actual) && !unwritten,
                     is_nan(format, expected),
                     (expected ^ actual) == format.sign_bit(),
                     neighbour && excess > 0,
@@ -77,16 +78,30 @@ Pattern::Pattern(const TensorSpec& spec)
   static_assert(kPlaceList.size() == kPlaces && kMannerWords.size() == kManners);
 }
 
-void Pattern::add(const TensorSpec& spec, int64_t line, int64_t col, Code expected, Code actual,
-                  bool unwritten) {
+Severity severity_of(const Format& format, const WrongElement& element) {
+  if (is_nan(format, element.expected) || is_nan(format, element.actual)) return Severity::nan;
+  const int64_t distance = std::abs(ordinal(format, element.actual) - ordinal(format, element.expected));
+  return distance <= 1 ? Severity::near : Severity::far;
+}
+
+void Pattern::add(const TensorSpec& spec, const WrongElement& element, Severity severity, bool is_tie) {
+  const auto [line, col, expected, actual] = element;
   ++wrong_;
+  ties_ += is_tie ? 1 : 0;
+  balance_ += hash(0, expected) - hash(0, actual);
   for (std::size_t i = 0; i < kPlaces; ++i)
     wrong_in_place_[i] += kPlaceList[i].holds(spec, line, col) ? 1 : 0;
-  const auto manners = manners_of(*spec.format, expected, actual, unwritten);
+  const auto manners = manners_of(*spec.format, expected, actual, severity == Severity::unwritten);
   for (std::size_t i = 0; i < kManners; ++i) wrong_in_manner_[i] += manners[i] ? 1 : 0;
 }
 
+void Pattern::add_outline(const Outline& outline, std::shared_ptr<const Census> census) {
+  outlines_.push_back(outline);
+  census_ = std::move(census);
+}
+
 void Pattern::close(const TensorSpec& spec) {
+  if (balance_ == 0) misplaced_ = wrong_;
   // Neighbours fail together, so one case counts as a few independent errors at most.
   const auto independent = static_cast<double>(std::min<int64_t>(wrong_, 3));
   for (std::size_t i = 0; i < kPlaces; ++i) {
@@ -100,6 +115,12 @@ Pattern& Pattern::operator+=(const Pattern& other) {
   if (!first_map) first_map = other.first_map;
   if (other.clearest_map && (!clearest_map || other.clearest_map->is_clearer_than(*clearest_map)))
     clearest_map = other.clearest_map;
+  if (!census_) census_ = other.census_;
+  if (outlines_.size() < Census::kMostOutlines)
+    outlines_.insert(outlines_.end(), other.outlines_.begin(), other.outlines_.end());
+  specials.insert(other.specials.begin(), other.specials.end());
+  ties_ += other.ties_;
+  misplaced_ += other.misplaced_;
   cases_ += other.cases_;
   total_ += other.total_;
   wrong_ += other.wrong_;
@@ -111,24 +132,41 @@ Pattern& Pattern::operator+=(const Pattern& other) {
   return *this;
 }
 
-std::string Pattern::describe() const {
-  if (wrong_ == 0) return stored_description;
+std::vector<std::string> Pattern::describe_elements() const {
   constexpr double kUnlikely = -7;
   std::vector<std::string> parts;
   for (std::size_t i = 0; i < kPlaces && parts.empty(); ++i) {
     if (wrong_in_place_[i] == wrong_ && luck_[i] < kUnlikely) parts.emplace_back(kPlaceList[i].words);
   }
+  const auto add_if_most = [&](int64_t count, const char* words) {
+    if (count * 10 < wrong_ * 9) return false;
+    const char* subject = count < wrong_     ? "nearly every wrong"
+                          : wrong_ == 1      ? "the wrong"
+                          : wrong_ == total_ ? "every"
+                                             : "every wrong";
+    parts.push_back(text("{} {} {}", subject, noun_, words));
+    return true;
+  };
   const auto* manner = std::ranges::max_element(wrong_in_manner_);
-  if (*manner * 10 >= wrong_ * 9) {
-    const std::string subject = *manner < wrong_   ? "nearly every wrong "
-                                : wrong_ == 1      ? "the wrong "
-                                : wrong_ == total_ ? "every "
-                                                   : "every wrong ";
-    parts.push_back(subject + noun_ + " " + kMannerWords[manner - wrong_in_manner_.begin()]);
-  }
-  if (parts.empty()) parts.push_back(wrong_ == total_ ? "every " + noun_ + " is wrong" : "none found");
-  return text("{} ({} of {}{})", join(parts, "; "), with_commas(wrong_), counted(total_, noun_),
-              cases_ > 1 ? text(", in {} failing cases", with_commas(cases_)) : "");
+  const bool has_manner = add_if_most(misplaced_, "is right, but in another's place") ||
+                          add_if_most(*manner, kMannerWords[manner - wrong_in_manner_.begin()]);
+  add_if_most(ties_, "is rounded from a tie");
+  if (parts.empty() && wrong_ == total_) parts.push_back("every " + noun_ + " is wrong");
+  // A few NaNs matter more than any number of other errors.
+  const int64_t nans = wrong_in_manner_[kIsNan];
+  if (nans > 0 && (!has_manner || nans * 10 < wrong_ * 9))
+    parts.push_back(text("{} {} NaN", with_commas(nans), nans == 1 ? "is" : "are"));
+  return parts;
+}
+
+std::string Pattern::describe() const {
+  if (wrong_ == 0 && !stored_description.empty()) return stored_description;
+  std::vector<std::string> parts = wrong_ > 0 ? describe_elements() : std::vector<std::string>();
+  if (const std::string common = census_ ? census_->common_to(outlines_) : ""; !common.empty())
+    parts.push_back("every failing case has " + common);
+  if (wrong_ == 0) return join(parts);
+  return text("{} ({} of {}{})", parts.empty() ? "none found" : join(parts, "; "), with_commas(wrong_),
+              counted(total_, noun_), cases_ > 1 ? text(", in {} failing cases", with_commas(cases_)) : "");
 }
 
 }  // namespace lastbit

@@ -63,7 +63,7 @@ class Probes {
     if (part.params == test_.params) return;
     Verdict aside;
     const std::optional<Tensors> alone = attempt(part, subject_, options_, kPoisons[0], aside);
-    verdict_.ruined_process = aside.ruined_process;
+    add_calls(aside, verdict_);
     for (Problem& problem : aside.problems) {
       problem.facts.push_back(
           {"alone", "this is in a further call, on the first " + part.shape().describe()});
@@ -119,7 +119,8 @@ class Probes {
       add_launch_problem(
           std::move(*behind_inputs), Problem::Kind::stream, "", "the kernel does not keep to its stream",
           "the call is right on an idle device, and wrong if its inputs are still on their way. "
-          "Enqueue all its work on the stream that it is given");
+          "Enqueue all its work on the stream that it is given. A kernel that starts early must run "
+          "griddepcontrol.wait before it touches a tensor");
     } else if (in_graph) {
       add_launch_problem(
           std::move(*in_graph), Problem::Kind::graph, "replay", "the call's graph replays wrongly",
@@ -162,7 +163,7 @@ class Probes {
   // Judged, into `aside`.
   std::optional<Tensors> call_again(Launch how, Verdict& aside) {
     std::optional<Tensors> outputs = attempt(test_, subject_, options_, kPoisons[0], aside, how);
-    verdict_.ruined_process = aside.ruined_process;
+    add_calls(aside, verdict_);
     verdict_.seconds = std::max(verdict_.seconds, aside.ruined_process ? 0 : aside.seconds);
     if (!outputs || *outputs == first_) return outputs;
     if (auto problem = judge(test_, expectations(test_.call(&*outputs)), {&*outputs, kPoisons[0]}))

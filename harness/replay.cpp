@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
-#include "harness/run_kinds.h"
+#include "harness/allows.h"
+#include "harness/arena.h"
+#include "harness/pool.h"
 #include "harness/stopwatch.h"
 #include "harness/text.h"
 
@@ -30,11 +32,6 @@ std::optional<Problem> compare_with_reference(const SavedCase& saved) {
   return problem;
 }
 
-bool applies(const KnownFailure& known, const SubjectInfo& subject) {
-  if (!known.backends.empty()) return std::ranges::count(known.backends, subject.name) > 0;
-  return subject.name != "ref" || !subject.plugin.empty();
-}
-
 // Takes the problems that are known out of the verdict, and returns whether there were any.
 bool excuse(const KnownFailure& known, Verdict& verdict) {
   if (verdict.passed()) {
@@ -45,30 +42,42 @@ bool excuse(const KnownFailure& known, Verdict& verdict) {
                    {"to do", "remove known_failure from the case, or this backend from it"}}});
     return false;
   }
-  return std::erase_if(verdict.problems, [&](const Problem& problem) {
-           return known.kind.empty() || problem.kind_name() == known.kind;
-         }) > 0;
+  return std::erase_if(verdict.problems, [&](const Problem& problem) { return applies(known, problem); }) > 0;
+}
+
+// Only the large tier makes these. A tall case of any run is far smaller.
+bool is_huge(const Case& test) {
+  return std::ranges::any_of(plan_invocation(test, Poison::ones).expansions, [](const Expansion& expansion) {
+    return !expansion.has_more_elements || expansion.bytes > int64_t{1} << 30;
+  });
 }
 
 }  // namespace
 
-void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCase>>& cases_by_path,
-            Subject& subject) {
-  const Op& op = cases_by_path.front().second.test.op();
-  Run summary(op, subject.info(), kReplayed);
+void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks* marks) {
+  const Op& op = cases.front().second.test.op();
+  Run summary(op, subject.info(), "replayed", Run::Kind::saved);
+  CheckOptions options = campaign.options().check;
+  options.is_replay = true;
   summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
   std::vector<Finding>& findings = campaign.report().findings;
   const Stopwatch watch;
-  for (const auto& [path, saved] : cases_by_path) {
-    Verdict verdict = check(saved.test, subject, campaign.options().check);
+  for (const auto& [path, saved] : cases) {
+    Verdict verdict = check_repeatedly(saved.test, subject, options, saved.calls);
     const std::optional<KnownFailure>& known = saved.known_failure;
+    if (known && marks != nullptr) marks->add(saved.test, *known, verdict);
     const bool excused = known && applies(*known, subject.info()) && excuse(*known, verdict);
     if (auto changed = compare_with_reference(saved))
       verdict.problems.insert(verdict.problems.begin(), *changed);
     if (excused && verdict.problems.empty()) {
       ++summary.known_failures;
-      summary.notes.push_back(text("known to fail, and does: {}: {}", path, known->reason));
+      summary.caveats.insert(text("known to fail, and does: {}: {}", path, known->reason));
       continue;
+    }
+    if (verdict.refusal && verdict.problems.empty()) {
+      summary.caveats.insert(
+          text("the saved case {} was refused, so its bug may remain: {}", path, *verdict.refusal));
+      summary.lacks_a_main_part = true;
     }
     verdict.variants.clear();
     summary.count(saved.test, verdict);
@@ -88,6 +97,29 @@ void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCa
   }
   summary.seconds = watch.seconds();
   campaign.add_run(std::move(summary));
+}
+
+void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, Subject& subject, bool large,
+                      const std::function<void(Marks&)>& draw) {
+  Report& report = campaign.report();
+  const auto excluded = std::erase_if(saved, [&](const auto& entry) {
+    return !allows(space, entry.second.test) || (!large && is_huge(entry.second.test));
+  });
+  if (excluded > 0) {
+    report.not_run.push_back(counted(excluded, "saved case") +
+                             " of this test, which its present parameters and preconditions rule out");
+  }
+  Marks marks(space, subject, campaign.options().check);
+  if (saved.empty()) return draw(marks);
+  replay(campaign, saved, subject, &marks);
+  if (report.status() == Status::finding) return;
+  if (report.status() == Status::passed) return draw(marks);
+  // A kernel may be mended by refusing what it got wrong. So that is a caveat of the new cases' run.
+  const Run refused = std::move(report.runs.back());
+  report.runs.pop_back();
+  draw(marks);
+  report.runs.back().caveats.insert(refused.caveats.begin(), refused.caveats.end());
+  report.runs.back().lacks_a_main_part = true;
 }
 
 }  // namespace lastbit

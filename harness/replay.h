@@ -4,8 +4,12 @@
 
 namespace lastbit {
 
-// Runs saved cases of one op as they are. Each failure is a finding of its own.
-void replay(Campaign& campaign, const std::vector<std::pair<std::string, SavedCase>>& cases_by_path,
-            Subject& subject);
+// Runs saved cases of one op as they are. Each failure is a finding of its own. Those that are marked as
+// known failures join `marks`.
+void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks* marks = nullptr);
+
+// Replays the saved cases that the space allows, and unless one is a finding calls `draw`, to run new ones.
+void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, Subject& subject, bool large,
+                      const std::function<void(Marks&)>& draw);
 
 }  // namespace lastbit

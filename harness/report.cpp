@@ -1,8 +1,8 @@
 #include "harness/report.h"
 
 #include <algorithm>
+#include <ctime>
 
-#include "harness/run_kinds.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -25,17 +25,49 @@ std::string describe_data(const std::string& name, const Tensors& inputs) {
   return join(shown) + (nonzero < total ? ", and the rest is 0" : "");
 }
 
+// The extents, the formats and what is off its default come first. The rest is detail.
+std::vector<Fact> describe_parameters(const Params& params) {
+  std::vector<std::string> shown;
+  std::vector<std::string> defaults;
+  for (std::size_t i = 0; i < params.op().params.size(); ++i) {
+    const Param& param = params.op().params[i];
+    const std::string value = param.spell(params.at(i));
+    const bool matters = param.kind == Param::Kind::extent || params.at(i) != params.default_at(i) ||
+                         find_format(value) != nullptr;
+    (matters ? shown : defaults).push_back(param.name + "=" + value);
+  }
+  return {{"case", join(shown, " ")}, {"defaults", join(defaults, " "), true}};
+}
+
+// The first output, or one as large as the main input.
+bool omits_a_main_output(const TensorSpecs& specs, const std::set<std::string>& omitted) {
+  const auto first = std::ranges::find_if(specs, &TensorSpec::is_written);
+  return std::ranges::any_of(specs, [&](const TensorSpec& spec) {
+    return omitted.contains(spec.name) &&
+           (&spec == &*first || (!spec.is_scale && spec.shape == specs.front().shape));
+  });
+}
+
 }  // namespace
+
+std::string date_now() {
+  const std::time_t now = std::time(nullptr);
+  std::tm parts{};
+  std::array<char, 32> date{};
+  std::strftime(date.data(), date.size(), "%FT%TZ", gmtime_r(&now, &parts));
+  return date.data();
+}
 
 const char* status_name(Status status) {
   return status == Status::passed ? "passed" : status == Status::finding ? "finding" : "not-run";
 }
 
-Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from)
+Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from, Kind of_kind)
     : op(of.name),
       backend(on.label()),
       device(on.device),
       source(std::move(cases_from)),
+      kind(of_kind),
       variants_not_run(on.variants_by_op.at(of.name)) {}
 
 void Run::count(const Case& test, const Verdict& verdict) {
@@ -48,7 +80,9 @@ void Run::count(const Case& test, const Verdict& verdict) {
   }
   ++(verdict.passed() ? passed : failed);
   const Shape shape = test.shape();
+  empty_cases += verdict.passed() && shape.elements() == 0 ? 1 : 0;
   input_elements += shape.elements();
+  caveats.insert(verdict.caveats.begin(), verdict.caveats.end());
   output_elements += verdict.output_elements;
   outputs_not_judged.insert(verdict.omitted.begin(), verdict.omitted.end());
   open_elements += verdict.open_elements;
@@ -59,6 +93,7 @@ void Run::count(const Case& test, const Verdict& verdict) {
   for (const std::string& remark : verdict.remarks) ++remarks[remark];
   const TensorSpecs called = test.op().tensors(test.stretch.applied_to(test.params));
   if (called.front().shape.elements() >= largest.elements()) largest = called.front().shape;
+  lacks_a_main_part |= omits_a_main_output(called, verdict.omitted);
   reach.add_geometry(test, called);
   if (!verdict.passed()) reach_of_failures.add_geometry(test, called);
   if (verdict.most_blocks > 0)
@@ -74,6 +109,9 @@ Run& Run::operator+=(const Run& other) {
   failed += other.failed;
   for (const auto& [reason, cases] : other.refusals) refusals[reason] += cases;
   known_failures += other.known_failures;
+  empty_cases += other.empty_cases;
+  caveats.insert(other.caveats.begin(), other.caveats.end());
+  lacks_a_main_part |= other.lacks_a_main_part;
   for (const auto& [remark, cases] : other.remarks) remarks[remark] += cases;
   input_elements += other.input_elements;
   output_elements += other.output_elements;
@@ -100,12 +138,20 @@ int64_t Run::refused() const {
   return total;
 }
 
+std::string Run::shortfall() const {
+  // An empty case is soon passed, and shows little.
+  const int64_t shown = kind == Kind::saved ? passed + known_failures : passed - empty_cases;
+  if (refusals.contains(kTooLittleMemory)) return "some cases did not fit in memory";
+  if (refused() > shown) return "most cases were refused";
+  if (passed + known_failures == 0) return "no case ran";
+  if (kind == Kind::saved) return "";
+  if (known_failures > shown) return "most cases were excused as known failures";
+  if (shown == 0) return "every case was empty";
+  return open_elements == output_elements ? "no output element was judged" : "";
+}
+
 Status Run::status() const {
-  if (failed > 0) return Status::finding;
-  if (judged_no_element(*this)) return Status::not_run;
-  const int64_t judged = passed + known_failures;
-  return judged == 0 || refused() > judged || refusals.contains(kTooLittleMemory) ? Status::not_run
-                                                                                  : Status::passed;
+  return failed > 0 ? Status::finding : shortfall().empty() ? Status::passed : Status::not_run;
 }
 
 std::vector<Run> sum_by_op(const std::vector<Run>& runs) {
@@ -127,8 +173,13 @@ Status Report::status() const {
   return runs.empty() || any(Status::not_run) ? Status::not_run : Status::passed;
 }
 
+std::string Report::shortfall() const {
+  const auto thin = std::ranges::find(runs, Status::not_run, &Run::status);
+  return thin == runs.end() ? "no case ran" : thin->shortfall();
+}
+
 std::vector<Fact> describe_case(const Case& test) {
-  std::vector<Fact> facts{{"case", test.params.describe()}};
+  std::vector<Fact> facts = describe_parameters(test.params);
   if (!test.stretch.empty()) facts.push_back({"stretch", test.stretch.describe(test.params)});
   for (const TensorSpec& spec : test.specs()) {
     const Layout layout = test.layout(spec.name);

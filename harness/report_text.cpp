@@ -1,5 +1,4 @@
 #include "harness/report.h"
-#include "harness/run_kinds.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -23,6 +22,23 @@ std::string describe_tightness(const std::map<std::string, Tightness>& by_output
   }
   return "pinned to one or two codes, where a range is legal (as under math=fast): " + join(shares);
 }
+
+std::string describe_open(const Run& run) {
+  return text("not judged: {} of {}, where any value is legal (as under lenient settings)",
+              with_commas(run.open_elements), counted(run.output_elements, "output element"));
+}
+
+std::string describe_shortfall(const Run& run) {
+  if (run.refused() > 0 && !run.refusals.contains(kTooLittleMemory))
+    return run.shortfall() + ": state the kernel's preconditions with NAME=VALUES, --values and --layouts";
+  if (run.output_elements == 0 || run.open_elements < run.output_elements) return run.shortfall();
+  return text(
+      "so nothing was shown. Try other inputs, or strict settings in place of math=fast and NAME=any, which "
+      "may be defaults: see lastbit ops {}",
+      run.op);
+}
+
+bool is_mostly_open(const Run& run) { return 2 * run.open_elements > run.output_elements; }
 
 std::string describe_reach(const std::vector<Run>& runs) {
   std::string out;
@@ -51,36 +67,34 @@ std::vector<std::string> describe_coverage(const Run& run) {
     reach.push_back(text("{}% of cases span several thread blocks", *run.multi_block_cases * 100 / judged));
   }
   const std::size_t variants = run.variants_run.size() + run.variants_not_run.size();
-  if (variants > 0 && has_drawn_cases(run)) {
+  if (variants > 0 && run.kind == Run::Kind::drawn) {
     reach.push_back(text("{} of {} kernel variants ran", run.variants_run.size(), variants));
   }
   if (judged > 0) lines.push_back(join(reach, "; "));
-  if (judged > 0 && has_drawn_cases(run) && !run.variants_not_run.empty())
+  if (judged > 0 && run.kind == Run::Kind::drawn && !run.variants_not_run.empty())
     lines.push_back("variants not run: " + some_of(run.variants_not_run));
   if (!run.tightness.empty()) lines.push_back(describe_tightness(run.tightness));
-  if (run.open_elements > 0) {
-    lines.push_back(text("not judged: {} of {}, where any value is legal (as under lenient settings)",
-                         with_commas(run.open_elements), counted(run.output_elements, "output element")));
-  }
-  if (judged_no_element(run) && run.failed == 0) {
-    lines.push_back(
-        text("so nothing was shown. Try other inputs, or strict settings in place of math=fast and "
-             "NAME=any, which may be defaults: see lastbit ops {}",
-             run.op));
-  }
+  if (run.open_elements > 0 && !is_mostly_open(run)) lines.push_back(describe_open(run));
+  for (const auto& [remark, cases] : run.remarks) lines.push_back(counted(cases, "case") + " " + remark);
+  lines.insert(lines.end(), run.notes.begin(), run.notes.end());
+  const std::vector<std::string> caveats = describe_caveats(run);
+  lines.insert(lines.end(), caveats.begin(), caveats.end());
+  return lines;
+}
+
+std::vector<std::string> describe_caveats(const Run& run) {
+  std::vector<std::string> lines;
+  if (is_mostly_open(run)) lines.push_back(describe_open(run));
   if (!run.outputs_not_judged.empty()) {
     lines.push_back("not judged, since the kernel left them out: " +
                     join({run.outputs_not_judged.begin(), run.outputs_not_judged.end()}));
   }
-  for (const auto& [remark, cases] : run.remarks) lines.push_back(counted(cases, "case") + " " + remark);
-  lines.insert(lines.end(), run.notes.begin(), run.notes.end());
+  if (run.known_failures > 0)
+    lines.push_back(counted(run.known_failures, "case") + " failed as known, and went uncounted");
   for (const auto& [reason, cases] : run.refusals)
     lines.push_back(text("refused {}: {}", counted(cases, "case"), reason));
-  if (run.status() == Status::not_run && run.refused() > run.passed + run.known_failures &&
-      !run.refusals.contains(kTooLittleMemory)) {
-    lines.emplace_back(
-        "most cases were refused: state the kernel's preconditions with NAME=VALUES, --values and --layouts");
-  }
+  lines.insert(lines.end(), run.caveats.begin(), run.caveats.end());
+  if (run.status() == Status::not_run) lines.push_back(describe_shortfall(run));
   if (!run.stopped_early.empty()) lines.push_back("stopped early: " + run.stopped_early);
   return lines;
 }
@@ -105,30 +119,33 @@ std::string describe_totals(const Report& report) {
               report.findings.empty() ? "" : "; " + counted(std::ssize(report.findings), "finding"));
 }
 
-std::string to_text(const Run& run) {
+std::string to_text(const Run& run, Detail detail) {
   std::string out = text("{} {} on {}{}: {}{}, {} ({:.1f} s)\n", status_word(run.status()), run.op,
                          run.backend, run.device.empty() ? "" : " (" + run.device + ")",
                          run.failed > 0 ? with_commas(run.failed) + " of " : "",
                          counted(run.passed + run.failed, "case"), run.source, run.seconds);
-  for (const std::string& line : describe_coverage(run)) out += "     " + line + "\n";
+  const bool is_brief = detail == Detail::brief && run.status() == Status::passed;
+  for (const std::string& line : is_brief ? describe_caveats(run) : describe_coverage(run))
+    out += "     " + line + "\n";
   return printable(out);
 }
 
-std::string to_text(const Finding& finding) {
+std::string to_text(const Finding& finding, Detail detail) {
   std::string out = text("{}FINDING {}: {}\n",
                          !finding.is_new   ? ""
                          : *finding.is_new ? "NEW "
                                            : "EARLIER ",
                          describe_place(finding), finding.problem.headline);
   for (const Fact& fact : finding.facts()) {
+    if (fact.is_detail && detail != Detail::verbose) continue;
     out += text("  {:<9} {}\n", fact.label, join(split(fact.text, '\n'), "\n            "));
   }
   return printable(out);
 }
 
-std::string closing_text(const Report& report) {
+std::string closing_text(const Report& report, Detail detail) {
   std::string out;
-  for (const Finding& finding : report.findings) out += "\n" + to_text(finding);
+  for (const Finding& finding : report.findings) out += "\n" + to_text(finding, detail);
   out += "\n";
   if (report.lists_reach) out += describe_reach(report.runs);
   if (!report.preconditions.empty()) out += "Limited to: " + join(report.preconditions, " ") + "\n";

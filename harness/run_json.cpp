@@ -109,6 +109,9 @@ Json to_json(const Run& run) {
           {"passed", run.passed},
           {"failed", run.failed},
           {"known_failures", run.known_failures},
+          {"empty_cases", run.empty_cases},
+          {"caveats", run.caveats},
+          {"lacks_a_main_part", run.lacks_a_main_part},
           {"remarks", run.remarks},
           {"refused", run.refused()},
           {"refusals", run.refusals},
@@ -138,6 +141,11 @@ Run run_from_json(const JsonView& json) {
   run.failed = json["failed"].count();
   for (const auto& [reason, cases] : json["refusals"].members()) run.refusals[reason] = cases.count();
   run.known_failures = json["known_failures"].count();
+  if (json.has("empty_cases")) {  // Release 0.1 wrote none of these.
+    run.empty_cases = json["empty_cases"].count();
+    run.caveats = strings_of<std::set<std::string>>(json["caveats"]);
+    run.lacks_a_main_part = json["lacks_a_main_part"].raw() == true;
+  }
   for (const auto& [remark, cases] : json["remarks"].members()) run.remarks[remark] = cases.count();
   run.input_elements = json["input_elements"].count();
   run.output_elements = json["output_elements"].count();

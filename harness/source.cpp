@@ -72,6 +72,7 @@ CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
       .description =
           "read from " +
           (paths.size() > 3 ? text("{} and {} more files", paths.front(), paths.size() - 1) : join(paths)),
+      .kind = Run::Kind::given,
       .count = std::ssize(*shared),
       .largest_elements = largest,
       .make = [shared](int64_t index) { return (*shared)[index].load(); },
@@ -100,6 +101,7 @@ CaseSource sweep_source(const Params& params) {
   return {
       .op = &params.op(),
       .description = text("all 2^{} inputs with {}", format.storage_bits, join(settings, " ")),
+      .kind = Run::Kind::given,
       .count = codes / each,
       .largest_elements = static_cast<double>(each),
       .make =

@@ -3,6 +3,7 @@
 
 #include "harness/check.h"
 #include "harness/given.h"
+#include "harness/report.h"
 
 namespace lastbit {
 
@@ -24,6 +25,7 @@ struct Evidence {
 struct CaseSource {
   const Op* op;
   std::string description;  // "drawn from seed 0"
+  Run::Kind kind = Run::Kind::drawn;
   int64_t count = 0;
   double seconds = 0;           // If positive, no case starts after this long.
   double largest_elements = 0;  // Bounds how many cases are in memory at once.
@@ -34,6 +36,8 @@ struct CaseSource {
   std::function<double(int64_t)> done_after = {};
   // Further lines for a finding.
   std::function<std::vector<Fact>(const Evidence&)> remarks = {};
+  // Adds what the source knows of a run whose cases are done.
+  std::function<void(Run&)> conclude = {};
 };
 
 // Each `series` of a seed has cases of its own.

@@ -62,6 +62,15 @@ Value ValueSet::at_or_below(Value value) const {
   return best;
 }
 
+std::optional<Value> ValueSet::at_or_above(Value value) const {
+  std::optional<Value> best;
+  for (const Range& range : ranges_) {
+    const int64_t steps = ceil_div(std::max<Value>(value - range.first, 0), range.step);
+    if (steps < range.count) best = std::min(best.value_or(INT64_MAX), range.first + steps * range.step);
+  }
+  return best;
+}
+
 std::pair<std::string, std::string> split_setting(std::string_view setting) {
   const std::size_t equals = setting.find('=');
   if (equals == std::string_view::npos) fail("'{}' is not of the form NAME=VALUE", setting);

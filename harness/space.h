@@ -55,6 +55,7 @@ class ValueSet {
   bool contains(Value value) const { return !empty() && at_or_below(value) == value; }
   // The largest member that is at most `value`, or else the smallest member.
   Value at_or_below(Value value) const;
+  std::optional<Value> at_or_above(Value value) const;
 
  private:
   struct Range {

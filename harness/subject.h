@@ -87,6 +87,8 @@ struct Outcome {
   double seconds = 0;
   std::set<std::string> omitted;        // Outputs that the subject does not compute.
   std::vector<std::uint32_t> coverage;  // Features of the path taken, if the kernel is instrumented.
+  std::set<std::string> caveats;        // What the subject knows that a pass does not show.
+  bool was_killed = false;              // Of a crash: by SIGKILL, which a kernel seldom causes itself.
 
   bool ruins_process() const { return status >= Status::fault; }
 };

@@ -1,6 +1,7 @@
 // What one check of one case found. A wrong kernel is a verdict, never an exception.
 #pragma once
 
+#include <chrono>
 #include <set>
 
 #include "harness/pattern.h"
@@ -22,12 +23,14 @@ struct Problem {
     varies,
     stream,
     graph,
-    now_passes
+    now_passes,
+    stale
   };
 
   static constexpr std::array kKindNames{
-      "wrong-value", "unwritten",         "stray-write", "input-changed", "error",  "fault", "crash",
-      "timeout",     "reference-changed", "improbable",  "varies",        "stream", "graph", "now-passes"};
+      "wrong-value", "unwritten", "stray-write", "input-changed",     "error",
+      "fault",       "crash",     "timeout",     "reference-changed", "improbable",
+      "varies",      "stream",    "graph",       "now-passes",        "stale"};
 
   Kind kind;
   std::string tensor = {};   // The one concerned, if any.
@@ -35,8 +38,10 @@ struct Problem {
   std::string headline = {};
   std::vector<Fact> facts = {};
   Pattern pattern = {};
-  std::optional<Element> element = {};  // The first wrong one.
+  std::optional<Element> element = {};  // The first of the worst.
   SharedMap map = {};                   // Of this one case.
+  Specials specials = {};               // Of this one case.
+  int64_t calls = 1;                    // How many checks of the case it takes to show this again.
 
   std::string kind_name() const { return kKindNames[static_cast<int>(kind)]; }
 
@@ -50,6 +55,13 @@ struct Tightness {
   int64_t pinned = 0;  // Those that accept one or two codes.
 };
 
+// A call that hung or was killed, and ended well when it was made again. A busy machine can cause one.
+struct Stall {
+  Problem problem;
+  std::chrono::steady_clock::time_point began;
+  std::chrono::steady_clock::time_point ended;
+};
+
 struct Verdict {
   std::vector<Problem> problems;
   std::optional<std::string> refusal;  // The kernel's reason, if it did not take the case.
@@ -58,7 +70,11 @@ struct Verdict {
   std::set<std::string> omitted;  // Outputs that the subject left out, which are not judged.
   // What else was done or seen. A run counts the cases of each: "120 cases <remark>".
   std::set<std::string> remarks;
+  std::set<std::string> caveats;  // What a pass does not show.
+  std::vector<Stall> stalls;
+  std::vector<Statistic> statistics;
   std::vector<std::uint32_t> coverage;
+  int64_t calls = 0;
   std::uint64_t most_blocks = 0;
   int64_t output_elements = 0;
   int64_t open_elements = 0;                   // Output elements of which the op accepts any code.

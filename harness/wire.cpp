@@ -25,7 +25,7 @@ LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin,
 LB_FIELDS(Expansion, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces)
 LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
           expansions, launch)
-LB_FIELDS(Outcome, status, message, variants, most_blocks, seconds, omitted, coverage)
+LB_FIELDS(Outcome, status, message, variants, most_blocks, seconds, omitted, coverage, caveats, was_killed)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
 LB_FIELDS(Greeting, subject_names, info, error)
 LB_FIELDS(Request, invocation, slot)

@@ -12,13 +12,6 @@ int64_t cell_length(int64_t extent, int64_t most_cells) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(ceil_div(extent, most_cells))));
 }
 
-// An index into WrongMap::kLetters.
-int severity(const Format& format, const WrongElement& element, bool unwritten) {
-  if (unwritten) return 3;
-  if (is_nan(format, element.expected) || is_nan(format, element.actual)) return 2;
-  return std::abs(ordinal(format, element.actual) - ordinal(format, element.expected)) <= 1 ? 0 : 1;
-}
-
 }  // namespace
 
 Shape WrongMap::cell() const {
@@ -46,20 +39,21 @@ bool WrongMap::is_clearer_than(const WrongMap& other) const {
   return rank(*this) > rank(other);
 }
 
-WrongMapper::WrongMapper(const TensorSpec& spec, const WrongElement& first)
-    : map_{spec.name, spec.format, spec.shape, spec.block, first},
+WrongMapper::WrongMapper(const TensorSpec& spec)
+    : map_{spec.name, spec.format, spec.shape, spec.block, {}},
       cell_(map_.cell()),
       grid_(map_.grid()),
       bins_(grid_.elements()) {}
 
-void WrongMapper::add(const WrongElement& element, bool unwritten) {
+void WrongMapper::add(const WrongElement& element, Severity severity) {
   Bin& bin = bins_[element.line / cell_.rows * grid_.cols + element.col / cell_.cols];
   ++bin.wrong;
-  bin.worst = std::max(bin.worst, severity(*map_.format, element, unwritten));
+  bin.worst = std::max(bin.worst, static_cast<int>(severity));
   ++map_.wrong;
 }
 
-SharedMap WrongMapper::finish() {
+SharedMap WrongMapper::finish(const WrongElement& first) {
+  map_.first = first;
   map_.cells.assign(grid_.rows, std::string(grid_.cols, WrongMap::kRight));
   for (int64_t down = 0; down < grid_.rows; ++down) {
     for (int64_t across = 0; across < grid_.cols; ++across) {

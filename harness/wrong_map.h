@@ -5,13 +5,6 @@
 
 namespace lastbit {
 
-struct WrongElement {
-  int64_t line;
-  int64_t col;
-  Code expected;  // The reference's, where others are accepted too.
-  Code actual;
-};
-
 struct WrongMap {
   // A little over a power of two, so that a tile and its tail are still shown element by element.
   static constexpr int64_t kMostLines = 80;
@@ -19,14 +12,14 @@ struct WrongMap {
 
   // A cell is kRight, or the letter of its worst element: a capital if all its elements are wrong.
   static constexpr char kRight = '.';
-  // From the mildest: one code off, further off, NaN on one side only, never written.
+  // By Severity.
   static constexpr std::string_view kLetters = "ofnu";
 
   std::string tensor;
   const Format* format;
   Shape shape;
   Shape block;
-  WrongElement first;
+  WrongElement first;  // Of the worst.
   int64_t wrong = 0;
   std::vector<std::string> cells = {};
 
@@ -41,10 +34,10 @@ struct WrongMap {
 
 class WrongMapper {
  public:
-  WrongMapper(const TensorSpec& spec, const WrongElement& first);
+  explicit WrongMapper(const TensorSpec& spec);
 
-  void add(const WrongElement& element, bool unwritten);
-  SharedMap finish();
+  void add(const WrongElement& element, Severity severity);
+  SharedMap finish(const WrongElement& first);
 
  private:
   struct Bin {

@@ -1,15 +1,12 @@
 #include "properties/keep_statistics.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "harness/text.h"
 
 namespace lastbit {
 namespace {
 
-// A mask gets fewer than 100 tests, each with two tails.
-constexpr double kChancePerTail = 1e-21;
 constexpr double kRateSlack = 1.0 / 256;
 constexpr int64_t kLongestLag = 4096;
 
@@ -28,16 +25,6 @@ struct Tally {
     hits += counts && hit ? 1 : 0;
   }
   void compare(Fate a, Fate b) { add(a != Fate::unseen && b != Fate::unseen, a == b); }
-
-  // Chernoff's bound: a share this far from the rate has a chance of at most exp(-trials * divergence).
-  bool rules_out(Rates rates) const {
-    if (trials == 0) return false;
-    const double share = static_cast<double>(hits) / static_cast<double>(trials);
-    const double rate = std::clamp(share, rates.least, rates.most);
-    const auto part = [](double seen, double due) { return seen == 0 ? 0 : seen * std::log(seen / due); };
-    return static_cast<double>(trials) * (part(share, rate) + part(1 - share, 1 - rate)) >
-           -std::log(kChancePerTail);
-  }
 };
 
 // How often two independent draws agree.
@@ -85,44 +72,40 @@ Tally compare_at(const SeenMask& mask, const Lag& lag) {
   return tally;
 }
 
-std::vector<Fact> evidence(const std::string& what, const Tally& tally, Rates rates) {
-  return {{"expected", text("{:.2f}% to {:.2f}% of {}", 100 * rates.least, 100 * rates.most, what)},
-          {"actual", text("{} of {}, which chance does not explain", with_commas(tally.hits),
-                          with_commas(tally.trials))}};
-}
-
 }  // namespace
 
-std::optional<Objection> examine_mask(const std::string& tensor, const SeenMask& mask, double keep,
-                                      std::span<const OtherMask> others) {
-  if (mask.fates.empty()) return std::nullopt;
+std::vector<Statistic> keep_statistics(const std::string& tensor, const SeenMask& mask, double keep,
+                                       std::span<const OtherMask> others) {
+  std::vector<Statistic> statistics;
+  if (mask.fates.empty()) return statistics;
   const Rates rates{std::max(keep - kRateSlack, 0.0), std::min(keep + kRateSlack, 1.0)};
   Tally kept;
-  for (const Fate fate : mask.fates) kept.add(fate != Fate::unseen, fate == Fate::kept);
-  if (kept.rules_out(rates)) {
-    return Objection{tensor, "rate", "dropout keeps the wrong share",
-                     evidence("elements are kept", kept, rates)};
-  }
+  const auto count_kept = [&](const SeenMask& seen) {
+    for (const Fate fate : seen.fates) kept.add(fate != Fate::unseen, fate == Fate::kept);
+  };
+  count_kept(mask);
+  for (const OtherMask& other : others) count_kept(other.mask);
+  statistics.push_back({tensor, "rate", "dropout keeps the wrong share", "elements are kept", rates.least,
+                        rates.most, kept.trials, kept.hits});
 
-  const Rates agreeing = agreement(rates);
+  const auto add_pairs = [&, agreeing = agreement(rates)](const std::string& across, const std::string& pairs,
+                                                          const Tally& tally) {
+    statistics.push_back({tensor, across, "dropout is not independent across " + across, pairs,
+                          agreeing.least, agreeing.most, tally.trials, tally.hits});
+  };
   for (const Lag& lag : lags_in(mask.shape)) {
-    const Tally tally = compare_at(mask, lag);
-    if (!tally.rules_out(agreeing)) continue;
-    const std::string pairs = text("pairs [b, i, j] and [b + {}, i + {}, j {} {}] share their fate",
-                                   lag.batches, lag.rows, lag.cols < 0 ? '-' : '+', std::abs(lag.cols));
-    return Objection{tensor, lag.axis, text("dropout is not independent across {}", lag.axis),
-                     evidence(pairs, tally, agreeing)};
+    add_pairs(lag.axis,
+              text("pairs [b, i, j] and [b + {}, i + {}, j {} {}] share their fate", lag.batches, lag.rows,
+                   lag.cols < 0 ? '-' : '+', std::abs(lag.cols)),
+              compare_at(mask, lag));
   }
   for (const OtherMask& other : others) {
     Tally tally;
     for (std::size_t at = 0; at < mask.fates.size(); ++at)
       tally.compare(mask.fates[at], other.mask.fates[at]);
-    if (!tally.rules_out(agreeing)) continue;
-    return Objection{
-        tensor, other.parameter, text("dropout is not independent across {}s", other.parameter),
-        evidence(text("elements keep their fate with {}={}", other.parameter, other.value), tally, agreeing)};
+    add_pairs(other.parameter + "s", "elements keep their fate under another " + other.parameter, tally);
   }
-  return std::nullopt;
+  return statistics;
 }
 
 }  // namespace lastbit

@@ -1,4 +1,4 @@
-// Tests of a dropout mask whose generator is unknown (docs/ops/softmax.md, "An unknown generator").
+// Counts in a dropout mask whose generator is unknown (docs/ops/softmax.md, "An unknown generator").
 #pragma once
 
 #include "harness/op.h"
@@ -16,12 +16,12 @@ struct SeenMask {
 // The mask of another call, which must be independent.
 struct OtherMask {
   std::string parameter;  // What was changed: "seed".
-  std::string value;
   SeenMask mask;
 };
 
-// Independent draws, kept at any one rate within 1/256 of `keep`, get an objection with a chance under 1e-18.
-std::optional<Objection> examine_mask(const std::string& tensor, const SeenMask& mask, double keep,
-                                      std::span<const OtherMask> others);
+// First how many elements of all the masks are kept, which is due within 1/256 of `keep`. Then how often
+// pairs of elements share their fate: within `mask`, and between it and each of the others.
+std::vector<Statistic> keep_statistics(const std::string& tensor, const SeenMask& mask, double keep,
+                                       std::span<const OtherMask> others);
 
 }  // namespace lastbit

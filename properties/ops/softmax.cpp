@@ -89,7 +89,7 @@ void expect(const Call& call, Want& want) {
 }
 
 // A kernel need not take an offset, or a seed of 64 bits, unless the case shows that it does.
-std::vector<Params> companions(const Params& params) {
+std::vector<Params> companions(const Params& params, std::uint64_t entropy) {
   std::vector<Params> others;
   if (!params.is("rng", "unknown") || params.real("dropout") == 0) return others;
   const auto add = [&](const char* name, Value value) {
@@ -99,12 +99,17 @@ std::vector<Params> companions(const Params& params) {
   add("seed", params["seed"] & UINT32_MAX);
   if (params["offset"] != 0) add("offset", params["offset"] ^ 1 << 24);
   add("offset", params["offset"] & UINT32_MAX);
+  // The last two have seeds that no other case has, so that a run can add up their counts.
+  auto fresh = static_cast<Value>(entropy >> 34 << 1);
+  if (fresh >> 1 == (params["seed"] & UINT32_MAX) >> 1) fresh ^= 2;
+  add("seed", fresh);
+  add("seed", fresh + 1);
   return others;
 }
 
-std::optional<Objection> examine(const Call& call, std::span<const Call> other_calls) {
+std::vector<Statistic> statistics(const Call& call, std::span<const Call> other_calls) {
   const Setup setup(call);
-  if (!setup.any_mask()) return std::nullopt;
+  if (!setup.any_mask()) return {};
   const Shape& shape = setup.x.shape();
   // A kept zero looks like a dropped one, unless the sign tells.
   std::vector<std::uint8_t> tells(shape.elements());
@@ -131,9 +136,17 @@ std::optional<Objection> examine(const Call& call, std::span<const Call> other_c
   std::vector<OtherMask> others;
   for (const Call& other : other_calls) {
     const char* changed = other.params["seed"] != call.params["seed"] ? "seed" : "offset";
-    others.push_back({changed, other.params.spell(changed), seen_in(other)});
+    others.push_back({changed, seen_in(other)});
   }
-  return examine_mask("y", seen_in(call), setup.dropout.keep(), others);
+  const std::span<const OtherMask> masks = others;
+  const std::size_t fresh = masks.size() - std::min<std::size_t>(masks.size(), 2);
+  std::vector<Statistic> all = keep_statistics("y", seen_in(call), setup.dropout.keep(), masks.first(fresh));
+  if (masks.empty()) return all;
+  for (Statistic& one : keep_statistics("y", masks[fresh].mask, setup.dropout.keep(), masks.last(1))) {
+    one.source = other_calls[fresh].params["seed"];
+    all.push_back(std::move(one));
+  }
+  return all;
 }
 
 int64_t line_of(const Call& call, const Element& element) {
@@ -256,7 +269,7 @@ Op softmax_op() {
       .expect = expect,
       .explain = explain,
       .companions = companions,
-      .examine = examine,
+      .statistics = statistics,
   };
 }
 

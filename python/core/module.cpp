@@ -1,11 +1,10 @@
 // Judging a Python function, from the harness's side.
-#include "harness/allows.h"
-#include "harness/arena.h"
 #include "harness/campaign.h"
 #include "harness/html.h"
 #include "harness/identify.h"
 #include "harness/large.h"
 #include "harness/replay.h"
+#include "harness/tall_cases.h"
 #include "harness/text.h"
 #include "harness/worker.h"
 #include "properties/ops.h"
@@ -51,8 +50,6 @@ Space make_space(const std::string& op, const std::vector<std::string>& settings
   return space;
 }
 
-using SavedCases = std::vector<std::pair<std::string, SavedCase>>;
-
 SavedCases load_cases(const std::vector<std::string>& paths) {
   SavedCases cases;
   for (const std::string& path : list_cases(paths)) {
@@ -78,24 +75,12 @@ class Session {
 
   void check(const Space& space, PythonSubject& subject, const std::vector<std::string>& saved,
              std::uint64_t seed, int64_t cases, double seconds, bool large) {
-    SavedCases allowed = load_cases(saved);
-    const auto excluded = std::erase_if(allowed, [&](const auto& entry) {
-      const Case& test = entry.second.test;
-      return !allows(space, test) || (!large && !plan_invocation(test, Poison::ones).expansions.empty());
+    replay_then_draw(campaign_, space, load_cases(saved), subject, large, [&](Marks& marks) {
+      if (large) return run_large(campaign_, space, subject, {seed, cases});
+      campaign_.run(with_tall_cases(drawn_source(space, seed, cases, seconds), space, seed, subject,
+                                    campaign_.options().check),
+                    subject, &marks);
     });
-    if (excluded > 0) {
-      campaign_.report().not_run.push_back(
-          counted(excluded, "saved case") +
-          " of this test, which its present parameters and preconditions rule out");
-    }
-    if (!allowed.empty()) {
-      replay(campaign_, allowed, subject);
-      if (campaign_.report().status() == Status::finding) return;
-      // A kernel may be mended by refusing what it got wrong.
-      if (campaign_.report().status() == Status::not_run) campaign_.report().runs.clear();
-    }
-    if (large) return run_large(campaign_, space, subject, {seed, cases});
-    campaign_.run(drawn_source(space, seed, cases, seconds), subject);
   }
 
   void replay_saved(const std::string& path, PythonSubject& subject) {
