@@ -1,7 +1,7 @@
 #include "harness/launch.h"
 
 #include <algorithm>
-#include <utility>
+#include <bit>
 
 #include "harness/stopwatch.h"
 
@@ -12,11 +12,14 @@ bool is_ok(const Outcome& outcome) { return outcome.status == Outcome::Status::o
 
 }  // namespace
 
+Launcher::Launcher(const Device& device, std::uint32_t abi_version)
+    : device_(device), copy_late_((abi_version & 0xFFFFU) >= 1 ? device.table().copy_late : nullptr) {}
+
 bool Launcher::can(Launch launch) const {
   const lb_device& table = device_.table();
   if (launch == Launch::plain) return true;
   if (table.synchronize_all == nullptr) return false;
-  if (launch == Launch::late_inputs) return table.delay != nullptr;
+  if (launch == Launch::late_inputs) return table.delay != nullptr || copy_late_ != nullptr;
   return table.begin_capture != nullptr && table.end_capture != nullptr && table.launch_graph != nullptr &&
          table.release_graph != nullptr;
 }
@@ -58,16 +61,39 @@ Outcome Launcher::plain(const std::vector<Transfer>& transfers, const Enqueue& e
   return outcome;
 }
 
-// Work on another stream reads zeros, and what it writes is then overwritten by the outputs' poison.
-Outcome Launcher::with_late_inputs(const std::vector<Transfer>& transfers, const Enqueue& enqueue) {
-  // A copy from the host could wait for the stream, so the late copy is from the device.
-  int64_t total = 0;
-  for (const Transfer& transfer : transfers) total += transfer.bytes;
-  std::uint8_t* next = staging_.at_least(device_, total);
-  std::vector<Transfer> staged = transfers;
-  for (Transfer& transfer : staged) transfer.device = std::exchange(next, next + transfer.bytes);
-  upload(staged);
+// A copy from the host could wait for the stream, so the late copies are from the device.
+std::function<void(double)> Launcher::stage(const std::vector<Transfer>& transfers) {
+  constexpr int64_t kVector = 16;
+  const auto list_bytes = static_cast<int64_t>(transfers.size() * sizeof(lb_copy));
+  int64_t total = list_bytes;
+  for (const Transfer& transfer : transfers) total += kVector + transfer.bytes;
+  std::uint8_t* const list = staging_.at_least(device_, total);
+  std::uint8_t* next = list + list_bytes;
+  std::vector<lb_copy> copies;
+  for (const Transfer& transfer : transfers) {
+    next += (std::bit_cast<std::uintptr_t>(transfer.device) - std::bit_cast<std::uintptr_t>(next)) % kVector;
+    device_.copy(next, transfer.host, transfer.bytes);
+    copies.push_back({transfer.device, next, static_cast<std::size_t>(transfer.bytes)});
+    next += transfer.bytes;
+  }
+  device_.copy(list, copies.data(), list_bytes);
+  device_.synchronize();
 
+  return [this, list, copies](double microseconds) {
+    const lb_device& table = device_.table();
+    // Only a kernel lets the next one start early, and so shows one that does not wait for it.
+    if (copy_late_ != nullptr) {
+      return Device::require(copy_late_(table.context, reinterpret_cast<const lb_copy*>(list), copies.size(),
+                                        microseconds, device_.stream()));
+    }
+    Device::require(table.delay(table.context, microseconds, device_.stream()));
+    for (const lb_copy& copy : copies) device_.copy(copy.to, copy.from, static_cast<int64_t>(copy.bytes));
+  };
+}
+
+// Work that does not wait reads zeros, and what it writes is then overwritten by the outputs' poison.
+Outcome Launcher::with_late_inputs(const std::vector<Transfer>& transfers, const Enqueue& enqueue) {
+  const std::function<void(double)> deliver_after = stage(transfers);
   clear(transfers);
   const Stopwatch rehearsal;
   Outcome outcome = run_to_the_end(enqueue);
@@ -79,9 +105,7 @@ Outcome Launcher::with_late_inputs(const std::vector<Transfer>& transfers, const
     constexpr double kLongestDelay = 0.2;
     const double delay = std::min(stretch * (100e-6 + 3 * call_seconds), kLongestDelay);
     const Stopwatch watch;
-    Device::require(device_.table().delay(device_.table().context, 1e6 * delay, device_.stream()));
-    for (std::size_t i = 0; i < transfers.size(); ++i)
-      device_.copy(transfers[i].device, staged[i].device, staged[i].bytes);
+    deliver_after(1e6 * delay);
     outcome = enqueue();
     // If the host was slow, the inputs may not have been late.
     if (watch.seconds() + call_seconds < delay) break;

@@ -20,7 +20,8 @@ class Launcher {
  public:
   using Enqueue = std::function<Outcome()>;
 
-  explicit Launcher(const Device& device) : device_(device) {}
+  // `abi_version` is that of the device's table, which has no newer fields.
+  Launcher(const Device& device, std::uint32_t abi_version);
 
   bool can(Launch launch) const;
 
@@ -32,12 +33,16 @@ class Launcher {
   Outcome with_late_inputs(const std::vector<Transfer>& transfers, const Enqueue& enqueue);
   Outcome as_graph(const std::vector<Transfer>& transfers, const Enqueue& enqueue) const;
 
+  // Gives a function that enqueues the transfers, to arrive after so many microseconds.
+  std::function<void(double)> stage(const std::vector<Transfer>& transfers);
+
   void upload(const std::vector<Transfer>& transfers) const;
   void download(const std::vector<Transfer>& transfers) const;
   void clear(const std::vector<Transfer>& transfers) const;
   Outcome run_to_the_end(const Enqueue& enqueue) const;
 
   const Device& device_;
+  decltype(lb_device::copy_late) copy_late_;
   KeptBuffer staging_;
 };
 

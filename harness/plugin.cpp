@@ -117,7 +117,11 @@ Outcome BoundCall::run() {
   return outcome_;
 }
 
-PluginSubject::PluginSubject(const lb_subject& subject) : subject_(subject), device_(device_of(subject)) {
+PluginSubject::PluginSubject(const lb_subject& subject)
+    : subject_(subject),
+      device_(device_of(subject)),
+      // A borrowed device is one of ours, however old the subject is.
+      launcher_(device_, subject.device != nullptr ? subject.abi_version : LB_ABI_VERSION) {
   info_.name = subject.name;
   info_.device = device_.description();
   const auto has = [&](unsigned flag) { return (subject.flags & flag) != 0; };

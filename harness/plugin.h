@@ -59,7 +59,7 @@ class PluginSubject final : public Subject {
   Device device_;
   SubjectInfo info_;
   std::mutex mutex_;
-  Launcher launcher_{device_};
+  Launcher launcher_;
   KeptBuffer device_arena_;
   KeptBuffer scratch_;
   LargeMemory large_memory_;

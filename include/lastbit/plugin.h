@@ -15,7 +15,7 @@ extern "C" {
 #endif
 
 #define LB_ABI_MAJOR 1U
-#define LB_ABI_MINOR 0U
+#define LB_ABI_MINOR 1U
 #define LB_ABI_VERSION (LB_ABI_MAJOR << 16 | LB_ABI_MINOR)
 
 typedef enum lb_result {
@@ -65,6 +65,13 @@ typedef struct lb_call {
   void (*omit)(const struct lb_call* call, const char* output);
 } lb_call;
 
+/* From device memory to device memory. The two addresses are equal modulo 16. */
+typedef struct lb_copy {
+  void* to;
+  const void* from;
+  size_t bytes;
+} lb_copy;
+
 /* Memory that the host cannot address, with its streams. Each function returns NULL, or an error message
  * that stays valid until the next call. */
 typedef struct lb_device {
@@ -91,6 +98,10 @@ typedef struct lb_device {
   const char* (*delay)(void* context, double microseconds, void* stream);
   /* Enqueues a graph. It needs begin_capture, end_capture and release_graph too. */
   const char* (*launch_graph)(void* context, void* graph, void* stream);
+  /* Since 1.1, and used in place of `delay`. Enqueues one kernel that lets the next one start early, waits as
+   * `delay` does, and then makes these copies in order. The array is in device memory too. */
+  const char* (*copy_late)(void* context, const lb_copy* copies, size_t count, double microseconds,
+                           void* stream);
 } lb_device;
 
 /* The subject takes every value of every parameter, so the harness draws them all. Without this flag,

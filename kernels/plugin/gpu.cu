@@ -35,12 +35,37 @@ __device__ long long cycle_count() {
 #endif
 }
 
-__global__ void wait_for(long long cycles) {
+__device__ void wait_for(long long cycles) {
   // Step by step, since the counter of AMD's RDNA3 has 20 bits, and wraps many times in one delay.
   for (long long before = cycle_count(); cycles > 0;) {
     const long long now = cycle_count();
     if (now > before) cycles -= now - before;
     before = now;
+  }
+}
+
+constexpr int kLateThreads = 1024;
+
+// One block, which keeps the copies in order and leaves the rest of the GPU to whatever does not wait.
+__global__ void __launch_bounds__(kLateThreads)
+    wait_and_copy(long long cycles, const lb_copy* copies, std::size_t count) {
+#if defined(__CUDA_ARCH__) && \
+    __CUDA_ARCH__ >= 900  // In a portable build too: the next kernel may be a user's.
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+  if (threadIdx.x == 0) wait_for(cycles);
+  for (std::size_t index = 0; index < count; ++index) {
+    __syncthreads();
+    auto* to = static_cast<uint8_t*>(copies[index].to);
+    const auto* from = static_cast<const uint8_t*>(copies[index].from);
+    const std::size_t bytes = copies[index].bytes;
+    const std::size_t head =
+        lesser<std::size_t>(-reinterpret_cast<std::uintptr_t>(to) % sizeof(uint4), bytes);
+    const std::size_t tail = bytes - (bytes - head) % sizeof(uint4);
+    if (threadIdx.x < head) to[threadIdx.x] = from[threadIdx.x];
+    for (std::size_t at = head + threadIdx.x * sizeof(uint4); at < tail; at += kLateThreads * sizeof(uint4))
+      *reinterpret_cast<uint4*>(to + at) = *reinterpret_cast<const uint4*>(from + at);
+    if (const std::size_t at = tail + threadIdx.x; at < bytes) to[at] = from[at];
   }
 }
 
@@ -121,11 +146,16 @@ const char* copy_by_kernel(void* /*context*/, void* to, const void* from, std::s
 
 const char* synchronize_all(void* /*context*/) { return message(LB_GPU(DeviceSynchronize)()); }
 
-const char* delay(void* /*context*/, double microseconds, void* stream) {
+const char* copy_late(void* /*context*/, const lb_copy* copies, std::size_t count, double microseconds,
+                      void* stream) {
   constexpr double kFastestMegahertz = 3000;
-  wait_for<<<1, 1, 0, static_cast<Stream>(stream)>>>(
-      static_cast<long long>(microseconds * kFastestMegahertz));
+  wait_and_copy<<<1, kLateThreads, 0, static_cast<Stream>(stream)>>>(
+      static_cast<long long>(microseconds * kFastestMegahertz), copies, count);
   return message(LB_GPU(GetLastError)());
+}
+
+const char* delay(void* context, double microseconds, void* stream) {
+  return copy_late(context, nullptr, 0, microseconds, stream);
 }
 
 const char* launch_graph(void* /*context*/, void* graph, void* stream) {
@@ -137,9 +167,9 @@ const char* launch_graph(void* /*context*/, void* graph, void* stream) {
 
 const lb_subject* lb_subjects(size_t index) {
   using namespace lb::plugin;
-  static const lb_device device{nullptr,        open_device,     allocate,    release,     copy,
-                                synchronize,    begin_capture,   end_capture, time_graph,  release_graph,
-                                copy_by_kernel, synchronize_all, delay,       launch_graph};
+  static const lb_device device{nullptr,        open_device,     allocate,    release,      copy,
+                                synchronize,    begin_capture,   end_capture, time_graph,   release_graph,
+                                copy_by_kernel, synchronize_all, delay,       launch_graph, copy_late};
   static const lb_subject subject = [] {
     lb_subject on_device = make_subject(LB_GPU_NAME);
     on_device.device = &device;

@@ -116,7 +116,7 @@ def test_a_backend_that_cannot_run(lastbit):
 def test_a_plugin_of_another_abi(lastbit):
     newer = os.environ | {"MISBEHAVING_ABI": "1"}
     result = lastbit("check", "--plugin", BUILD / "plugins/misbehaving.so", env=newer, status=2)
-    assert "built for plugin ABI 2.0, and this lastbit has 1.0" in result.stderr
+    assert "built for plugin ABI 2.0, and this lastbit has 1.1" in result.stderr
 
 
 def test_a_write_that_fails_midway_keeps_the_earlier_file(lastbit, files):

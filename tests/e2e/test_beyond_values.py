@@ -30,8 +30,9 @@ def write_cast(rows, cols, **more):
     Path("case.json").write_text(json.dumps(case | more))
 
 
-def test_a_correct_plugin_passes_late_inputs_and_graphs(lastbit):
-    output = lastbit(*CAST, "correct").stdout
+@pytest.mark.parametrize("subject", ["correct", "correct-in-abi-1.0"])
+def test_a_correct_plugin_passes_late_inputs_and_graphs(lastbit, subject):
+    output = lastbit(*CAST, subject).stdout
     assert "behind late inputs" in output
     assert "captured in a graph" in output
 
@@ -40,6 +41,8 @@ def test_a_correct_plugin_passes_late_inputs_and_graphs(lastbit):
     ("subject", "kind", "headline"),
     [
         ("ignores-the-stream", "stream", "does not keep to its stream"),
+        ("ignores-the-stream-in-abi-1.0", "stream", "does not keep to its stream"),
+        ("starts-early-and-never-waits", "stream", "does not keep to its stream"),
         ("synchronizes", "graph", "cannot be captured"),
         ("resets-on-the-host", "graph", "replays wrongly"),
     ],

@@ -79,6 +79,19 @@ def test_a_wrong_launch_is_caught_shrunk_and_replayed(lastbit, subject):
     assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
 
 
+def test_a_kernel_that_starts_early_must_wait_for_its_inputs(lastbit):
+    twin = [LASTBIT, "check", *PLUGIN, "starts-early-and-waits"]
+    result = subprocess.run(twin, capture_output=True, text=True, check=False)
+    if "needs sm_90" in result.stdout:
+        pytest.skip("this GPU or this build starts no kernel early")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "behind late inputs" in result.stdout
+    lastbit("check", *PLUGIN, "starts-early-and-never-waits", "--json", "r.json", status=1)
+    (finding,) = read_json("r.json")["findings"]
+    assert finding["kind"] == "stream"
+    assert subprocess.run(finding["replay"], shell=True, capture_output=True, check=False).returncode == 1
+
+
 def test_our_kernels_pass_the_large_tier(lastbit):
     result = subprocess.run(
         [LASTBIT, "check", "--large", "--backend", "cuda"], capture_output=True, text=True, check=False

@@ -31,7 +31,7 @@ lb_result run(const lb_subject* /*self*/, const lb_call* call) {
 }
 
 template <class Index>
-__global__ void copy_elements(lb_tensor x, lb_tensor y) {
+__device__ void copy_each(const lb_tensor& x, const lb_tensor& y) {
   const int64_t threads = int64_t{gridDim.x} * blockDim.x;
   for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < x.rows * x.cols; i += threads) {
     const int64_t row = i / x.cols;
@@ -39,6 +39,36 @@ __global__ void copy_elements(lb_tensor x, lb_tensor y) {
     static_cast<unsigned*>(y.data)[row * (y.pitch / 4) + i % x.cols] =
         static_cast<const unsigned*>(x.data)[from];
   }
+}
+
+template <class Index>
+__global__ void copy_elements(lb_tensor x, lb_tensor y) {
+  copy_each<Index>(x, y);
+}
+
+template <bool Waits>
+__global__ void copy_early(lb_tensor x, lb_tensor y) {
+#if __CUDA_ARCH__ >= 900
+  if (Waits) cudaGridDependencySynchronize();
+#endif
+  copy_each<int64_t>(x, y);
+}
+
+// By programmatic dependent launch.
+template <bool Waits>
+lb_result start_early(const lb_subject* /*self*/, const lb_call* call) {
+  cudaFuncAttributes built{};
+  cudaFuncGetAttributes(&built, copy_early<Waits>);
+  if (built.ptxVersion < 90) {
+    call->explain(call, "early start needs sm_90");
+    return LB_RESULT_UNSUPPORTED;
+  }
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{64, 256, 0, static_cast<cudaStream_t>(call->stream), &early, 1};
+  const cudaError_t error =
+      cudaLaunchKernelEx(&config, copy_early<Waits>, *lb_find_tensor(call, "x"), *lb_find_tensor(call, "y"));
+  return error == cudaSuccess ? LB_RESULT_OK : LB_RESULT_ERROR;
 }
 
 void make_wait(cudaStream_t waiter, cudaStream_t other) {
@@ -82,6 +112,9 @@ const lb_subject* lb_subjects(size_t index) {
       {LB_ABI_VERSION, "correct", "cast", run<kNone>, "cuda"},
       {LB_ABI_VERSION, "assumes-alignment", "cast", run<kAssumesAlignment>, "cuda"},
       {LB_ABI_VERSION, "reads-past-the-end", "cast", run<kReadsPastTheEnd>, "cuda"},
+      {LB_ABI_VERSION, "starts-early-and-waits", "cast", start_early<true>, "cuda"},
+      // In the first ABI, since a borrowed device is not the plugin's to keep up to date.
+      {1U << 16, "starts-early-and-never-waits", "cast", start_early<false>, "cuda"},
       named("joins-a-side-stream"),
       named("leaves-a-side-stream"),
       named("ignores-the-stream"),

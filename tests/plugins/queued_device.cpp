@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <functional>
 #include <iterator>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -20,14 +21,17 @@ constexpr const char* kNotWhileCapturing = "not permitted while a stream is capt
 Queue stream;
 Queue* capture = nullptr;
 bool capture_failed = false;
+bool may_start_early = false;  // Whether the last work in the stream lets the next go ahead of it.
 
 void enqueue(std::function<void()> work) {
+  may_start_early = false;
   (capture != nullptr ? *capture : stream).push_back(std::move(work));
 }
 
 const char* synchronize() {
   capture_failed = capture != nullptr;
   if (capture_failed) return kNotWhileCapturing;
+  may_start_early = false;
   for (const auto& work : std::exchange(stream, {})) work();
   return nullptr;
 }
@@ -71,7 +75,21 @@ const lb_device kDevice{
       for (const auto& work : *static_cast<Queue*>(graph)) enqueue(work);
       return nullptr;
     },
+    .copy_late = [](void*, const lb_copy* copies, size_t count, double, void*) -> const char* {
+      enqueue([=] {
+        for (const lb_copy& copy : std::span(copies, count)) memcpy(copy.to, copy.from, copy.bytes);
+      });
+      may_start_early = true;
+      return nullptr;
+    },
 };
+
+// A table of ABI 1.0 ends before copy_late, so anything may lie there.
+const lb_device kFirstDevice = [] {
+  lb_device device = kDevice;
+  device.copy_late = [](void*, const lb_copy*, size_t, double, void*) { return "read past the table"; };
+  return device;
+}();
 
 void copy_rows(const lb_tensor& x, const lb_tensor& y, int64_t first_row) {
   for (int64_t row = first_row; row < x.rows && x.cols > 0; ++row)
@@ -92,7 +110,7 @@ lb_result run(const lb_subject* self, const lb_call* call) {
     faulted = true;
     return LB_RESULT_FAULT;
   }
-  if (name == "ignores-the-stream") {
+  if (name.starts_with("ignores-the-stream") || (name == "starts-early-and-never-waits" && may_start_early)) {
     copy_rows(x, y, 0);
   } else if (name == "resets-on-the-host") {
     next_row = 0;
@@ -113,11 +131,21 @@ lb_subject subject(const char* name, uint32_t flags = 0) {
           .flags = flags};
 }
 
+lb_subject of_first_abi(const char* name) {
+  lb_subject old = subject(name);
+  old.abi_version = 1U << 16;
+  old.device = &kFirstDevice;
+  return old;
+}
+
 }  // namespace
 
 const lb_subject* lb_subjects(size_t index) {
   static const lb_subject subjects[] = {subject("correct"),
                                         subject("ignores-the-stream"),
+                                        subject("starts-early-and-never-waits"),
+                                        of_first_abi("correct-in-abi-1.0"),
+                                        of_first_abi("ignores-the-stream-in-abi-1.0"),
                                         subject("resets-on-the-host"),
                                         subject("synchronizes"),
                                         subject("synchronizes-and-says-so", LB_SUBJECT_NO_GRAPHS),
