@@ -1,6 +1,10 @@
 // Validation of a launcher's arguments, and the message behind lb_last_error().
 #pragma once
 
+#include <array>
+#include <cstring>
+#include <optional>
+
 #include "lastbit/device/chunk.h"
 #include "lastbit/kernels/common.h"
 
@@ -10,16 +14,27 @@ __attribute__((format(printf, 1, 2))) void set_last_error(const char* format, ..
 
 constexpr int64_t row_bytes(int64_t cols, int bits) { return ceil_div(cols * bits, 8); }
 
+// The sizes that an argument struct had in earlier releases, for it to specialize when it grows. New options
+// start at the old size, since a caller's padding holds anything. Structs inside it, like recipes, never
+// grow.
+template <class Args>
+inline constexpr std::array<size_t, 0> kEarlierSizes{};
+
 // Keeps the first complaint, so that a launcher can state all its rules and test once.
 class ArgumentCheck {
  public:
   explicit ArgumentCheck(const char* launcher) : launcher_(launcher) {}
 
-  // False if `args` cannot be read at all.
+  // A copy, with zeros for the options that the caller's release lacks. Nothing if it cannot be read at all.
   template <class Args>
-  bool readable(const Args* args) {
-    return require(args != nullptr, "args", "a pointer to the arguments") &&
-           require(args->size == sizeof(Args), "size", "the sizeof of the argument struct");
+  std::optional<Args> read(const Args* given) {
+    if (!require(given != nullptr, "args", "a pointer to the arguments")) return std::nullopt;
+    bool released = given->size == sizeof(Args);
+    for (const size_t size : kEarlierSizes<Args>) released |= given->size == size;
+    if (!require(released, "size", "the sizeof of the argument struct")) return std::nullopt;
+    Args args{};
+    std::memcpy(&args, given, given->size);
+    return args;
   }
 
   bool require(bool holds, const char* name, const char* legal);

@@ -46,9 +46,10 @@ lb_status with_codec(lb_format format, lb_e8m0_round round, bool saturate, const
   return format == LB_E8M0 ? visit(E8m0{round, saturate}) : with_element_codec(format, saturate, visit);
 }
 
-lb_status run(const lb_cast_args* args, lb_stream stream) {
+lb_status run(const lb_cast_args* given, lb_stream stream) {
   ArgumentCheck check("lb_cast");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check.extent("rows", args->rows);
   check.extent("cols", args->cols);
   check.require(is_format(args->dtype), "dtype", "a format, LB_F32 to LB_E8M0");

@@ -125,13 +125,12 @@ struct Groups {
   }
 };
 
-bool check_shape(ArgumentCheck& check, const lb_dynamic_quantize_args* args) {
-  if (!check.readable(args)) return false;
-  check.extent("rows", args->rows);
-  check.extent("cols", args->cols);
-  if (args->group_rows != LB_ALL_ROWS) check.extent("group_rows", args->group_rows);
-  check.extent("group", args->group);
-  check.require(args->rows <= 0 || args->cols <= (int64_t{1} << 56) / args->rows, "x",
+bool check_shape(ArgumentCheck& check, const lb_dynamic_quantize_args& args) {
+  check.extent("rows", args.rows);
+  check.extent("cols", args.cols);
+  if (args.group_rows != LB_ALL_ROWS) check.extent("group_rows", args.group_rows);
+  check.extent("group", args.group);
+  check.require(args.rows <= 0 || args.cols <= (int64_t{1} << 56) / args.rows, "x",
                 "smaller than 2^56 bytes");
   return !check.failed();
 }
@@ -155,9 +154,10 @@ void check_recipe(ArgumentCheck& check, const lb_dynamic_recipe& recipe) {
   check.option("math", recipe.math, LB_MATH_FAST);
 }
 
-lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
+lb_status run(const lb_dynamic_quantize_args* given, lb_stream stream) {
   ArgumentCheck check("lb_dynamic_quantize");
-  if (!check_shape(check, args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args || !check_shape(check, *args)) return LB_INVALID_ARGUMENT;
   check.require(is_wide(args->dtype), "dtype", kWideNames);
   check_recipe(check, args->recipe);
   if (check.failed()) return LB_INVALID_ARGUMENT;
@@ -222,7 +222,8 @@ lb_status run(const lb_dynamic_quantize_args* args, lb_stream stream) {
 size_t lb_dynamic_quantize_scratch_bytes(const lb_dynamic_quantize_args* args) {
   using namespace lb::ops::dynamic_quantize;
   lb::ArgumentCheck check("lb_dynamic_quantize_scratch_bytes");
-  return check_shape(check, args) ? Groups(*args).scratch_bytes() : 0;
+  const auto read = check.read(args);
+  return read && check_shape(check, *read) ? Groups(*read).scratch_bytes() : 0;
 }
 
 lb_status lb_dynamic_quantize(const lb_dynamic_quantize_args* args, lb_stream stream) {

@@ -62,9 +62,10 @@ __global__ void __launch_bounds__(Grid::kThreads) expand(Problem problem, Elemen
   }
 }
 
-lb_status run(const lb_mx_dequantize_args* args, lb_stream stream) {
+lb_status run(const lb_mx_dequantize_args* given, lb_stream stream) {
   ArgumentCheck check("lb_mx_dequantize");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   const int64_t rows = args->rows;
   const int64_t cols = args->cols;
   check.extent("rows", rows);

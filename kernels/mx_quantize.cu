@@ -86,9 +86,10 @@ void check_floats(ArgumentCheck& check, const char* name, const void* optional) 
   if (optional != nullptr) check.input(name, {optional, 0}, 1, 1, 32);
 }
 
-lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
+lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
   ArgumentCheck check("lb_mx_quantize");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check_options(check, *args);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t rows = args->rows;
@@ -120,7 +121,7 @@ lb_status run(const lb_mx_quantize_args* args, lb_stream stream) {
   check_floats(check, "noop", args->noop);
   if (sums && rows > 0 && cols > 0) {
     check.input("scratch", {args->scratch, 0}, 1, 1, 32);
-    check.require(args->scratch_bytes >= lb_mx_quantize_scratch_bytes(args), "scratch_bytes",
+    check.require(args->scratch_bytes >= lb_mx_quantize_scratch_bytes(given), "scratch_bytes",
                   "at least lb_mx_quantize_scratch_bytes()");
   }
   if (check.failed()) return LB_INVALID_ARGUMENT;

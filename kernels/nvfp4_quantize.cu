@@ -103,9 +103,10 @@ void check_options(ArgumentCheck& check, const lb_nvfp4_quantize_args& args) {
   check.option("nonfinite", args.recipe.nonfinite, LB_NONFINITE_SKIP);
 }
 
-lb_status run(const lb_nvfp4_quantize_args* args, lb_stream stream) {
+lb_status run(const lb_nvfp4_quantize_args* given, lb_stream stream) {
   ArgumentCheck check("lb_nvfp4_quantize");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check_options(check, *args);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t rows = args->rows;

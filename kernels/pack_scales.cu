@@ -115,9 +115,10 @@ __global__ void __launch_bounds__(kThreads) k_major_small(SmallProblem problem) 
                            exponent_word(lower.x, lower.y, lower.z, lower.w)));
 }
 
-lb_status run(const lb_pack_scales_args* args, lb_stream stream) {
+lb_status run(const lb_pack_scales_args* given, lb_stream stream) {
   ArgumentCheck check("lb_pack_scales");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check.extent("batch", args->batch);
   check.extent("rows", args->rows);
   check.extent("cols", args->cols);

@@ -246,9 +246,10 @@ std::optional<lb_status> launch_few(const Problem& problem, lb_stream stream) {
   return launch<pack_few>(shape(kBlockCols), stream, few);
 }
 
-lb_status run(const lb_pack_scales_grouped_args* args, lb_stream stream) {
+lb_status run(const lb_pack_scales_grouped_args* given, lb_stream stream) {
   ArgumentCheck check("lb_pack_scales_grouped");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check.require(args->batch >= 0 && args->batch <= INT32_MAX, "batch", "from 0 to 2^31 - 1");
   check.extent("rows", args->rows);
   check.extent("cols", args->cols);

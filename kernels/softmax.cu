@@ -153,9 +153,10 @@ void check_options(ArgumentCheck& check, const lb_softmax_args& args) {
   check.require(reinterpret_cast<std::uintptr_t>(args.lengths) % 4 == 0, "lengths", "aligned to its element");
 }
 
-lb_status run(const lb_softmax_args* args, lb_stream stream) {
+lb_status run(const lb_softmax_args* given, lb_stream stream) {
   ArgumentCheck check("lb_softmax");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check_options(check, *args);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t lines = args->batch * args->rows;
@@ -213,6 +214,6 @@ lb_status lb_softmax(const lb_softmax_args* args, lb_stream stream) {
 }
 
 size_t lb_softmax_scratch_bytes(const lb_softmax_args* args) {
-  if (args == nullptr || args->size != sizeof *args) return 0;
-  return lb::row_passes::scratch_bytes(args->batch, args->rows, args->cols);
+  const auto read = lb::ArgumentCheck("lb_softmax_scratch_bytes").read(args);
+  return read ? lb::row_passes::scratch_bytes(read->batch, read->rows, read->cols) : 0;
 }

@@ -246,9 +246,10 @@ __global__ void __launch_bounds__(kSweepThreads, 2)
   in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
 }
 
-lb_status run(const lb_softmax_backward_args* args, lb_stream stream) {
+lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
   ArgumentCheck check("lb_softmax_backward");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   check_shared_arguments(check, *args);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t lines = args->batch * args->rows;
@@ -292,6 +293,6 @@ lb_status lb_softmax_backward(const lb_softmax_backward_args* args, lb_stream st
 }
 
 size_t lb_softmax_backward_scratch_bytes(const lb_softmax_backward_args* args) {
-  if (args == nullptr || args->size != sizeof *args) return 0;
-  return lb::row_passes::scratch_bytes(args->batch, args->rows, args->cols);
+  const auto read = lb::ArgumentCheck("lb_softmax_backward_scratch_bytes").read(args);
+  return read ? lb::row_passes::scratch_bytes(read->batch, read->rows, read->cols) : 0;
 }

@@ -241,9 +241,10 @@ lb_status start_for_layout(const Problem& problem, lb_stream stream) {
   return aligned ? start<Tile<Bytes, true>>(problem, stream) : start<Tile<Bytes, false>>(problem, stream);
 }
 
-lb_status run(const lb_transpose_args* args, lb_stream stream) {
+lb_status run(const lb_transpose_args* given, lb_stream stream) {
   ArgumentCheck check("lb_transpose");
-  if (!check.readable(args)) return LB_INVALID_ARGUMENT;
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
   const int64_t batch = args->batch;
   const int64_t rows = args->rows;
   const int64_t cols = args->cols;

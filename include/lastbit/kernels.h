@@ -2,10 +2,12 @@
  *
  * A launcher is asynchronous on `stream`, allocates nothing and can be captured in a graph. A bad argument
  * returns a status before anything is written. Tensors may have any extent from 0 up, need only the
- * alignment of their element, and must not overlap.
+ * alignment of their element, and must not overlap. Calls that may run at the same time need separate
+ * scratch.
  *
  * Zero-initialise an argument struct and set `size` to its sizeof. An option that is zero has its default,
- * and `size` lets later releases append options without breaking compiled callers. */
+ * and `size` lets later releases append options without breaking compiled callers. They are appended to
+ * the argument struct itself: a recipe inside it never grows. */
 #ifndef LASTBIT_KERNELS_H
 #define LASTBIT_KERNELS_H
 
