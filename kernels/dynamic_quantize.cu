@@ -87,10 +87,11 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads, Input::kBits == 16 ? 2
 template <bool Smooth>
 lb_status launch_passes(const Problem& problem, lb_format dtype, int share_chunks, lb_stream stream) {
   const LaunchShape parts{problem.tiling.groups() * problem.parts, problem.tiling.team_size()};
+  const LaunchShape tiles = problem.tiling.shape();
+  if (!fits_a_grid(tiles)) return LB_INVALID_ARGUMENT;
   const lb_status status = launch<find_maxima<Smooth>>(parts, stream, problem, dtype);
   if (status != LB_OK) return status;
   return with_wide_codec(dtype, [&]<class Input>(Input) {
-    const LaunchShape tiles = problem.tiling.shape();
     if (share_chunks == kShortShare)
       return launch<quantize<Input, Smooth, kShortShare>>(tiles, stream, problem);
     return launch<quantize<Input, Smooth, kLongestShare<Input, Smooth>>>(tiles, stream, problem);

@@ -42,6 +42,21 @@ const Variant* Variant::first() { return variants; }
 
 void observe_launches(LaunchObserver observer) { launch_observer = observer; }
 
+bool fits_a_grid(const LaunchShape& shape) {
+  if (shape.blocks > INT32_MAX) {
+    set_last_error("the tensor needs more than 2^31 - 1 thread blocks");
+    return false;
+  }
+#if defined(__HIP__)
+  // Some releases of ROCm report success, and drop the blocks past this.
+  if (shape.blocks * shape.threads > UINT32_MAX) {
+    set_last_error("the tensor needs more than 2^32 - 1 threads, which is HIP's limit");
+    return false;
+  }
+#endif
+  return true;
+}
+
 #if LB_LAUNCH_ATTRIBUTES
 unsigned detail::choose_attributes(const void* kernel, const LaunchShape& shape,
                                    cudaLaunchAttribute (&attributes)[2]) {

@@ -40,6 +40,10 @@ struct LaunchShape {
   int cluster_blocks = 1;  // See row_cluster.h.
 };
 
+// Sets the last error if it does not. A launcher of several kernels asks for each before it starts the first,
+// so that a refused call writes nothing.
+bool fits_a_grid(const LaunchShape& shape);
+
 namespace detail {
 
 lb_status finish_launch(const Variant& variant, int64_t blocks);
@@ -56,17 +60,7 @@ unsigned choose_attributes(const void* kernel, const LaunchShape& shape,
 template <auto Kernel, class... Args>
 lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
   if (shape.blocks == 0) return LB_OK;
-  if (shape.blocks > INT32_MAX) {
-    set_last_error("the tensor needs more than 2^31 - 1 thread blocks");
-    return LB_INVALID_ARGUMENT;
-  }
-#if defined(__HIP__)
-  // Some releases of ROCm report success, and drop the blocks past this.
-  if (shape.blocks * shape.threads > UINT32_MAX) {
-    set_last_error("the tensor needs more than 2^32 - 1 threads, which is HIP's limit");
-    return LB_INVALID_ARGUMENT;
-  }
-#endif
+  if (!fits_a_grid(shape)) return LB_INVALID_ARGUMENT;
   const dim3 blocks(static_cast<unsigned>(shape.blocks), shape.blocks_y, shape.blocks_z);
 #if LB_LAUNCH_ATTRIBUTES
   cudaLaunchAttribute attributes[2] = {};

@@ -128,16 +128,20 @@ lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
 
   const int64_t to_prepare = greater<int64_t>(
       greater(problem.by_rows.map.padding(), problem.by_cols.map.padding()), args->amax != nullptr ? 1 : 0);
+  const bool rows_alone = args->axis == LB_AXIS_ROWS && !sums;
+  const int64_t blocks = ceil_div(rows, kMxBlock);
+  const int width = columns_to_a_block(blocks);
+  const LaunchShape columns{sums ? ceil_div(cols, width) : 0, kSumThreads};
+  if (!fits_a_grid(rows_alone ? shape_along_rows(problem, fusion) : shape_of_tiles(problem)) ||
+      !fits_a_grid(columns))
+    return LB_INVALID_ARGUMENT;
+
   lb_status status =
       launch<prepare>({ceil_div(to_prepare, kPrepareThreads), kPrepareThreads}, stream, problem);
   if (status != LB_OK) return status;
-  status = args->axis == LB_AXIS_ROWS && !sums ? launch_along_rows(problem, args->dtype, fusion, stream)
-                                               : launch_tiles(problem, args->dtype, fusion, stream);
-  if (status != LB_OK || !sums) return status;
-  const int64_t blocks = ceil_div(rows, kMxBlock);
-  const int width = columns_to_a_block(blocks);
-  return launch<sum_columns>({ceil_div(cols, width), kSumThreads}, stream, problem.block_sums, blocks, cols,
-                             width, args->dbias);
+  status = (rows_alone ? launch_along_rows : launch_tiles)(problem, args->dtype, fusion, stream);
+  if (status != LB_OK) return status;
+  return launch<sum_columns>(columns, stream, problem.block_sums, blocks, cols, width, args->dbias);
 }
 
 }  // namespace lb::ops::mx_quantize

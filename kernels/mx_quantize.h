@@ -43,10 +43,12 @@ struct Problem {
 // leaves fewer loads in flight. `forward` covers column sums with no activation too.
 enum class Fusion { none, forward, backward };
 
+LaunchShape shape_along_rows(const Problem& problem, Fusion fusion);
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
 // For those of its calls with no fusion that mx_quantize_dense.cu takes.
 bool suits_dense_run(const Problem& problem, lb_format dtype);
 lb_status launch_dense_run(const Problem& problem, lb_stream stream);
+LaunchShape shape_of_tiles(const Problem& problem);
 lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
 
 // Calls visit.operator()<Input, Fused>().

@@ -58,15 +58,24 @@ __global__ void __launch_bounds__(Grid::kThreads, kResidentRowBlocks<Input, Fuse
   });
 }
 
+// Whether memory is the limit, and not instructions.
+bool streams(const Problem& problem, Fusion fusion) {
+  return fusion == Fusion::none && problem.x.start_on(16) && problem.by_rows.q.start_on(16);
+}
+
+// On an H200, the larger block gains a point of copy where memory is the limit, and loses elsewhere.
+LaunchShape shape_along_rows(const Problem& problem, Fusion fusion) {
+  return Grid(problem.rows, problem.cols, kMxBlock)
+      .shape(streams(problem, fusion) ? Grid::kThreads : Grid::kThreads / 2);
+}
+
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   if (fusion == Fusion::none && suits_dense_run(problem, dtype)) return launch_dense_run(problem, stream);
   const Grid grid(problem.rows, problem.cols, kMxBlock);
-  // On an H200, the larger block gains a point of copy where memory is the limit, and loses where
-  // instructions are. There, looking ahead gains 3 points on odd rows, and 5 with FP4.
-  const bool streams = fusion == Fusion::none && problem.x.start_on(16) && problem.by_rows.q.start_on(16);
-  const LaunchShape shape = grid.shape(streams ? Grid::kThreads : Grid::kThreads / 2);
-  const bool looks_ahead =
-      dtype != LB_F32 && fusion != Fusion::backward && (!streams || problem.encoder.format.id == LB_E2M1);
+  const LaunchShape shape = shape_along_rows(problem, fusion);
+  // On an H200, looking ahead gains 3 points of copy on odd rows, and 5 with FP4.
+  const bool looks_ahead = dtype != LB_F32 && fusion != Fusion::backward &&
+                           (!streams(problem, fusion) || problem.encoder.format.id == LB_E2M1);
   const Lookahead lookahead =
       looks_ahead ? Lookahead(problem.x, problem.rows, 2 * problem.cols, shape.blocks, 4 << 20) : Lookahead();
   return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {

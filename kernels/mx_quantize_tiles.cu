@@ -217,14 +217,17 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
   }
 }
 
+LaunchShape shape_of_tiles(const Problem& problem) {
+  return {ceil_div(problem.rows, kMxBlock) * ceil_div(problem.cols, kTileCols), kThreads};
+}
+
 lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   const int64_t across = ceil_div(problem.cols, kTileCols);
   const TileGrid grid{across, Divider(greater<int64_t>(across, 1)),
                       problem.x.start_on(16) && problem.grad.start_on(16) && problem.by_rows.q.start_on(8) &&
                           problem.by_cols.q.start_on(8)};
-  const LaunchShape shape{ceil_div(problem.rows, kMxBlock) * across, kThreads};
   return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
-    return launch<tiles<Input, Fused>>(shape, stream, problem, grid);
+    return launch<tiles<Input, Fused>>(shape_of_tiles(problem), stream, problem, grid);
   });
 }
 

@@ -74,6 +74,7 @@ lb_status launch_sweeps(const Problem& problem, bool reduces, int64_t tiles, voi
   }
 
   const int64_t parts = ceil_div(tiles, int64_t{kSplitThreads} * kSplitSteps);
+  if (!fits_a_grid({grid.lines * parts, kSplitThreads})) return LB_INVALID_ARGUMENT;  // The largest.
   for (const Pass pass : {Pass::clear, Pass::peak, Pass::sum, Pass::finish}) {
     if (!reduces && pass != Pass::finish) continue;
     const int64_t blocks = pass == Pass::clear ? ceil_div(grid.lines, kSplitThreads) : grid.lines * parts;
