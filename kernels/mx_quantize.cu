@@ -26,7 +26,10 @@ __global__ void __launch_bounds__(kPrepareThreads) prepare(Problem problem) {
   if (index == 0 && problem.amax != nullptr) {
     const float old = *problem.amax;
     const bool ignored = old < 0 || (magnitude_bits(old) > kInfBits && problem.scaler.skips_nan());
-    *problem.amax = ignored ? 0 : float_of(magnitude_bits(old));
+    const uint32_t magnitude = ignored ? 0 : magnitude_bits(old);
+    // A call on another stream may have raised it since, which a plain store would undo.
+    if (magnitude != bits_of(old))
+      atomicCAS(reinterpret_cast<uint32_t*>(problem.amax), bits_of(old), magnitude);
   }
 }
 
