@@ -3,34 +3,38 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "kernels/per_device.h"
+
 namespace lb {
 namespace {
 
 const Variant* variants = nullptr;
 thread_local LaunchObserver launch_observer = nullptr;
 
+bool early_start_is_on() {
+  const char* setting = std::getenv("LASTBIT_EARLY_START");
+  return setting == nullptr || std::strcmp(setting, "0") != 0;
+}
+
 #if LB_LAUNCH_ATTRIBUTES
+// Every kernel is built for the same architectures, so one answers for all. It is not enough to know the GPU:
+// code built for an older one runs on it too, and neither waits nor forms clusters.
+bool runs_sm90_code(const void* kernel) {
+  static PerDeviceFlag answers;
+  int device = 0;
+  return cudaGetDevice(&device) == cudaSuccess && answers.get(device, [&] {
+    cudaFuncAttributes built{};
+    return cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+  });
+}
+
 bool may_start_early(const void* kernel) {
-  if (const char* setting = std::getenv("LASTBIT_EARLY_START");
-      setting != nullptr && std::strcmp(setting, "0") == 0)
-    return false;
-  // Every kernel is built for the same architectures, so one answers for all. It is not enough to know the
-  // GPU: code built for an older one runs on it too, and does not wait.
-  const auto ask = [&] {
+  static const bool capturable = [] {
     constexpr int kFirstToCapture = 12030;  // Such a launch, in a graph.
     int driver = 0;
-    cudaFuncAttributes built{};
-    return cudaDriverGetVersion(&driver) == cudaSuccess &&
-           lesser(driver, CUDART_VERSION) >= kFirstToCapture &&
-           cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
-  };
-  thread_local int known_device = -1;
-  thread_local bool allowed = false;
-  if (int device = 0; cudaGetDevice(&device) == cudaSuccess && device != known_device) {
-    known_device = device;
-    allowed = ask();
-  }
-  return allowed;
+    return cudaDriverGetVersion(&driver) == cudaSuccess && lesser(driver, CUDART_VERSION) >= kFirstToCapture;
+  }();
+  return early_start_is_on() && capturable && runs_sm90_code(kernel);
 }
 #endif
 
@@ -69,10 +73,21 @@ unsigned detail::choose_attributes(const void* kernel, const LaunchShape& shape,
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_blocks), 1, 1};
   }
-  // More than 8 blocks need leave, which a reset of the device takes back.
-  if (shape.cluster_blocks > 8)
-    cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
   return count;
+}
+
+// Asked at every call, since a green context's stream has only a part of the GPU.
+int detail::largest_cluster(const void* kernel, const LaunchShape& shape, lb_stream stream) {
+  if (!runs_sm90_code(kernel)) return 1;
+  const cudaLaunchConfig_t config{.gridDim = dim3(shape.blocks),
+                                  .blockDim = dim3(shape.threads),
+                                  .stream = static_cast<cudaStream_t>(stream)};
+  // More than 8 blocks need leave, which a reset of the device takes back.
+  if (cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) != cudaSuccess)
+    cudaGetLastError();
+  int blocks = 1;
+  if (cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config) != cudaSuccess) cudaGetLastError();
+  return greater(blocks, 1);
 }
 #endif
 

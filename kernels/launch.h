@@ -52,9 +52,13 @@ lb_status finish_launch(const Variant& variant, int64_t blocks);
 // Fills in `attributes`, and returns how many `kernel` takes.
 unsigned choose_attributes(const void* kernel, const LaunchShape& shape,
                            cudaLaunchAttribute (&attributes)[2]);
+int largest_cluster(const void* kernel, const LaunchShape& shape, lb_stream stream);
 #endif
 
 }  // namespace detail
+
+// What launch() gives if the cluster does not fit. Nothing was enqueued, and the caller must do without.
+inline constexpr lb_status kClusterRefused{-1};
 
 // The kernel must start with await_earlier_kernels(). A grid of no blocks is a success.
 template <auto Kernel, class... Args>
@@ -71,7 +75,10 @@ lb_status launch(LaunchShape shape, lb_stream stream, const Args&... args) {
       .stream = static_cast<cudaStream_t>(stream),
       .attrs = attributes,
       .numAttrs = detail::choose_attributes(reinterpret_cast<const void*>(Kernel), shape, attributes)};
-  cudaLaunchKernelEx(&config, Kernel, args...);
+  if (cudaLaunchKernelEx(&config, Kernel, args...) == cudaErrorInvalidClusterSize) {
+    cudaGetLastError();
+    return kClusterRefused;
+  }
 #else
   Kernel<<<blocks, shape.threads, shape.shared_bytes, static_cast<LB_GPU(Stream_t)>(stream)>>>(args...);
 #endif

@@ -51,10 +51,12 @@ struct Inbox {
     }
   }
 
+  // The values come from other blocks, so the default scope, of one block, would not make them visible.
   LB_DEVICE bool is_full() const {
     uint32_t full;
     asm volatile(
-        "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+        "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], 0;"
+        " selp.u32 %0, 1, 0, p; }"
         : "=r"(full)
         : "r"(address(&barrier))
         : "memory");
@@ -109,37 +111,16 @@ LB_DEVICE typename Reduction::Value reduce_cluster(typename Reduction::Value val
 
 #endif
 
+// How many of this kernel's blocks, of up to so many threads, can form a cluster in this stream.
+template <auto Kernel>
+int most_cluster_blocks([[maybe_unused]] int threads, [[maybe_unused]] lb_stream stream) {
 #if LB_LAUNCH_ATTRIBUTES
-
-// How many of this kernel's largest blocks can form a cluster on the current GPU.
-template <auto Kernel>
-int most_cluster_blocks() {
-  const auto ask = [] {
-    cudaFuncAttributes kernel{};
-    if (cudaFuncGetAttributes(&kernel, Kernel) != cudaSuccess || kernel.ptxVersion < 90) return 1;
-    cudaLaunchConfig_t config{.gridDim = kMostClusterBlocks, .blockDim = dim3(kernel.maxThreadsPerBlock)};
-    int blocks = 1;
-    if (cudaOccupancyMaxPotentialClusterSize(&blocks, Kernel, &config) != cudaSuccess) cudaGetLastError();
-    return lesser(greater(blocks, 1), kMostClusterBlocks);
-  };
-  thread_local int known_device = -1;
-  thread_local int blocks = 1;
-  if (int device = 0; cudaGetDevice(&device) == cudaSuccess && device != known_device) {
-    known_device = device;
-    if (cudaFuncSetAttribute(Kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1) != cudaSuccess)
-      cudaGetLastError();
-    blocks = ask();
-  }
-  return blocks;
-}
-
+  return lesser(lb::detail::largest_cluster(reinterpret_cast<const void*>(Kernel),
+                                            {kMostClusterBlocks, threads}, stream),
+                kMostClusterBlocks);
 #else
-
-template <auto Kernel>
-int most_cluster_blocks() {
   return 1;
-}
-
 #endif
+}
 
 }  // namespace lb::row_passes

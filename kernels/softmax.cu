@@ -102,16 +102,19 @@ std::optional<lb_status> launch_long_runs(const Problem& problem, lb_stream stre
   const int64_t warps = ceil_div(problem.grid.cols / kChunk, int64_t{kMinWarpSize} * BlockTeam::kChunks);
   int log2_blocks = 0;
   const auto threads = [&] { return ceil_div(warps, 1 << log2_blocks) * kMinWarpSize; };
-  while (threads() > (Plain && log2_blocks >= 3 ? 256 : 128) &&
-         2 << log2_blocks <= most_cluster_blocks<long_runs<Plain>>())
-    ++log2_blocks;
+  const auto too_many = [&] { return threads() > (Plain && log2_blocks >= 3 ? 256 : 128); };
+  const int most_blocks =
+      too_many() ? most_cluster_blocks<long_runs<Plain>>(kMostRunThreads<Plain>, stream) : 1;
+  while (too_many() && 2 << log2_blocks <= most_blocks) ++log2_blocks;
   if (threads() > kMostRunThreads<Plain>) return std::nullopt;
   const LaunchShape shape{.blocks = problem.grid.lines << log2_blocks,
                           .threads = static_cast<int>(threads()),
                           .cluster_blocks = 1 << log2_blocks};
-  return launch<long_runs<Plain>>(shape, stream, problem,
-                                  BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
-                                  look_ahead(problem, shape.blocks));
+  const lb_status status = launch<long_runs<Plain>>(
+      shape, stream, problem, BlockTeam{log2_blocks, Divider(shape.threads << log2_blocks)},
+      look_ahead(problem, shape.blocks));
+  if (status == kClusterRefused) return std::nullopt;
+  return status;
 }
 
 std::optional<lb_status> launch_runs(const Problem& problem, lb_stream stream) {

@@ -125,3 +125,15 @@ def test_softmax_in_clusters_of_every_size(lastbit, dropout):
     widths = "cols=8200,16385,32768,50257,131072,151936,655360,786432,786440"
     options = [f"dropout={dropout}", "rng=philox", "mask=0", "batch=1", "rows=3", widths]
     lastbit("check", "softmax", *options, "--backend", "cuda", "--cases", 60)
+
+
+def test_softmax_fits_its_clusters_to_a_green_context(tmp_path, monkeypatch):
+    monkeypatch.setenv("LASTBIT_TEST_BACKEND", str(BUILD / "lib/lastbit/cuda.so"))
+    plugin = BUILD / "plugins/green_context.so"
+    options = ["dropout=0", "mask=0", "batch=1", "rows=3", "cols=32768,131072,262144,786432"]
+    command = [LASTBIT, "check", "softmax", *options, "--plugin", plugin, "--cases", "30"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    if not plugin.exists() or "no green contexts" in result.stdout + result.stderr:
+        pytest.skip("green contexts need CUDA 12.5")
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "captured in a graph" in result.stdout
