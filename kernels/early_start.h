@@ -21,8 +21,8 @@ LB_DEVICE void await_earlier_kernels() {
 #endif
 }
 
-// Lets the next kernel be placed now, and not when this one's blocks have ended. On an H200 that gains a tiny
-// grid 10 points of copy. One that half fills the GPU can lose 13.
+// Lets the next kernel be placed now, and not when this one's blocks have ended. Only for a launch of which
+// admits_next_kernel() holds.
 LB_DEVICE void admit_next_kernel() {
 #if LB_LAUNCH_ATTRIBUTES && LB_PTX_ARCH >= 900
   asm volatile("griddepcontrol.launch_dependents;");

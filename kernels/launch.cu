@@ -61,6 +61,14 @@ bool fits_a_grid(const LaunchShape& shape) {
   return true;
 }
 
+// On an H200 that saves the packers half a microsecond, or up to a fifth of a call. A grid of many waves
+// gains nothing that shows.
+bool admits_next_kernel(const LaunchShape& shape) {
+  constexpr int64_t kMostThreads = 1 << 18;  // About what it holds at once.
+  return shape.blocks * shape.blocks_y * shape.blocks_z * shape.threads <= kMostThreads &&
+         early_start_is_on();
+}
+
 #if LB_LAUNCH_ATTRIBUTES
 unsigned detail::choose_attributes(const void* kernel, const LaunchShape& shape,
                                    cudaLaunchAttribute (&attributes)[2]) {

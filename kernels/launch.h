@@ -44,6 +44,9 @@ struct LaunchShape {
 // so that a refused call writes nothing.
 bool fits_a_grid(const LaunchShape& shape);
 
+// Whether this launch should call admit_next_kernel(): its grid is small, and early start is not turned off.
+bool admits_next_kernel(const LaunchShape& shape);
+
 namespace detail {
 
 lb_status finish_launch(const Variant& variant, int64_t blocks);

@@ -99,11 +99,12 @@ struct SmallProblem {
   OutputRows packed;
   uint32_t mn;
   uint32_t words;
+  bool admits_next;
 };
 
 __global__ void __launch_bounds__(kThreads) k_major_small(SmallProblem problem) {
   await_earlier_kernels();
-  admit_next_kernel();
+  if (problem.admits_next) admit_next_kernel();
   const uint32_t m = blockIdx.x * SmallProblem::kTileRows + threadIdx.x % 32 / 4 * 2;
   const uint32_t word = blockIdx.y * SmallProblem::kTileWords + threadIdx.x / 32 * 4 + threadIdx.x % 4;
   if (m / kQuad * kQuad >= problem.mn || word >= problem.words) return;
@@ -149,7 +150,8 @@ lb_status run(const lb_pack_scales_args* given, lb_stream stream) {
                             .blocks_z = static_cast<int>(batch)};
     return launch<k_major_small>(
         shape, stream,
-        SmallProblem{x, packed, static_cast<uint32_t>(mn), static_cast<uint32_t>(problem.words)});
+        SmallProblem{x, packed, static_cast<uint32_t>(mn), static_cast<uint32_t>(problem.words),
+                     admits_next_kernel(shape)});
   }
   int words_log2 = 0;
   while (words_log2 < kMaxTileWordsLog2 && 1 << words_log2 < problem.words) ++words_log2;

@@ -129,7 +129,7 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
 // block packs part of row blockIdx.y.
 struct FewGroups {
   static constexpr int kThreads = 256;
-  // In pack_few, only a small grid prefetches, or admits the next kernel. On an H200, prefetching gains 6
+  // In pack_few, only a small grid prefetches. On an H200, prefetching gains 6
   // points of copy on 4 MB of x, and loses 5 on 117 MB.
   static constexpr int64_t kSmallGrid = 1024;
 
@@ -140,6 +140,7 @@ struct FewGroups {
   OutputRows packed;
   int cols;
   bool small;
+  bool admits_next;
 
   LB_DEVICE int32_t own_size() const {
     const int lane = threadIdx.x % kMinWarpSize;
@@ -178,7 +179,7 @@ LB_DEVICE void prefetch([[maybe_unused]] const uint8_t* address) {
 
 __global__ void __launch_bounds__(FewGroups::kThreads) pack_few(FewGroups problem) {
   await_earlier_kernels();
-  if (problem.small) admit_next_kernel();
+  if (problem.admits_next) admit_next_kernel();
   const int32_t k = problem.own_size();
   const int word = blockIdx.y;
   const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * kQuad;
@@ -200,7 +201,7 @@ __global__ void __launch_bounds__(FewGroups::kThreads) pack_few(FewGroups proble
 // index says. A thread loads those rows without waiting for `ks`. It takes an aligned pair of columns.
 __global__ void __launch_bounds__(FewGroups::kThreads) pack_by_guess(FewGroups problem) {
   await_earlier_kernels();
-  admit_next_kernel();
+  if (problem.admits_next) admit_next_kernel();
   const int32_t k = problem.own_size();
   const int word = blockIdx.y;
   const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * 2;
@@ -230,20 +231,16 @@ std::optional<lb_status> launch_few(const Problem& problem, lb_stream stream) {
   const auto words = static_cast<int>(problem.packed_rows);
   const bool small = ceil_div(problem.cols, kBlockCols) * words <= FewGroups::kSmallGrid;
   if (!small && problem.cols < kBlockCols) return std::nullopt;
-  const FewGroups few{problem.ks,
-                      static_cast<int>(problem.groups),
-                      static_cast<int>(lesser<int64_t>(problem.rows, words * kQuad)),
-                      problem.x,
-                      problem.packed,
-                      static_cast<int>(problem.cols),
-                      small};
-  const auto shape = [&](int block_cols) {
-    return LaunchShape{
-        .blocks = ceil_div(few.cols, block_cols), .threads = FewGroups::kThreads, .blocks_y = words};
-  };
-  if (few.rows == words * kQuad && few.cols % 2 == 0 && few.x.start_on(8) && few.packed.start_on(8))
-    return launch<pack_by_guess>(shape(FewGroups::kThreads * 2), stream, few);
-  return launch<pack_few>(shape(kBlockCols), stream, few);
+  const auto rows = static_cast<int>(lesser<int64_t>(problem.rows, words * kQuad));
+  const auto cols = static_cast<int>(problem.cols);
+  const bool guesses =
+      rows == words * kQuad && cols % 2 == 0 && problem.x.start_on(8) && problem.packed.start_on(8);
+  const LaunchShape shape{.blocks = ceil_div(cols, guesses ? FewGroups::kThreads * 2 : kBlockCols),
+                          .threads = FewGroups::kThreads,
+                          .blocks_y = words};
+  const FewGroups few{problem.ks, static_cast<int>(problem.groups), rows, problem.x, problem.packed, cols,
+                      small,      admits_next_kernel(shape)};
+  return guesses ? launch<pack_by_guess>(shape, stream, few) : launch<pack_few>(shape, stream, few);
 }
 
 lb_status run(const lb_pack_scales_grouped_args* given, lb_stream stream) {
