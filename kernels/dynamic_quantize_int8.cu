@@ -37,8 +37,8 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads, 4) int8_rows(GroupRows
   const uint8_t* x = groups.x.at<16>(blockIdx.x, col);
   Packed<16> chunks[2] = {};
   if (has_strip) {
-    chunks[0] = load_streaming<16>(x);
-    chunks[1] = load_streaming<16>(x + 2 * kChunk);
+    chunks[0] = detail::load_vectors<16>(x);
+    chunks[1] = detail::load_vectors<16>(x + 2 * kChunk);
   }
   const uint32_t amax = team_max(largest_magnitude<Bf16>(chunks, false), 0, blockDim.x);
   if (!has_strip) return;

@@ -30,7 +30,8 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads, 3) in_strips(StripTeam
   Packed<16> chunks[2 * kStrips] = {};
 #pragma unroll
   for (int i = 0; i < 2 * kStrips; ++i) {
-    if (i / 2 * step < cols_left) chunks[i] = load_streaming<16>(x + 2 * (i / 2 * step + i % 2 * kChunk));
+    if (i / 2 * step < cols_left)
+      chunks[i] = detail::load_vectors<16>(x + 2 * (i / 2 * step + i % 2 * kChunk));
   }
   const DynamicScaler& scaler = groups.scaler;
   const uint32_t amax = largest_magnitude<Input>(chunks, scaler.skips_nan());

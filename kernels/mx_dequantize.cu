@@ -3,7 +3,6 @@
 #include "kernels/chunk_grid.h"
 #include "kernels/formats.h"
 #include "kernels/mx_scales.h"
-#include "kernels/streaming_load.h"
 
 namespace lb::ops::mx_dequantize {
 
@@ -21,7 +20,7 @@ template <int Bits>
 LB_DEVICE Packed<Bits> load_codes(const InputRows& q, const ChunkPlace& place) {
   const uint8_t* from = q.at<Bits>(place.row, place.col);
   const bool whole = place.count == kChunk && detail::misalignment(from, Packed<Bits>::kBytes) == 0;
-  return whole ? load_streaming<Bits>(from) : load_chunk<Bits>(q, place);
+  return whole ? detail::load_vectors<Bits>(from) : load_chunk<Bits>(q, place);
 }
 
 // The scales of a chunk: one along rows, or one for each of its columns.

@@ -7,8 +7,6 @@ namespace lb::ops::mx_quantize {
 
 // On an H200, 512 lose half a point of copy.
 constexpr int kDenseThreads = 1024;
-// There, streaming loads lose as much on 59 MB of x, and gain as much on 537 MB.
-constexpr uint32_t kLeastStreamedStrips = (128 << 20) / (2 * kStrip);
 
 struct DenseRun {
   const uint8_t* x;
@@ -23,10 +21,7 @@ __global__ void __launch_bounds__(kDenseThreads, 2) dense_run(DenseRun run) {
   const uint32_t strip = blockIdx.x * kDenseThreads + threadIdx.x;
   // Lanes past the end stay for the shuffle, and read the last strip meanwhile.
   const uint8_t* x = run.x + uint64_t{lesser(strip, run.strips - 1)} * (2 * kStrip);
-  const Strip<16> w =
-      run.strips >= kLeastStreamedStrips
-          ? Strip<16>{{load_streaming<16>(x), load_streaming<16>(x + 2 * kChunk)}}
-          : Strip<16>{{detail::load_vectors<16>(x), detail::load_vectors<16>(x + 2 * kChunk)}};
+  const Strip<16> w{{detail::load_vectors<16>(x), detail::load_vectors<16>(x + 2 * kChunk)}};
   const uint32_t amax = largest_magnitude<Bf16>(w.chunk, run.scaler.skips_nan());
   const uint32_t scale = run.scaler.scale(greater(amax, shuffle_xor(amax, 1)));
   if (strip >= run.strips) return;

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "kernels/row_cluster.h"
-#include "kernels/streaming_load.h"
 
 namespace lb::row_passes {
 
@@ -98,7 +97,7 @@ struct Held {
 
 // Gives the largest value, or a NaN if there is one. In place of a chunk that it does not have, a member
 // reads another of the run, which takes no branch and cannot change the row's maximum.
-template <bool Streaming, class Codec, int Chunks>
+template <class Codec, int Chunks>
 LB_DEVICE float load_share(Codec codec, const uint8_t* row, const Share& share, Held<Chunks>& held) {
   constexpr int kUnit = Codec::kBits / 8;
   Packed<Codec::kBits> single{};
@@ -112,8 +111,7 @@ LB_DEVICE float load_share(Codec codec, const uint8_t* row, const Share& share, 
     for (int chunk = 0; chunk < Chunks; ++chunk) {
       const uint32_t offset =
           lesser<uint32_t>(chunk * share.stride * kUnit, static_cast<uint32_t>(share.reach) * kUnit);
-      packed[chunk] = Streaming ? load_streaming<Codec::kBits>(from + offset)
-                                : detail::load_vectors<Codec::kBits>(from + offset);
+      packed[chunk] = detail::load_vectors<Codec::kBits>(from + offset);
     }
     largest = largest_of<Codec>(packed);
     detail::unpack_tile<Codec>(packed, held.chunks);

@@ -1,6 +1,5 @@
 // docs/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest term.
 #include "kernels/row_launch.h"
-#include "kernels/streaming_load.h"
 #include "lastbit/device/team_max.h"
 #include "lastbit/kernels/softmax.h"
 
@@ -191,8 +190,8 @@ __global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem proble
   Packed<16> dy[kChunks] = {};
 #pragma unroll
   for (int chunk = 0; chunk < kChunks; ++chunk) {
-    if (has(chunk)) y[chunk] = load_streaming<16>(y_at + chunk * step);
-    if (has(chunk)) dy[chunk] = load_streaming<16>(dy_at + chunk * step);
+    if (has(chunk)) y[chunk] = detail::load_vectors<16>(y_at + chunk * step);
+    if (has(chunk)) dy[chunk] = detail::load_vectors<16>(dy_at + chunk * step);
   }
   Floats p[kChunks];
   Floats g[kChunks];

@@ -35,7 +35,7 @@ LB_DEVICE void in_team(const Problem& problem, const Team& team, const Lookahead
   float peak = 0;
 
   on_wide_codec(kFull ? LB_BF16 : problem.x.format,
-                [&](auto codec) { peak = load_share<kFull>(codec, problem.x.at(line, 0), share, held); });
+                [&](auto codec) { peak = load_share(codec, problem.x.at(line, 0), share, held); });
   peak = team.template reduce<Peak>(peak);
   lookahead.ask();
 

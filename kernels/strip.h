@@ -3,7 +3,6 @@
 
 #include "kernels/chunk_grid.h"
 #include "kernels/shifted_words.h"
-#include "kernels/streaming_load.h"
 
 namespace lb {
 
@@ -100,7 +99,7 @@ LB_DEVICE Strip<Bits> load_strip(const InputRows& from, const ChunkPlace& place,
   const uint8_t* address = from.at<Bits>(place.row, place.col);
   const uint32_t skew = detail::misalignment(address, 16);
   if (place.count == kStrip && skew == 0)
-    return {{load_streaming<Bits>(address), load_streaming<Bits>(address + kBytes)}};
+    return {{detail::load_vectors<Bits>(address), detail::load_vectors<Bits>(address + kBytes)}};
   if (place.count == 0) return {};
   // The covering vectors may take in a gap or another row, but must stay inside the tensor. A warp whose
   // lanes part ways here waits for memory twice.
