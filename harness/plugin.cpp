@@ -15,6 +15,7 @@ namespace {
 
 constexpr int64_t kScratchGuardBytes = 256;
 constexpr int64_t kMostScratchPoisoned = 16 << 20;
+constexpr std::size_t kMostCaveats = 16;  // In case lb_caveat never gives NULL.
 
 const lb_device& device_of(const lb_subject& subject) {
   if (subject.device != nullptr) return *subject.device;
@@ -24,6 +25,13 @@ const lb_device& device_of(const lb_subject& subject) {
     fail("its memory is '{}'. Legal values: NULL for host memory, cuda, hip", memory);
   }
   return *load_subjects(backend_library(memory)).front()->device;
+}
+
+decltype(&lb_caveat) caveats_of(const lb_subject& subject) {
+  Dl_info where;
+  if (dladdr(reinterpret_cast<void*>(subject.run), &where) == 0) return nullptr;
+  void* library = dlopen(where.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  return library == nullptr ? nullptr : reinterpret_cast<decltype(&lb_caveat)>(dlsym(library, "lb_caveat"));
 }
 
 Outcome& outcome_of(const lb_call* call) { return *static_cast<Outcome*>(call->harness); }
@@ -121,7 +129,8 @@ PluginSubject::PluginSubject(const lb_subject& subject)
     : subject_(subject),
       device_(device_of(subject)),
       // A borrowed device is one of ours, however old the subject is.
-      launcher_(device_, subject.device != nullptr ? subject.abi_version : LB_ABI_VERSION) {
+      launcher_(device_, subject.device != nullptr ? subject.abi_version : LB_ABI_VERSION),
+      caveat_(caveats_of(subject)) {
   info_.name = subject.name;
   info_.device = device_.description();
   const auto has = [&](unsigned flag) { return (subject.flags & flag) != 0; };
@@ -158,6 +167,8 @@ Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
   Outcome outcome;
   try {
     outcome = transfer_and_run(invocation, arena);
+    for (std::size_t i = 0; caveat_ != nullptr && i < kMostCaveats && caveat_(i) != nullptr; ++i)
+      outcome.caveats.insert(printable(caveat_(i)));
   } catch (const DeviceFault& fault) {
     outcome.status = Outcome::Status::fault;
     outcome.message = fault.what();

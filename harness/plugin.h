@@ -60,6 +60,7 @@ class PluginSubject final : public Subject {
   SubjectInfo info_;
   std::mutex mutex_;
   Launcher launcher_;
+  decltype(&lb_caveat) caveat_;  // Null unless the subject's library exports one.
   KeptBuffer device_arena_;
   KeptBuffer scratch_;
   LargeMemory large_memory_;

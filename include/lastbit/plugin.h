@@ -55,7 +55,8 @@ typedef struct lb_call {
   size_t scratch_bytes;
   void* stream;      /* The device's stream to launch on. NULL for host memory. */
   uint64_t schedule; /* Seeds the order in which an emulator runs threads. */
-  /* Gives the reason for a result other than OK. Words before a colon name the kind of failure. */
+  /* Gives the reason for a result other than OK. Words before a colon name the kind of failure.
+   * With OK, it names a suspect, which is shown if the result is wrong. */
   void (*explain)(const struct lb_call* call, const char* message);
   /* Optional to call, once a launch: lets the report say which variants ran, and on how many blocks. It also
    * restarts the time-out, so slow work may call it with NULL and 0 as it goes. */
@@ -133,6 +134,10 @@ typedef struct lb_subject {
 
 /* The library's subjects, from index 0, and NULL past the last. They live as long as the library. */
 __attribute__((visibility("default"))) const lb_subject* lb_subjects(size_t index);
+
+/* Optional to export. What a pass of the latest call does not cover, from index 0, and NULL past the last.
+ * Reports show each once. The text must last until the next call. */
+__attribute__((visibility("default"))) const char* lb_caveat(size_t index);
 
 /* NULL if the op has no such parameter. */
 static inline const lb_param* lb_find_param(const lb_call* call, const char* name) {
