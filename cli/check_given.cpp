@@ -1,7 +1,6 @@
 // check --input: the cases come from files, and with --got so do the outputs.
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
-#include "harness/dump.h"
 #include "harness/text.h"
 
 namespace lastbit::cli {
@@ -16,12 +15,15 @@ Status check_given(const Options& options) {
   ReportedCampaign campaign(options, settings);
 
   if (!options.got.empty()) {
-    if (!options.backends.empty() || !options.plugin.empty())
-      fail("--got gives the outputs, so no kernel runs. Leave out --backend and --plugin");
-    check_dump(load_dump(space, options.inputs, options.got), space, campaign);
+    check_dump(given_dump(space, options), space, campaign);
     return campaign.finish();
   }
   const GivenFiles files = open_inputs(*space.op, options.inputs, true);
+  if (!files.outputs.empty()) {
+    campaign.not_run(
+        {text("the outputs in the file ({}): only the kernel's are judged. For these, add --got {}",
+              some_names(files.outputs), shell_quote(files.outputs.front().file->path()))});
+  }
   const OpenedSubjects opened = campaign.open();
   for (Subject* subject : campaign.subjects_for(*space.op, opened, true)) {
     const Space own = space_for(space, *subject);

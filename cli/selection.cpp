@@ -18,7 +18,7 @@ bool takes(const Op& op, const std::string& setting) {
 [[noreturn]] void fail_unknown_parameter(const std::vector<const Op*>& ops, const std::string& setting) {
   const std::string name = split_setting(setting).first;
   for (const Op* op : ops) {
-    for (const PossibleTensor& tensor : possible_tensors(*op)) {
+    for (const ListedTensor& tensor : possible_tensors(*op)) {
       if (tensor.spec.name != name || !tensor.spec.is_read()) continue;
       fail("{} is an input of {}, and not a parameter. check and run take it as --input {}", name, op->name,
            shell_quote(setting));
@@ -95,6 +95,12 @@ Space select_one(const Options& options, std::string_view command) {
     fail("{} takes exactly one op, from: {}", command, join(names_of(all_ops())));
   }
   return select(options).spaces.front();
+}
+
+Dump given_dump(const Space& space, const Options& options) {
+  if (!options.backends.empty() || !options.plugin.empty())
+    fail("--got gives the outputs, so no kernel runs. Leave out --backend and --plugin");
+  return load_dump(space, options.inputs, options.got);
 }
 
 std::unique_ptr<Subject> open_one(const Options& options, std::string_view command) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
+#include "harness/dump.h"
 
 namespace lastbit::cli {
 
@@ -21,5 +22,8 @@ Space select_one(const Options& options, std::string_view command);
 
 // For a command that takes one backend. With none named: the GPU if there is one, else the reference.
 std::unique_ptr<Subject> open_one(const Options& options, std::string_view command);
+
+// What --input and --got name.
+Dump given_dump(const Space& space, const Options& options);
 
 }  // namespace lastbit::cli

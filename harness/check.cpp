@@ -6,7 +6,7 @@
 #include "harness/judge.h"
 #include "harness/other_data.h"
 #include "harness/probes.h"
-#include "harness/statistics.h"
+#include "harness/tally.h"
 #include "harness/text.h"
 
 namespace lastbit {
@@ -35,10 +35,7 @@ void examine(const Case& test, const Tensors& outputs, Subject& subject, const C
     if (!result) return;
     companions.push_back({params, test.inputs, &results.emplace_back(std::move(*result)), &test.stretch});
   }
-  verdict.statistics = op.statistics(test.call(&outputs), companions);
-  std::erase_if(verdict.statistics,
-                [&](const Statistic& one) { return verdict.omitted.contains(one.tensor); });
-  if (auto problem = judge_statistics(verdict.statistics)) verdict.problems.push_back(std::move(*problem));
+  tally_statistics(test.call(&outputs), companions, verdict);
 }
 
 Tensor untouched_output(const Case& test, const TensorSpec& spec) {
@@ -73,13 +70,7 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
         text("several values of {0} are legal, so nothing can be judged without {0}", spec.name);
     return;
   }
-  for (const auto& [name, output] : *first) {
-    if (verdict.omitted.contains(name)) continue;
-    verdict.output_elements += output.shape().elements();
-    verdict.open_elements += want[name].count_open();
-    if (const auto pinned = want[name].count_pinned())
-      verdict.tightness[name] = {output.shape().elements(), *pinned};
-  }
+  tally_outputs(want, *first, verdict);
   std::optional<Problem> problem = is_right ? std::move(stale) : judge(test, want, one, two);
   if (!problem) {
     // An expectation may follow the outputs, so it holds for the second call only if they are the same.

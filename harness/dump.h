@@ -9,6 +9,7 @@ namespace lastbit {
 struct Dump {
   Probe recorded;  // The outputs that were not given are `omitted`.
   std::string label;
+  std::vector<std::string> notes = {};  // What was taken from the files unasked, and what was not used.
 };
 
 // Both lists are of [NAME=]FILE[:TENSOR]. Whatever recorded them counts as somebody else's kernel.

@@ -7,12 +7,16 @@
 
 namespace lastbit {
 
+using StoredTensors = std::map<std::string, StoredTensor>;
+
 // A case whose data is still on disk.
 struct GivenCase {
   Params params;
-  std::map<std::string, StoredTensor> inputs;
+  StoredTensors inputs;
   std::string label;
+  std::vector<std::string> switched_on = {};  // "mask=1", because the files hold a mask.
 
+  const StoredTensor& main() const { return inputs.at(params.op().tensors(params).front().name); }
   Case load() const;
 };
 
@@ -26,22 +30,39 @@ struct TensorArgument {
   std::string name;  // Empty if it was left out.
   std::string path;
   std::vector<StoredTensor> tensors;
+  std::vector<StoredTensor> whole_file = {};  // With those that :TENSOR leaves out.
 
   const StoredTensor& only() const;  // Throws, listing them, if there are several.
 };
 
 TensorArgument open_argument(std::string words);
 
+// "a, b, and 3 more"
+std::string some_names(const std::vector<StoredTensor>& tensors);
+
+// The main input of some cases.
+struct MainInput {
+  StoredTensor tensor;
+  StoredTensors nearby;  // Those in its file, or else in another that was given, with another input's name.
+};
+
 struct GivenFiles {
-  std::vector<StoredTensor> mains;  // Each is the main input of some cases.
-  std::map<std::string, StoredTensor> others;
+  std::vector<MainInput> mains;
+  StoredTensors others;                    // The inputs that were named.
+  std::vector<StoredTensor> outputs = {};  // Tensors in these files with the name of an output.
+
+  // Makes the op's other inputs among `tensors` nearby ones, where there is none of that name.
+  void add_nearby(const Op& op, const std::vector<StoredTensor>& tensors);
 };
 
 // The main input may be several tensors only if `each_tensor` is set.
 GivenFiles open_inputs(const Op& op, const std::vector<std::string>& arguments, bool each_tensor);
 
-// Formats and extents come from the files. There is a case for each combination of the values in `space` and
-// each main input that fits the op. Throws if there is none.
+// Narrows the space to the format of the main input's file. Throws if the op takes no such format.
+void take_format(Space& space, const StoredTensor& main);
+
+// Formats, extents and the switches of optional inputs come from the files. There is a case for each
+// combination of the values in `space` and each main input that fits the op. Throws if there is none.
 GivenCases given_cases(const Space& space, const GivenFiles& files);
 
 // Missing leading dimensions are 1, and extra ones fold into the first. The last of `dims` counts units of
@@ -50,11 +71,5 @@ Shape fold(std::vector<int64_t> dims, int rank, int64_t elements_each);
 
 // From the shapes of the inputs, by name.
 void set_extents(Params& params, const std::map<std::string, Shape>& shapes, const Op::ReadInput& read);
-
-// Unsigned integers are how files hold a format that they have no name for.
-bool can_hold(const Format& stored, const Format& wanted);
-
-// Throws unless `stored` can be read as this tensor.
-void require_match(const StoredTensor& stored, const TensorSpec& spec);
 
 }  // namespace lastbit

@@ -4,6 +4,7 @@
 
 #include "harness/draw.h"
 #include "harness/identify_reading.h"
+#include "harness/shrink.h"
 #include "harness/stopwatch.h"
 #include "harness/text.h"
 
@@ -48,33 +49,19 @@ class Trial {
         guesser_(call_),
         subject_(&subject),
         options_(&options),
-        strict_(guesser_.as_given()) {
-    std::vector<Guess> choices;
+        strict_(first_guess(*space.op, guesser_)) {
     for (const Trait& trait : guesser_.traits()) {
       if (trait.index && space_.given[*trait.index].size() > 1)
         fail("identify finds {} for itself, and passes on one value at most", trait.param.name);
-      Guess& values = choices.emplace_back(trait.values.begin(), trait.values.end());
-      if (!trait.otherwise) values.insert(values.begin(), std::nullopt);
-      strict_[choices.size() - 1] = values.front();
     }
-    if (choices.empty()) fail("{} has no conventions to identify with these parameters", space.op->name);
-    // What passes at all comes first. Exact bits then decide among the guesses that pass.
-    const Guesser::Cost cost = [&](const Guess& guess, double enough) {
-      const double weight = 0.2 / static_cast<double>(probes_.size() + 1);
-      const Guess loose = loosened(guesser_, guess);
-      const double misfit = guesser_.misfit(loose, probes_, enough);
-      if (misfit > enough || loose == guess) return misfit;
-      return misfit + weight * guesser_.misfit(guess, probes_, (enough - misfit) / weight);
-    };
     // The second round aims at the edges of what the first found, which may be another format.
     for (const int64_t goal : {(options.probes + 3) / 4, options.probes}) {
       probe_until(goal);
       if (probes_.empty()) return;
-      strict_ = guesser_.search(strict_, choices, cost);
+      strict_ = best_guess(guesser_, strict_, probes_);
     }
     for (const Probe& probe : probes_) {
-      const std::optional<Reread> read = guesser_.reread(loosened(guesser_, strict_), probe);
-      good_ += !probe.failure && read && !read->first_wrong() ? 1 : 0;
+      good_ += !probe.failure && guesser_.explains(loosened(guesser_, strict_), probe) ? 1 : 0;
     }
   }
 
@@ -130,7 +117,7 @@ class Trial {
     }
   }
 
-  std::vector<NearPreset> nearest_presets(const std::vector<Reading>& readings, const Guess& settled) const;
+  Probe shrunk(const Probe& probe, const Inquiry::Shows& shows) const;
 
   Space space_;
   Params call_;
@@ -147,86 +134,34 @@ class Trial {
   double seconds_lost_ = 0;
 };
 
-std::vector<NearPreset> Trial::nearest_presets(const std::vector<Reading>& readings,
-                                               const Guess& settled) const {
-  const Op& op = *space_.op;
-  std::vector<NearPreset> presets;
-  std::vector<std::pair<int, int>>
-      distances;  // Settings that are ruled out, and those that are only nearest.
-  for (const Preset& preset : op.presets) {
-    NearPreset& near = presets.emplace_back(NearPreset{preset.name});
-    auto& [ruled_out, unmatched] = distances.emplace_back();
-    for (const std::string& setting : preset.settings) {
-      const auto [name, word] = split_setting(setting);
-      const Value value = op.param(name).parse(word);
-      const auto reading = std::ranges::find(readings, name, &Reading::name);
-      const bool probed = reading != readings.end();
-      if (probed && value == guesser_.traits()[reading - readings.begin()].otherwise) continue;
-      const bool listed = probed ? std::ranges::count(reading->values, op.param(name).spell(value)) > 0
-                                 : call_[name] == value;
-      const bool fits_none = probed && reading->kind == Reading::Kind::unmatched;
-      if (!listed || fits_none) near.differences.push_back(setting);
-      if (!listed) ++(fits_none ? unmatched : ruled_out);
-    }
-  }
-  std::vector<NearPreset> nearest;
-  for (std::size_t i = 0; i < presets.size(); ++i) {
-    if (distances[i] != std::ranges::min(distances)) continue;
-    for (const Probe& probe : probes_) {
-      const std::optional<Reread> read = guesser_.reread(settled, probe);
-      const std::optional<Element> wrong = read ? read->first_wrong() : std::nullopt;
-      for (const Deviation& deviation : op.presets[i].deviations) {
-        if (wrong && deviation.explains(read->test.call(), *wrong)) ++presets[i].known[deviation.text];
-      }
-    }
-    nearest.push_back(presets[i]);
-  }
-  return nearest;
+Probe Trial::shrunk(const Probe& probe, const Inquiry::Shows& shows) const {
+  constexpr double kShrinkSeconds = 5;
+  Probe smallest = probe;
+  shrink(
+      probe.test, space_,
+      [&](const Case& test) {
+        Probe next = observe(test, *subject_, options_->check);
+        if (!next.answered() || !shows(next)) return false;
+        smallest = std::move(next);
+        return true;
+      },
+      kShrinkSeconds);
+  return smallest;
 }
 
 Identification Trial::conclude(const Params& plain_call) const {
-  const Op& op = *space_.op;
   if (probes_.empty()) {
     const auto& reasons = failures_.empty() ? refusals_ : failures_;
     fail("{} answered none of {}. State what it takes with NAME=VALUES and --values. It says: {}",
          subject_->info().label(), counted(attempts_, "probe"), reasons.begin()->first);
   }
-  const Inquiry inquiry{guesser_, probes_, space_, *subject_, options_->check};
-  const Guess settled = settle(inquiry, strict_);
-  Identification found{.op = op.name,
-                       .backend = subject_->info().label(),
-                       .call = "",
-                       .probes = std::ssize(probes_),
-                       .refusals = refusals_,
-                       .failures = failures_};
-  for (std::size_t i = 0; i < settled.size(); ++i)
-    found.readings.push_back(read_trait(inquiry, i, settled, strict_));
-  found.presets = nearest_presets(found.readings, settled);
-
-  const Params own = guesser_.apply(settled, call_).value();
-  std::vector<std::string> call;
-  for (const Param& param : op.params) {
-    if (is_extent(param)) continue;
-    const auto reading = std::ranges::find(found.readings, param.name, &Reading::name);
-    if (reading == found.readings.end()) call.push_back(param.name + "=" + call_.spell(param.name));
-    const bool told = reading != found.readings.end() && reading->kind == Reading::Kind::told;
-    const bool moot = reading != found.readings.end() && reading->telling == 0;
-    if (told || (!moot && own[param.name] != plain_call[param.name])) {
-      found.settings.push_back(param.name + "=" + own.spell(param.name));
-    } else if (plain_call[param.name] !=
-               param.foreign_default.value_or(plain_call.default_at(plain_call.op().index_of(param.name)))) {
-      found.settings.push_back(param.name + "=" + plain_call.spell(param.name));
-    }
-  }
-  found.call = join(call, " ");
-
-  const Probe* example = nullptr;
-  for (const Probe& probe : probes_) {
-    found.omitted.insert(probe.omitted.begin(), probe.omitted.end());
-    const std::optional<Reread> read = guesser_.reread(settled, probe);
-    if (read && read->first_wrong() && found.unexplained++ == 0) example = &probe;
-  }
-  if (example != nullptr) found.unexplained_example = unexplained_witness(inquiry, settled, *example);
+  const Inquiry inquiry{guesser_, probes_, [&](const Probe& probe, const Inquiry::Shows& shows) {
+                          return shrunk(probe, shows);
+                        }};
+  Identification found = lastbit::conclude(inquiry, strict_, call_, plain_call);
+  found.backend = subject_->info().label();
+  found.refusals = refusals_;
+  found.failures = failures_;
   return found;
 }
 

@@ -59,6 +59,7 @@ struct Identification {
   std::map<std::string, int64_t> refusals = {};  // By reason.
   std::map<std::string, int64_t> failures = {};  // Errors, crashes and stray writes, by message.
   std::set<std::string> omitted = {};            // Outputs that the kernel left out.
+  bool is_of_dump = false;                       // The probes are then its parts.
 
   // `finding` if anything is unexplained or failed.
   Status status() const;
@@ -73,6 +74,11 @@ struct IdentifyOptions {
 // `space` says how to call the kernel and what it can take. A convention that it gives is passed on, but not
 // taken on trust. Throws if the op has no conventions, or the kernel answers no probe.
 Identification identify(const Space& space, Subject& subject, const IdentifyOptions& options = {});
+
+struct Dump;
+
+// The same from one recorded call, which tells only what its data happens to show.
+Identification identify(const Dump& dump, const IdentifyOptions& options = {});
 
 std::string to_text(const Identification& found);
 std::string to_json(const Identification& found);

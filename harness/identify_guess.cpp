@@ -85,6 +85,16 @@ Case with_same_bits(const Case& test, const Params& params) {
           test.stretch};
 }
 
+bool Probe::lacks_scales() const {
+  return std::ranges::any_of(
+      test.specs(), [&](const TensorSpec& spec) { return spec.is_scale && omitted.contains(spec.name); });
+}
+
+Tensors completed(Tensors outputs, const std::set<std::string>& omitted, const Want& want) {
+  for (const std::string& name : omitted) outputs.insert_or_assign(name, want[name].codes());
+  return outputs;
+}
+
 Probe observe(Case test, Subject& subject, const CheckOptions& options) {
   Verdict verdict;
   // The other poison is NaN, which is what some conventions ask for.
@@ -170,12 +180,18 @@ std::optional<Reread> Guesser::reread(const Guess& guess, const Probe& probe) co
   TensorSpecs specs = test->specs();
   Tensors outputs = relabelled(probe.outputs, specs);
   if (swaps_nibbles(guess)) swap_packed(outputs);
-  Want want = expectations(test->call(probe.omitted.empty() ? &outputs : nullptr));
+  Want want = expectations(test->call(probe.lacks_scales() ? nullptr : &outputs));
+  outputs = completed(std::move(outputs), probe.omitted, want);
   std::erase_if(specs, [&](const TensorSpec& spec) {
     return !spec.is_written() || probe.omitted.contains(spec.name) || want[spec.name].must_be_untouched();
   });
   std::ranges::stable_partition(specs, &TensorSpec::is_scale);
   return Reread{std::move(*test), std::move(outputs), std::move(want), std::move(specs)};
+}
+
+bool Guesser::explains(const Guess& guess, const Probe& probe) const {
+  const std::optional<Reread> read = reread(guess, probe);
+  return read && !read->first_wrong();
 }
 
 double Guesser::misfit(const Guess& guess, const std::vector<Probe>& probes, double enough) const {

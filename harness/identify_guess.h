@@ -17,7 +17,11 @@ struct Probe {
   bool ruined_process = false;
 
   bool answered() const { return !outputs.empty(); }
+  bool lacks_scales() const;
 };
+
+// With the reference's codes for the omitted ones, since an op's description may look at any output.
+Tensors completed(Tensors outputs, const std::set<std::string>& omitted, const Want& want);
 
 Probe observe(Case test, Subject& subject, const CheckOptions& options);
 
@@ -58,6 +62,7 @@ class Guesser {
   bool swaps_nibbles(const Guess& guess) const;
   std::optional<Case> reread(const Guess& guess, const Case& test) const;
   std::optional<Reread> reread(const Guess& guess, const Probe& probe) const;
+  bool explains(const Guess& guess, const Probe& probe) const;
 
   // 0 if the guess explains every probe. Each other probe adds 1, and more the more of it is wrong. It stops
   // counting past `enough`.

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 
-#include "harness/shrink.h"
 #include "harness/text.h"
 
 namespace lastbit {
 namespace {
-
-constexpr double kShrinkSeconds = 5;
 
 enum class Side { abstains, own, rival, neither };
 
@@ -81,25 +78,6 @@ Vote vote_in(const Guesser& guesser, const Duel& duel, const Probe& probe) {
   return own && rival ? vote_of(*own, *rival) : Vote{};
 }
 
-bool explains(const Guesser& guesser, const Guess& guess, const Probe& probe) {
-  const std::optional<Reread> read = guesser.reread(guess, probe);
-  return read && !read->first_wrong();
-}
-
-Probe shrunk(const Inquiry& inquiry, const Probe& probe, const std::function<bool(const Probe&)>& shows) {
-  Probe smallest = probe;
-  shrink(
-      probe.test, inquiry.space,
-      [&](const Case& test) {
-        Probe next = observe(test, inquiry.subject, inquiry.options);
-        if (!next.answered() || !shows(next)) return false;
-        smallest = std::move(next);
-        return true;
-      },
-      kShrinkSeconds);
-  return smallest;
-}
-
 Contrast contrast(const Reread& own, const Reread& other, const Element& element, std::string setting) {
   return {describe_element(own.outputs, element), std::move(setting),
           other.want[element.tensor].describe(element.line, element.col)};
@@ -120,9 +98,9 @@ Witness take_witness(const Inquiry& inquiry, std::size_t trait, std::vector<Duel
   const std::vector<Duel> shown(taken.begin(), taken.end());
   duels.erase(taken.begin(), taken.end());
 
-  const bool clean = explains(guesser, shown.front().own, inquiry.probes[best]);
-  const Probe probe = shrunk(inquiry, inquiry.probes[best], [&](const Probe& next) {
-    return (!clean || explains(guesser, shown.front().own, next)) &&
+  const bool clean = guesser.explains(shown.front().own, inquiry.probes[best]);
+  const Probe probe = inquiry.shrunk(inquiry.probes[best], [&](const Probe& next) {
+    return (!clean || guesser.explains(shown.front().own, next)) &&
            std::ranges::all_of(shown, [&](const Duel& duel) {
              return vote_in(guesser, duel, next).side == duel.sides[best];
            });
@@ -164,7 +142,7 @@ bool is_looser(const Inquiry& inquiry, const Guess& loose, const Guess& strict) 
 Duel looseness_duel(const Inquiry& inquiry, const Guess& loose, const Guess& strict) {
   Duel duel{loose, strict};
   for (const Probe& probe : inquiry.probes) {
-    const bool needed = !explains(inquiry.guesser, strict, probe) && explains(inquiry.guesser, loose, probe);
+    const bool needed = !inquiry.guesser.explains(strict, probe) && inquiry.guesser.explains(loose, probe);
     duel.sides.push_back(needed ? vote_in(inquiry.guesser, duel, probe).side : Side::abstains);
   }
   return duel;
@@ -250,8 +228,8 @@ Reading read_trait(const Inquiry& inquiry, std::size_t trait, const Guess& settl
 
 Witness unexplained_witness(const Inquiry& inquiry, const Guess& guess, const Probe& probe) {
   const Guesser& guesser = inquiry.guesser;
-  const Probe smallest = shrunk(inquiry, probe, [&](const Probe& next) {
-    return guesser.apply(guess, next.test.params) && !explains(guesser, guess, next);
+  const Probe smallest = inquiry.shrunk(probe, [&](const Probe& next) {
+    return guesser.apply(guess, next.test.params) && !guesser.explains(guess, next);
   });
   const Reread read = guesser.reread(guess, smallest).value();
   return {read.test, {contrast(read, read, read.first_wrong().value(), "the reference")}};

@@ -7,12 +7,20 @@
 namespace lastbit {
 
 struct Inquiry {
+  using Shows = std::function<bool(const Probe&)>;
+
   const Guesser& guesser;
-  const std::vector<Probe>& probes;  // All answered.
-  const Space& space;                // Witnesses stay inside it.
-  Subject& subject;
-  const CheckOptions& options;
+  const std::vector<Probe>& probes;                         // All answered.
+  std::function<Probe(const Probe&, const Shows&)> shrunk;  // A smaller probe that shows the same.
 };
+
+// These guesses are strict: they have no `otherwise`. The first throws if the call has no conventions.
+Guess first_guess(const Op& op, const Guesser& guesser);
+Guess best_guess(const Guesser& guesser, const Guess& start, const std::vector<Probe>& probes);
+
+// All that the probes tell. They were made as `call`, and `plain_call` has only what the user gave.
+Identification conclude(const Inquiry& inquiry, const Guess& strict, const Params& call,
+                        const Params& plain_call);
 
 // `strict` with `otherwise` on each trait that has one.
 Guess loosened(const Guesser& guesser, Guess strict);

@@ -123,6 +123,8 @@ std::string to_text(const Identification& found) {
   if (found.unexplained_example) {
     out += text("Unexplained: {} of {}, by a bug or a convention that is not listed. For example:\n{}",
                 found.unexplained, counted(found.probes, "probe"), describe(*found.unexplained_example));
+  } else if (found.is_of_dump) {
+    out += "These conventions explain all of this dump.\n";
   } else {
     out +=
         "These conventions explain every answer. That is no check: probes have plain shapes and layouts.\n";

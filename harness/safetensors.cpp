@@ -1,5 +1,6 @@
 // The safetensors format: a 64-bit length, a JSON header of that length, and the data.
 #include <algorithm>
+#include <numeric>
 
 #include "harness/json.h"
 #include "harness/tensor_file.h"
@@ -34,6 +35,36 @@ constexpr TypeName kTypes[] = {
     {"F4", &formats::e2m1},
 };
 
+// Of the types that no op takes. A type from a later release of the format has no entry.
+constexpr std::pair<std::string_view, int> kOtherBits[] = {{"F64", 64}, {"I64", 64},    {"U64", 64},
+                                                           {"C64", 64}, {"F6_E2M3", 6}, {"F6_E3M2", 6}};
+
+void require_size(const StoredTensor& tensor) {
+  int bits = tensor.format != nullptr ? tensor.format->storage_bits : 0;
+  for (const auto& [type, width] : kOtherBits) bits = type == tensor.type ? width : bits;
+  if (bits == 0) return;
+  const int64_t needed = detail::stored_bytes(tensor.dims, bits);
+  if (tensor.bytes != needed)
+    fail("{} has {} bytes of data, and its shape and type need {}", tensor.name, tensor.bytes, needed);
+  if (std::accumulate(tensor.dims.begin(), tensor.dims.end(), int64_t{bits}, std::multiplies()) % 8 != 0)
+    fail("{} ends in the middle of a byte", tensor.name);
+}
+
+// The format has each byte of the data in exactly one tensor. A file that breaks this was written wrongly.
+void require_tiling(const std::vector<StoredTensor>& in_order, int64_t data_start, int64_t file_size) {
+  const auto fail_unused = [&](int64_t from, int64_t to) {
+    fail("no tensor covers {} of its data, from offset {}", counted(to - from, "byte"), from - data_start);
+  };
+  int64_t end = data_start;
+  for (std::size_t i = 0; i < in_order.size(); ++i) {
+    const StoredTensor& tensor = in_order[i];
+    if (tensor.offset < end) fail("the data of {} and {} overlap", in_order[i - 1].name, tensor.name);
+    if (tensor.offset > end) fail_unused(end, tensor.offset);
+    end += tensor.bytes;
+  }
+  if (end < file_size) fail_unused(end, file_size);
+}
+
 }  // namespace
 
 std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<const InputFile>& file) {
@@ -50,7 +81,11 @@ std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<
 
   std::vector<StoredTensor> tensors;
   for (const auto& [name, entry] : JsonView(header, "").members()) {
-    if (name == "__metadata__") continue;
+    if (name == "__metadata__") {
+      if (entry.raw().is_null()) continue;
+      for (const auto& [key, value] : entry.members()) value.string();  // Throws if it is none.
+      continue;
+    }
     StoredTensor tensor{.file = file, .name = name, .type = entry["dtype"].string()};
     const auto* type = std::ranges::find(kTypes, tensor.type, &TypeName::name);
     if (type != std::end(kTypes)) tensor.format = type->format;
@@ -62,13 +97,12 @@ std::vector<StoredTensor> detail::read_safetensors_header(const std::shared_ptr<
     }
     tensor.offset = data_start + range[0].count();
     tensor.bytes = range[1].count() - range[0].count();
-    if (tensor.format != nullptr && tensor.bytes != stored_bytes(tensor.dims, tensor.format->storage_bits)) {
-      fail("{} has {} bytes of data, and its shape and type need {}", name, tensor.bytes,
-           stored_bytes(tensor.dims, tensor.format->storage_bits));
-    }
+    require_size(tensor);
     tensors.push_back(std::move(tensor));
   }
-  std::ranges::stable_sort(tensors, {}, &StoredTensor::offset);
+  std::ranges::stable_sort(tensors, {},
+                           [](const StoredTensor& tensor) { return std::pair(tensor.offset, tensor.bytes); });
+  require_tiling(tensors, data_start, file->size());
   return tensors;
 }
 

@@ -39,9 +39,17 @@ void require_data(const StoredTensor& tensor) {
 }
 
 [[noreturn]] void fail_pickled() {
-  fail(
-      "it is a pickle, as torch.save writes, and loading one can run code. Convert it in Python: "
-      "safetensors.torch.save_file(torch.load(FILE, weights_only=True), 'out.safetensors')");
+  // safetensors refuses views and tensors that share memory, so each is copied.
+  throw Error(
+      "it is a pickle, as torch.save writes, and loading one can run code. In Python, give what torch.load "
+      "returns to lastbit.judge or lastbit.run (docs/python.md). Or convert the FILE:\n"
+      "  import torch, safetensors.torch\n"
+      "  saved = torch.load(FILE, 'cpu', weights_only=True)\n"
+      "  saved = {'x': saved} if torch.is_tensor(saved) else saved\n"
+      "  named = saved.items() if isinstance(saved, dict) else enumerate(saved)\n"
+      "  dense = {str(k): v.clone(memory_format=torch.contiguous_format) for k, v in named if "
+      "torch.is_tensor(v)}\n"
+      "  safetensors.torch.save_file(dense, 'out.safetensors')");
 }
 
 std::vector<StoredTensor> read_npz_headers(const std::shared_ptr<const InputFile>& file) {
@@ -91,6 +99,12 @@ int64_t detail::stored_bytes(const std::vector<int64_t>& dims, int bits) {
       fail("a tensor's shape is impossibly large");
   }
   return std::ranges::count(dims, 0) > 0 ? 0 : total / 8 + (total % 8 != 0 ? 1 : 0);
+}
+
+bool StoredTensor::is_same_as(const StoredTensor& other) const {
+  std::error_code ignored;
+  return file != nullptr && other.file != nullptr && name == other.name &&
+         std::filesystem::equivalent(file->path(), other.file->path(), ignored);
 }
 
 std::string StoredTensor::advice() const {

@@ -22,6 +22,7 @@ struct StoredTensor {
   bool one_per_byte = false;  // Even if it turns out to be FP4, as ml_dtypes stores that.
 
   std::string label() const { return name.empty() ? file->path() : file->path() + ":" + name; }
+  bool is_same_as(const StoredTensor& other) const;  // Under whichever path.
   // A sentence on how to convert a type that no op takes, after ". ". Empty if there is no obvious way.
   std::string advice() const;
 

@@ -197,7 +197,7 @@ def test_findings_that_cannot_be_written_keep_the_earlier_ones(lastbit):
     assert earlier
 
     os.symlink("/dev/full", "report.json")
-    assert "No space left" in lastbit(*failing, "--json", "report.json", env=bug, status=2).stderr
+    assert "No space left" in lastbit(*failing, "--json", "report.json", env=bug, status=1).stderr
     Path("file").touch()
-    assert "file/findings" in lastbit(*failing, "--findings", "file/findings", env=bug, status=2).stderr
+    assert "file/findings" in lastbit(*failing, "--findings", "file/findings", env=bug, status=1).stdout
     assert {path: path.read_bytes() for path in Path("lastbit-findings").iterdir()} == earlier
