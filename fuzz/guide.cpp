@@ -64,7 +64,7 @@ Input Guide::mutate() {
 }
 
 void Guide::require(bool connected) {
-  if (!connected) fail("lastbit-guide ended: {}", process_->reap());
+  if (!connected) fail("lastbit-guide ended: {}", process_->reap().describe());
 }
 
 }  // namespace lastbit::fuzz

@@ -42,6 +42,12 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
 
 Descriptor new_memory_file(const char* name) { return moved_up(memfd_create(name, MFD_CLOEXEC)); }
 
+std::string Death::describe() const {
+  if (signal == 0) return text("the process exited: status {}", status);
+  const char* name = sigabbrev_np(signal);
+  return text("the process died of SIG{}: {}", name != nullptr ? name : "RT", strsignal(signal));
+}
+
 ChildProcess::ChildProcess(std::vector<std::string> arguments, std::vector<std::string> environment,
                            std::map<int, int> files) {
   int ends[2] = {-1, -1};
@@ -74,15 +80,12 @@ ChildProcess::~ChildProcess() {
   if (pid_ > 0) waitpid(pid_, nullptr, 0);
 }
 
-std::string ChildProcess::reap() {
-  if (pid_ <= 0) return "";
+Death ChildProcess::reap() {
+  if (pid_ <= 0) return {};
   kill(pid_, SIGKILL);
   int status = 0;
   waitpid(std::exchange(pid_, 0), &status, 0);
-  if (WIFEXITED(status)) return text("the process exited: status {}", WEXITSTATUS(status));
-  return text("the process died of SIG{}: {}",
-              sigabbrev_np(WTERMSIG(status)) != nullptr ? sigabbrev_np(WTERMSIG(status)) : "RT",
-              strsignal(WTERMSIG(status)));
+  return WIFEXITED(status) ? Death{.status = WEXITSTATUS(status)} : Death{.signal = WTERMSIG(status)};
 }
 
 }  // namespace lastbit

@@ -12,6 +12,14 @@ namespace lastbit {
 // An empty file that lives in memory.
 Descriptor new_memory_file(const char* name);
 
+// How a process ended.
+struct Death {
+  int signal = 0;  // 0 if it exited.
+  int status = 0;
+
+  std::string describe() const;
+};
+
 class ChildProcess {
  public:
   static constexpr int kSocket = 3;  // The child's end.
@@ -26,8 +34,8 @@ class ChildProcess {
 
   int socket() const { return socket_.get(); }
 
-  // Ends the process if it has not ended, and says how it did.
-  std::string reap();
+  // Ends the process if it has not ended.
+  Death reap();
 
  private:
   Descriptor socket_;

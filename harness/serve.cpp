@@ -85,7 +85,8 @@ void become_worker() {
   exit_with_harness();
 }
 
-void serve(const wire::Greeting& greeting, const std::function<Outcome(const Invocation&, Arena)>& run) {
+void serve(wire::Greeting greeting, const std::function<Outcome(const Invocation&, Arena)>& run) {
+  greeting.pid = getpid();
   if (!wire::send(wire::kSocket, greeting) || !greeting.error.empty()) return;
   std::map<int, FencedArena> arenas;
   while (const auto request = wire::receive<wire::Request>(wire::kSocket)) {

@@ -12,6 +12,6 @@ void become_worker();
 void show_progress();
 
 // Sends the greeting and, unless that holds an error, answers requests until the harness hangs up.
-void serve(const wire::Greeting& greeting, const std::function<Outcome(const Invocation&, Arena)>& run);
+void serve(wire::Greeting greeting, const std::function<Outcome(const Invocation&, Arena)>& run);
 
 }  // namespace lastbit

@@ -27,7 +27,7 @@ LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poi
           expansions, launch)
 LB_FIELDS(Outcome, status, message, variants, most_blocks, seconds, omitted, coverage, caveats, was_killed)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
-LB_FIELDS(Greeting, subject_names, info, error)
+LB_FIELDS(Greeting, subject_names, info, error, pid)
 LB_FIELDS(Request, invocation, slot)
 LB_FIELDS(Reply, outcome, error)
 
@@ -116,16 +116,17 @@ std::optional<Message> receive(int socket) {
   return message;
 }
 
-bool wait_for_message(int socket, double seconds) {
+bool wait_for_message(int socket, double seconds, const std::function<bool(double)>& is_excused) {
   const Stopwatch watch;
   pollfd watched{.fd = socket, .events = POLLIN, .revents = 0};
   // Time spent suspended (Ctrl-Z, a sleeping laptop) counts for one slice at most, so it is not a hang.
   constexpr double kSlice = 0.25;
   for (double waited = 0; waited < seconds;) {
-    const double slice = std::min(kSlice, seconds - waited);
+    const double slice = is_excused ? kSlice : std::min(kSlice, seconds - waited);
     const double before = watch.seconds();
     if (poll(&watched, 1, static_cast<int>(slice * 1000) + 1) <= 0) {
-      waited += std::min(watch.seconds() - before, slice);
+      const double passed = std::min(watch.seconds() - before, slice);
+      if (!is_excused || !is_excused(passed)) waited += passed;
       continue;
     }
     std::uint32_t length = 0;

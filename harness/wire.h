@@ -28,6 +28,7 @@ struct Greeting {
   std::vector<std::string> subject_names;
   SubjectInfo info;
   std::string error;
+  int pid = 0;  // The program that was started may only stand in for the worker.
 };
 
 struct Reply {
@@ -43,7 +44,8 @@ bool send(int socket, const Message& message);
 template <class Message>
 std::optional<Message> receive(int socket);
 
-// False if nothing arrived in time, and the other end is still there. Progress restarts the time.
-bool wait_for_message(int socket, double seconds);
+// False if nothing arrived in time, and the other end is still there. Progress restarts the time. After
+// each short wait, `is_excused` is given its length, and says whether it is to be left out of the time.
+bool wait_for_message(int socket, double seconds, const std::function<bool(double)>& is_excused = {});
 
 }  // namespace lastbit::wire

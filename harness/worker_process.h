@@ -10,6 +10,16 @@
 
 namespace lastbit {
 
+// What the harness can learn of a worker that runs an interpreter, and compiles kernels as it goes.
+struct Interpreter {
+  // Such time does not count towards a time-out.
+  std::function<bool(int pid)> is_compiling;
+  // Makes the worker print its stack, and end.
+  int stack_signal = 0;
+  // The lines to show under the cause of a death or a time-out, from what the worker printed in that call.
+  std::function<std::string(const std::string& printed, bool timed_out)> last_words;
+};
+
 // A program that calls serve().
 struct WorkerCommand {
   std::vector<std::string> arguments;         // The first is the program's path.
@@ -18,6 +28,7 @@ struct WorkerCommand {
   // cause, or into nothing if the text does not tell.
   std::function<std::string(const std::string& printed)> cause_of_death = {};
   double slowdown = 1;  // Time-outs are this many times longer.
+  std::optional<Interpreter> interpreter = {};
 };
 
 // Runs a subject of a plugin, or with no name its first.
@@ -29,7 +40,7 @@ Descriptor new_arena_file();
 // Started by exec, since a process that has used a GPU cannot fork.
 class WorkerProcess {
  public:
-  WorkerProcess(const WorkerCommand& command, const Descriptor& arena_file);
+  WorkerProcess(WorkerCommand command, const Descriptor& arena_file);
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;
   ~WorkerProcess();
@@ -46,10 +57,11 @@ class WorkerProcess {
  private:
   Outcome await_answer(double timeout_seconds);
   void stop();
-  std::string explain_death();
+  Outcome outcome_of_death();
+  Outcome outcome_of_hang(double seconds);
+  bool keeps_back_printing() const { return command_.cause_of_death || command_.interpreter; }
 
-  std::function<std::string(const std::string&)> cause_of_death_;
-  double slowdown_;
+  WorkerCommand command_;
   Descriptor printed_;
   ChildProcess process_;
   std::atomic<bool> healthy_ = false;

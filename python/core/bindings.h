@@ -16,8 +16,10 @@ namespace nb = nanobind;
 // One call of an op: its parameters and tensors, and running our backends on the caller's memory.
 void bind_calls(nb::module_& module);
 
-// The worker's side: a Python function as a plugin's subject. An invocation's last argument is its time
-// limit.
+// The worker's side: a Python function as a plugin's subject.
 void bind_serving(nb::module_& module);
+
+// Makes NumPy fill the memory that this thread allocates from now on.
+void bind_poisoned_numpy(nb::module_& module);
 
 }  // namespace lastbit::python

@@ -78,7 +78,7 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
   Space space(op, settings);
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     const Param& param = op.params[i];
-    if (space.given[i].size() > 1) fail("run takes one value for {}, and not a list or a range", param.name);
+    if (space.given[i].size() > 1) fail("give one value for {}, and not a list or a range", param.name);
     if (!space.given[i].empty()) continue;
     if (named.contains(param.name) && is_switch(param)) space.given[i] = ValueSet(1);
     if (param.name != op.format_param) continue;

@@ -1,5 +1,6 @@
 // Judging a Python function, from the harness's side.
 #include "harness/campaign.h"
+#include "harness/dump.h"
 #include "harness/html.h"
 #include "harness/identify.h"
 #include "harness/large.h"
@@ -13,32 +14,12 @@
 namespace lastbit::python {
 namespace {
 
-// The worker times each call itself, since only it can tell a compiler at work from a hang.
-class PythonSubject final : public Subject {
- public:
-  PythonSubject(std::vector<std::string> command,
-                const std::function<std::string(std::string)>& cause_of_death)
-      : workers_(
-            WorkerCommand{.arguments = std::move(command), .cause_of_death = [=](const std::string& printed) {
-                            return cause_of_death(printable(printed));
-                          }}) {}
-
-  const SubjectInfo& info() const override { return workers_.info(); }
-
-  Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
-              const std::function<void(Arena)>& collect) override {
-    constexpr double kLongestCompilationSeconds = 900;
-    Invocation timed = invocation;
-    timed.arguments.push_back({"seconds", text("{}", timeout_seconds)});
-    Outcome outcome = workers_.run(timed, timeout_seconds + kLongestCompilationSeconds, prepare, collect);
-    if (outcome.status == Outcome::Status::crash && outcome.message.starts_with("no answer"))
-      outcome.status = Outcome::Status::timeout;
-    return outcome;
-  }
-
- private:
-  WorkerSubject workers_;
-};
+WorkerSubject* start_subject(std::vector<std::string> command,
+                             decltype(Interpreter::is_compiling) is_compiling, int stack_signal,
+                             decltype(Interpreter::last_words) last_words) {
+  return new WorkerSubject({.arguments = std::move(command),
+                            .interpreter = {{std::move(is_compiling), stack_signal, std::move(last_words)}}});
+}
 
 Space make_space(const std::string& op, const std::vector<std::string>& settings, const std::string& values,
                  const std::string& layouts) {
@@ -60,7 +41,7 @@ SavedCases load_cases(const std::vector<std::string>& paths) {
   return cases;
 }
 
-// One run of check or replay.
+// One run of check, replay or judge.
 class Session {
  public:
   Session(double timeout_seconds, int jobs, std::string findings_folder,
@@ -73,7 +54,7 @@ class Session {
     campaign_.report().preconditions = std::move(preconditions);
   }
 
-  void check(const Space& space, PythonSubject& subject, const std::vector<std::string>& saved,
+  void check(const Space& space, WorkerSubject& subject, const std::vector<std::string>& saved,
              std::uint64_t seed, int64_t cases, double seconds, bool large) {
     replay_then_draw(campaign_, space, load_cases(saved), subject, large, [&](Marks& marks) {
       if (large) return run_large(campaign_, space, subject, {seed, cases});
@@ -83,8 +64,15 @@ class Session {
     });
   }
 
-  void replay_saved(const std::string& path, PythonSubject& subject) {
+  void replay_saved(const std::string& path, WorkerSubject& subject) {
     replay(campaign_, load_cases({path}), subject);
+  }
+
+  void judge(const Space& space, const std::vector<std::string>& inputs,
+             const std::vector<std::string>& outputs) {
+    Dump dump = load_dump(space, inputs, outputs);
+    dump.label = "the given arrays";
+    check_dump(dump, space, campaign_);
   }
 
   // As text, as JSON and as a page.
@@ -100,7 +88,7 @@ class Session {
 };
 
 // As text and as JSON.
-std::pair<std::string, std::string> identify_function(const Space& space, PythonSubject& subject,
+std::pair<std::string, std::string> identify_function(const Space& space, WorkerSubject& subject,
                                                       double timeout_seconds, std::uint64_t seed,
                                                       int64_t probes) {
   const Identification found = identify(
@@ -118,20 +106,17 @@ NB_MODULE(_core, module) {
   module.attr("version") = LASTBIT_VERSION;
   bind_calls(module);
   bind_serving(module);
+  bind_poisoned_numpy(module);
 
   nb::class_<Space>(module, "Space").def(nb::new_(&make_space)).def("simplest", &Space::simplest);
-  const nb::class_<PythonSubject> subject(module, "Subject");
-  module.def(
-      "start_subject",
-      [](std::vector<std::string> command, const std::function<std::string(std::string)>& cause_of_death) {
-        return new PythonSubject(std::move(command), cause_of_death);
-      },
-      Unlocked());
+  const nb::class_<WorkerSubject> subject(module, "Subject");
+  module.def("start_subject", start_subject, Unlocked());
   nb::class_<Session>(module, "Session")
       .def(nb::init<double, int, std::string, std::vector<std::string>,
                     const std::function<std::string(const std::string&)>&>())
       .def("check", &Session::check, Unlocked())
       .def("replay", &Session::replay_saved, Unlocked())
+      .def("judge", &Session::judge, Unlocked())
       .def("report", &Session::report);
   module.def("identify", identify_function, Unlocked());
 }

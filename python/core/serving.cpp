@@ -82,7 +82,7 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
         nb::cast<std::tuple<lb_result, std::string, std::vector<std::string>>>(
             function.call(params, places, function.invocation->scratch_poison,
                           function.invocation->launch == Launch::plain));
-    call->explain(call, reason.c_str());
+    call->explain(call, printable(reason).c_str());
     function.omitted = omitted;
     return result;
   } catch (const nb::python_error& error) {
@@ -94,8 +94,8 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
 // Whether the function keeps to the current stream, is repeatable, and is batch invariant.
 using Promises = std::tuple<bool, bool, bool>;
 
-void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu, nb::handle clock,
-                    const Promises& promises) {
+void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu,
+                    const Promises& promises, const std::vector<std::string>& caveats) {
   Function function{call};
   const std::string ops = join(names_of(all_ops()), " ");
   const auto [on_stream, repeatable, batch_invariant] = promises;
@@ -115,9 +115,8 @@ void serve_function(const std::string& name, const nb::callable& call, nb::handl
   serve({.info = subject.info()}, [&](const Invocation& invocation, Arena arena) {
     const nb::gil_scoped_acquire locked;
     function.invocation = &invocation;
-    clock.attr("start")(std::stod(invocation.arguments.back().text));
     Outcome outcome = subject.run_in(invocation, arena);
-    outcome.seconds = nb::cast<double>(clock.attr("stop")());
+    outcome.caveats.insert(caveats.begin(), caveats.end());
     outcome.omitted = {function.omitted.begin(), function.omitted.end()};
     return outcome;
   });
@@ -133,7 +132,7 @@ void bind_serving(nb::module_& module) {
       .value("fault", LB_RESULT_FAULT);
   module.attr("too_little_memory") = kTooLittleMemory;
   module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = reason}, {}); });
+  module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = printable(reason)}, {}); });
 }
 
 }  // namespace lastbit::python

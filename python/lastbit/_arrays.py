@@ -60,6 +60,10 @@ class Spec(NamedTuple):
         return 4 if self.format.endswith("32") else 2 if self.format.endswith("16") else 1
 
     @property
+    def is_mask(self) -> bool:
+        return self.format == "u8" and not self.is_written
+
+    @property
     def type_names(self) -> list[str]:
         return list(dict.fromkeys([TYPES[self.format], *(["uint8"] if self.itemsize == 1 else [])]))
 
@@ -120,6 +124,22 @@ class Arrays(ABC):
     def from_numpy(self, bits: Array) -> Array:
         """Shares the memory, unless it is on a GPU."""
 
+    @abstractmethod
+    def copy(self, array: Array) -> Array: ...
+
+    @abstractmethod
+    def broadcast(self, array: Array, shape: Sequence[int]) -> Array: ...
+
+    @abstractmethod
+    def full(self, value: float, name: str) -> Array:
+        """One element, made with no wait for a GPU."""
+
+    def is_capturing(self) -> bool:
+        return False
+
+    def mark_changed(self, array: Array) -> None:  # noqa: B027
+        """Tells the framework of a write that it did not make."""
+
     def bits(self, array: Array) -> Array:
         return array.view(self.dtype({1: "uint8", 2: "int16", 4: "int32"}[array.dtype.itemsize]))
 
@@ -154,6 +174,15 @@ class NumpyArrays(Arrays):
 
     def from_numpy(self, bits: Array) -> Array:
         return bits
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
+
+    def broadcast(self, array: Array, shape: Sequence[int]) -> Array:
+        return np.broadcast_to(array, shape)
+
+    def full(self, value: float, name: str) -> Array:
+        return np.full(1, value, self.dtype(name))
 
 
 class TorchArrays(Arrays):
@@ -198,6 +227,23 @@ class TorchArrays(Arrays):
     def from_numpy(self, bits: Array) -> Array:
         return self.torch.from_numpy(bits).to(self.device)
 
+    def copy(self, array: Array) -> Array:
+        return array.clone()
+
+    def broadcast(self, array: Array, shape: Sequence[int]) -> Array:
+        return array.expand(tuple(shape))
+
+    def full(self, value: float, name: str) -> Array:
+        return self.empty([1], name).fill_(value)
+
+    def is_capturing(self) -> bool:
+        return self.on_gpu and self.torch.cuda.is_current_stream_capturing()
+
+    def mark_changed(self, array: Array) -> None:
+        # So that autograd objects, if it has saved the old values for a gradient.
+        if not array.is_inference():
+            self.torch.autograd.graph.increment_version(array)
+
     def bits(self, array: Array) -> Array:
         return super().bits(array.detach())
 
@@ -218,6 +264,21 @@ def arrays_named(framework: str, device: str = "cpu") -> Arrays:
 
 def arrays_for(array: Array) -> Arrays:
     return NUMPY if isinstance(array, np.ndarray) else _torch_arrays(str(array.device))
+
+
+def bounds(array: Array) -> range:
+    """The addresses from the array's lowest byte to its highest."""
+    if 0 in array.shape:
+        return range(0)
+    arrays = arrays_for(array)
+    steps = [(count - 1) * stride for count, stride in zip(array.shape, arrays.strides(array), strict=True)]
+    first = arrays.address(array)
+    lowest = first + sum(step for step in steps if step < 0)
+    return range(lowest, lowest + sum(map(abs, steps)) + array.dtype.itemsize)
+
+
+def meet(one: range, other: range) -> bool:
+    return max(one.start, other.start) < min(one.stop, other.stop)
 
 
 def as_array(value: object) -> Array | None:

@@ -3,14 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from . import _core
 from ._arrays import Framework, arrays_named
-from ._fork_server import ForkServer, cause_of_death
+from ._fork_server import ForkServer
 from ._job import Job, Promises
 from ._report import Identification, NotRun, Report, require_passed
 from ._settings import settings_of
@@ -18,7 +18,7 @@ from ._signature import Signature
 
 Kernel: TypeAlias = Callable[..., object]
 Refuses: TypeAlias = type[BaseException] | Iterable[type[BaseException]]
-Values: TypeAlias = str  # any, finite, moderate, no_nan, masked, positive, pow2, or several with commas.
+Values: TypeAlias = str | Sequence[str]  # any, finite, moderate, no_nan, masked, positive, pow2, or several.
 Layouts: TypeAlias = Literal["any", "aligned", "contiguous"]
 Result = TypeVar("Result")
 
@@ -60,7 +60,7 @@ def check(
     require_between(
         cases=(cases, 1, 2**48), draw_seed=(draw_seed, 0, 2**64 - 1), seconds=(seconds or 1, 0.001, 1e7)
     )
-    settings = settings_of(parameters)
+    settings, values = settings_of(parameters), spell_values(values)
     space = make_space(op, settings, values, layouts)
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     Signature(fn).require_fit(op, space.simplest())
@@ -118,7 +118,7 @@ def identify(
     require_between(
         cases=(cases, 1, 10**6), draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7)
     )
-    space = make_space(op, settings_of(parameters), values, "any")
+    space = make_space(op, settings_of(parameters), spell_values(values), "any")
     job = make_job(fn, refuses, framework, device, Promises(False, False, False))
     Signature(fn).require_fit(op, space.simplest())
     return Identification(
@@ -134,9 +134,17 @@ def require_between(**bounded: tuple[float, float, float]) -> None:
             raise ValueError(f"{name} must be {noun} from {least} to {most}")
 
 
+def spell_values(values: Values) -> str:
+    __tracebackhide__ = True
+    names: Sequence[Any] = values if isinstance(values, list | tuple) else [values]
+    if not names or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"values must be a string or a list of strings, and not {values!r}")
+    return ",".join(names)
+
+
 def make_space(op: str, settings: list[str], values: str, layouts: str) -> _core.Space:
     __tracebackhide__ = True
-    for name, word in (("the first argument, the op,", op), ("values", values), ("layouts", layouts)):
+    for name, word in (("the first argument, the op,", op), ("layouts", layouts)):
         if not isinstance(word, str):
             raise TypeError(f"{name} must be a string, and not a {type(word).__name__}")
     try:
@@ -191,7 +199,7 @@ def with_subject(job: Job, work: Callable[[_core.Subject], Result]) -> Result:
     __tracebackhide__ = True
     server = ForkServer.shared()
     with server.command_for(job) as command, ThreadPoolExecutor(1) as thread:
-        future = thread.submit(lambda: work(_core.start_subject(command, cause_of_death)))
+        future = thread.submit(lambda: work(server.start_subject(command)))
         try:
             error = future.exception()
         except BaseException:

@@ -2,7 +2,6 @@ import enum
 from collections.abc import Callable
 from typing import TypeAlias
 
-from ._clock import Clock
 from ._gpu import Gpu
 
 _Given: TypeAlias = tuple[str, list[int]]
@@ -51,6 +50,7 @@ class Session:
         /,
     ) -> None: ...
     def replay(self, path: str, subject: Subject, /) -> None: ...
+    def judge(self, space: Space, inputs: list[str], outputs: list[str], /) -> None: ...
     def report(self, call: str) -> tuple[str, str, str]: ...
 
 def call_for(
@@ -61,7 +61,13 @@ def call_for(
     read: Callable[[str, int], bytes],
     /,
 ) -> Call: ...
-def start_subject(command: list[str], cause_of_death: Callable[[str], str], /) -> Subject: ...
+def start_subject(
+    command: list[str],
+    is_compiling: Callable[[int], bool],
+    stack_signal: int,
+    last_words: Callable[[str, bool], str],
+    /,
+) -> Subject: ...
 def identify(
     space: Space, subject: Subject, timeout: float, seed: int, probes: int, /
 ) -> tuple[str, str]: ...
@@ -69,8 +75,9 @@ def serve(
     name: str,
     call: Callable[[Call, list[tuple[int, int]], int, bool], tuple[Result, str, list[str]]],
     gpu: Gpu | None,
-    clock: Clock,
     promises: tuple[bool, bool, bool],
+    caveats: list[str],
     /,
 ) -> None: ...
+def poison_numpy(array_api: object, byte: int, most_bytes: int, /) -> None: ...
 def refuse_to_serve(reason: str, /) -> None: ...

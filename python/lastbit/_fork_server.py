@@ -22,19 +22,19 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from . import _compiling, _core
 from ._job import Job
 from ._report import NotRun
-from ._worker import FRAMES_SHOWN, serve
+from ._worker import FRAMES_SHOWN, STACK_SIGNAL, serve
 
 LIFELINE = 0  # The server's standard input. When it closes, every worker ends.
 WORKER_DESCRIPTORS = (1, 2, 3, 4)  # The last two are those of harness/wire.h.
-OBITUARY = "lastbit: the worker ended with status"
 START = """
 import os, sys
 os.dup2(0, 3), os.dup2(0, 4)  # Keeps them free for the workers.
-sys.path[:] = sys.argv[2:]
+sys.path[:] = sys.argv[3:]
 from lastbit._fork_server import listen
-listen(int(sys.argv[1]))
+listen(int(sys.argv[1]), sys.argv[2])
 """
 
 
@@ -69,7 +69,7 @@ class ForkServer:
             "TORCHINDUCTOR_COMPILE_THREADS": "1",  # A pool would start again with each worker.
         }
         self.process = subprocess.Popen(
-            [sys.executable, "-c", START, str(number), *sys.path],
+            [sys.executable, "-c", START, str(number), self.folder, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             pass_fds=[number],
@@ -91,6 +91,18 @@ class ForkServer:
         finally:
             Path(path).unlink(missing_ok=True)
 
+    def start_subject(self, command: list[str]) -> _core.Subject:
+        def is_compiling(worker: int) -> bool:
+            return _compiling.is_compiling(self.folder, worker)
+
+        def explain(printed: str, timed_out: bool) -> str:
+            if not self.stop.alive or self.process.poll() is not None:
+                raise NotRun(f"the process that starts the workers has ended\n{printed}".rstrip())
+            advice = ["If it is only slow, raise timeout="] if timed_out else []
+            return "".join(f"\n{line}" for line in [*last_words(printed), *advice])
+
+        return _core.start_subject(command, is_compiling, STACK_SIGNAL, explain)
+
 
 def stop(process: "subprocess.Popen[bytes]", folder: Path, handle: int, owner: int) -> None:
     if os.getpid() != owner:
@@ -101,26 +113,15 @@ def stop(process: "subprocess.Popen[bytes]", folder: Path, handle: int, owner: i
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def cause_of_death(printed: str) -> str:
-    """Reads what a worker and its keeper printed. The words before the colon name the kind of finding."""
-    before, found, status = printed.rpartition(OBITUARY)
-    if not found:
-        raise NotRun(f"the process that starts the workers has ended\n{printed}".rstrip())
-    code = int(status.split()[0])
-    if code >= 0:
-        cause = f"the process exited: status {code}"
-    elif -code == signal.SIGALRM:
-        cause = "no answer: it was stopped. If it is only slow, raise timeout="
-    else:
-        name = signal.Signals(-code).name if -code < signal.SIGRTMIN else "SIGRT"
-        cause = f"the process died of {name}: {signal.strsignal(-code)}"
+def last_words(printed: str) -> list[str]:
+    """The kernel's frames in the stack that faulthandler printed, and what came before that."""
     own_words, *stack = re.split(
-        r"^(?:Fatal Python error:|Stack \(most recent)", before, maxsplit=1, flags=re.M
+        r"^(?:Fatal Python error:|Stack \(most recent)", printed, maxsplit=1, flags=re.M
     )
     frames = [line for line in "".join(stack).splitlines() if line.startswith("  File ")]
     ours = [str(Path(__file__).parent) in frame for frame in frames]
     frames = frames[: min(FRAMES_SHOWN, ours.index(True) if any(ours) else len(frames))]
-    return "\n".join([cause, *reversed(frames), *own_words.strip().splitlines()[-FRAMES_SHOWN:]])
+    return [*reversed(frames), *own_words.strip().splitlines()[-FRAMES_SHOWN:]]
 
 
 def in_child(work: Callable[[], None]) -> int:
@@ -134,15 +135,14 @@ def in_child(work: Callable[[], None]) -> int:
     os._exit(0)
 
 
-def listen(number: int) -> None:
+def listen(number: int, folder: str) -> None:
     listener = socket.socket(fileno=number)
     while LIFELINE not in select.select([LIFELINE, number], [], [])[0]:
         with listener.accept()[0] as stand_in:
             path, descriptors, _, _ = socket.recv_fds(stand_in, 4096, len(WORKER_DESCRIPTORS))
             if descriptors:
-                start_keeper(
-                    pickle.loads(Path(os.fsdecode(path)).read_bytes()), listener, stand_in, descriptors
-                )
+                job = pickle.loads(Path(os.fsdecode(path)).read_bytes())
+                start_keeper(job, Path(folder), listener, stand_in, descriptors)
             for descriptor in descriptors:
                 os.close(descriptor)
         with contextlib.suppress(ChildProcessError):
@@ -150,8 +150,10 @@ def listen(number: int) -> None:
                 pass
 
 
-def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, descriptors: list[int]) -> None:
-    """The keeper is the worker's parent: it tells how that ended, and ends it with the stand-in."""
+def start_keeper(
+    job: Job, folder: Path, listener: socket.socket, stand_in: socket.socket, descriptors: list[int]
+) -> None:
+    """The keeper is the worker's parent: it tells the stand-in how that ended, or ends it if that goes."""
     for name in job.preloaded:
         with contextlib.suppress(Exception):  # The worker will meet it again, and can report it.
             importlib.import_module(name)
@@ -160,6 +162,7 @@ def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, des
         os.setpgid(0, 0)
         stand_in.close()
         os.dup2(os.open(os.devnull, os.O_RDONLY), LIFELINE)
+        _compiling.watch(folder)
         serve(job)
 
     def keep() -> None:
@@ -168,7 +171,6 @@ def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, des
             os.dup2(descriptor, target, inheritable=target <= 2)
             os.close(descriptor)
         worker = in_child(work)
-        abandoned = threading.Event()
 
         def end_worker() -> None:
             for kill in (os.killpg, os.kill):  # Its compilers too.
@@ -177,7 +179,6 @@ def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, des
 
         def watch() -> None:
             select.select([LIFELINE, stand_in.fileno()], [], [])
-            abandoned.set()
             end_worker()
 
         threading.Thread(target=watch, daemon=True).start()
@@ -185,9 +186,10 @@ def start_keeper(job: Job, listener: socket.socket, stand_in: socket.socket, des
         ended = os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
         assert ended is not None
         end_worker()
-        if not abandoned.is_set():
-            status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
-            os.write(2, f"\n{OBITUARY} {status}\n".encode())
+        _compiling.flag_path(folder, worker).unlink(missing_ok=True)
+        status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
+        with contextlib.suppress(OSError):
+            stand_in.sendall(str(status).encode())
         os.waitpid(worker, 0)
 
     in_child(keep)

@@ -3,6 +3,7 @@
 What can be imported travels by name. Lambdas, closures and what a script or notebook defines go by value.
 """
 
+import contextvars
 import functools
 import importlib.util
 import inspect
@@ -11,6 +12,7 @@ import linecache
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Callable
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -18,11 +20,13 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from ._patches import Patches
 from ._report import NotRun
 
 # Slow to import, and safe to fork after: they do not touch the GPU.
 PRELOADED = ("torch", "triton", "torch._dynamo")
 LEAST_COMPILATIONS = 64
+PROCESS_STATE = (contextvars.ContextVar, threading.local, type(threading.Lock()), type(threading.RLock()))
 
 
 class Promises(NamedTuple):
@@ -52,14 +56,17 @@ class Job:
         self.compilations: int = max(LEAST_COMPILATIONS, dynamo.recompile_limit if dynamo else 0)
         self.files = module_files()
         packed = io.BytesIO()
+        pickler = Pickler(packed)
         try:
-            Pickler(packed).dump((fn, refuses))
+            pickler.dump((fn, refuses))
         except Exception as error:
+            wrapped = "".join(f" {wrapper}." for wrapper in pickler.wrappers)
             raise NotRun(
-                f"{self.name} cannot be sent to a worker process: {error}. Define it at the top level of "
-                "a module that can be imported, or have it create what cannot be pickled"
+                f"{self.name} cannot be sent to a worker process: {error}.{wrapped} Define it at the top "
+                "level of a module that can be imported, or have it create what cannot be pickled"
             ) from error
         self.packed = packed.getvalue()
+        self.patches = Patches(pickler.modules)
 
     def load(self) -> tuple[Callable[..., object], tuple[type[BaseException], ...]]:
         os.chdir(self.folder)
@@ -67,6 +74,7 @@ class Job:
         sys.argv[:] = self.arguments
         importlib.invalidate_caches()
         sys.meta_path.append(KnownFiles(self.files))
+        self.patches.repeat_imports()
         fn, refuses = pickle.loads(self.packed)
         return fn, refuses
 
@@ -103,7 +111,33 @@ class KnownFiles(MetaPathFinder):
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Triton's and torch.compile's wrappers cannot be pickled, so they are made again from what they wrap."""
 
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.modules: set[str] = set()  # Those that the worker will import.
+        self.wrappers: list[str] = []  # A decorator may hold what cannot be pickled.
+        self.homes: dict[int, tuple[str, str]] = {}  # By id, a module and the name that the object has there.
+
+    def note_function(self, function: Any) -> None:
+        """A library's wrapper goes by value with what it wraps, and may use that library's locks or
+        context variables, as np.errstate's does. Those go by name."""
+        self.modules.add(function.__module__)
+        namespace: dict[str, Any] = function.__globals__
+        module = str(namespace.get("__name__"))
+        if module == "__main__" or module not in sys.modules or vars(sys.modules[module]) is not namespace:
+            return
+        if hasattr(function, "__wrapped__") and module != function.__module__:
+            self.wrappers.append(f"{name_of(function)} is wrapped by a decorator from {module}")
+        for name in namespace.keys() & set(function.__code__.co_names):
+            if isinstance(namespace[name], PROCESS_STATE):
+                self.homes[id(namespace[name])] = (module, name)
+
     def reducer_override(self, obj: Any) -> Any:
+        if id(obj) in self.homes:
+            return import_name, self.homes[id(obj)]
+        if inspect.ismodule(obj):
+            self.modules.add(obj.__name__)
+        elif inspect.isfunction(obj):
+            self.note_function(obj)
         kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(obj).__mro__}
         if "triton.KernelInterface" in kinds:
             return reduce_triton(obj, kinds)

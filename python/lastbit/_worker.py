@@ -12,10 +12,11 @@ import numpy as np
 
 from . import _core
 from ._arrays import arrays_named, specs_of
-from ._clock import Clock
 from ._core import Result
+from ._earlier_results import EarlierResults
 from ._gpu import Gpu
 from ._job import Job
+from ._poison import Poison
 from ._report import Unsupported
 from ._signature import BadResult, Signature, outputs_in, store
 
@@ -25,15 +26,18 @@ HINT = (
 )
 FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
 FRAMES_SHOWN = 6
+STACK_SIGNAL = signal.SIGRTMIN + 7  # One that a kernel is unlikely to use.
 
 
 class Worker:
     def __init__(self, job: Job) -> None:
         self.gpu = None if job.device == "cpu" else Gpu(job.device, job.promises.current_stream)
         self.arrays = self.gpu.arrays if self.gpu else arrays_named(job.framework)
+        self.poison = Poison()
         self.fn, self.refuses = job.load()
         self.signature = Signature(self.fn)
         self.compilations = job.compilations
+        self.earlier = EarlierResults()
 
     def call(
         self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
@@ -60,6 +64,7 @@ class Worker:
 
         returned = [spec for spec in specs if spec.is_written and spec.name not in buffers]
         self.poison_free_memory([spec.byte_count for spec in returned], poison)
+        self.poison.use(poison, may_wait)
         # The cases overflow and hold NaNs on purpose.
         with np.errstate(all="ignore"):
             result = self.fn(*positional, **keywords)
@@ -70,11 +75,13 @@ class Worker:
         for spec in specs:
             if spec.name in outputs:
                 store(self.arrays, spec, outputs[spec.name], tensors[spec.name])
+        if may_wait:
+            self.earlier.check_and_add(outputs, tensors.values())
         # A tensor that is read and written may have been updated in place.
         return [spec.name for spec in returned if spec.name not in outputs and not spec.is_read]
 
     def poison_free_memory(self, sizes: list[int], poison: int) -> None:
-        """The next arrays of these sizes get these blocks, and none that holds an earlier right answer."""
+        """For what compiled code allocates: it gets these blocks, and none with an earlier right answer."""
         blocks = [self.arrays.empty([size], "uint8") for size in sizes]
         for block in blocks:
             block[...] = poison
@@ -130,11 +137,11 @@ def first_line(error: BaseException) -> str:
 def serve(job: Job) -> None:
     # What these print as the process dies becomes the finding's traceback.
     faulthandler.enable(all_threads=False)
-    faulthandler.register(signal.SIGALRM, all_threads=False, chain=True)
+    faulthandler.register(STACK_SIGNAL, all_threads=False, chain=True)
     try:
         worker = Worker(job)
     except BaseException as error:
         cause = "".join(traceback.format_exception(error, limit=-FRAMES_SHOWN)).rstrip()
         _core.refuse_to_serve(f"{job.name} cannot run on {job.device} here: {first_line(error)}\n{cause}")
     else:
-        _core.serve(job.name, worker.call, worker.gpu, Clock(), job.promises)
+        _core.serve(job.name, worker.call, worker.gpu, job.promises, job.patches.lost())

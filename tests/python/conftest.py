@@ -11,6 +11,7 @@ import lastbit
 
 ROOT = Path(__file__).resolve().parents[2]
 TO_BF16 = {"to": "bf16", "cases": 40, "cols": range(300), "rows": range(9)}
+ONE_CASE = {"to": "bf16", "rows": 0, "cols": 0, "layouts": "contiguous", "cases": 1}
 
 
 def to_bf16(x):

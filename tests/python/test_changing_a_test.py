@@ -31,7 +31,7 @@ def test_saved_cases_outlive_a_change_of_parameters():
     ("arguments", "keywords", "message"),
     [
         ((to_bf16, "cast"), {}, "the op, must be a string"),
-        (("cast", to_bf16), {"values": ["finite"]}, "values must be a string"),
+        (("cast", to_bf16), {"values": 1}, "values must be a string"),
         (("cast", to_bf16), {"seed": 1}, "draw_seed="),
         (("cast", to_bf16), {"time": 1}, "seconds="),
     ],

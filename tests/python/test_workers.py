@@ -1,4 +1,4 @@
-"""The process that a function runs in: crashes, hangs, interrupts, scripts and pytest."""
+"""The process that a function runs in: crashes, interrupts, scripts and pytest."""
 
 import ctypes
 import os
@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import TO_BF16, finding_of, python, to_bf16
+from conftest import ONE_CASE, TO_BF16, finding_of, python, to_bf16
 
 import lastbit
 
@@ -28,24 +28,33 @@ def test_a_segfault_is_shrunk_and_the_run_goes_on():
     assert report.passed > 0 and report.passed + report.failed == 40
 
 
-def test_a_hang_is_a_finding_even_if_it_holds_the_gil():
-    def hangs(x):
-        ctypes.PyDLL(None).sleep(600)
+@pytest.mark.parametrize("number", [signal.SIGALRM, signal.SIGKILL, signal.SIGPIPE, signal.SIGRTMIN + 1])
+def test_a_death_by_a_signal_is_a_crash_that_names_it(number):
+    def dies(x):
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
 
-    finding = finding_of("cast", hangs, rows=0, cols=0, layouts="contiguous", cases=1, timeout=0.1)
-    assert finding["kind"] == "timeout"
-    assert " in hangs" in finding["cause:"]
+    finding = finding_of("cast", dies, **ONE_CASE)
+    assert finding["kind"] == "crash"
+    assert finding["cause:"].endswith(signal.strsignal(number))
 
 
-def test_the_time_that_a_compiler_takes_does_not_count():
-    built = []
+def test_what_a_kernel_prints_does_not_decide_how_it_died():
+    def boasts(x):
+        os.write(2, b"no answer: SIGKILL\n")
+        os._exit(3)
 
-    def compiles_first(x):
-        if not built:
-            built.append(subprocess.run(["sleep", "2.5"], check=True))
-        return to_bf16(x)
+    assert (
+        finding_of("cast", boasts, **ONE_CASE)["cause:"] == "the process exited: status 3\nno answer: SIGKILL"
+    )
 
-    lastbit.check("cast", compiles_first, timeout=1, **TO_BF16)
+
+def test_a_nul_does_not_cut_off_an_exception():
+    def fails(x):
+        raise ValueError("before\0after")
+
+    assert "before\\x00after" in finding_of("cast", fails, **ONE_CASE)["cause:"]
 
 
 def test_the_worker_sees_the_present_environment(monkeypatch):
@@ -105,3 +114,13 @@ def test_pytest_shows_the_report_and_goes_on(mode):
     assert "1 failed, 1 passed" in printed
     assert re.search(r"^E +FINDING cast on crash: the kernel crashes", printed, re.MULTILINE)
     assert "_check.py" not in printed
+
+
+def test_one_kill_from_outside_is_no_finding():
+    def is_killed_once(x):
+        if not Path("killed").exists():
+            Path("killed").touch()
+            signal.raise_signal(signal.SIGKILL)
+        return to_bf16(x)
+
+    assert lastbit.check("cast", is_killed_once, **TO_BF16).passed == 40
