@@ -1,25 +1,31 @@
 """Our kernels and the reference, on the caller's arrays."""
 
+import itertools
 import math
+import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._arrays import (
-    FORMATS,
     NUMPY,
     TYPES,
     Array,
     Arrays,
     Spec,
     TorchArrays,
-    arrays_for,
-    as_array,
+    bounds,
+    host_bytes,
+    meet,
     specs_of,
     type_name,
 )
-from ._settings import settings_of
+from ._given import Given
+
+# The op, an output, and the input whose place it may take. Each is stated on the op's page.
+IN_PLACE = {("softmax", "y", "x")}
 
 
 def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: Any) -> dict[str, Array]:
@@ -27,67 +33,64 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
 
     Tensors on a GPU go to our kernels where they lie, on the current stream, with no wait. Host arrays go
     to the reference, unless `backend` is emu, emu64, cuda or hip. Further inputs may be given by name, and
-    `out_NAME=array` takes an output.
+    `out_NAME=array` takes an output. Without `packed_rows`, pack_scales_grouped waits, to read `ks`.
     """
-    named = {
-        name: array for name, value in parameters.items() if (array := tensor_in(op, name, value)) is not None
-    }
-    settings = settings_of({name: value for name, value in parameters.items() if name not in named})
-    positional = [as_array(value) for value in inputs] or ([named.pop("x")] if "x" in named else [])
-    if not positional or any(array is None for array in positional):
-        raise TypeError("run takes the op's name and then its inputs, as NumPy or PyTorch arrays")
-    main: Array = positional[0]
-    arrays = arrays_for(main)
-    if any(arrays_for(array) is not arrays for array in [*positional, *named.values()]):
-        raise ValueError("the arrays must all be of one framework and on one device")
+    compiler: Any = sys.modules.get("torch.compiler")
+    if hasattr(compiler, "is_compiling") and compiler.is_compiling():
+        # One graph break, in place of one at each use of an address.
+        outputs: dict[str, Array] = compiler.disable(run_now)(op, inputs, backend, parameters)
+        return outputs
+    return run_now(op, inputs, backend, parameters)
 
-    def read(name: str, position: int) -> bytes:
-        return bytes(arrays.to_numpy(positional[position] if position >= 0 else named[name]).tobytes())
 
-    described = {name: describe(array) for name, array in named.items()}
-    call = _core.call_for(op, settings, [describe(array) for array in positional], described, read)
-
-    specs = specs_of(call)
+def run_now(
+    op: str, inputs: Sequence[Array], backend: str | None, parameters: dict[str, Any]
+) -> dict[str, Array]:
+    given = Given(op, inputs, parameters)
+    arrays = given.arrays
     tensors, rows = {}, {}
-    for spec, shared in zip(specs, call.shared_dims(), strict=True):
-        tensor = named.pop(spec.name if spec.is_read else f"out_{spec.name}", None)
-        if tensor is None and spec.is_read and positional:
-            tensor = positional.pop(0)
+    for spec in given.specs:
+        tensor = given.tensors.get(spec.name)
         if tensor is None:
-            # The dimensions that were folded, or were missing, are as in the main input again.
-            leading = main.shape[: max(0, main.ndim - len(specs[0].shape) + shared)] if shared else ()
-            tensor = arrays.empty([*leading, *spec.shape[shared:]], TYPES[spec.format])
+            tensor = arrays.empty(given.shape_of(spec), TYPES[spec.format])
             if spec.is_read:
                 arrays.bits(tensor)[...] = 0
         tensors[spec.name] = tensor
         rows[spec.name] = as_rows(arrays, spec, tensor)
-    if positional or named:
-        takes = ", ".join(spec.name if spec.is_read else f"out_{spec.name}" for spec in specs)
-        extra = ", ".join(named) or "so many inputs"
-        raise TypeError(f"with these parameters {op} does not take {extra}. It takes: {takes}")
-    compute(call, arrays, rows, backend)
-    return {spec.name: tensors[spec.name] for spec in specs if spec.is_written}
+    overwritten = [spec.name for spec in given.specs if spec.is_written and spec.name in given.tensors]
+    require_apart(op, arrays, rows, overwritten)
+    for name in overwritten:
+        arrays.mark_changed(tensors[name])
+    compute(given.call, arrays, rows, backend)
+    return {spec.name: tensors[spec.name] for spec in given.specs if spec.is_written}
 
 
-def tensor_in(op: str, name: str, value: object) -> Array | None:
-    """A NumPy scalar is a parameter's value, as in scale=1 / np.sqrt(d), unless a tensor has that name."""
-    if isinstance(value, np.generic):
-        call = _core.Space(op, [], "any", "any").simplest()
-        if name in call.parameter_names() and (
-            isinstance(value, np.bool_) or call.parameter(name) is not None
+def require_apart(op: str, arrays: Arrays, rows: dict[str, Array], written: list[str]) -> None:
+    """Slices of one buffer may interleave, so bounds that meet are not yet an overlap."""
+
+    def footprint(name: str) -> Array:
+        (address, pitch), (lines, cols) = places[name], rows[name].shape
+        width = cols * rows[name].dtype.itemsize
+        # Never read, so the address may be a GPU's.
+        return np.lib.stride_tricks.as_strided(host_bytes(address, 1), (lines, width), (pitch, 1))
+
+    places = locations(arrays, rows)
+    for name, other in itertools.product(written, rows):
+        if name == other or not meet(bounds(rows[name]), bounds(rows[other])):
+            continue
+        if (op, name, other) in IN_PLACE and (places[name], rows[name].dtype) == (
+            places[other],
+            rows[other].dtype,
         ):
-            return None
-    return as_array(value)
-
-
-def describe(array: Array) -> tuple[str, list[int]]:
-    return FORMATS.get(type_name(array.dtype), ""), list(array.shape)
+            continue
+        if np.shares_memory(footprint(name), footprint(other)):
+            raise ValueError(f"{name} is written, and overlaps {other}. Give it memory of its own")
 
 
 def as_rows(arrays: Arrays, spec: Spec, tensor: Array) -> Array:
     """The tensor's bits as evenly spaced rows of adjacent elements. Only an input may be copied for that."""
-    is_mask = spec.format == "u8" and not spec.is_written and type_name(tensor.dtype) == "bool"
-    if not is_mask and type_name(tensor.dtype) not in spec.type_names:
+    is_bool_mask = spec.is_mask and type_name(tensor.dtype) == "bool"
+    if not is_bool_mask and type_name(tensor.dtype) not in spec.type_names:
         raise TypeError(
             f"{spec.name} must be {' or '.join(spec.type_names)} here, and is {type_name(tensor.dtype)}."
             + (

@@ -103,3 +103,58 @@ def test_a_shape_that_follows_from_values():
 def test_mistakes_are_named(inputs, options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         lastbit.run("cast", *inputs, **options)
+
+
+@BACKENDS
+@pytest.mark.parametrize("shape", [(2, 1, 1, 64), (5, 64), (3, 1, 64), (2, 3, 5, 1)])
+def test_a_mask_is_broadcast(backend, shape):
+    x, mask = normal(2, 3, 5, 64), normal(*shape) > -0.5
+    whole = np.broadcast_to(mask, x.shape).reshape(6, 5, 64).copy()
+    want, got = (lastbit.run("softmax", x, mask=each, backend=backend)["y"] for each in (whole, mask))
+    assert got.tobytes() == want.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("op", "name", "array"),
+    [
+        ("softmax", "mask", np.ones((3, 2, 5, 64), bool)),
+        ("softmax", "mask", np.ones((5, 6, 64), bool)),
+        ("softmax", "mask", np.ones((2, 64), bool)),
+        ("softmax", "lengths", np.ones((3, 2), np.int32)),
+        ("softmax", "out_lse", normal(2, 5, 3)),
+        ("softmax_backward", "dy", normal(3, 2, 5, 64)),
+    ],
+)
+def test_leading_dimensions_in_another_order_are_refused(op, name, array):
+    with pytest.raises(ValueError, match=rf"{name.removeprefix('out_')} must be of shape \[2, 3"):
+        lastbit.run(op, normal(2, 3, 5, 64), **{name: array})
+
+
+@pytest.mark.parametrize("number", [2, 0.1, np.float64(0.1)])
+def test_a_number_will_do_for_the_tensor_scale(number):
+    x = normal(3, 32)
+    want = lastbit.run("nvfp4_quantize", x, np.float32([number]))
+    for got in (
+        lastbit.run("nvfp4_quantize", x, tensor_scale=number),
+        lastbit.run("nvfp4_quantize", x, number),
+    ):
+        assert all(got[name].tobytes() == want[name].tobytes() for name in want)
+    with pytest.raises(ValueError, match="tensor_scale is of type f32, which cannot hold"):
+        lastbit.run("nvfp4_quantize", x, tensor_scale=number * 1e60)
+
+
+@BACKENDS
+def test_an_output_may_not_overlap_another_tensor(backend):
+    x = normal(70, 70)
+    for op, source, out in (
+        ("transpose", x, x),
+        ("softmax", x[1:], x[:-1]),
+        ("softmax", x[:, :9], x[:, 8:17]),
+    ):
+        with pytest.raises(ValueError, match="y is written, and overlaps x"):
+            lastbit.run(op, source, out_y=out, backend=backend)
+    assert np.array_equal(x, normal(70, 70))
+
+    want = lastbit.run("softmax", x[:, :9], backend=backend)["y"]
+    for out in (x[:, 9:18], x[:, :9]):
+        assert np.array_equal(lastbit.run("softmax", x[:, :9], out_y=out, backend=backend)["y"], want)
