@@ -3,19 +3,22 @@
 from ._arrays import dtype
 from ._check import check, identify, replay
 from ._core import version as __version__
-from ._report import Finding, Identification, NotRun, Report, Unsupported
+from ._judge import judge
+from ._report import Finding, Identification, NotRun, PartlyJudged, Report, Unsupported
 from ._run import run
 
 __all__ = [
     "Finding",
     "Identification",
     "NotRun",
+    "PartlyJudged",
     "Report",
     "Unsupported",
     "__version__",
     "check",
     "dtype",
     "identify",
+    "judge",
     "replay",
     "run",
 ]

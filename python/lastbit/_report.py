@@ -1,6 +1,8 @@
 """What a run found, and the exceptions."""
 
 import json
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 
@@ -15,6 +17,7 @@ class Report:
         self.data: dict[str, Any] = json.loads(json_text)
         self.status: str = self.data["status"]
         self.findings: list[dict[str, Any]] = self.data["findings"]
+        self.caveats: list[str] = self.data["caveats"]
         self.passed: int = sum(run["passed"] for run in self.data["runs"])
         self.failed: int = sum(run["failed"] for run in self.data["runs"])
         self.refused: int = sum(run["refused"] for run in self.data["runs"])
@@ -66,9 +69,23 @@ class Unsupported(Exception):
     __module__ = "lastbit"
 
 
+class PartlyJudged(UserWarning):
+    """A pass says little: a main output was left out, or much was refused or could not be judged."""
+
+    __module__ = "lastbit"
+
+
+# Each is told of every pass that has a caveat.
+caveat_listeners: list[Callable[[Report], None]] = []
+
+
 def require_passed(report: Report) -> Report:
     __tracebackhide__ = True
     if report.status == "passed":
+        for listener in caveat_listeners if report.caveats else ():
+            listener(report)
+        if report.data["partly_judged"]:
+            warnings.warn("\n".join(report.caveats), PartlyJudged, stacklevel=3)
         return report
     # pytest's summary shows the first line alone.
     headlines = "; ".join(dict.fromkeys(finding["headline"] for finding in report.findings))

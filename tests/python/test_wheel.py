@@ -54,6 +54,8 @@ def test_the_installed_wheel_works_away_from_the_checkout(monkeypatch):
         print(lastbit.check("cast", lambda x: lastbit.run("cast", x, backend="emu"), cases=20))
     """
     assert re.match(rf".*/env/lib/.* {version}\nPASS cast", printed_by("python", "-c", code))
+    Path("test_nothing.py").write_text("def test_nothing(): pass")
+    assert re.search(f"plugins: .*lastbit-{version}", printed_by("python", "-m", "pytest", "test_nothing.py"))
     assert {"py.typed", "_core.pyi"} <= {path.name for path in (site / "lastbit").iterdir()}
 
 
