@@ -98,8 +98,7 @@ void refuse_misnamed(const StoredTensor& unknown, const GivenCase& given, const 
   const TensorSpec& spec = missing.front().spec;
   fail(
       "{0} has no tensor named '{1}', so {2} would be ignored. If it is {3}, add {4} {3}={2}. If not, name "
-      "each "
-      "output, as in --got {5}={6}",
+      "each output, as in --got {5}={6}",
       given.params.op().name, unknown.name, unknown.label(), spec.name,
       spec.is_written() ? "--got" : "--input", outputs.begin()->first, outputs.begin()->second.label());
 }
