@@ -9,6 +9,7 @@
 #include "harness/backends.h"
 #include "harness/parallel.h"
 #include "harness/text.h"
+#include "lastbit/hazards.h"
 
 namespace lastbit::cli {
 namespace {
@@ -48,6 +49,8 @@ void add_subject(CLI::App& command, Options& options) {
           "--allow", [&](const std::vector<std::string>& hazards) { allow_hazards(hazards, options); },
           "A hazard that the kernel means, and that the emulator is not to report")
       ->type_name("HAZARD")
+      ->check(
+          CLI::IsMember(std::vector<std::string>(lb::emu::kHazardNames.begin(), lb::emu::kHazardNames.end())))
       ->delimiter(',')
       ->allow_extra_args(false);
 }

@@ -1,7 +1,7 @@
 # Rules that compile CUDA for the emulator. This file is installed, and so also runs in users' projects.
 
 # What a sanitized build of the emulator needs too.
-set(LASTBIT_EMULATOR_SOURCES block bounds call fiber grid races shared_memory source_line)
+set(LASTBIT_EMULATOR_SOURCES block bounds call fiber grid path races remarks shared_limit shared_memory source_line warp)
 list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${CMAKE_CURRENT_LIST_DIR}/../kernels/simt/emu/\\0.cpp")
 
 # A source's language is set for a whole folder, so each is compiled through a file that includes it.
@@ -30,9 +30,10 @@ function(lastbit_emulated_objects target)
   endif()
   lastbit_wrap_sources(wrappers ${target} .cpp ${given_UNPARSED_ARGUMENTS})
   cmake_path(SET emulator NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernels/simt/emu)
-  set_source_files_properties(${wrappers} PROPERTIES OBJECT_DEPENDS ${emulator}/compile.py)
+  file(GLOB scripts ${emulator}/*.py)
+  set_source_files_properties(${wrappers} PROPERTIES OBJECT_DEPENDS "${scripts}")
 
-  set(launcher ${Python3_EXECUTABLE} ${emulator}/compile.py ${CMAKE_CXX_COMPILER_LAUNCHER})
+  set(launcher ${Python3_EXECUTABLE} -B ${emulator}/compile.py ${CMAKE_CXX_COMPILER_LAUNCHER})
   add_library(${target} OBJECT ${wrappers})
   set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF UNITY_BUILD OFF CXX_SCAN_FOR_MODULES OFF
     CXX_COMPILER_LAUNCHER "${launcher}")

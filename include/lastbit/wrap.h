@@ -202,6 +202,11 @@ __attribute__((weak)) const lb_subject* lb_subjects(size_t index) {
   return index < sizeof subjects / sizeof subjects[0] ? &subjects[index] : nullptr;
 }
 
+#if defined(LB_EMULATOR)
+// NOLINTNEXTLINE(misc-definitions-in-headers): weak too.
+__attribute__((weak)) const char* lb_caveat(size_t index) { return lb::emu::caveat(index); }
+#endif
+
 #define LB_WRAP_DEFINE(Result, field, op, call)                                                              \
   static Result lb_##field##_##op(const lb::Call&);                                                          \
   [[maybe_unused]] static const auto lb_has_##field##_##op = lb::wrap::ops()[#op].field = lb_##field##_##op; \

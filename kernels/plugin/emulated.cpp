@@ -26,3 +26,5 @@ const lb_subject* lb_subjects(size_t index) {
                                         lb::plugin::emulated_subject<64>("emu64")};
   return index < 2 ? &subjects[index] : nullptr;
 }
+
+const char* lb_caveat(size_t index) { return lb::emu::caveat(index); }

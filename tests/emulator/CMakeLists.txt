@@ -5,6 +5,12 @@ add_executable(emulator_headers_test)
 target_link_libraries(emulator_headers_test PRIVATE emulator_headers_objects)
 gtest_discover_tests(emulator_headers_test)
 
+# For test_emulator.py, built as a user's are.
+set(LASTBIT_PLUGIN_GPU OFF)
+lastbit_add_plugin(wavefronts wavefronts.hip)
+set(LASTBIT_PLUGIN_SANITIZED OFF)
+lastbit_add_plugin(warps warps.cu)
+
 if(NOT LASTBIT_HAS_CUDA)
   return()
 endif()

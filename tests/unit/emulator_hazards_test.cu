@@ -227,13 +227,12 @@ TEST_P(Hazards, AnAccessPastASharedArrayIsAFault) {
 
 template <bool Return>
 __global__ void leave_before_a_barrier(int* out) {
-  lb::emu::allow(lb::emu::Hazard::early_return);
   if (Return && threadIdx.x >= 100) return;
   if (threadIdx.x >= 100) __syncthreads();
   if (threadIdx.x < 100) out[threadIdx.x] = __syncthreads_or(0);
 }
 
-TEST_P(Hazards, AnEarlyReturnCanBeAllowed) {
+TEST_P(Hazards, ABarrierDoesNotWaitForThreadsThatHaveReturned) {
   expect(leave_before_a_barrier<true>, 128);
   expect(leave_before_a_barrier<false>, 128, "divergent barrier");
 }

@@ -96,6 +96,7 @@ TEST_P(Emulator, AMisalignedLoadOrStoreIsAFault) {
 
 __global__ void diverge(int how) {
   if (how == 0 && threadIdx.x < 100) __syncthreads();
+  if (how == 0) __syncthreads();
   if (how == 1 && threadIdx.x % 2 == 0) __syncthreads();
   if (how == 1 && threadIdx.x % 2 == 1) __syncthreads();
   if (how == 2 && threadIdx.x % 2 == 0) __syncwarp();
@@ -115,7 +116,7 @@ TEST_P(Emulator, DivergenceIsAFaultAndTheNextLaunchIsClean) {
 }
 
 __global__ void hoard(float* out) {
-  __shared__ float first[8192], second[8192];
+  __shared__ float first[8192], second[32769];
   *out = first[0] = second[0] = 0;
 }
 
@@ -131,14 +132,15 @@ TEST_P(Emulator, ALaunchThatAGpuWouldRefuseIsAFault) {
   if (GetParam() == 64) expect_refused(1 << 24, 256, 0, "gridDim.x * blockDim.x is 4294967296");
   expect_refused(1, 1025, 0, "blockDim.x is 1025");
   expect_refused(1, dim3(64, 32), 0, "the number of threads in a block is 2048");
-  expect_refused(1, 32, 49153, "dynamic shared memory");
+  expect_refused(1, 32, 1 << 20, "dynamic shared memory");
+  if (GetParam() == 32) expect_refused(1, 32, 49153, "the kernel uses at least 49153 bytes");
   SetUp();
   sum_rows<true><<<1, 512>>>(nullptr, nullptr);
   EXPECT_FAULT("exceeds __launch_bounds__(256)");
   SetUp();
   float out = 0;
   hoard<<<1, 1>>>(&out);
-  EXPECT_FAULT("65536 bytes of shared memory");
+  EXPECT_FAULT("the kernel uses at least 163844 bytes of ");
 }
 
 INSTANTIATE_TEST_SUITE_P(Warps, Emulator, testing::Values(32, 64));

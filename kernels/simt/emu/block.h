@@ -7,6 +7,7 @@
 
 #include "emulator.h"
 #include "host.h"
+#include "path.h"
 
 namespace lb::emu {
 
@@ -43,14 +44,22 @@ void run_block(void (*thread)(const void*), const void* closure);
 // Leaves the running kernel thread for good. Does nothing outside a kernel.
 void abandon_thread();
 
-// Tells the reader of the fault just raised how to allow it.
-void suggest_allowing(const char* condition, const char* hazard);
+// In a wavefront that runs in lockstep, waits until every lane has done what comes before this.
+void keep_in_step(Action action);
+
+// Tells the reader of the fault about to be raised how to allow it.
+void suggest_allowing(const char* condition, Hazard hazard);
 
 bool in_launch();
-bool is_allowed(Hazard hazard);
+
+// Asked when the hazard has occurred.
+bool tolerate(Hazard hazard);
 
 // Every byte of a value that a GPU leaves undefined.
 std::uint8_t junk_byte();
+
+// An undefined value: very high in one of a case's two orders, and very low in the other.
+std::uint64_t junk_value(bool is_unsigned);
 
 // `path` without its folders.
 const char* file_name(const char* path);

@@ -5,6 +5,7 @@
 #include "block.h"
 #include "bounds.h"
 #include "lastbit/element_bits.h"
+#include "remarks.h"
 
 namespace lb::emu {
 namespace {
@@ -56,7 +57,10 @@ lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subjec
   const lb_result result = run(self, &on_stream);
   running_call = nullptr;
   call->launched(call, nullptr, most_blocks());
-  if (fault() == nullptr) return result;
+  if (fault() == nullptr) {
+    if (result == LB_RESULT_OK && !suspects().empty()) call->explain(call, suspects().c_str());
+    return result;
+  }
   call->explain(call, fault());
   return LB_RESULT_ERROR;
 }

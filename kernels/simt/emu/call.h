@@ -9,6 +9,9 @@ namespace lb::emu {
 // A fault of the emulator makes the result an error.
 lb_result run_call(int warp_size, decltype(lb_subject::run) run, const lb_subject* self, const lb_call* call);
 
+// For lb_caveat(): what a pass of the latest call does not cover. Null past the last.
+const char* caveat(size_t index);
+
 // Tells the harness, if a call is running, that a large grid is slow and has not hung.
 void report_progress();
 

@@ -9,11 +9,11 @@
 
 #include "atomics.h"
 #include "emulator.h"
+#include "marks.h"
 #include "vectors.h"
 
 #define LB_EMULATOR 1
 
-#define __device__
 #define __host__
 #ifdef LB_EMULATOR_SMALL_CODE  // For builds in which compile time matters more than speed.
 #define __forceinline__ inline
@@ -22,8 +22,16 @@
 #endif
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
-// Tools that read the source without compile.py, such as linters, get the nearest plain C++.
-#ifndef LB_EMULATOR_REWRITES
+// These stay for compile.py to find. A kernel is neither inlined nor cloned, so that it keeps its address.
+#ifdef LB_EMULATOR_REWRITES
+#define __device__ __device__
+#if __has_attribute(noipa)
+#define __global__ __global__ __attribute__((noipa))
+#else
+#define __global__ __global__ __attribute__((noinline))
+#endif
+#else  // Tools that read the source without compile.py, such as linters, get the nearest plain C++.
+#define __device__
 #define __global__
 #define __shared__ thread_local
 #define __launch_bounds__(...)
@@ -72,6 +80,15 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   return result;
 }
 
+namespace lb::emu {
+// What a vote returns. HIP's has 64 bits at any width.
+#if defined(LB_EMULATOR_CUDA) && !defined(LB_EMULATOR_64_LANES)
+using LaneMask = unsigned;
+#else
+using LaneMask = unsigned long long;
+#endif
+}  // namespace lb::emu
+
 inline void __syncthreads(LB_EMULATOR_CALLER) { lb::emu::block_barrier(site, false); }
 inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) {
   return lb::emu::block_barrier(site, vote != 0) != 0;
@@ -79,41 +96,40 @@ inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) {
 inline void __syncwarp(std::uint64_t mask = ~std::uint64_t{0}, LB_EMULATOR_CALLER) {
   lb::emu::ballot(site, mask, false);
 }
-inline std::uint64_t __ballot_sync(std::uint64_t mask, int vote, LB_EMULATOR_CALLER) {
-  return lb::emu::ballot(site, mask, vote != 0);
+inline lb::emu::LaneMask __ballot_sync(lb::emu::Mask mask, int vote, LB_EMULATOR_CALLER) {
+  return static_cast<lb::emu::LaneMask>(lb::emu::ballot(site, mask, vote != 0));
 }
 inline void __threadfence() { lb::emu::note_fence(); }
 
 namespace lb::emu {
 template <class T>
-T shuffle(Site site, std::uint64_t mask, T value, int source, bool source_may_be_absent = false) {
+T shuffle(Site site, Mask mask, T value, int source) {
   static_assert(sizeof(T) <= sizeof(std::uint64_t));
   std::uint64_t bits = 0;
   std::memcpy(&bits, &value, sizeof value);
-  bits = exchange(site, mask, bits, source, source_may_be_absent);
+  bits = exchange(site, mask, bits, source, std::is_unsigned_v<T>);
   std::memcpy(static_cast<void*>(&value), &bits, sizeof value);
   return value;
 }
 }  // namespace lb::emu
 
-// A lane whose source lies beyond its segment of `width` lanes keeps its own value. Reductions and scans over
-// part of a warp shift in values from absent lanes, and discard them, so that alone is no fault.
+// A lane whose source lies beyond its segment of `width` lanes keeps its own value.
 template <class T>
-T __shfl_sync(std::uint64_t mask, T value, int source, int width = warpSize, LB_EMULATOR_CALLER) {
+T __shfl_sync(lb::emu::Mask mask, T value, int source, int width = warpSize, LB_EMULATOR_CALLER) {
   return lb::emu::shuffle(site, mask, value, (lb::emu::lane() & -width) | (source & (width - 1)));
 }
 template <class T>
-T __shfl_xor_sync(std::uint64_t mask, T value, int lanes, int width = warpSize, LB_EMULATOR_CALLER) {
+T __shfl_xor_sync(lb::emu::Mask mask, T value, int lanes, int width = warpSize, LB_EMULATOR_CALLER) {
   const int lane = lb::emu::lane();
   return lb::emu::shuffle(site, mask, value, (lane ^ lanes) > (lane | (width - 1)) ? lane : lane ^ lanes);
 }
 template <class T>
-T __shfl_down_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
+T __shfl_down_sync(lb::emu::Mask mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
   const int lane = lb::emu::lane();
-  return lb::emu::shuffle(site, mask, value, lane + delta > (lane | (width - 1)) ? lane : lane + delta, true);
+  return lb::emu::shuffle(site, mask, value, lane + delta > (lane | (width - 1)) ? lane : lane + delta);
 }
 template <class T>
-T __shfl_up_sync(std::uint64_t mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
+T __shfl_up_sync(lb::emu::Mask mask, T value, int delta, int width = warpSize, LB_EMULATOR_CALLER) {
   const int lane = lb::emu::lane();
-  return lb::emu::shuffle(site, mask, value, lane - delta < (lane & -width) ? lane : lane - delta, true);
+  return lb::emu::shuffle(site, mask, value, lane - delta < (lane & -width) ? lane : lane - delta);
 }

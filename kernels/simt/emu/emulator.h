@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "lastbit/hazards.h"
+
 struct uint3 {
   unsigned x, y, z;
 };
@@ -17,7 +19,16 @@ struct dim3 {
       : x(width), y(height), z(depth) {}
 };
 
+// HIP's is a constant, which it can be only in a plugin for one width.
+#if defined(LB_EMULATOR_HIP) && defined(LB_EMULATOR_32_LANES) != defined(LB_EMULATOR_64_LANES)
+#if defined(LB_EMULATOR_64_LANES)
+static constexpr int warpSize = 64;
+#else
+static constexpr int warpSize = 32;
+#endif
+#else
 extern int warpSize;
+#endif
 
 namespace lb::emu {
 
@@ -31,14 +42,8 @@ const char* fault();
 // Records a fault. Inside a kernel it also abandons the launch, and does not return.
 __attribute__((format(printf, 1, 2))) void raise_fault(const char* format, ...);
 
-// What is a fault by default, and yet does no harm in some kernels.
-enum class Hazard { race, unwritten_read, early_return };
-
 // Called by a kernel, it holds for that launch. Called by host code, it holds until reset().
 void allow(Hazard hazard);
-
-// Raises the limit on a block's shared memory, for the rest of the process.
-void allow_shared_bytes(std::size_t bytes);
 
 // The largest grid since reset().
 std::uint64_t most_blocks();
@@ -68,16 +73,20 @@ void check_stream(const char* work, const void* stream);
 // Returns how many threads of the block passed a true `vote`.
 int block_barrier(Site site, bool vote);
 
-// Waits for the lanes of `mask`, and returns the value passed by lane `source`. If that lane is not there,
-// it is a fault, or with `source_may_be_absent` the value is junk.
-std::uint64_t exchange(Site site, std::uint64_t mask, std::uint64_t value, int source,
-                       bool source_may_be_absent = false);
+// The lanes that take part in a shuffle or vote. By default, as in HIP, those that are at the same point.
+struct Mask {
+  Mask() = default;
+  Mask(std::uint64_t given) : lanes(given), is_given(true) {}  // NOLINT(google-explicit-constructor)
+
+  std::uint64_t lanes = 0;
+  bool is_given = false;
+};
+
+// Waits for the lanes of `mask`, and returns the value passed by lane `source`, or junk if it is not there.
+std::uint64_t exchange(Site site, Mask mask, std::uint64_t value, int source, bool is_unsigned = true);
 
 // Waits for the lanes of `mask`, and returns those that passed a true `vote`.
-std::uint64_t ballot(Site site, std::uint64_t mask, bool vote);
-
-// Waits until no lane of the warp can run, and returns those that are at `site`.
-std::uint64_t active_lanes(Site site);
+std::uint64_t ballot(Site site, Mask mask, bool vote);
 
 int lane();
 
@@ -97,7 +106,7 @@ void note_fence();
 
 template <class Kernel>
 auto launcher(LaunchConfig config, Kernel kernel) {
-  return [=](const auto&... args) {
+  return [=](auto... args) {
     const auto thread = [&] { kernel(args...); };
     run_grid(
         config, [](const void* closure) { (*static_cast<const decltype(thread)*>(closure))(); }, &thread);
@@ -125,7 +134,17 @@ T& shared(const char* name, std::size_t alignment, LB_EMULATOR_CALLER) {
 // Gives the running launch this variable, or outside a launch, gives it to every one. Returns true.
 bool use_shared(const volatile void* variable);
 
-void begin_kernel(const char* name);
+void enter_kernel(const char* name);
+
+// The kernel is known by the address that this call returns to, so it must not become a jump.
+inline __attribute__((always_inline)) void begin_kernel(const char* name) {
+  enter_kernel(name);
+  asm volatile("");
+}
+
+// A test of `macro` at `place`, which a GPU's compiler may decide otherwise. Returns true.
+bool note_skipped_test(const char* macro, const char* place);
+
 void check_launch_bounds(unsigned max_threads, int min_blocks = 0);
 
 }  // namespace lb::emu

@@ -2,12 +2,15 @@
 #include <algorithm>
 #include <cstdarg>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
 #include "block.h"
 #include "bounds.h"
 #include "call.h"
+#include "remarks.h"
+#include "shared_limit.h"
 #include "shared_memory.h"
 
 int warpSize = 32;
@@ -20,10 +23,20 @@ char fault_message[800] = "";
 bool launching = false;
 const char* kernel_name = nullptr;
 unsigned allowed_hazards = 0;
+char suggestion[120] = "";
 bool default_stream_forbidden = false;
 std::uint64_t largest_grid = 0;
 
 unsigned bit(Hazard hazard) { return 1U << static_cast<int>(hazard); }
+
+// The command line's --allow.
+bool is_allowed_by_user(std::string_view name) {
+  static const std::string names = [] {
+    const char* given = std::getenv("LASTBIT_ALLOW");
+    return "," + std::string(given == nullptr ? "" : given) + ",";
+  }();
+  return names.find("," + std::string(name) + ",") != std::string::npos;
+}
 
 std::string describe_index(uint3 index, uint3 shape) {
   if (shape.y == 1 && shape.z == 1) return std::to_string(index.x);
@@ -55,7 +68,7 @@ void check_limits(const LaunchConfig& config) {
   // AMD's GPUs are given the size of a grid in threads, in 32 bits.
   if (warpSize == 64)
     check_limit("gridDim.x * blockDim.x", std::uint64_t{config.grid.x} * block.x, 1, UINT32_MAX);
-  check_limit("dynamic shared memory, in bytes,", config.dynamic_shared_bytes, 0, shared_limit());
+  check_limit("dynamic shared memory, in bytes,", config.dynamic_shared_bytes, 0, most_shared_bytes());
 }
 
 }  // namespace
@@ -79,7 +92,8 @@ std::uint64_t Order::operator[](std::uint64_t step) const {
 void reset(int warp_size, std::uint64_t schedule) {
   warpSize = warp_size;
   current_schedule = schedule;
-  fault_message[0] = '\0';
+  fault_message[0] = suggestion[0] = '\0';
+  forget_remarks();
   allowed_hazards = 0;
   default_stream_forbidden = false;
   largest_grid = 0;
@@ -87,7 +101,14 @@ void reset(int warp_size, std::uint64_t schedule) {
 
 void allow(Hazard hazard) { allowed_hazards |= bit(hazard); }
 
-bool is_allowed(Hazard hazard) { return (allowed_hazards & bit(hazard)) != 0; }
+bool tolerate(Hazard hazard) {
+  if ((allowed_hazards & bit(hazard)) != 0) return true;
+  const std::string_view name = kHazardNames.at(static_cast<std::size_t>(hazard));
+  if (!is_allowed_by_user(name)) return false;
+  add_caveat("the kernel passes only with --allow " + std::string(name));
+  allow(hazard);
+  return true;
+}
 
 bool in_launch() { return launching; }
 
@@ -95,6 +116,10 @@ std::uint64_t most_blocks() { return largest_grid; }
 
 // As floats these are NaN and a huge number, so that neither a sum nor a maximum can hide them.
 std::uint8_t junk_byte() { return current_schedule % 2 == 0 ? 0xFF : 0x7B; }
+
+std::uint64_t junk_value(bool is_unsigned) {
+  return current_schedule % 2 == 1 ? 0x7B7B7B7B7B7B7B7BU : is_unsigned ? 0 : 0xFBFBFBFBFBFBFBFBU;
+}
 
 void forbid_default_stream(bool forbidden) { default_stream_forbidden = forbidden; }
 
@@ -115,14 +140,14 @@ void raise_fault(const char* format, ...) {
       std::snprintf(fault_message + length, sizeof fault_message - length, ", in block %s of the kernel %s",
                     describe_index(lb_emu_block_index, lb_emu_grid_shape).c_str(), kernel_name);
     }
+    std::strncat(fault_message, suggestion, sizeof fault_message - std::strlen(fault_message) - 1);
   }
   abandon_thread();
 }
 
-void suggest_allowing(const char* condition, const char* hazard) {
-  const std::size_t length = std::strlen(fault_message);
-  std::snprintf(fault_message + length, sizeof fault_message - length, ". If %s, allow Hazard::%s", condition,
-                hazard);
+void suggest_allowing(const char* condition, Hazard hazard) {
+  const std::string name(kHazardNames.at(static_cast<std::size_t>(hazard)));
+  std::snprintf(suggestion, sizeof suggestion, ". If %s, pass --allow %s", condition, name.c_str());
 }
 
 const char* file_name(const char* path) {
@@ -136,7 +161,11 @@ std::string describe_thread(int thread, const void* instruction) {
          (line.empty() ? "" : " at " + line);
 }
 
-void begin_kernel(const char* name) { kernel_name = name; }
+void enter_kernel(const char* name) {
+  if (kernel_name != nullptr) return;
+  kernel_name = name;
+  limit_shared_memory(__builtin_return_address(0));
+}
 
 void check_launch_bounds(unsigned max_threads, int /*min_blocks*/) {
   const unsigned threads = lb_emu_block_shape.x * lb_emu_block_shape.y * lb_emu_block_shape.z;
@@ -156,6 +185,7 @@ void run_grid(const LaunchConfig& config, void (*thread)(const void*), const voi
   const Order order(blocks);
   const unsigned allowed_by_host = allowed_hazards;
   launching = true;
+  begin_shared_limit(config.dynamic_shared_bytes);
   begin_shared_memory(config.dynamic_shared_bytes);
   raise_margins();
   for (std::uint64_t step = 0; step < blocks && fault() == nullptr; ++step) {

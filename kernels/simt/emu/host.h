@@ -9,6 +9,17 @@ namespace lb::emu {
 inline constexpr std::size_t kDefaultSharedBytes = std::size_t{48} << 10;
 inline constexpr std::size_t kMostSharedBytes = std::size_t{227} << 10;
 
+// What AMD's GPUs give a block, unasked: gfx950, and those before it.
+inline constexpr std::size_t kGfx950SharedBytes = std::size_t{160} << 10;
+inline constexpr std::size_t kAmdSharedBytes = std::size_t{64} << 10;
+
+// Sets the most dynamic shared memory that this one kernel may have, for the rest of the process. False if no
+// GPU has so much.
+bool opt_in_to_shared_bytes(const void* kernel, std::size_t bytes);
+
+// HIP with 32 lanes is on one of AMD's GPUs too. Returns true.
+bool use_amd_shared_limit();
+
 // Whether check_stream() refuses the default stream. reset() turns it off.
 void forbid_default_stream(bool forbidden);
 

@@ -97,7 +97,8 @@ bool conflict(Use a, Use b) {
 }
 
 void raise_race(const Suspicion& race) {
-  if (is_allowed(Hazard::race)) return;
+  if (tolerate(Hazard::race)) return;
+  suggest_allowing("the race is harmless", Hazard::race);
   const int thread = race.access.thread;
   const int other = race.earlier.thread;
   const auto verb = [](Use use, const char* read, const char* write, const char* atomic) {
@@ -224,7 +225,10 @@ void order_lanes(int first_thread, std::uint64_t lanes, bool whole_warp) {
   }
 }
 
-void note_fence() { last_fence[running_thread] = ++now; }
+void note_fence() {
+  keep_in_step(Action::meet);
+  last_fence[running_thread] = ++now;
+}
 
 void order_after_fences() { last_atomic[running_thread] = now; }
 
@@ -236,13 +240,13 @@ void judge_racing_writes() {
 }
 
 void judge_unwritten_read() {
-  if (!unwritten_read || is_allowed(Hazard::unwritten_read)) return;
+  if (!unwritten_read || tolerate(Hazard::unwritten_read)) return;
+  suggest_allowing("the value is discarded", Hazard::unwritten_read);
   const Access& read = unwritten_read->access;
   raise_fault("unwritten shared memory: %s %s %s, which no thread of the block has written",
               describe_thread(read.thread, read.instruction).c_str(),
               read.use == Use::read ? "reads" : "updates atomically",
               unwritten_read->variable->describe(static_cast<std::ptrdiff_t>(unwritten_read->byte)).c_str());
-  suggest_allowing("the value is discarded", "unwritten_read");
 }
 
 }  // namespace lb::emu

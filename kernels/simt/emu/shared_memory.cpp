@@ -11,6 +11,7 @@
 #include "asan.h"
 #include "block.h"
 #include "races.h"
+#include "shared_limit.h"
 
 namespace lb::emu {
 namespace {
@@ -24,8 +25,6 @@ constinit std::vector<std::unique_ptr<SharedVariable>> variables;
 constinit std::vector<SharedVariable*> stripe_owners;
 constinit std::vector<SharedVariable*> used;  // Those of every launch, and then those of this one.
 std::size_t used_by_every_launch = 0;
-std::size_t launch_bytes = 0;
-std::size_t limit = kDefaultSharedBytes;
 std::uint8_t* mapping = nullptr;
 
 SharedVariable& place(const SharedDeclaration& declaration) {
@@ -63,12 +62,7 @@ void use(SharedVariable& variable) {
   used.push_back(&variable);
   LB_IF_ASAN(__asan_unpoison_memory_region(variable.data, variable.bytes));
   std::memset(variable.data, junk_byte(), variable.bytes);
-  if (!in_launch()) {
-    used_by_every_launch = used.size();
-  } else if (launch_bytes += variable.bytes; launch_bytes > limit) {
-    raise_fault("launch refused: the kernel uses at least %zu bytes of shared memory, and a GPU gives %zu",
-                launch_bytes, limit);
-  }
+  if (!in_launch()) used_by_every_launch = used.size();
 }
 
 std::string describe_overrun(const SharedVariable* variable, const volatile void* address,
@@ -92,24 +86,24 @@ std::string SharedVariable::describe(std::ptrdiff_t byte) const {
   return text + " (declared at " + file_name(site.file) + ":" + std::to_string(site.line) + ")";
 }
 
-void allow_shared_bytes(std::size_t bytes) { limit = std::clamp(bytes, limit, kMostSharedBytes); }
-
-std::size_t shared_limit() { return limit; }
-
 void* place_shared(const SharedDeclaration& declaration) { return place(declaration).data; }
 
 void* dynamic_shared() { return dynamic_variable().data; }
 
 bool use_shared(const volatile void* variable) {
-  if (SharedVariable& owner = *owner_of(variable); !owner.in_use) use(owner);
+  if (SharedVariable& owner = *owner_of(variable); !owner.in_use) {
+    use(owner);
+    if (in_launch()) count_static_shared(owner.bytes);
+  }
   return true;
 }
 
 void begin_shared_memory(std::size_t dynamic_bytes) {
-  launch_bytes = 0;
   dynamic_variable().bytes = dynamic_bytes;
   use(dynamic_variable());
 }
+
+bool launch_has_shared_memory() { return used.size() > 1 || dynamic_variable().bytes > 0; }
 
 void refill_shared_memory() {
   for (const SharedVariable* variable : used) std::memset(variable->data, junk_byte(), variable->bytes);
@@ -124,6 +118,7 @@ void end_shared_memory() {
 
 void access_shared(const volatile void* address, std::size_t bytes, Use use, const void* instruction) {
   if (running_thread < 0 || bytes == 0) return;
+  if (runs_in_lockstep(*running_path)) keep_in_step(use == Use::read ? Action::read : Action::write);
   const SharedVariable* variable = owner_of(address);
   if (variable != nullptr && variable->in_use) {
     const std::size_t offset = static_cast<const volatile std::uint8_t*>(address) - variable->data;

@@ -27,10 +27,8 @@ struct SharedVariable : SharedDeclaration {
   std::string describe(std::ptrdiff_t byte) const;
 };
 
-// The most that a block may have.
-std::size_t shared_limit();
-
 void begin_shared_memory(std::size_t dynamic_bytes);
+bool launch_has_shared_memory();
 void refill_shared_memory();
 void end_shared_memory();
 

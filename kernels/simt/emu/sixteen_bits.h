@@ -18,6 +18,22 @@ struct alignas(4) Raw16x2 {
 
 #define LB_EMULATOR_OPERATORS(define) define(+) define(-) define(*) define(/)
 
+// Templates, so that the type stays trivial to copy.
+#define LB_EMULATOR_VOLATILE_COPIES(T, Bits)                                          \
+  template <class = void>                                                             \
+  T(const volatile T& other) {                                                        \
+    *this = other;                                                                    \
+  }                                                                                   \
+  template <class = void>                                                             \
+  T& operator=(const volatile T& other) {                                             \
+    *reinterpret_cast<Bits*>(this) = *reinterpret_cast<const volatile Bits*>(&other); \
+    return *this;                                                                     \
+  }                                                                                   \
+  template <class = void>                                                             \
+  void operator=(T other) volatile {                                                  \
+    *reinterpret_cast<volatile Bits*>(this) = __builtin_bit_cast(Bits, other);        \
+  }
+
 // NOLINTBEGIN(google-explicit-constructor): as in CUDA.
 template <const Binary& Format>
 class Float16 {
@@ -30,8 +46,11 @@ class Float16 {
   template <const Binary& Other>
   explicit Float16(Float16<Other> value) : Float16(static_cast<float>(value)) {}
 
+  LB_EMULATOR_VOLATILE_COPIES(Float16, unsigned short)
+
   operator Raw16<Format>() const { return {bits_}; }
   operator float() const { return decode(Format, bits_); }
+  operator float() const volatile { return decode(Format, bits_); }
 
 #define LB_EMULATOR_ARITHMETIC(op)                                                  \
   friend Float16 operator op(Float16 a, Float16 b) { return a.wide() op b.wide(); } \
@@ -53,6 +72,7 @@ struct alignas(4) Float16x2 {
   Float16x2() = default;
   Float16x2(Float16<Format> low, Float16<Format> high) : x(low), y(high) {}
   Float16x2(Raw16x2<Format> raw) : x(Raw16<Format>{raw.x}), y(Raw16<Format>{raw.y}) {}
+  LB_EMULATOR_VOLATILE_COPIES(Float16x2, unsigned)
   operator Raw16x2<Format>() const { return __builtin_bit_cast(Raw16x2<Format>, *this); }
 
 #define LB_EMULATOR_ARITHMETIC(op)                                                            \
@@ -65,6 +85,7 @@ struct alignas(4) Float16x2 {
 // NOLINTEND(google-explicit-constructor)
 
 #undef LB_EMULATOR_OPERATORS
+#undef LB_EMULATOR_VOLATILE_COPIES
 
 }  // namespace lb::emu
 

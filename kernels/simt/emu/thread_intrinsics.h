@@ -28,7 +28,7 @@ inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned /*nanoseconds*/) {}
 inline void __trap(LB_EMULATOR_CALLER) { lb::emu::raise_fault("trap: at %s:%d", site.file, site.line); }
 
-inline std::uint64_t __activemask(LB_EMULATOR_CALLER) { return lb::emu::active_lanes(site); }
+inline lb::emu::LaneMask __activemask(LB_EMULATOR_CALLER) { return __ballot_sync({}, 1, site); }
 inline int __any_sync(std::uint64_t mask, int vote, LB_EMULATOR_CALLER) {
   return __ballot_sync(mask, vote, site) != 0;
 }
@@ -37,9 +37,10 @@ inline int __all_sync(std::uint64_t mask, int vote, LB_EMULATOR_CALLER) {
 }
 
 template <class T>
-std::uint64_t __match_any_sync(std::uint64_t mask, T value, LB_EMULATOR_CALLER) {
-  return lb::emu::fold_lanes(site, mask, value, std::uint64_t{0}, [&](std::uint64_t same, int lane, T other) {
-    return same | std::uint64_t{std::memcmp(&value, &other, sizeof(T)) == 0} << lane;
+lb::emu::LaneMask __match_any_sync(std::uint64_t mask, T value, LB_EMULATOR_CALLER) {
+  using lb::emu::LaneMask;
+  return lb::emu::fold_lanes(site, mask, value, LaneMask{0}, [&](LaneMask same, int lane, T other) {
+    return same | LaneMask{std::memcmp(&value, &other, sizeof(T)) == 0} << lane;
   });
 }
 

@@ -4,6 +4,14 @@
 #include "../cuda.h"
 #include "../host.h"
 
+#if defined(LB_EMULATOR_CUDA)
+#define CUDART_VERSION 13000
+#define __CUDART_API_VERSION CUDART_VERSION
+#define __CUDACC_VER_MAJOR__ (CUDART_VERSION / 1000)
+#define __CUDACC_VER_MINOR__ (CUDART_VERSION % 1000 / 10)
+#define __CUDACC_VER_BUILD__ 0
+#endif
+
 using cudaError = cudaError_t;
 using cudaEvent_t = struct CUevent_st*;
 
@@ -39,8 +47,8 @@ struct cudaDeviceProp {
   int maxThreadsPerMultiProcessor = 2048;
   int maxThreadsDim[3] = {1024, 1024, 64};
   int maxGridSize[3] = {INT32_MAX, 65535, 65535};
-  std::size_t sharedMemPerBlock = lb::emu::kDefaultSharedBytes;
-  std::size_t sharedMemPerBlockOptin = lb::emu::kMostSharedBytes;
+  std::size_t sharedMemPerBlock = warpSize == 64 ? lb::emu::kAmdSharedBytes : lb::emu::kDefaultSharedBytes;
+  std::size_t sharedMemPerBlockOptin = warpSize == 64 ? lb::emu::kAmdSharedBytes : lb::emu::kMostSharedBytes;
   int major = 9;
   int minor = 0;
 };
@@ -76,12 +84,10 @@ inline cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, 
 }
 
 template <class Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel* /*kernel*/, cudaFuncAttribute attribute, int value) {
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute attribute, int value) {
   if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
-  if (static_cast<std::size_t>(value) > lb::emu::kMostSharedBytes) return cudaErrorInvalidValue;
-  // A kernel's static shared memory comes on top.
-  lb::emu::allow_shared_bytes(value + lb::emu::kDefaultSharedBytes);
-  return cudaSuccess;
+  const bool granted = lb::emu::opt_in_to_shared_bytes(reinterpret_cast<const void*>(kernel), value);
+  return granted ? cudaSuccess : cudaErrorInvalidValue;
 }
 template <class Kernel>
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, Kernel /*kernel*/, int /*threads*/,

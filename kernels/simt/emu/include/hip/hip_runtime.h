@@ -5,9 +5,17 @@
 
 #define HIP_KERNEL_NAME(...) __VA_ARGS__
 #define HIP_DYNAMIC_SHARED(T, name) extern __shared__ T name[];
-#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...)    \
-  lb::emu::launcher(lb::emu::LaunchConfig(grid, block, shared_bytes, stream), \
-                    [&](const auto&... lb_arguments) { kernel(lb_arguments...); })(__VA_ARGS__)
+#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
+  kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
+
+#if defined(LB_EMULATOR_64_LANES) && !defined(LB_EMULATOR_32_LANES)
+#define __AMDGCN_WAVEFRONT_SIZE 64
+#define __AMDGCN_WAVEFRONT_SIZE__ 64
+#endif
+
+// What code that relies on lockstep puts between its steps.
+#define __builtin_amdgcn_wave_barrier() static_cast<void>(__activemask())
+#define __builtin_amdgcn_fence(...) __threadfence()
 
 #define hipThreadIdx_x threadIdx.x
 #define hipThreadIdx_y threadIdx.y
@@ -23,22 +31,20 @@
 #define hipGridDim_z gridDim.z
 
 namespace lb::emu {
-inline const bool has_amd_shared_memory = (allow_shared_bytes(std::size_t{64} << 10), true);
+inline const bool has_amd_shared_memory = use_amd_shared_limit();
 }
 
 inline unsigned __lane_id() { return lb::emu::lane(); }
 
 // With no mask, the lanes that are there take part.
-inline std::uint64_t __ballot(int vote, LB_EMULATOR_CALLER) {
-  return __ballot_sync(__activemask(site), vote, site);
-}
-inline int __any(int vote, LB_EMULATOR_CALLER) { return __any_sync(__activemask(site), vote, site); }
-inline int __all(int vote, LB_EMULATOR_CALLER) { return __all_sync(__activemask(site), vote, site); }
+inline unsigned long long __ballot(int vote, LB_EMULATOR_CALLER) { return __ballot_sync({}, vote, site); }
+inline int __any(int vote, LB_EMULATOR_CALLER) { return __ballot(vote, site) != 0; }
+inline int __all(int vote, LB_EMULATOR_CALLER) { return __ballot(vote == 0, site) == 0; }
 
 #define LB_EMULATOR_MASKLESS(name)                                       \
   template <class T>                                                     \
   T name(T value, int which, int width = warpSize, LB_EMULATOR_CALLER) { \
-    return name##_sync(__activemask(site), value, which, width, site);   \
+    return name##_sync({}, value, which, width, site);                   \
   }
 
 LB_EMULATOR_MASKLESS(__shfl)

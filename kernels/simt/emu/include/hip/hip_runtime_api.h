@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../cuda_runtime_api.h"
+#include "hip_version.h"
 
 #define hipError_t cudaError_t
 #define hipStream_t cudaStream_t
