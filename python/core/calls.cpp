@@ -7,6 +7,7 @@
 #include "harness/install.h"
 #include "harness/plugin.h"
 #include "harness/space.h"
+#include "harness/switches.h"
 #include "harness/text.h"
 #include "properties/ops.h"
 #include "python/core/bindings.h"
@@ -80,10 +81,12 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
     const Param& param = op.params[i];
     if (space.given[i].size() > 1) fail("give one value for {}, and not a list or a range", param.name);
     if (!space.given[i].empty()) continue;
-    if (named.contains(param.name) && is_switch(param)) space.given[i] = ValueSet(1);
     if (param.name != op.format_param) continue;
     if (const auto format = param.try_parse(positional.at(0).first)) space.given[i] = ValueSet(*format);
   }
+  std::set<std::string> names;
+  for (const auto& [name, given] : named) names.insert(name);
+  switch_on(space, names);
   Params params = space.combinations().front();
   const TensorSpecs specs = op.tensors(params);
   std::map<std::string, Shape> shapes;

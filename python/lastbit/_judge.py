@@ -30,7 +30,7 @@ def judge(
     """
     __tracebackhide__ = True
     given = Given(op, inputs, parameters, on_host)
-    written = {spec.name: spec for spec in given.specs if spec.is_written}
+    written = [spec.name for spec in given.specs if spec.is_written]
     if buffers := [name for name in parameters if name.startswith("out_")]:
         raise TypeError(f"judge writes nothing, so it takes no {buffers[0]}. Give outputs as got=")
     if not isinstance(got, Mapping):
@@ -44,7 +44,7 @@ def judge(
             continue
         if not str(name).isidentifier() or (array := plain_array(name, value)) is None:
             raise TypeError(f"got must give arrays by name, and {name!r} is a {type(value).__name__}")
-        outputs[name] = given.fitted(written[name], on_host(array)) if name in written else on_host(array)
+        outputs[name] = on_host(array)
     if not outputs:
         raise ValueError(f"got has no output. The outputs: {', '.join(written)}")
 

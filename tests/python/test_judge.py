@@ -38,6 +38,19 @@ def test_fp4_may_be_packed_or_not():
     )
 
 
+def test_optional_tensors_turn_their_switches_on():
+    out = lastbit.run("mx_quantize", X, grad=-X, act="relu", backward=1, axis="both", dbias=1)
+    report = lastbit.judge("mx_quantize", X, grad=-X, act="relu", got=out)
+    assert report.data["runs"][0]["output_elements"] == sum(array.size for array in out.values())
+
+
+def test_bits_that_were_saved_as_integers_need_their_format():
+    bits = to_bf16(X).view(np.int16)
+    lastbit.judge("cast", bits, dtype="bf16", got=to_bf16(X).astype(np.float32))
+    with pytest.raises(ValueError, match="dtype="):
+        lastbit.judge("cast", bits, got=X)
+
+
 def test_a_mask_counts():
     mask = X[:, :1, :1] > -1
     lastbit.judge("softmax", X, mask=mask, got=lastbit.run("softmax", X, mask=mask))
@@ -53,7 +66,7 @@ def test_a_mask_counts():
         (X, {"got": {"z": X}}, "no output 'z'"),
         (X, {"got": "y.npy"}, "'y' is a str"),
         (X, {"got": X[..., :9]}, "y must be .* here, and the output y is"),
-        (X, {"got": X.swapaxes(0, 1)}, r"y must be of shape \[2, 3, 5, 64\]"),
+        (X, {"got": X.swapaxes(0, 1)}, "y must have its leading dimensions"),
         (X, {"got": X, "out_y": X}, "takes no out_y"),
         (X.astype(np.float64), {"got": X}, "the input x is float64"),
     ],
