@@ -1,3 +1,4 @@
+#include "harness/install.h"
 #include "harness/plugin.h"
 #include "harness/serve.h"
 #include "harness/text.h"
@@ -61,6 +62,24 @@ lb_device device_table(nb::handle of) {
   };
 }
 
+// PyTorch has no kernel that lets the next one start early, which shows a launch that lacks its wait. So late
+// inputs come by that of our own backend. Null if there is none that runs on this GPU.
+decltype(lb_device::copy_late) borrowed_copy_late(nb::handle gpu) {
+  static const lb_device* ours = nullptr;
+  static void* stream = nullptr;
+  if (!nb::cast<bool>(gpu.attr("can_start_early"))) return nullptr;
+  try {
+    ours = load_subjects(backend_library("cuda")).front()->device;
+  } catch (const Error&) {
+    return nullptr;
+  }
+  stream = std::bit_cast<void*>(nb::cast<std::uintptr_t>(gpu.attr("stream").attr("cuda_stream")));
+  const auto copy_late = [](void*, const lb_copy* copies, std::size_t count, double microseconds, void*) {
+    return ours->copy_late(ours->context, copies, count, microseconds, stream);
+  };
+  return copy_late(nullptr, nullptr, 0, 0, nullptr) == nullptr ? +copy_late : nullptr;
+}
+
 // What the subject's run() needs, beyond an lb_call.
 struct Function {
   nb::callable call;
@@ -101,6 +120,7 @@ void serve_function(const std::string& name, const nb::callable& call, nb::handl
   const auto [on_stream, repeatable, batch_invariant] = promises;
   lb_device device = device_table(gpu);
   if (!on_stream) device.delay = nullptr;
+  if (on_stream && !gpu.is_none()) device.copy_late = borrowed_copy_late(gpu);
   const lb_subject table{.abi_version = LB_ABI_VERSION,
                          .name = name.c_str(),
                          .ops = ops.c_str(),

@@ -19,6 +19,7 @@ class Gpu:
         assert isinstance(arrays, TorchArrays)
         self.arrays = arrays
         self.description: str = self.cuda.get_device_name()
+        self.can_start_early = not torch.version.hip and self.cuda.get_device_capability() >= (9, 0)
         self.allocations: dict[int, Array] = {}
 
     def allocate(self, count: int) -> int:
