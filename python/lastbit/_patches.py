@@ -37,7 +37,8 @@ class Patches:
             f"the kernel ran without the patch of {module}.{name}: a worker imports {module} afresh. "
             "Make the patch inside the kernel"
             for (module, name), source in self.functions.items()
-            if module in sys.modules and source_of(vars(sys.modules[module]).get(name)) != source
+            if name in (here := getattr(sys.modules.get(module), "__dict__", {}))
+            and source_of(here[name]) != source
         ]
 
 

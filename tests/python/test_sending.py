@@ -62,6 +62,16 @@ def test_a_module_that_checks_as_it_is_imported_does_so_once():
     assert Path("log").read_text() == "x"
 
 
+def test_a_function_that_a_module_binds_on_first_use_is_no_patch():
+    Path("library.py").write_text(
+        "def half(x):\n    global dumps\n    from json import dumps\n    return x.astype('f2')"
+    )
+    printed = python(
+        "-c", f"import lastbit, library, numpy\nlibrary.half(numpy.ones(1))\nprint({CHECK}.caveats)"
+    )
+    assert printed == "[]\n"
+
+
 def test_a_patch_that_is_lost_is_named():
     Path("library.py").write_text("def half(x): return x.astype('f2')")
     printed = python("-c", f"import lastbit, library\nlibrary.half = lambda x: 0\nprint({CHECK}.caveats)")

@@ -48,6 +48,14 @@ def test_drawn_and_shrunk_inputs_hold_what_the_condition_allows_and_no_more(valu
         assert set(seen.read().split()) == set(classes.split())
 
 
+def test_a_list_of_conditions_may_be_a_python_list():
+    def takes_only_those(x):
+        assert classes_in(x) == set()
+        return x.copy()
+
+    lastbit.check("cast", takes_only_those, to="f32", cols=9, rows=3, values=["moderate", "pow2"], cases=20)
+
+
 def test_a_bad_word_in_a_list_is_named():
     with pytest.raises(ValueError, match=r"cannot be 'negative'.*masked"):
         lastbit.check("cast", np.copy, values="finite,negative")
