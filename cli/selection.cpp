@@ -55,6 +55,7 @@ Selection select(const Options& options) {
   std::vector<const Op*> ops;
   for (const std::string& word : options.words) {
     if (word.find('=') != std::string::npos) {
+      refuse_separators(word);
       selection.settings.push_back(word);
     } else if (const Op* op = &find_op(all_ops(), word); std::ranges::count(ops, op) == 0) {
       ops.push_back(op);

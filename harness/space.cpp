@@ -1,6 +1,8 @@
 #include "harness/space.h"
 
 #include <algorithm>
+#include <bit>
+#include <regex>
 
 #include "harness/text.h"
 
@@ -16,9 +18,39 @@ const Preset& find_preset(const Op& op, std::string_view name) {
   fail("{} has no preset '{}'. Its presets: {}", op.name, name, join(names_of(op.presets)));
 }
 
+// The runs in `words` that can be read as one number with thousands separators.
+std::vector<std::string> grouped_numbers(const std::string& words) {
+  if (words.find(',') == std::string::npos) return {};
+  static const std::regex grouped(R"((?:^|[,:]|\.\.)([1-9]\d{0,2}(?:,\d{3}){1,5})(?=$|[,:]|\.\.))");
+  return {std::sregex_token_iterator(words.begin(), words.end(), grouped, 1), {}};
+}
+
+std::string without_commas(std::string number) {
+  std::erase(number, ',');
+  return number;
+}
+
+[[noreturn]] void fail_separators(std::string_view name, const std::string& number) {
+  fail("{} has {}, which is the list {}. For one number write {}, and for a list use another order", name,
+       number, join(split(number, ','), " and "), without_commas(number));
+}
+
 }  // namespace
 
+// Of lists that were meant, hardly any spell a multiple of 512 and end in no power of two, as 8,192 does.
+void refuse_separators(std::string_view setting) {
+  const auto [name, words] = split_setting(setting);
+  for (const std::string& number : grouped_numbers(words)) {
+    const std::uint64_t whole = std::stoull(without_commas(number));
+    if (whole % 512 == 0 && !std::has_single_bit(whole % 1000)) fail_separators(name, number);
+  }
+}
+
 ValueSet::ValueSet(const Param& param, std::string_view words) {
+  // No list has a member such as 096.
+  for (const std::string& number : grouped_numbers(std::string(words))) {
+    if (number.find(",0") != std::string::npos) fail_separators(param.name, number);
+  }
   const bool takes_ranges = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
   for (const std::string& word : split(words, ',')) {
     const std::size_t dots = word.find("..");

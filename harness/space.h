@@ -94,6 +94,9 @@ struct Space {
   Params simplest() const;
 };
 
+// Throws if a setting that somebody typed holds a likely size with thousands separators, as cols=16,384 does.
+void refuse_separators(std::string_view setting);
+
 // Splits NAME=VALUES.
 std::pair<std::string, std::string> split_setting(std::string_view setting);
 

@@ -105,3 +105,9 @@ def test_masked_scores_pass_a_kernel_that_skips_such_tiles():
         lastbit.check("softmax", tiled_softmax(1024, None), empty_row="nan", values="masked", cases=60).passed
         > 0
     )
+
+
+def test_a_number_with_a_thousands_separator_is_no_list():
+    with pytest.raises(ValueError, match="write 4096"):
+        lastbit.check("cast", np.copy, to="f32", cols="4,096")
+    lastbit.check("cast", np.copy, to="f32", cols=[16, 384], cases=5)
