@@ -15,13 +15,13 @@ ref::Flushable larger(ref::Flushable a, ref::Flushable b, ref::Nonfinite nonfini
           ref::max_magnitude(std::array{a.flushed, b.flushed}, nonfinite)};
 }
 
-Code any_amax(const Format& from, const ref::DynamicRecipe& recipe, Rng& rng) {
+Code any_amax(const Format& from, const ref::DynamicRecipe& recipe, bool fast, Rng& rng) {
   const int anywhere = rng.between(from.emin() - from.fraction_bits, from.emax());
   const double power = pow2(rng.one_in(3) ? anywhere : rng.between(-12, 6));
   const double significand = 1 + static_cast<double>(rng.below(1 << 23)) * pow2(-23);
-  const auto near = [&](double value) {
-    return nudge(from, encode(from, value, Overflow::saturate), rng.between(-1, 1));
-  };
+  const auto near = [&](double value) { return near_edge(from, value, fast ? ref::kScaleError : 0, rng); };
+  // A logarithm is coarser the further its result is from 0, so the steps are drawn at any exponent.
+  if (recipe.power_of_two && rng.one_in(3)) return near(recipe.qmax * pow2(anywhere));
   switch (rng.below(8)) {
     // A scale of few bits makes true ties, and a power of two is where `pow2` steps.
     case 0: return near(recipe.qmax * power);
@@ -34,9 +34,9 @@ Code any_amax(const Format& from, const ref::DynamicRecipe& recipe, Rng& rng) {
   }
 }
 
-void fill_group(Tensor& x, const GroupBounds& group, const ref::DynamicRecipe& recipe, Rng& rng) {
+void fill_group(Tensor& x, const GroupBounds& group, const ref::DynamicRecipe& recipe, bool fast, Rng& rng) {
   const Format& from = x.format();
-  const Code amax = any_amax(from, recipe, rng);
+  const Code amax = any_amax(from, recipe, fast, rng);
   const double scale =
       std::min(ref::dynamic_scale(decode(from, amax), recipe).scale, max_finite(formats::f32));
   const int64_t width = group.right - group.left;
@@ -44,7 +44,7 @@ void fill_group(Tensor& x, const GroupBounds& group, const ref::DynamicRecipe& r
   // A large group repeats its values, with a prime period so that no two rows or tiles are alike.
   std::vector<Code> codes(std::min<int64_t>(count, 65'521));
   for (Code& code : codes) {
-    const Code edge = rounding_edge(from, *recipe.to, scale, rng);
+    const Code edge = rounding_edge(from, *recipe.to, scale, rng, fast ? ref::kElementError : 0);
     // Strictly below, so that a maximum that misses one element is wrong.
     code = (edge & from.sign_bit()) | std::min(edge & from.magnitude_mask(), nudge(from, amax, -1));
   }
@@ -112,10 +112,11 @@ ref::Flushable DynamicValues::amax(const GroupBounds& group) const {
 }
 
 Fill scaled_rounding_edges(const Params& params) {
-  return [groups = DynamicGroups(params), recipe = dynamic_recipe(params)](Tensor& x, Rng& rng) {
+  return [groups = DynamicGroups(params), recipe = dynamic_recipe(params), fast = params.is("math", "fast")](
+             Tensor& x, Rng& rng) {
     for (int64_t down = 0; down < groups.scales.rows; ++down) {
       for (int64_t across = 0; across < groups.scales.cols; ++across)
-        fill_group(x, groups.bounds(down, across), recipe, rng);
+        fill_group(x, groups.bounds(down, across), recipe, fast, rng);
     }
   };
 }

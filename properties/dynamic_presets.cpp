@@ -1,61 +1,83 @@
 // What other libraries' dynamic quantization computes, and where each is known to differ from the op.
 #include <cmath>
 
+#include "properties/deviations.h"
 #include "properties/dynamic_groups.h"
 
 namespace lastbit {
 namespace {
 
-// The reference's view of a wrong element.
+// A wrong element, and the reference's view of it.
 struct Situation {
+  WrongCode got;
   ref::DynamicRecipe recipe;
   bool is_scale;
-  bool narrow_scales;
+  const Format& scale_type;
   double amax;
   ref::DynamicScale scale;
-  double scaled;  // t, or 0 for a scale.
+  double value;  // v, or 0 for a scale.
 
-  Situation(const Call& call, const Element& element)
-      : recipe(dynamic_recipe(call.params)),
+  Situation(const Call& call, const Element& element, const WrongCode& returned)
+      : got(returned),
+        recipe(dynamic_recipe(call.params)),
         is_scale(element.tensor == "scales"),
-        narrow_scales(!call.params.is("scale_type", "f32")),
+        scale_type(call.params.format("scale_type")),
         amax(DynamicValues(call).amax(DynamicGroups(call.params).bounds(element)).kept),
         scale(ref::dynamic_scale(amax, recipe)),
-        scaled(is_scale ? 0
-                        : ref::dynamic_scaled(DynamicValues(call).at(element.line, element.col).kept, scale,
-                                              recipe)) {}
+        value(is_scale ? 0 : DynamicValues(call).at(element.line, element.col).kept) {}
 
-  bool multiplier_overflows() const {
-    return amax > 0 && (scale.scale == 0 || scale.multiplier == max_finite(formats::f32));
+  double scaled() const { return ref::dynamic_scaled(value, scale, recipe); }
+
+  // Whether the kernel returned what this recipe gives under this scale.
+  bool follows(const ref::DynamicRecipe& other, const ref::DynamicScale& by) const {
+    return is_scale ? got.is_rounded(by.scale, Overflow::special)
+                    : got.is(ref::dynamic_code(ref::dynamic_scaled(value, by, other), other));
   }
-
-  // s before `pow2`, if it were computed in this way.
-  double ratio(ref::ScaleBy scale_by) const {
-    ref::DynamicRecipe other = recipe;
-    other.scale_by = scale_by;
-    other.power_of_two = false;
-    return ref::dynamic_scale(amax, other).scale;
+  bool follows(const ref::DynamicRecipe& other) const {
+    return follows(other, ref::dynamic_scale(amax, other));
+  }
+  bool follows_scale(double other) const {
+    return follows(recipe, {other, round_to(formats::f32, 1 / other)});
   }
 };
 
-Deviation known(std::string text, bool (*applies)(const Situation&)) {
-  return {std::move(text),
-          [applies](const Call& call, const Element& element) { return applies(Situation(call, element)); }};
+Deviation known(std::string words, bool (*gives)(const Situation&)) {
+  return deviation(std::move(words), [gives](const Call& call, const Element& element, const WrongCode& got) {
+    return gives(Situation(call, element, got));
+  });
 }
 
+bool overflows(double quotient) { return std::isinf(round_to(formats::f32, quotient)); }
+
+bool ck_divides_by_zero(const Situation& at) {
+  return !at.is_scale && at.scale.scale == 0 &&
+         (at.recipe.to->is_integer() || at.got.is_rounded(at.value * INFINITY, Overflow::saturate) ||
+          !std::isfinite(at.got.value()));
+}
+
+bool ck_narrows_its_scale(const Situation& at) {
+  if (at.scale_type == formats::f32) return false;
+  const Code truncated = encode(formats::f32, at.scale.scale, Overflow::special) >> 16;
+  return at.follows_scale(round_to(at.scale_type, at.scale.scale)) ||
+         (at.scale_type == formats::bf16 && at.follows_scale(decode(formats::bf16, truncated)));
+}
+
+// Its Q is the largest value of `to`, which is the default.
 Preset composable_kernel() {
   return {"ck",
-          {"to=int8", "group_rows=1", "group=0", "qmax=127", "amax_floor=0", "scale_floor=0",
-           "scale_by=divide", "pow2=0", "apply=divide", "round=truncate", "nonfinite=skip"},
+          {"to=int8", "group_rows=1", "group=0", "amax_floor=0", "scale_floor=0", "scale_by=divide", "pow2=0",
+           "apply=divide", "round=truncate", "nonfinite=skip"},
           "Composable Kernel's dynamic quantization epilogue at commit 182454f. Read from source, not run.",
           {
               known("Composable Kernel divides by a scale of 0, and its cast of the result is undefined",
-                    [](const Situation& at) { return !at.is_scale && at.scale.scale == 0; }),
+                    ck_divides_by_zero),
               known("Composable Kernel's cast to int8 is undefined for NaN and does not saturate",
-                    [](const Situation& at) { return !(std::fabs(at.scaled) < 128); }),
+                    [](const Situation& at) {
+                      return !at.is_scale && at.recipe.to->is_integer() && !(std::fabs(at.scaled()) < 128);
+                    }),
               known("Composable Kernel truncates to bf16 by default, and its host reference divides by the "
                     "stored scale",
-                    [](const Situation& at) { return at.narrow_scales; }),
+                    ck_narrows_its_scale),
           }};
 }
 
@@ -65,27 +87,54 @@ Preset vllm_int8() {
            "scale_by=divide", "pow2=0", "apply=inverse", "round=nearest", "nonfinite=skip"},
           "vLLM's symmetric per-token int8 kernel at commit 2255817. Read from source, not run.",
           {known("vLLM lets 127 / amax overflow to Inf, which saturates every code of a tiny row",
-                 [](const Situation& at) { return !at.is_scale && at.multiplier_overflows(); })}};
+                 [](const Situation& at) {
+                   return !at.is_scale && at.amax > 0 && overflows(at.recipe.qmax / at.amax) &&
+                          at.got.is_rounded(at.value * INFINITY, Overflow::saturate);
+                 })}};
+}
+
+// Whether the kernel returned what a clamp by fmin and fmax makes of t.
+bool is_clamped_by_fmin(const Situation& at, double t) {
+  return !at.is_scale && at.got.is(ref::dynamic_code(std::fmin(t, at.recipe.qmax), at.recipe));
+}
+
+bool vllm_limits_fnuz(const Situation& at) {
+  ref::DynamicRecipe theirs = at.recipe;
+  theirs.qmax = 224;
+  theirs.scale_floor = at.recipe.scale_floor > 0 ? 0x1.24924ap-17 : 0;
+  return *at.recipe.to == formats::e4m3fnuz && at.follows(theirs);
 }
 
 Preset vllm_fp8() {
-  return {"vllm-fp8",
-          // The floor is fl(1 / (512 * 448)).
-          {"to=e4m3", "group_rows=1", "group=0", "amax_floor=0", "scale_floor=0x1.24924ap-18",
-           "scale_by=divide", "pow2=0", "apply=divide", "nonfinite=skip"},
-          "vLLM's per-token FP8 kernel at commits 096d3dc and 030ea52. Read from source, not run.",
-          {
-              known("vLLM clamps with fmin and fmax, which turns NaN into +M",
-                    [](const Situation& at) { return std::isnan(at.scaled); }),
-              known("vLLM's per-tensor kernel lets 1 / scale overflow to Inf, so that even a zero becomes +M",
-                    [](const Situation& at) {
-                      return !at.is_scale && (at.scale.scale == 0 || at.multiplier_overflows());
-                    }),
-              known("vLLM's limit for e4m3fnuz is 224: give qmax=224 scale_floor=0x1.24924ap-17",
-                    [](const Situation& at) {
-                      return *at.recipe.to == formats::e4m3fnuz && at.recipe.qmax != 224;
-                    }),
-          }};
+  return {
+      "vllm-fp8",
+      // The floor is fl(1 / (512 * 448)).
+      {"to=e4m3", "group_rows=1", "group=0", "amax_floor=0", "scale_floor=0x1.24924ap-18", "scale_by=divide",
+       "pow2=0", "apply=divide", "nonfinite=skip"},
+      "vLLM's per-token FP8 kernel at commits 096d3dc and 030ea52. Read from source, not run.",
+      {
+          known("vLLM clamps with fmin and fmax, which turns NaN into +M",
+                [](const Situation& at) { return std::isnan(at.scaled()) && is_clamped_by_fmin(at, NAN); }),
+          known("vLLM's per-tensor kernel lets 1 / scale overflow to Inf, so that even a zero becomes +M",
+                [](const Situation& at) {
+                  return overflows(1 / at.scale.scale) && is_clamped_by_fmin(at, at.value * INFINITY);
+                }),
+          known("vLLM's limit for e4m3fnuz is 224: give qmax=224 scale_floor=0x1.24924ap-17",
+                vllm_limits_fnuz),
+      }};
+}
+
+bool deepgemm_multiplies(const Situation& at) {
+  ref::DynamicRecipe theirs = at.recipe;
+  theirs.scale_by = ref::ScaleBy::reciprocal;
+  return at.follows(theirs);
+}
+
+bool deepgemm_rounds_its_log(const Situation& at) {
+  const double lower = at.scale.scale / 2;
+  return at.recipe.power_of_two &&
+         std::max(at.amax, at.recipe.amax_floor) / at.recipe.qmax < lower * (1 + pow2(-17)) &&
+         at.follows_scale(lower);
 }
 
 Preset deepgemm() {
@@ -96,19 +145,12 @@ Preset deepgemm() {
       "DeepGEMM 2.1.0's per-token cast to FP8. Read from source, not run.",
       {
           known("DeepGEMM gives a group with an Inf the scale Inf, and its finite elements 0",
-                [](const Situation& at) { return std::isinf(at.amax); }),
+                [](const Situation& at) { return std::isinf(at.amax) && at.follows_scale(INFINITY); }),
           known("on a GPU, PyTorch turns DeepGEMM's division by 448 into a product: give scale_by=reciprocal",
-                [](const Situation& at) {
-                  return at.is_scale && std::isfinite(at.amax) &&
-                         at.ratio(at.recipe.scale_by) != at.ratio(ref::ScaleBy::reciprocal);
-                }),
+                deepgemm_multiplies),
           known("DeepGEMM 2.1.0 rounds log2 to f32 before its ceiling, so a scale just above a power of two "
                 "stays below",
-                [](const Situation& at) {
-                  const double ratio = at.ratio(at.recipe.scale_by);
-                  return at.is_scale && at.recipe.power_of_two &&
-                         ratio < at.scale.scale / 2 * (1 + pow2(-17));
-                }),
+                deepgemm_rounds_its_log),
       }};
 }
 

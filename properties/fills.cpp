@@ -39,8 +39,8 @@ void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t fi
                 Rng& rng) {
   const Format& from = tensor.format();
   const double scale = pow2(any_scale_exponent(from, to, rng));
-  const Code amax =
-      nudge(from, encode(from, scale_boundary(to, rng) * scale, Overflow::saturate), rng.between(-1, 1));
+  // The rules are exact, but the rounding of rceil's product can absorb a step.
+  const Code amax = near_edge(from, scale_boundary(to, rng) * scale, rng.one_in(4) ? pow2(-24) : 0, rng);
   const int64_t largest = rng.one_in(4) ? block.elements() - 1 : rng.below(block.elements());
   for (int64_t at = 0; at < block.elements(); ++at) {
     const Code edge = rounding_edge(from, to, scale, rng);
@@ -53,7 +53,15 @@ void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t fi
 
 }  // namespace
 
-Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng) {
+Code near_edge(const Format& format, double edge, double budget, Rng& rng) {
+  if (budget == 0 || rng.one_in(2))
+    return nudge(format, encode(format, edge, Overflow::saturate), rng.between(-1, 1));
+  const int side = rng.one_in(2) ? 1 : -1;
+  return nudge(format, encode(format, edge * (1 + side * budget), Overflow::saturate),
+               side * rng.pick({1, 1, 2, 3}));
+}
+
+Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng, double budget) {
   const Code code = any_magnitude(to, rng);
   const double value = decode(to, code);
   // Past M the step goes on as it was, which puts that midpoint where overflow begins.
@@ -61,7 +69,7 @@ Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng)
                                            : (value - decode(to, code - 1)) *
                                                  (to.fraction_bits == 0 && !to.is_integer() ? 2 : 1);
   const double edge = (value + (rng.one_in(4) ? 0 : step / 2)) * scale;
-  return nudge(from, encode(from, rng.one_in(2) ? edge : -edge, Overflow::saturate), rng.between(-1, 1));
+  return near_edge(from, rng.one_in(2) ? edge : -edge, budget, rng);
 }
 
 Fill rounding_edges(const Format& to) {

@@ -10,8 +10,12 @@ inline const std::vector<std::string> kElementFormats{"e4m3", "e5m2", "e4m3fnuz"
                                                       "e2m3", "e3m2", "e2m1"};
 inline const std::vector<std::string> kFp8Formats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"};
 
-// A code of `from` for `scale` times a value of `to` or a midpoint between two, or a neighbour of that code.
-Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng);
+// The code of `edge`, or a neighbour. A relative `budget` leaves both sides open that near, so half of the
+// codes are then a few steps beyond it, where the least excess over the budget shows.
+Code near_edge(const Format& format, double edge, double budget, Rng& rng);
+
+// A code of `from` near `scale` times a value of `to`, or a midpoint between two.
+Code rounding_edge(const Format& from, const Format& to, double scale, Rng& rng, double budget = 0);
 
 // Every element a rounding edge of `to`.
 Fill rounding_edges(const Format& to);

@@ -65,30 +65,37 @@ class AxisJudge {
     for (int i = 0; i < std::ssize(block); ++i)
       amax.include(bounds[i] = values_.w_bounds(blocks_.element_of(id, i)));
     const ref::Cell at = blocks_.scale_of(id);
-    if (recipe_.nonfinite == ref::Nonfinite::poison && (amax.may_have_nan || std::isinf(amax.high))) {
-      if (amax.has_nan || std::isinf(amax.low)) return expect_exact(id, exact);
-      scales_.anything(at.row, at.col, exact.scale);
-      return expect_elements(id, exact, true);
-    }
+    const bool poisons = recipe_.nonfinite == ref::Nonfinite::poison;
+    if (poisons && (amax.has_nan || std::isinf(amax.low))) return expect_exact(id, exact);
+    const double most = poisons ? std::min(amax.high, max_finite(formats::f32)) : amax.high;
     scales_.within(at.row, at.col, exact.scale, ref::mx_scale(amax.low, recipe_),
-                   ref::mx_scale(amax.high, recipe_));
+                   ref::mx_scale(most, recipe_));
+    if (poisons && (amax.may_have_nan || std::isinf(amax.high)))
+      scales_.or_exactly(at.row, at.col, ref::kPoisonedScale);
 
     // Where several scales are legal, the elements are judged against the one returned.
     Code scale = returned_scales_ != nullptr ? returned_scales_->at(at.row, at.col) : exact.scale;
     if (!scales_.accepts(at.row, at.col, scale)) scale = exact.scale;
+    if (scale == ref::kPoisonedScale)
+      return expect_elements(id, ref::mx_quantize(std::array{double{NAN}}, recipe_),
+                             !recipe_.element->has_nan());
     const double multiplier = ref::mx_multiplier(scale, recipe_);
     const auto code = [&](double value) {
       return encode(*recipe_.element, value * multiplier, Overflow::saturate);
     };
     for (int i = 0; i < std::ssize(block); ++i) {
       const auto [row, col] = blocks_.element_of(id, i);
-      if (bounds[i].open) {
-        q_.anything(row, col, code(block[i]));
-      } else if (std::isnan(bounds[i].low)) {
+      if (std::isnan(bounds[i].low)) {
         q_.exactly(row, col, code(block[i]));
-      } else {
-        q_.within(row, col, code(block[i]), code(bounds[i].low), code(bounds[i].high));
+        continue;
       }
+      const Code low = code(bounds[i].low);
+      const Code high = code(bounds[i].high);
+      // Under a scale that is not poisoned, the reference's NaN is no answer.
+      const Code exact_code = poisons && std::isnan(block[i]) ? high : code(block[i]);
+      bounds[i].open ? q_.open_within(row, col, exact_code, low, high)
+                     : q_.within(row, col, exact_code, low, high);
+      if (bounds[i].may_be_nan && !poisons) q_.or_exactly(row, col, code(NAN));
     }
   }
 
@@ -106,19 +113,27 @@ void expect_fast_sum(const MxValues& values, int64_t col, float exact, Expected&
   const int64_t rows = values.shape().rows;
   ref::Bounds sum{0, 0};
   double magnitudes = 0;
+  bool has_inf = false;
   for (int64_t row = 0; row < rows; ++row) {
     const ref::Bounds term = values.v_bounds({row, col});
     if (std::isnan(term.low)) return dbias.exactly(0, col, formats::f32.nan_code());
-    sum = {sum.low + term.low, sum.high + term.high, sum.open || term.open};
+    sum = {sum.low + term.low, sum.high + term.high, sum.may_be_nan || term.may_be_nan,
+           sum.open || term.open};
+    has_inf |= std::isinf(term.low) && term.low == term.high;
     magnitudes += std::max(std::fabs(term.low), std::fabs(term.high));
   }
   // In any order, a term passes through at most `rows` roundings (its own product's, if that is not fused,
   // included). Each term and each partial sum may also be flushed.
   const auto count = static_cast<double>(rows);
   const double error = std::expm1(count * pow2(-24) * (1 + pow2(-20))) * magnitudes + count * pow2(-125);
-  if (sum.open || !(magnitudes + error < max_finite(formats::f32)))
-    return dbias.anything(0, col, f32_code(exact));
-  dbias.within(0, col, f32_code(exact), f32_code(sum.low - error), f32_code(sum.high + error));
+  // A sum that has met an overflow stays NaN or Inf, so a finite one is held to the range.
+  if (sum.may_be_nan || !(magnitudes + error < max_finite(formats::f32))) dbias.or_not_finite(0, col);
+  if (has_inf) return dbias.exactly(0, col, f32_code(exact));
+  if (std::isinf(magnitudes)) return dbias.anything(0, col, f32_code(exact));
+  const Code low = f32_code(sum.low - error);
+  const Code high = f32_code(sum.high + error);
+  sum.open ? dbias.open_within(0, col, f32_code(exact), low, high)
+           : dbias.within(0, col, f32_code(exact), low, high);
 }
 
 void expect_dbias(const MxValues& values, bool fast, Expected& dbias) {
@@ -145,7 +160,7 @@ void expect_amax(const Call& call, const MxValues& values, Expected& amax) {
   const bool poison = call.params.is("nonfinite", "poison");
   const Code code = f32_code(poison && exact.has_nan ? NAN : exact.high);
   if (!values.is_approximate() || (poison && bounds.has_nan)) return amax.exactly(0, 0, code);
-  if (poison && bounds.may_have_nan) return amax.anything(0, 0, code);
+  if (poison && bounds.may_have_nan) amax.or_exactly(0, 0, formats::f32.nan_code());
   amax.within(0, 0, code, f32_code(bounds.low), f32_code(bounds.high));
 }
 

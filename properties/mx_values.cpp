@@ -41,7 +41,7 @@ ref::Bounds MxValues::v_bounds(ref::Cell at) const {
 ref::Bounds MxValues::w_bounds(ref::Cell at) const {
   // Rounding is monotonic, so the ends of a range round to the ends of the result.
   const ref::Bounds v = v_bounds(at);
-  return {round_to(x_.format(), v.low), round_to(x_.format(), v.high), v.open};
+  return {round_to(x_.format(), v.low), round_to(x_.format(), v.high), v.may_be_nan, v.open};
 }
 
 std::span<const double> MxValues::block(const ref::MxBlocks& blocks, ref::BlockId id,
@@ -56,16 +56,38 @@ Strip strip_of(const ref::MxBlocks& blocks, ref::BlockId id) {
   return {first.row, first.col, blocks.element_of(id, 1).row != first.row};
 }
 
+std::optional<MxSite> mx_site_of(const Call& call, const Element& element) {
+  const bool is_scale = element.tensor.starts_with("scales");
+  if (!is_scale && !element.tensor.starts_with("q")) return std::nullopt;
+  const ref::MxBlocks blocks = mx_blocks(call.params, element.tensor.ends_with("rows"));
+  const ref::Cell cell{element.line, element.col};
+  const std::optional<ref::BlockId> id = is_scale ? blocks.block_under(cell) : blocks.block_of(cell);
+  if (!id) return std::nullopt;
+
+  const MxValues values(call);
+  const ref::MxRecipe recipe = mx_recipe(call.params);
+  std::array<double, ref::kMxBlockLength> room{};
+  const std::span<const double> w = values.block(blocks, *id, room);
+  const double amax = ref::max_magnitude(w, recipe.nonfinite);
+  const auto largest = std::ranges::find_if(
+      w, [&](double value) { return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax; });
+  const ref::Cell decisive =
+      is_scale ? blocks.element_of(*id, largest == w.end() ? 0 : static_cast<int>(largest - w.begin()))
+               : cell;
+  return MxSite{blocks.element_of(*id, 0),
+                blocks.element_of(*id, blocks.length_of(*id) - 1),
+                decisive,
+                values.w(decisive),
+                amax,
+                ref::mx_scale(amax, recipe)};
+}
+
 void AmaxBounds::include(const ref::Bounds& value) {
-  if (value.open) {
-    high = INFINITY;
-    may_have_nan = true;
-  } else if (std::isnan(value.low)) {
-    has_nan = may_have_nan = true;
-  } else {
-    low = std::max({low, value.low, -value.high});
-    high = std::max({high, -value.low, value.high});
-  }
+  has_nan |= std::isnan(value.low);
+  may_have_nan |= has_nan || value.may_be_nan;
+  if (std::isnan(value.low)) return;
+  if (!value.may_be_nan) low = std::max({low, value.low, -value.high});
+  high = std::max({high, -value.low, value.high});
 }
 
 ref::MxRecipe mx_recipe(const Params& params) {

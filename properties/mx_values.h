@@ -48,12 +48,27 @@ struct AmaxBounds {
   void include(const ref::Bounds& value);
 };
 
+// The block that an element of q or of the scales belongs to.
+struct MxSite {
+  ref::Cell first;
+  ref::Cell last;
+  ref::Cell decisive;  // The element itself, or for a scale the one that decides it.
+  double w;            // Of `decisive`.
+  double amax;
+  Code scale;
+};
+
+// Nothing for padding, and for the other outputs.
+std::optional<MxSite> mx_site_of(const Call& call, const Element& element);
+
 Strip strip_of(const ref::MxBlocks& blocks, ref::BlockId id);
 
 ref::MxRecipe mx_recipe(const Params& params);
 ref::MxBlocks mx_blocks(const Params& params, bool along_rows);
 Shape mx_scales_shape(const Params& params, bool along_rows);
 Axes mx_axes(const Params& params);
+
+std::vector<Preset> mx_quantize_presets();
 
 // The expectations of mx_quantize.
 void expect_mx_quantize(const Call& call, Want& want);

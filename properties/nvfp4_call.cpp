@@ -17,9 +17,7 @@ class Expectation {
       : recipe_(nvfp4_recipe(call.params)),
         tensor_(ref::nvfp4_tensor_scale(call["tensor_scale"].value(0, 0), recipe_)),
         fast_(call.params.is("math", "fast")),
-        open_((fast_ && !ref::nvfp4_has_budget(tensor_)) ||
-              (call.params.is("bad_scale", "any") &&
-               ref::is_bad_tensor_scale(call["tensor_scale"].value(0, 0)))),
+        open_(!nvfp4_is_defined(call.params, call["tensor_scale"].value(0, 0))),
         returned_(call.outputs != nullptr && call.outputs->contains("scales") ? &call.outputs->at("scales")
                                                                               : nullptr),
         q_(want["q"]),
@@ -88,6 +86,12 @@ ref::Nvfp4Recipe nvfp4_recipe(const Params& params) {
   return {params.as<Recipe::TensorScaleIs>("tensor_scale_is"), params.as<Recipe::ScaleBy>("scale_by"),
           params.as<Recipe::MinScale>("min_scale"), params.as<Recipe::Apply>("apply"),
           params.as<ref::Nonfinite>("nonfinite")};
+}
+
+bool nvfp4_is_defined(const Params& params, double tensor_scale) {
+  if (ref::is_bad_tensor_scale(tensor_scale)) return params.is("bad_scale", "one");
+  return params.is("math", "exact") ||
+         ref::nvfp4_has_budget(ref::nvfp4_tensor_scale(tensor_scale, nvfp4_recipe(params)));
 }
 
 ref::MxBlocks nvfp4_layout(const Params& params) {

@@ -9,6 +9,9 @@ namespace lastbit {
 
 ref::Nvfp4Recipe nvfp4_recipe(const Params& params);
 
+// Whether these settings say anything of the values under this tensor scale.
+bool nvfp4_is_defined(const Params& params, double tensor_scale);
+
 // Where the scales lie: as those of an MX tensor with as many blocks to a row.
 ref::MxBlocks nvfp4_layout(const Params& params);
 

@@ -29,22 +29,23 @@ Code as_given(double decode_scale, const ref::Nvfp4Recipe& recipe) {
 
 // On or beside a boundary between two scales. Or at 7 steps of a scale too coarse or too low to follow it,
 // which is where E2M1 overflows.
-Code edge_amax(const Format& from, double decode_scale, Rng& rng) {
-  if (!rng.one_in(8)) return rounding_edge(from, e4m3, 6 * decode_scale, rng) & from.magnitude_mask();
+Code edge_amax(const Format& from, double decode_scale, double budget, Rng& rng) {
+  if (!rng.one_in(8)) return rounding_edge(from, e4m3, 6 * decode_scale, rng, budget) & from.magnitude_mask();
   const double amax = 7 * rng.pick({0x1p-9, 0x1p-8, 448.0}) * decode_scale;
   return nudge(from, encode(from, amax, Overflow::saturate), rng.between(-1, 1));
 }
 
-void fill_block(Tensor& x, int64_t row, int64_t first, const ref::Nvfp4Recipe& recipe, Rng& rng) {
+void fill_block(Tensor& x, int64_t row, int64_t first, const ref::Nvfp4Recipe& recipe, double budget,
+                Rng& rng) {
   const Format& from = x.format();
   const int64_t length = std::min<int64_t>(ref::kNvfp4BlockLength, x.shape().cols - first);
   const ref::TensorScale tensor =
       ref::nvfp4_tensor_scale(decode(f32, as_given(aimed_decode_scale(rng), recipe)), recipe);
-  const Code amax = edge_amax(from, tensor.decode, rng);
+  const Code amax = edge_amax(from, tensor.decode, budget, rng);
   const double step = decode(e4m3, ref::nvfp4_scale(decode(from, amax), tensor, recipe)) * tensor.decode;
   const int64_t largest = rng.below(length);
   for (int64_t at = 0; at < length; ++at) {
-    const Code edge = rounding_edge(from, e2m1, step, rng);
+    const Code edge = rounding_edge(from, e2m1, step, rng, budget);
     const Code magnitude = edge & from.magnitude_mask();
     x.set(row, first + at,
           (edge & from.sign_bit()) | (at == largest      ? amax
@@ -63,11 +64,11 @@ Fill nvfp4_tensor_scales(const ref::Nvfp4Recipe& recipe) {
   };
 }
 
-Fill nvfp4_block_edges(const ref::Nvfp4Recipe& recipe) {
-  return [recipe](Tensor& x, Rng& rng) {
+Fill nvfp4_block_edges(const ref::Nvfp4Recipe& recipe, double budget) {
+  return [recipe, budget](Tensor& x, Rng& rng) {
     for (int64_t row = 0; row < x.shape().filled_lines(); ++row) {
       for (int64_t col = 0; col < x.shape().cols; col += ref::kNvfp4BlockLength)
-        fill_block(x, row, col, recipe, rng);
+        fill_block(x, row, col, recipe, budget, rng);
     }
   };
 }

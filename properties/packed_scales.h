@@ -5,6 +5,7 @@
 
 #include "harness/op.h"
 #include "harness/text.h"
+#include "properties/deviations.h"
 #include "reference/pack_scales.h"
 
 namespace lastbit {
@@ -25,6 +26,14 @@ struct WordSource {
     return ref::pack_word(std::span(scales).first(count));
   }
 
+  // As DeepGEMM's kernels pack: each scale is shifted to its byte, and nothing is masked.
+  Code pack_unmasked(const Tensor& x) const {
+    Code word = 0;
+    for (int64_t j = 0; j < count; ++j)
+      word |= static_cast<Code>(std::uint64_t{x.at(line_of(j), col_of(j))} << 8 * j >> 23);
+    return word;
+  }
+
   std::string describe(const Tensors& inputs) const {
     std::vector<std::string> scales;
     scales.reserve(count);
@@ -33,6 +42,19 @@ struct WordSource {
     return count == 0 ? "none: the word is padding" : join(scales);
   }
 };
+
+inline Preset deepgemm_packer(std::vector<std::string> settings,
+                              WordSource (*source)(const Call&, const Element&)) {
+  return {
+      "deepgemm",
+      std::move(settings),
+      "DeepGEMM 2.1.0's kernels, which take only powers of two: give values=pow2. Read from source, not run.",
+      {deviation("DeepGEMM lets a sign or a fraction spill into other bytes, as it takes only powers of "
+                 "two: give values=pow2",
+                 [source](const Call& call, const Element& element, const WrongCode& got) {
+                   return got.is(source(call, element).pack_unmasked(call["x"]));
+                 })}};
+}
 
 // Positive powers of two, as a quantizer writes them. Generic fills supply the signs and fractions.
 inline void fill_powers_of_two(Tensor& x, Rng& rng) {

@@ -31,6 +31,11 @@ Fill by_rows(double divisor, MakeRow make_row) {
 
 int64_t last_or_any(int64_t cols, Rng& rng) { return rng.one_in(2) ? cols - 1 : rng.below(cols); }
 
+// What an additive mask leaves. -1e200 saturates to the format's least value, finfo.min.
+double any_mask_value(Rng& rng) {
+  return rng.pick({-HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, -1e200, -1e9});
+}
+
 }  // namespace
 
 std::vector<Param> shape_params() {
@@ -87,18 +92,20 @@ std::vector<Fill> score_fills(float scale) {
       return col == place ? 0 : spread * rng.normal() - depth;
     };
   };
-  // As an additive mask leaves them: some, most, all but one or all of the scores are -Inf.
+  // As an additive mask leaves them: some, most, all but one or all of the scores are hidden.
   const auto holes = [](Rng& rng, int64_t cols) {
     const double share = rng.pick({0.1, 0.9, 1.0, 1.0});
     const int64_t spared = rng.one_in(3) ? -1 : last_or_any(cols, rng);
-    return [&rng, share, spared](int64_t col) {
-      return col != spared && happens(share, rng) ? -HUGE_VAL : rng.normal();
+    return [&rng, share, spared, hidden = spared < 0 ? -HUGE_VAL : any_mask_value(rng)](int64_t col) {
+      return col != spared && happens(share, rng) ? hidden : rng.normal();
     };
   };
-  // Padding on the left, so that a running maximum is -Inf for whole steps before it meets a score.
+  // Padding on the left, so that a running maximum is a mask's value for whole steps before it meets a score.
   const auto padded = [](Rng& rng, int64_t cols) {
     const int64_t first = cols - 1 - rng.below(rng.one_in(4) ? cols : std::min<int64_t>(cols, 8));
-    return [&rng, first](int64_t col) { return col < first ? -HUGE_VAL : rng.normal(); };
+    return [&rng, first, hidden = any_mask_value(rng)](int64_t col) {
+      return col < first ? hidden : rng.normal();
+    };
   };
   // Whole tiles are hidden before, between and after the scores, so that a tile's own maximum is -Inf. The
   // tiles are as wide as can be, since a wide one holds every narrower one.

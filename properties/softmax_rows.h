@@ -66,12 +66,21 @@ struct Row {
     if (setup.fast && exact.kind == ref::RowKind::ordinary) ranges = ref::softmax_ranges(scores, setup.scale);
   }
 
+  bool may_overflow() const { return ranges && ranges->may_overflow; }
+
   ref::RowIndex at;
   int64_t length;
   std::vector<bool> visible;
   std::vector<float> scores;
   ref::SoftmaxRow exact;
-  std::optional<ref::SoftmaxRanges> ranges;
+  std::optional<ref::SoftmaxRanges> ranges;  // For an ordinary row under math=fast.
 };
+
+// The row that an element of y or of lse belongs to.
+inline int64_t line_of(const Call& call, const Element& element) {
+  return element.tensor == "y" ? element.line : element.line * call.params["rows"] + element.col;
+}
+
+std::vector<Preset> presets();
 
 }  // namespace lastbit::softmax_rows

@@ -65,7 +65,14 @@ Bounds around(double value, double error) {
 }
 
 constexpr Bounds kMustBeNan{NAN, NAN};
-constexpr Bounds kOpen{0, 0, true};
+// No derivative of the three is outside -0.129 to 1.129.
+constexpr Bounds kAnySlope{-0.25, 1.25};
+
+// What `factor` times a value within `bounds` may be.
+Bounds times(double factor, Bounds bounds) {
+  const auto [low, high] = std::minmax({factor * bounds.low, factor * bounds.high});
+  return around((low + high) / 2, (high - low) / 2);
+}
 
 }  // namespace
 
@@ -90,21 +97,28 @@ float derivative(Activation act, float x) {
 }
 
 Bounds fast_activation(Activation act, float x) {
-  if (!std::isfinite(x)) return std::isnan(x) ? kMustBeNan : kOpen;
+  if (std::isnan(x)) return kMustBeNan;
+  // The limit, or the NaN of Inf * 0 or Inf - Inf.
+  if (std::isinf(x)) return {std::max(x, 0.0F), std::max(x, 0.0F), true};
   const FastSigmoid s = fast_sigmoid(act, x);
-  return around(x * s.value, std::fabs(x) * s.error);
+  // A sigmoid is never outside 0 to 1, so the result has the sign of x, and is no larger.
+  const Bounds v = times(x, {std::max(s.value - s.error, 0.0), std::min(s.value + s.error, 1.0)});
+  return x < 0 ? Bounds{v.low, std::min(v.high, 0.0)} : Bounds{std::max(v.low, 0.0), v.high};
 }
 
 Bounds fast_backward(Activation act, float x, float grad) {
   if (std::isnan(x) || std::isnan(grad)) return kMustBeNan;
-  if (std::isinf(x) || std::isinf(grad)) return kOpen;
+  if (std::isinf(grad)) return {-INFINITY, INFINITY, true, true};
   const FastSigmoid s = fast_sigmoid(act, x);
   const double bump = s.x_times_slope * s.value * (1 - s.value);
   const double error = s.error * (1 + std::fabs(s.x_times_slope) * (std::fabs(1 - 2 * s.value) + s.error)) +
                        pow2(-20) * (s.value + std::fabs(bump));
-  if (error > 1) return kOpen;
-  // A flushed grad gives 0, which the last term of `around` covers, since |act'| + error < 2.2.
-  return around(grad * (s.value + bump), std::fabs(grad) * error + pow2(-126));
+  // fmax and fmin drop the NaN that an infinite x leaves here.
+  const Bounds slope{std::fmax(s.value + bump - error, kAnySlope.low),
+                     std::fmin(s.value + bump + error, kAnySlope.high)};
+  const Bounds v = times(grad, slope);
+  // Once x u' overflows, it meets an s (1 - s) of 0. The margins are for a flushed grad.
+  return {v.low - pow2(-126), v.high + pow2(-126), !(std::fabs(s.x_times_slope) < pow2(120)), !(error < 1)};
 }
 
 }  // namespace lastbit::ref

@@ -17,7 +17,8 @@ float derivative(Activation act, float x);
 struct Bounds {
   double low;
   double high;
-  bool open = false;  // It may be anything, NaN included.
+  bool may_be_nan = false;  // Besides.
+  bool open = false;        // The budget sets no bound, so the ends are those of the function itself.
 };
 
 // What math=fast allows for act(x), and for grad * act'(x). `act` is one that uses the sigmoid.

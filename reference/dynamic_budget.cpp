@@ -6,10 +6,6 @@
 namespace lastbit::ref {
 namespace {
 
-// Relative errors, with room for the rounding of the doubles that carry them.
-constexpr double kScaleError = 8 * pow2(-24);
-constexpr double kElementError = 16 * pow2(-24);
-
 constexpr double kMinNormal = pow2(-126);
 // An approximate division by more than 2^126 gives 0, and the reciprocal of a little less may be flushed.
 constexpr double kLargestDivisor = pow2(125);

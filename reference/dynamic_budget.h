@@ -7,6 +7,10 @@
 
 namespace lastbit::ref {
 
+// Relative errors, with room for the rounding of the doubles that carry them.
+inline constexpr double kScaleError = 8 * pow2(-24);
+inline constexpr double kElementError = 16 * pow2(-24);
+
 // A quantity as IEEE arithmetic has it, and as arithmetic that flushes f32 subnormals does.
 struct Flushable {
   double kept = 0;

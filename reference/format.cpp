@@ -130,7 +130,7 @@ Code encode_e8m0(double value, Round round, Overflow overflow) {
   int exponent = floor_log2(magnitude);
   const double significand = magnitude * pow2(-exponent);
   if (round == Round::up && significand > 1) ++exponent;
-  // PyTorch and ml_dtypes send every f32 subnormal above 2^-127 up, even those nearer to 2^-127.
+  // As PyTorch 2.11 does, every f32 subnormal above 2^-127 goes up, even those nearer to 2^-127.
   if (round == Round::nearest && (significand >= 1.5 || exponent == -127)) ++exponent;
   if (exponent > 127) return overflow == Overflow::saturate ? 254 : 255;
   return static_cast<Code>(exponent + 127);

@@ -13,9 +13,6 @@ using formats::f32;
 constexpr double kMaxElement = 6;
 constexpr double kMaxScale = 448;
 
-// The relative error that math=fast allows a quotient.
-constexpr double kFastError = 32 * pow2(-24);
-
 // A double has more than twice the bits of an f32, so rounding a quotient again gives what one rounding
 // would.
 double fl(double value) { return round_to(f32, value); }
@@ -64,13 +61,13 @@ double nvfp4_multiplier(Code scale, TensorScale tensor, const Nvfp4Recipe& recip
 double nvfp4_scaled(double value, double multiplier) { return fl(value * multiplier); }
 
 bool nvfp4_has_budget(TensorScale tensor) {
-  return tensor.decode >= pow2(-100) && tensor.decode <= pow2(100);
+  return tensor.decode >= pow2(-115) && tensor.decode <= pow2(115);
 }
 
 Nvfp4Range nvfp4_fast_scales(double amax, TensorScale tensor, const Nvfp4Recipe& recipe) {
   const double ideal = amax / (kMaxElement * tensor.decode);
-  return {rounded_scale(ideal * (1 - kFastError), recipe.min_scale),
-          rounded_scale(ideal * (1 + kFastError), recipe.min_scale)};
+  return {rounded_scale(ideal * (1 - kNvfp4FastError), recipe.min_scale),
+          rounded_scale(ideal * (1 + kNvfp4FastError), recipe.min_scale)};
 }
 
 Nvfp4Range nvfp4_fast_codes(double value, Code scale, TensorScale tensor) {
@@ -79,8 +76,9 @@ Nvfp4Range nvfp4_fast_codes(double value, Code scale, TensorScale tensor) {
   };
   const double step = decode(e4m3, scale) * tensor.decode;
   // Under a scale of 0 every code decodes to zero, and kernels multiply by 0 or by the largest f32.
-  const Code inner = step == 0 ? code(0) : code(std::fabs(value) / step * (1 - kFastError));
-  const Code outer = step == 0 ? code(value == 0 ? 0 : kMaxElement) : code(value / step * (1 + kFastError));
+  const Code inner = step == 0 ? code(0) : code(std::fabs(value) / step * (1 - kNvfp4FastError));
+  const Code outer =
+      step == 0 ? code(value == 0 ? 0 : kMaxElement) : code(value / step * (1 + kNvfp4FastError));
   return value < 0 ? Nvfp4Range{outer, inner} : Nvfp4Range{inner, outer};
 }
 

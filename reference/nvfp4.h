@@ -41,6 +41,9 @@ double nvfp4_multiplier(Code scale, TensorScale tensor, const Nvfp4Recipe& recip
 // t, which is then cast to E2M1.
 double nvfp4_scaled(double value, double multiplier);
 
+// The relative error that math=fast allows a quotient.
+inline constexpr double kNvfp4FastError = 32 * pow2(-24);
+
 // What math=fast allows: the codes from `low` to `high`, by value.
 struct Nvfp4Range {
   Code low;

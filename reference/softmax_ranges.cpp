@@ -9,7 +9,9 @@ namespace {
 // Every constant below has at least u to spare, which covers this file's own roundings in doubles.
 constexpr double kU = 0x1p-24;
 constexpr double kTiny = 0x1p-126;  // What a flushed subnormal loses.
-constexpr double kLargestScore = 0x1p26;
+constexpr double kLargestFineScore = 0x1p26;
+// How far past 1 a probability may be: the roundings of scores up to several hundred.
+constexpr double kExcess = 0x1p-12;
 constexpr double kNearOverflow = 0x1p126;
 
 // The relative error of adding n terms in any order, whose shares of the total are `shares`, and of rescaling
@@ -22,6 +24,27 @@ double summation_error(std::span<const double> shares, double n, double spread) 
     rescalings += std::min(share * spread * n, 1.0);
   }
   return std::expm1(additions * (1 + n * kU) + 6 * kU * std::min(rescalings, (n - 1) / 2));
+}
+
+// The error of an exponential, as a logarithm, is fixed + kSlope * |t|.
+constexpr double kSlope = 12 * kU;
+double fixed_error(double top) { return (6 * std::fabs(top) + 16) * kU; }
+
+// An element is at most its own term over the maximum's, whatever becomes of the sum.
+SoftmaxRanges coarse_ranges(std::span<const float> scores, double scale, double top) {
+  const auto n = static_cast<double>(scores.size());
+  const double error = fixed_error(top) + 1 + 6 * n * kU;
+  const double rounding = error + 4 * kU * std::fabs(top);
+  SoftmaxRanges ranges{.p = std::vector<ResultRange>(scores.size()),
+                       .lse = {top - rounding, top + std::log(n) + rounding},
+                       .is_coarse = true,
+                       .may_overflow = std::fabs(top) > kLargestSafeScore};
+  for (std::size_t j = 0; j < scores.size(); ++j) {
+    const double most = std::exp((scores[j] * scale - top) * (1 - kSlope) + 2 * error);
+    // Less than this rounds to 0, even when dropout has rescaled it by 2^24.
+    ranges.p[j] = {0, most < 0x1p-175 ? 0 : std::min(most + kTiny, 1 + kExcess)};
+  }
+  return ranges;
 }
 
 // The row's D, and what may become of it.
@@ -82,11 +105,10 @@ bool is_from_no_forward_pass(const GradientRow& row, std::size_t j) {
 
 }  // namespace
 
-std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float scale) {
+SoftmaxRanges softmax_ranges(std::span<const float> scores, float scale) {
   const double top = static_cast<double>(std::ranges::max(scores)) * scale;
-  // The error of an exponential, as a logarithm, is fixed + slope * |t|.
-  const double fixed = (6 * std::fabs(top) + 16) * kU;
-  const double slope = 12 * kU;
+  if (std::fabs(top) > kLargestFineScore) return coarse_ranges(scores, scale, top);
+  const double fixed = fixed_error(top);
 
   std::vector<double> shares(scores.size());
   std::vector<double> factors(scores.size(), 1);
@@ -97,19 +119,18 @@ std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float
   for (std::size_t j = 0; j < scores.size(); ++j) {
     if (scores[j] == -INFINITY) continue;
     const double score = static_cast<double>(scores[j]) * scale;
-    if (std::fabs(score) > kLargestScore) return std::nullopt;
     // Anything lower is far under every f32, whatever its error.
     const double t = std::max(score - top, -300.0);
     n += 1;
     shares[j] = std::exp(t);
-    factors[j] = std::exp(fixed - slope * t);
+    factors[j] = std::exp(fixed - kSlope * t);
     sum += shares[j];
     least_sum += shares[j] / factors[j];
     most_sum += shares[j] * factors[j];
   }
   for (double& share : shares) share /= sum;
-  const double lost = summation_error(shares, n, std::exp(2 * (fixed + 300 * slope)));
-  if (lost >= 0.5) return std::nullopt;
+  const double lost = summation_error(shares, n, std::exp(2 * (fixed + 300 * kSlope)));
+  if (lost >= 0.5) return coarse_ranges(scores, scale, top);
   const double last_steps = std::exp((12 + 8 * std::log(sum)) * kU);
   const double least = least_sum / sum * (1 - lost) / last_steps;
   const double most = most_sum / sum * (1 + lost) * last_steps;
@@ -121,8 +142,12 @@ std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float
   const double flushed = 2 * kTiny * std::exp(2 * fixed);
   for (std::size_t j = 0; j < scores.size(); ++j) {
     if (scores[j] == -INFINITY) continue;
-    const double low = shares[j] / (factors[j] * most);
-    const double high = shares[j] * factors[j] / least;
+    // What the others leave, if their terms are as large as can be beside this one. They count twice, for
+    // the rounding of lse in exp(scale * x - lse).
+    const double others = std::max(most_sum / sum - shares[j] * factors[j], 0.0) * factors[j] / shares[j];
+    const double left = (1 - kExcess) * (1 - lost) / (1 + others) / (1 + others);
+    const double low = std::max(shares[j] / (factors[j] * most), left);
+    const double high = std::min(shares[j] * factors[j] / least, 1 + kExcess);
     // Rounding to a subnormal can double a value, and never makes something of less than 2^-150.
     ranges.p[j] = {low < flushed ? 0 : low, high + std::min(flushed * kU * 4, 4 * high)};
   }

@@ -1,8 +1,6 @@
 // What an honest f32 softmax may return (docs/ops/softmax.md, "The fast ranges", derives each term).
 #pragma once
 
-#include <optional>
-
 #include "reference/softmax.h"
 
 namespace lastbit::ref {
@@ -13,13 +11,19 @@ struct ResultRange {
   double high;
 };
 
+// Past this |scale * maximum|, the rounding of max * c in a fused x * c - max * c can overflow the
+// exponential.
+inline constexpr double kLargestSafeScore = 0x1p29;
+
 struct SoftmaxRanges {
   std::vector<ResultRange> p;  // With room for dropout's rescaling.
   ResultRange lse;
+  bool is_coarse = false;     // The budget bounds only the elements that must be 0.
+  bool may_overflow = false;  // Any element may also be NaN, and lse and those that need not be 0 may be Inf.
 };
 
-// For an ordinary row. Nothing if the budget allows anything.
-std::optional<SoftmaxRanges> softmax_ranges(std::span<const float> scores, float scale);
+// For an ordinary row.
+SoftmaxRanges softmax_ranges(std::span<const float> scores, float scale);
 
 struct GradientRange {
   enum class Kind { range, range_or_nan, range_or_not_finite, nan, not_finite, anything };

@@ -77,9 +77,13 @@ Normalised online(const Floats& x, float scale, bool rescales) {
 
 // As attention kernels do it: tile by tile, with x * c - max * c in one fma, and each tile's terms corrected
 // at the end.
-Normalised fused(const Floats& x, float scale) {
+Normalised fused(const Floats& x, float scale, bool expects_masks) {
   constexpr std::size_t kTile = 16;
   const float c = scale * kLog2E;
+  // Under a mask of finfo.min, max * c overflows, or its rounding error overflows the exponential.
+  const auto base = [&](float maximum) {
+    return expects_masks && maximum * scale < -0x1p30F ? 0 : guarded(maximum);
+  };
   Floats p(x.size());
   Floats maxima;
   float maximum = -INFINITY;
@@ -87,23 +91,23 @@ Normalised fused(const Floats& x, float scale) {
   for (std::size_t first = 0; first < x.size(); first += kTile) {
     const std::size_t count = std::min(kTile, x.size() - first);
     maxima.push_back(largest(std::span(x).subspan(first, count), maximum));
-    total *= worst_exp2((maximum - guarded(maxima.back())) * c);
+    total *= worst_exp2((maximum - base(maxima.back())) * c);
     maximum = maxima.back();
     for (std::size_t j = first; j < first + count; ++j) {
-      p[j] = worst_exp2(std::fma(flush(x[j]), c, -flush(guarded(maximum) * c)));
+      p[j] = worst_exp2(std::fma(flush(x[j]), c, -flush(base(maximum) * c)));
       total += p[j];
     }
   }
   const float reciprocal = 1 / total;
   for (std::size_t j = 0; j < x.size(); ++j)
-    p[j] = flush(p[j] * flush(worst_exp2((maxima[j / kTile] - guarded(maximum)) * c) * reciprocal));
-  return {p, std::fma(guarded(maximum), scale, std::log2(total) * std::numbers::ln2_v<float>)};
+    p[j] = flush(p[j] * flush(worst_exp2((maxima[j / kTile] - base(maximum)) * c) * reciprocal));
+  return {p, std::fma(base(maximum), scale, std::log2(total) * std::numbers::ln2_v<float>)};
 }
 
 }  // namespace
 
 Normalised softmax(std::string_view variant, const Floats& x, float scale) {
-  if (variant == "fused") return fused(x, scale);
+  if (variant == "fused" || variant == "mask-overflows") return fused(x, scale, variant == "fused");
   if (variant == "online" || variant == "sum-not-rescaled") return online(x, scale, variant == "online");
   return three_passes(variant, x, scale);
 }

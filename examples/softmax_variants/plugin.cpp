@@ -20,7 +20,7 @@ constexpr std::array kNames{// Honest.
                             "sequential", "tree", "online", "fused", "from-lse",
                             // Wrong arithmetic.
                             "all-zeros", "last-column-is-zero", "sum-skips-last-column", "sum-in-bf16",
-                            "sum-not-rescaled", "rounds-before-dropout",
+                            "sum-not-rescaled", "mask-overflows", "rounds-before-dropout",
                             // Wrong masks.
                             "causal-off-by-one", "empty-row-divides-by-zero", "dropped-zero-loses-its-sign",
                             // Wrong random numbers.

@@ -105,16 +105,18 @@ TEST(Activations, TheReluFamilyIsPlusZeroUnlessXIsPositive) {
 
 bool holds(const ref::Bounds& bounds, float value) {
   const auto ends_at = [](double end) { return static_cast<float>(round_to(formats::f32, end)); };
-  return bounds.open || (ends_at(bounds.low) <= value && value <= ends_at(bounds.high));
+  return (bounds.may_be_nan && std::isnan(value)) ||
+         (ends_at(bounds.low) <= value && value <= ends_at(bounds.high));
 }
 
-// The textbook formulas in f32, with tanh off by `tanh_error`, or by way of exp if that is 0.
+// The textbook formulas in f32, with tanh off by `tanh_error` short of ±1, or by way of exp if that is 0.
 std::pair<float, float> textbook(Activation act, float x, float tanh_error) {
   const float linear = act == Activation::gelu ? 2 * 0.79788456F : act == Activation::qgelu ? 1.702F : 1;
   const float cubic = act == Activation::gelu ? 0.044715F : 0;
   const float u = linear * x * (1 + cubic * x * x);
-  const float s =
-      tanh_error == 0 ? 1 / (1 + std::exp(-u)) : 0.5F + 0.5F * std::tanh(u / 2) * (1 + tanh_error);
+  const float s = tanh_error == 0
+                      ? 1 / (1 + std::exp(-u))
+                      : 0.5F + 0.5F * std::clamp(std::tanh(u / 2) * (1 + tanh_error), -1.0F, 1.0F);
   return {x * s, s + x * s * (1 - s) * linear * (1 + 3 * cubic * x * x)};
 }
 
@@ -130,10 +132,24 @@ RC_GTEST_PROP(FastActivations, AcceptHonestFormulasAndTheExactRecipe, ()) {
             textbook(act, flushed(x), 0x1p-11F), textbook(act, x, -0x1p-11F)}) {
         RC_ASSERT(holds(ref::fast_activation(act, x), value) &&
                   holds(ref::fast_activation(act, x), flushed(value)));
+        // Far out, only a tanh that has reached ±1 gives a slope that the function has anywhere.
+        if (derivative < -0.25F || derivative > 1.25F) continue;
         RC_ASSERT(holds(ref::fast_backward(act, x, grad), grad * derivative));
         RC_ASSERT(holds(ref::fast_backward(act, x, grad), flushed(flushed(grad) * derivative)));
       }
     }
+  }
+}
+
+RC_GTEST_PROP(FastActivations, KeepTheSignOfXAndASlopeThatTheFunctionHas, ()) {
+  Rng rng = any_rng();
+  for (const Activation act : kSigmoidKinds) {
+    const float x = any_input(rng);
+    const ref::Bounds value = ref::fast_activation(act, x);
+    RC_ASSERT(value.low * x >= 0 && value.high * x >= 0);
+    RC_ASSERT(std::max(-value.low, value.high) <= std::fabs(x) * (1 + 0x1p-21) + 0x1p-124);
+    const ref::Bounds slope = ref::fast_backward(act, x, 1);
+    RC_ASSERT(slope.low > -0.26 && slope.high < 1.26 && holds(slope, ref::derivative(act, x)));
   }
 }
 

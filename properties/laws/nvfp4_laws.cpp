@@ -122,6 +122,34 @@ RC_GTEST_PROP(Nvfp4Laws, FastAcceptsEveryOrderAndATensorScaleAFewUlpOff, ()) {
   }
 }
 
+RC_GTEST_PROP(Nvfp4Laws, FlushingChangesNoCodeAtTheEndsOfTheBudget, ()) {
+  Case test = small_case({"math=fast", "dtype=f32", "tensor_scale_is=decode"}, Values::finite);
+  const int exponent = any_between(0, 1) == 0 ? any_between(-115, -110) : any_between(110, 115);
+  const auto d = static_cast<float>(pow2(exponent));
+  test.inputs.at("tensor_scale").set(0, 0, std::bit_cast<Code>(d));
+  Tensor& x = test.inputs.at("x");
+  Rng rng = any_rng();
+  fill_normal(x, rng, exponent + any_between(-16, 12));
+  const auto flush = [](double value) { return std::fabs(value) < pow2(-126) ? 0 : round_to(f32, value); };
+  const double least = test.params.is("min_scale", "normal") ? pow2(-6)
+                       : test.params.is("min_scale", "zero") ? 0
+                                                             : pow2(-9);
+  Tensors outputs = reference_outputs(test);
+  Tensor& scales = outputs.at("scales");
+  scales.generate([&](int64_t, int64_t block) {
+    const double amax = ref::max_magnitude(Nvfp4Block(x, {0, block}).values(), ref::Nonfinite::skip);
+    return encode(e4m3, std::max(flush(flush(amax / 6) * flush(1 / d)), least), Overflow::saturate);
+  });
+  const Want want = expectations(test.call(&outputs));
+  RC_ASSERT(want["q"].count_open() == 0);
+  x.for_each([&](int64_t, int64_t col) {
+    const double s = scales.value(0, col / 16);
+    const double t = s == 0 ? 0 : flush(x.value(0, col)) * flush(1 / flush(s * d));
+    RC_ASSERT(want["scales"].accepts(0, col / 16, scales.at(0, col / 16)));
+    RC_ASSERT(want["q"].accepts(0, col, encode(e2m1, t, Overflow::saturate)));
+  });
+}
+
 RC_GTEST_PROP(Nvfp4Laws, FastLeavesAtMostTwoNeighbours, ()) {
   const Case test = small_case({"math=fast", "min_scale=normal,subnormal"}, Values::moderate);
   const Want want = expectations(test.call());

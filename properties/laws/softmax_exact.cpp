@@ -40,7 +40,7 @@ double share(const Real& error, double bound) {
 // For an ordinary row. Equal scores are worked out once.
 Errors measure(const Floats& scores, float scale) {
   const ref::SoftmaxRow row = ref::softmax(scores, scale);
-  const auto ranges = ref::softmax_ranges(scores, scale);
+  const ref::SoftmaxRanges ranges = ref::softmax_ranges(scores, scale);
   const float maximum = std::ranges::max(scores);
   struct Group {
     std::size_t first;
@@ -63,13 +63,13 @@ Errors measure(const Floats& scores, float scale) {
     const double bound = (64 - 4 * static_cast<double>(group.t)) * kU * truth + 0x1p-125;
     const float p = row.p[group.first];
     errors.include({share(p - group.power / sum, bound), 0,
-                    !ranges || (holds(ranges->p[group.first], p) && holds(ranges->p[group.first], truth))});
+                    holds(ranges.p[group.first], p) && holds(ranges.p[group.first], truth)});
   }
   const Real lse = Real(maximum) * scale + log(sum);
   const auto truth = static_cast<double>(lse);
   const bool overflows = std::isinf(row.lse) && row.lse == static_cast<float>(truth);
   errors.include({0, overflows ? 0 : share(row.lse - lse, (64 + std::fabs(truth)) * kU),
-                  !ranges || (holds(ranges->lse, row.lse) && holds(ranges->lse, truth))});
+                  (holds(ranges.lse, row.lse) && holds(ranges.lse, truth))});
   return errors;
 }
 
@@ -174,8 +174,12 @@ RC_GTEST_PROP(SoftmaxBackward, TheRecipeLiesInTheFastRanges, ()) {
   const Floats dx = ref::softmax_backward(row);
   const std::vector<ref::GradientRange> ranges = ref::softmax_backward_ranges(row);
   for (std::size_t j = 0; j < dx.size(); ++j) {
-    if (ranges[j].kind == Kind::anything) continue;
-    const bool accepted = ranges[j].kind == Kind::nan ? std::isnan(dx[j]) : holds(ranges[j].range, dx[j]);
+    const Kind kind = ranges[j].kind;
+    const bool accepted =
+        kind == Kind::nan ? std::isnan(dx[j])
+        : kind == Kind::not_finite
+            ? !std::isfinite(dx[j])
+            : holds(ranges[j].range, dx[j]) || (kind == Kind::range_or_not_finite && !std::isfinite(dx[j]));
     RC_ASSERT(accepted);
   }
 }

@@ -85,7 +85,8 @@ class Expectation {
 
     const std::optional<ref::ScaleRange> allowed = ref::fast_scales(amax, recipe_);
     if (!allowed) {
-      scales_.anything(down, across, code);
+      scales_.open_within(down, across, code, 0, stored(INFINITY));
+      scales_.or_not_finite(down, across);
       rule.kind = GroupRule::Kind::open;
       return rule;
     }
@@ -106,13 +107,15 @@ class Expectation {
     const ref::Flushable value = values_.at(line, col);
     const Code code = ref::dynamic_code(ref::dynamic_scaled(value.kept, rule.scale, recipe_), recipe_);
     if (rule.kind == GroupRule::Kind::exact) return q_.exactly(line, col, code);
-    if (rule.kind == GroupRule::Kind::open) return q_.anything(line, col, code);
-    if (!std::isfinite(value.kept)) {
-      // Its t is NaN, or +0 under a scale of 0. Flushing can decide which.
-      const bool either = (rule.allowed.low == 0 && rule.scale.scale != 0) ||
-                          (rule.allowed.high != 0 && rule.scale.scale == 0);
-      return either ? q_.anything(line, col, code) : q_.exactly(line, col, code);
+    // The clamp to a subnormal Q leaves 0 or NaN. A value that is not finite gives NaN, or 0 under a scale of
+    // 0, and flushing can decide which.
+    const bool either =
+        (rule.allowed.low == 0 && rule.scale.scale != 0) || (rule.allowed.high != 0 && rule.scale.scale == 0);
+    if (rule.kind == GroupRule::Kind::open || (!std::isfinite(value.kept) && either)) {
+      q_.within(line, col, code, 0, 0);
+      return q_.or_exactly(line, col, ref::dynamic_code(NAN, recipe_));
     }
+    if (!std::isfinite(value.kept)) return q_.exactly(line, col, code);
     const auto [low, high] = ref::fast_codes(value, rule.amax, rule.allowed, recipe_);
     // Under another scale than the reference's, the reference's code may be wrong.
     const Format& to = *recipe_.to;

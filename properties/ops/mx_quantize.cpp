@@ -61,44 +61,6 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-// The block that an element of q or of the scales belongs to.
-struct Block {
-  ref::Cell first;
-  ref::Cell last;
-  ref::Cell decisive;  // The element itself, or for a scale the one that decides it.
-  double w;            // Of `decisive`.
-  double amax;
-  Code scale;
-  bool has_nonfinite;
-};
-
-std::optional<Block> block_of(const Call& call, const Element& element) {
-  const bool is_scale = element.tensor.starts_with("scales");
-  if (!is_scale && !element.tensor.starts_with("q")) return std::nullopt;
-  const ref::MxBlocks blocks = mx_blocks(call.params, element.tensor.ends_with("rows"));
-  const ref::Cell cell{element.line, element.col};
-  const std::optional<ref::BlockId> id = is_scale ? blocks.block_under(cell) : blocks.block_of(cell);
-  if (!id) return std::nullopt;
-
-  const MxValues values(call);
-  const ref::MxRecipe recipe = mx_recipe(call.params);
-  std::array<double, kBlock> room{};
-  const std::span<const double> w = values.block(blocks, *id, room);
-  const double amax = ref::max_magnitude(w, recipe.nonfinite);
-  const auto largest = std::ranges::find_if(
-      w, [&](double value) { return std::isnan(amax) ? std::isnan(value) : std::fabs(value) == amax; });
-  const ref::Cell decisive =
-      is_scale ? blocks.element_of(*id, largest == w.end() ? 0 : static_cast<int>(largest - w.begin()))
-               : cell;
-  return Block{blocks.element_of(*id, 0),
-               blocks.element_of(*id, blocks.length_of(*id) - 1),
-               decisive,
-               values.w(decisive),
-               amax,
-               ref::mx_scale(amax, recipe),
-               !std::isfinite(ref::max_magnitude(w, ref::Nonfinite::poison))};
-}
-
 std::string describe_span(int64_t first, int64_t last) {
   return first == last ? text("{}", first) : text("{}..{}", first, last);
 }
@@ -108,7 +70,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
     return {{"input", text("the {} of column {}", counted(call.params["rows"], "row"), element.col)}};
   if (element.tensor == "amax")
     return {{"input", "before the call, " + describe_element(call.inputs, element)}};
-  const std::optional<Block> block = block_of(call, element);
+  const std::optional<MxSite> block = mx_site_of(call, element);
   if (!block) return {{"input", "none: this byte is padding. If the caller zeroes it, say padding=any"}};
 
   const Format& dtype = call["x"].format();
@@ -129,56 +91,6 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
         {"scaled", describe_value(block->w * ref::mx_multiplier(block->scale, mx_recipe(call.params)))});
   }
   return facts;
-}
-
-Deviation in_blocks(std::string words, bool (*holds)(const Block&, const Params&)) {
-  return {std::move(words), [holds](const Call& call, const Element& element) {
-            const std::optional<Block> block = block_of(call, element);
-            return block && holds(*block, call.params);
-          }};
-}
-
-std::vector<Preset> presets() {
-  const std::vector<std::string> ocp{"rule=floor", "nonfinite=poison", "zero_scale=exact",
-                                     "scale_layout=plain"};
-  const Deviation top_scale =
-      in_blocks("TransformerEngine 2.6 to 2.12, and its ROCm port, multiply by 0 under scale 254",
-                [](const Block& block, const Params&) { return block.scale == 254; });
-  return {
-      {"ocp", ocp,
-       "OCP Microscaling Formats 1.0, section 6.3. Read from the text; a NaN or Inf poisons its block."},
-      {"torchao",
-       ocp,
-       "torchao's to_mx. Run against 0.18.0 and commit 36027d82d.",
-       {in_blocks("torchao 0.18 does not poison the whole of a block that holds an Inf or a NaN",
-                  [](const Block& block, const Params&) { return block.has_nonfinite; }),
-        in_blocks("under scale 0, torchao 0.18 divides by 2^-126 (floor) or by 1 (rceil), and not by 2^-127",
-                  [](const Block& block, const Params&) { return block.scale == 0; }),
-        in_blocks("torchao 0.18 rounds log2 before its ceil, so a maximum just above M times a power of two "
-                  "gets a scale one too low",
-                  [](const Block& block, const Params& params) {
-                    const double boundary =
-                        max_finite(params.format("to")) * pow2(static_cast<int>(block.scale) - 128);
-                    return params.is("rule", "rceil") && block.amax > boundary &&
-                           block.amax <= boundary * (1 + pow2(-16));
-                  }),
-        in_blocks("with rule=even, commit 36027d82d of torchao poisons a block whose finite maximum rounds "
-                  "up to 2^128",
-                  [](const Block& block, const Params& params) {
-                    return params.is("rule", "even") &&
-                           static_cast<int>(block.scale) == 255 - params.format("to").emax();
-                  })}},
-      {"te",
-       {"rule=rceil", "nonfinite=skip", "zero_scale=exact", "scale_layout=padded"},
-       "NVIDIA TransformerEngine 2.13 and later. Read from its source, not run.",
-       {top_scale,
-        in_blocks("before 2.13, TransformerEngine multiplies by 1 under scale 0: use zero_scale=one",
-                  [](const Block& block, const Params&) { return block.scale == 0; })}},
-      {"te-rocm",
-       {"rule=rceil", "nonfinite=skip", "zero_scale=one", "scale_layout=padded"},
-       "ROCm TransformerEngine at commit 05a977a. Read from its source, not run.",
-       {top_scale}},
-  };
 }
 
 // Zeros add nothing to dbias, and 32 blocks of them leave each later block in its accumulator.
@@ -220,7 +132,7 @@ Op mx_quantize_op() {
                      "one set of bits, or a range; fast for other people's kernels")
                   .for_foreign_kernels("fast"),
           },
-      .presets = presets(),
+      .presets = mx_quantize_presets(),
       .conventions = {{"to", kFp8Formats},
                       {"rule"},
                       {"nonfinite"},

@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "harness/fill.h"
 #include "harness/text.h"
+#include "properties/deviations.h"
 #include "properties/fills.h"
 #include "properties/nvfp4_call.h"
 #include "properties/nvfp4_fills.h"
@@ -10,6 +12,8 @@ namespace lastbit {
 namespace {
 
 constexpr int64_t kBlock = ref::kNvfp4BlockLength;
+// A call that has no defined values can still crash or write astray, and a small one shows that.
+constexpr int64_t kLargestUndefinedCall = 1024;
 
 TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["rows"], params["cols"]);
@@ -18,10 +22,16 @@ TensorSpecs tensors(const Params& params) {
   const auto [rows, cols] = layout.scales_shape();
 
   TensorSpec x{"x", Role::input, &params.format("dtype"), shape};
-  x.fills = {nvfp4_block_edges(recipe)};
+  x.fills = {nvfp4_block_edges(recipe, params.is("math", "fast") ? ref::kNvfp4FastError : 0)};
   TensorSpec tensor_scale{"tensor_scale", Role::input, &formats::f32, Shape::of(1)};
   tensor_scale.fills = {nvfp4_tensor_scales(recipe)};
   tensor_scale.typical = nvfp4_typical_tensor_scale(recipe);
+  if (shape.elements() > kLargestUndefinedCall) {
+    tensor_scale.confine = [params](Code code) {
+      if (nvfp4_is_defined(params, decode(formats::f32, code))) return code;
+      return restricted(formats::f32, code, Values::moderate & Values::positive);
+    };
+  }
 
   TensorSpec q{"q", Role::output, &formats::e2m1, shape};
   q.block = Shape::of(1, kBlock);
@@ -82,25 +92,42 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return facts;
 }
 
+// torchao's own arithmetic, in which nothing is guarded.
+struct Unguarded {
+  Code scale;
+  double multiplier;
+};
+
+Deviation of_torchao(std::string words, bool (*applies)(double given, const Nvfp4Block&, const Unguarded&)) {
+  return deviation(std::move(words), [applies](const Call& call, const Element& element,
+                                               const WrongCode& got) {
+    const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
+    if (!block) return false;
+    const auto fl = [](double value) { return round_to(formats::f32, value); };
+    const double given = call["tensor_scale"].value(0, 0);
+    const double amax = ref::max_magnitude(block->values(), ref::Nonfinite::poison);
+    const Code scale =
+        encode(formats::e4m3, std::max(fl(fl(amax / 6) / given), pow2(-6)), Overflow::saturate);
+    const Unguarded theirs{scale, fl(fl(1 / given) / decode(formats::e4m3, scale))};
+    if (!applies(given, *block, theirs)) return false;
+    if (element.tensor == "scales") return got.is(scale);
+    const double scaled = ref::nvfp4_scaled(block->values()[element.col - block->first], theirs.multiplier);
+    return std::isnan(scaled) || got.is_rounded(scaled, Overflow::saturate);
+  });
+}
+
 std::vector<Preset> presets() {
-  const Deviation unpoisoned{
+  const Deviation unpoisoned = of_torchao(
       "torchao gives scale 448 to a block that holds an Inf, and arbitrary codes under a NaN scale",
-      [](const Call& call, const Element& element) {
-        const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
-        return block && block->has_nonfinite();
-      }};
-  const Deviation overflow{
-      "torchao lets its multiplier overflow under a tensor scale of about 2^-122 or less",
-      [](const Call& call, const Element& element) {
-        const std::optional<Nvfp4Block> block = nvfp4_block_of(call, element);
-        if (!block) return false;
-        const Scaling scaling = scaling_of(call, *block);
-        return std::max(scaling.tensor.encode, scaling.multiplier) == max_finite(formats::f32);
-      }};
-  const Deviation bad_scale{"torchao uses any tensor scale as it is, so a tensor of zeros gets NaN scales",
-                            [](const Call& call, const Element&) {
-                              return ref::is_bad_tensor_scale(call["tensor_scale"].value(0, 0));
-                            }};
+      [](double, const Nvfp4Block& block, const Unguarded&) { return block.has_nonfinite(); });
+  const Deviation overflow =
+      of_torchao("torchao lets its multiplier overflow under a tensor scale of about 2^-122 or less",
+                 [](double given, const Nvfp4Block&, const Unguarded& theirs) {
+                   return given > 0 && std::isinf(theirs.multiplier);
+                 });
+  const Deviation bad_scale = of_torchao(
+      "torchao uses any tensor scale as it is, so a tensor of zeros gets NaN scales",
+      [](double given, const Nvfp4Block&, const Unguarded&) { return ref::is_bad_tensor_scale(given); });
   return {
       {"torchao",
        {"tensor_scale_is=decode", "scale_by=divide", "min_scale=normal", "apply=ratio", "nonfinite=poison",
@@ -109,7 +136,7 @@ std::vector<Preset> presets() {
        {bad_scale, unpoisoned, overflow}},
       {"te",
        {"tensor_scale_is=encode", "scale_by=folded", "min_scale=zero", "apply=reciprocal", "nonfinite=skip",
-        "scale_layout=padded"},
+        "scale_layout=padded", "padding=any"},
        "NVIDIA TransformerEngine 2.14 and later; before that, scale_by=multiply. Read from its source, not "
        "run."},
   };

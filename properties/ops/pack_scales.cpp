@@ -60,8 +60,12 @@ void expect(const Call& call, Want& want) {
   });
 }
 
+WordSource source_of(const Call& call, const Element& element) {
+  return Extents(call.params).source(element.line, element.col);
+}
+
 std::vector<Fact> explain(const Call& call, const Element& element) {
-  return {{"input", Extents(call.params).source(element.line, element.col).describe(call.inputs)}};
+  return {{"input", source_of(call, element).describe(call.inputs)}};
 }
 
 Axes axes(const Params& /*params*/) { return {{"batch", 1, true}, {"rows", kWord}, {"cols", kWord}}; }
@@ -80,6 +84,7 @@ Op pack_scales_op() {
               choice("major", {"k", "mn"}, "x is [batch, rows, cols], or [batch, cols, rows]"),
               choice("padding", {"zero", "any"}, "whether the words past MN must be zero"),
           },
+      .presets = {deepgemm_packer({"padding=any"}, source_of)},
       .conventions = {{"padding", {}, "any"}},
       .tensors = tensors,
       .axes = axes,

@@ -16,6 +16,12 @@ std::vector<std::int32_t> sizes_in(const Tensor& ks) {
   return sizes;
 }
 
+int64_t scale_rows(const std::vector<std::int32_t>& ks) {
+  int64_t rows = 0;
+  for (const std::int32_t k : ks) rows += ref::scale_count(k);
+  return rows;
+}
+
 // The ways in which `groups` groups can share out `rows` rows of x.
 struct Splits {
   int64_t groups;
@@ -99,8 +105,7 @@ void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInpu
   if (params["packed_rows"] != kMatching) return;
   // With no count given, sizes that do not add up are far more likely a mistake than a test.
   const std::vector<std::int32_t> ks = sizes_in(read("ks"));
-  int64_t rows = 0;
-  for (const std::int32_t k : ks) rows += ref::scale_count(k);
+  const int64_t rows = scale_rows(ks);
   if (rows != x.rows) {
     fail(
         "the sizes in ks need {} of scales, one for each 128 values of a group, and x has {}. To pack them "
@@ -127,9 +132,28 @@ void expect(const Call& call, Want& want) {
   });
 }
 
+WordSource source_of(const Call& call, const Element& element) {
+  const ref::PackedRow row = plan(call)[element.line];
+  return {row.first, element.col, row.count, true};
+}
+
+Preset deepgemm() {
+  Preset preset = deepgemm_packer({"packed_rows=-1"}, source_of);
+  preset.deviations.push_back(
+      {"DeepGEMM takes at most 128 groups, whose sizes are multiples of 128 and fill both x and packed",
+       [](const Call& call, const Element&) {
+         const std::vector<std::int32_t> ks = sizes_in(call["ks"]);
+         const auto is_ragged = [](std::int32_t k) { return k < 0 || k % ref::kValuesPerScale != 0; };
+         return ks.size() > 128 || std::ranges::any_of(ks, is_ragged) ||
+                scale_rows(ks) != call.params["rows"] ||
+                ref::packed_row_count(ks) != packed_rows(call.params);
+       }});
+  return preset;
+}
+
 std::vector<Fact> explain(const Call& call, const Element& element) {
   const ref::PackedRow row = plan(call)[element.line];
-  return {{"input", WordSource{row.first, element.col, row.count, true}.describe(call.inputs)},
+  return {{"input", source_of(call, element).describe(call.inputs)},
           {"group", row.group < 0 ? "none: the groups end before this row"
                                   : describe_element(call.inputs, {"ks", 0, row.group})}};
 }
@@ -151,6 +175,7 @@ Op pack_scales_grouped_op() {
               integer("packed_rows", {kMatching, kMatching, kMatching, kMatching, kMatching, 0, 2, 3},
                       kMatching, int64_t{1} << 48, "rows of packed; -1 for a count that matches ks"),
           },
+      .presets = {deepgemm()},
       .tensors = tensors,
       .axes = axes,
       .extents_from = extents_from,

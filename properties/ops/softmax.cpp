@@ -13,6 +13,7 @@ namespace {
 
 namespace inputs = softmax_inputs;
 using ref::RowKind;
+using softmax_rows::line_of;
 using softmax_rows::Row;
 using softmax_rows::Setup;
 
@@ -32,12 +33,21 @@ Outcome outcome(const Setup& setup, const Row& row, int64_t col, bool kept) {
   return factor < 0 ? Outcome{exact, to, from} : Outcome{exact, from, to};
 }
 
+// The range starts at 0, so one holds both fates. Its sign says nothing where the row may be lost.
+void expect_coarse(const Setup& setup, const Row& row, int64_t line, int64_t col, bool kept, Expected& y) {
+  const Code exact = outcome(setup, row, col, kept).exact;
+  const Code low = outcome(setup, row, col, kept && !setup.any_mask()).low;
+  const Code high = outcome(setup, row, col, kept || setup.any_mask()).high;
+  const bool is_zero = ((low | high) & setup.to.magnitude_mask()) == 0;
+  is_zero ? y.within(line, col, exact, low, high) : y.open_within(line, col, exact, low, high);
+  if (row.may_overflow()) is_zero ? y.or_exactly(line, col, setup.to.nan_code()) : y.or_not_finite(line, col);
+}
+
 void expect_visible(const Setup& setup, const Row& row, int64_t line, int64_t col, bool kept, Expected& y) {
+  if (row.ranges && row.ranges->is_coarse) return expect_coarse(setup, row, line, col, kept, y);
   const Outcome due = outcome(setup, row, col, kept);
   if (!setup.fast) {
     y.exactly(line, col, due.exact);
-  } else if (!row.ranges) {
-    y.anything(line, col, due.exact);
   } else if (setup.drop_into_sign) {
     y.within_keeping_sign(line, col, due.exact, due.low, due.high);
   } else {
@@ -51,7 +61,7 @@ void expect_visible(const Setup& setup, const Row& row, int64_t line, int64_t co
 void expect_y(const Setup& setup, const Row& row, int64_t line, Expected& y) {
   const RowKind kind = row.exact.kind;
   const std::vector<bool> kept = ref::kept_columns(setup.dropout, row.at);
-  const bool may_be_nan_row = kind == RowKind::poisoned || (kind == RowKind::ordinary && !row.ranges);
+  const bool may_be_nan_row = kind == RowKind::poisoned || row.may_overflow();
   for (int64_t col = 0; col < row.at.cols; ++col) {
     if (kind == RowKind::empty ? setup.empty_is_nan : kind == RowKind::poisoned && row.visible[col]) {
       y.exactly(line, col, setup.to.nan_code());
@@ -70,9 +80,9 @@ void expect_lse(const Setup& setup, const Row& row, int64_t line, Expected& lse)
   const auto code = [](double value) { return encode(formats::f32, value, Overflow::special); };
   const int64_t b = line / setup.x.shape().rows;
   const int64_t i = line % setup.x.shape().rows;
+  if (row.may_overflow()) lse.or_not_finite(b, i);
   if (row.ranges)
     return lse.within(b, i, code(row.exact.lse), code(row.ranges->lse.low), code(row.ranges->lse.high));
-  if (setup.fast && row.exact.kind == RowKind::ordinary) return lse.anything(b, i, code(row.exact.lse));
   lse.exactly(b, i, code(row.exact.lse));
   if (setup.fast && row.exact.kind == RowKind::empty) lse.or_exactly(b, i, code(INFINITY));
 }
@@ -115,7 +125,7 @@ std::vector<Statistic> statistics(const Call& call, std::span<const Call> other_
   std::vector<std::uint8_t> tells(shape.elements());
   parallel_for(shape.filled_lines(), shape.cols, [&](int64_t line) {
     const Row row(setup, line);
-    if (row.exact.kind != RowKind::ordinary || (setup.fast && !row.ranges)) return;
+    if (row.exact.kind != RowKind::ordinary || row.may_overflow()) return;
     for (int64_t col = 0; col < shape.cols; ++col) {
       tells[line * shape.cols + col] =
           row.visible[col] && (setup.drop_into_sign || outcome(setup, row, col, true).low != 0) ? 1 : 0;
@@ -147,10 +157,6 @@ std::vector<Statistic> statistics(const Call& call, std::span<const Call> other_
     all.push_back(std::move(one));
   }
   return all;
-}
-
-int64_t line_of(const Call& call, const Element& element) {
-  return element.tensor == "y" ? element.line : element.line * call.params["rows"] + element.col;
 }
 
 std::vector<Fact> explain(const Call& call, const Element& element) {
@@ -190,43 +196,6 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-bool in_poisoned_row(const Call& call, const Element& element) {
-  return Row(Setup(call), line_of(call, element)).exact.kind == RowKind::poisoned;
-}
-
-std::vector<Preset> presets() {
-  const Deviation unnormalised_nan_row{"FlashAttention-2 takes 1 for the reciprocal of a NaN sum",
-                                       in_poisoned_row};
-  const Deviation wide_window{
-      "FlashAttention-2 takes a window of cols or more as no limit", [](const Call& call, const Element&) {
-        const Params& params = call.params;
-        return params["rows"] > params["cols"] &&
-               std::max(params["window_left"], params["window_right"]) >= params["cols"];
-      }};
-  const Deviation infinite_lse{"torch.logsumexp gives +Inf for a row that holds +Inf",
-                               [](const Call& call, const Element& element) {
-                                 return element.tensor == "lse" && in_poisoned_row(call, element);
-                               }};
-  const Deviation rounds_between_steps{
-      "PyTorch's scaling, softmax and dropout are separate ops, and each rounds to the 16-bit type",
-      [](const Call& call, const Element& element) {
-        const Params& params = call.params;
-        return !in_poisoned_row(call, element) &&
-               ((!params.is("dtype", "f32") && (params.real("scale") != 1 || element.tensor == "lse")) ||
-                (!params.is("to", "f32") && params.real("dropout") > 0));
-      }};
-  return {{"flash-attention-2",
-           {"align=bottom_right", "rng=flash2", "dropped=sign", "empty_row=zero"},
-           "FlashAttention 2.8.3. The mask was run against PyTorch 2.11's copy of it; the rest is read from "
-           "source.",
-           {unnormalised_nan_row, wide_window}},
-          {"pytorch",
-           {"align=top_left", "rng=unknown", "dropped=zero", "empty_row=nan"},
-           "PyTorch 2.11: masked_fill with -Inf, softmax, dropout and logsumexp. Run against it, but for "
-           "logsumexp.",
-           {infinite_lse, rounds_between_steps}}};
-}
-
 Param window(const std::string& side) {
   constexpr Value kWidest = Value{1} << 48;
   return integer("window_" + side, {-1, -1, -1, -1, -1, -1, 0, 1, 8, 100, 5000, Value{1} << 32}, -1, kWidest,
@@ -262,7 +231,7 @@ Op softmax_op() {
       .name = "softmax",
       .help = "Normalises the exponentials of each row, with masks and dropout.",
       .params = std::move(params),
-      .presets = presets(),
+      .presets = softmax_rows::presets(),
       .conventions = {{"align"}, {"rng", {}, "unknown"}, {"dropped"}, {"empty_row"}, {"math", {}, "fast"}},
       .tensors = tensors,
       .axes = axes,

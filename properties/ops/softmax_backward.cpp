@@ -14,10 +14,12 @@ TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
   const Format* format = &params.format("dtype");
   const Fill typical = inputs::probabilities(0, params.real("dropout"));
-  const double dropped = params.real("dropout") > 0 || params.is("math", "exact") ? 0.3 : 0;
   TensorSpecs specs{
-      {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, dropped)}, typical},
+      {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, 0.3)}, typical},
       {"dy", Role::input, format, shape, {inputs::fill_nearly_constant, inputs::score_fills(1).front()}}};
+  // Only dropout sets a sign bit. The exact recipe says what one means all the same.
+  if (params.real("dropout") == 0 && params.is("math", "fast"))
+    specs.front().confine = [format](Code code) { return code & format->magnitude_mask(); };
   if (params.on("dp_sum"))
     specs.push_back({"dp_sum", Role::input, &formats::f32, Shape::of(shape.batch, shape.rows)});
   specs.push_back({"dx", Role::output, format, shape});

@@ -126,6 +126,7 @@ UNKNOWN = [*PLAIN, "rng=unknown", "dropout=0.5", "batch=2,4", "rows=2,16", "cols
         ("sum-skips-last-column", "softmax", WIDE, "wrong value in y"),
         ("sum-in-bf16", "softmax", KNOWN, "wrong value in y"),
         ("sum-not-rescaled", "softmax", KNOWN, "wrong value in y"),
+        ("mask-overflows", "softmax", KNOWN, "wrong value in y"),
         ("causal-off-by-one", "softmax", KNOWN, "wrong value in y"),
         ("empty-row-divides-by-zero", "softmax", KNOWN, "wrong value in y"),
         ("dropped-zero-loses-its-sign", "softmax", KNOWN, "wrong value in y"),
