@@ -63,16 +63,24 @@ Status fuzz_command(const Options& options) {
   ReportedCampaign campaign(in_corpus, selection.settings);
   campaign.report().lists_reach = true;
   campaign.not_run(selection.not_run);
-  OpenedSubjects opened = campaign.open();
-  add_sanitized_twins(opened, campaign);
-
+  // A run that gets no further must still tell a merge that the shard's earlier results are out of date.
+  fuzz::Logbook logbook(corpus, options.shard, options.shards);
+  logbook.store({}, {"any case, as it was killed while starting, or is still starting"});
+  OpenedSubjects opened;
   std::vector<fuzz::Target> targets;
-  for (const Space& space : selection.spaces) {
-    for (Subject* subject : campaign.subjects_for(*space.op, opened, selection.ops_were_named))
-      targets.push_back({space_for(space, *subject), subject});
+  try {
+    opened = campaign.open();
+    add_sanitized_twins(opened, campaign);
+    for (const Space& space : selection.spaces) {
+      for (Subject* subject : campaign.subjects_for(*space.op, opened, selection.ops_were_named))
+        targets.push_back({space_for(space, *subject), subject});
+    }
+  } catch (const Error& error) {
+    logbook.store({}, {text("any case, as {}", error.what())});
+    throw;
   }
   stop_on_signals();
-  fuzz::fuzz(targets, corpus, all_ops(),
+  fuzz::fuzz(targets, corpus, logbook, all_ops(),
              {.seconds = options.seconds.value_or(HUGE_VAL),
               .new_cases = options.cases.value_or(INT64_MAX),
               .seed = options.fuzz_seed ? *options.fuzz_seed : std::random_device()(),

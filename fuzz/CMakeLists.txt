@@ -1,5 +1,5 @@
-add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp fuzzer.cpp guide.cpp input.cpp merge.cpp
-  record.cpp search.cpp triage.cpp)
+add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp findings.cpp fuzzer.cpp guide.cpp input.cpp merge.cpp
+  recheck.cpp record.cpp search.cpp stored_json.cpp subject_state.cpp triage.cpp)
 target_link_libraries(lastbit_fuzz PUBLIC lastbit_harness)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS ../kernels/*.cu)

@@ -16,8 +16,8 @@ bool same_signature(const Record& record, const Case& test, const Problem& probl
 }
 
 bool same_bug(const Record& one, const Record& other) {
-  // A kill may leave a case without its record, and so with only a headline.
-  if (one.subjects.empty() || other.subjects.empty())
+  // A case that no run has tried has only its note for a headline.
+  if (one.updated == 0 || other.updated == 0)
     return &one.test.op() == &other.test.op() && one.problem.headline == other.problem.headline;
   if (!one.shrunk || !other.shrunk) return same_signature(one, other.test, other.problem);
   return same_cause({one.test, one.problem, one.kernels}, {other.test, other.problem, other.kernels});
@@ -25,44 +25,54 @@ bool same_bug(const Record& one, const Record& other) {
 
 Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaign& campaign) {
   const Record& first = entries.front()->record;
-  Record all = first;
+  Problem problem = first.problem;
+  std::vector<std::string> backends;
   int64_t cases = 0;
   for (const Bugs::Entry* entry : entries) {
     cases += entry->cases;
-    for (const SubjectInfo& info : entry->record.subjects) all.add_subject(info);
+    for (const SubjectInfo& info : entry->record.unmarked_subjects()) {
+      if (!info.name.empty() && std::ranges::count(backends, info.label()) == 0)
+        backends.push_back(info.label());
+    }
     if (entry != entries.front())
-      all.problem.facts.push_back(
+      problem.facts.push_back(
           {"also", text("{}, in {}", entry->record.problem.headline, entry->record.path)});
+    if (!entry->why_open.empty()) problem.facts.push_back({"open", entry->why_open});
   }
-  std::vector<std::string> backends(all.subjects.size());
-  std::ranges::transform(all.subjects, backends.begin(), &SubjectInfo::label);
-  return {
-      first.test.op().name,
-      backends,
-      all.problem,
-      describe_case(first.test),
-      first.origin + (cases > 0 ? text(", and {} more", with_commas(cases)) : ""),
-      first.path,
-      campaign.replay_command(first.path, first.subjects.empty() ? SubjectInfo() : first.subjects.front()),
-      std::ranges::all_of(entries, &Bugs::Entry::is_new)};
+  const std::vector<SubjectInfo> subjects = first.unmarked_subjects();
+  return {first.test.op().name,
+          backends,
+          problem,
+          describe_case(first.test),
+          first.origin + (cases > 0 ? text(", and {} more", with_commas(cases)) : ""),
+          first.path,
+          first.path.empty()
+              ? ""
+              : campaign.replay_command(first.path, subjects.empty() ? SubjectInfo() : subjects.front()),
+          std::ranges::all_of(entries, &Bugs::Entry::is_new)};
 }
 
 }  // namespace
 
-Bugs::Entry& Bugs::add(Record record, bool is_new) {
-  return entries_.emplace_back(Entry{std::move(record), is_new});
-}
+Bugs::Entry& Bugs::add(Entry entry) { return entries_.emplace_back(std::move(entry)); }
 
 void Bugs::remove(const Entry& entry) {
   entries_.remove_if([&](const Entry& listed) { return &listed == &entry; });
 }
 
-Bugs::Entry* Bugs::explaining(const Case& test, const Problem& problem,
-                              const std::set<std::string>& kernels) {
+Bugs::Entry* Bugs::saved_at(const std::string& path) {
+  const auto found = std::ranges::find(entries_, path, [](const Entry& entry) { return entry.record.path; });
+  return found == entries_.end() ? nullptr : &*found;
+}
+
+Bugs::Entry* Bugs::explaining(const Case& test, const Problem& problem, const SubjectInfo& subject,
+                              const std::set<std::string>& kernels, const Entry* other_than) {
   int alike = 0;
   for (Entry& entry : entries_) {
     const Record& record = entry.record;
-    if (!same_signature(record, test, problem)) continue;
+    if (&entry == other_than) continue;
+    // The case of another kernel's bug may pass on this one, and would then be taken for a fix.
+    if (!same_signature(record, test, problem) || !record.is_open_on(subject)) continue;
     const bool accounts_for_it =
         needs_no_more_than(record.test, test) && std::ranges::includes(record.kernels, kernels);
     if (!record.shrunk || accounts_for_it || ++alike == kMostEntriesASignature) return &entry;
@@ -74,7 +84,6 @@ std::vector<Finding> Bugs::findings(const Campaign& campaign) const {
   // The simplest entry of a bug stands for it.
   std::vector<const Entry*> in_order(entries_.size());
   std::ranges::transform(entries_, in_order.begin(), [](const Entry& entry) { return &entry; });
-  std::erase_if(in_order, [](const Entry* entry) { return entry->record.known; });
   std::ranges::stable_sort(in_order, {}, [](const Entry* entry) {
     const Record& record = entry->record;
     return std::tuple(!record.shrunk, changed_parameters(record.test).size(), record.test.shape().elements());

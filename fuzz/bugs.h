@@ -14,15 +14,20 @@ class Bugs {
   struct Entry {
     Record record;
     bool is_new;
-    int64_t cases = 0;  // Further failing cases of this run that it accounts for.
+    int64_t cases = 0;          // Further failing cases of this run that it accounts for.
+    std::string why_open = {};  // If this run could neither show it nor clear it.
+    bool is_being_shrunk = false;
   };
 
-  Entry& add(Record record, bool is_new);
+  Entry& add(Entry entry);
   void remove(const Entry& entry);
   int64_t size() const { return std::ssize(entries_); }
 
+  Entry* saved_at(const std::string& path);
+
   // The entry that accounts for this failure, if one does, so that it need not be shrunk.
-  Entry* explaining(const Case& test, const Problem& problem, const std::set<std::string>& kernels);
+  Entry* explaining(const Case& test, const Problem& problem, const SubjectInfo& subject,
+                    const std::set<std::string>& kernels, const Entry* other_than = nullptr);
 
   // One for each bug, new ones first.
   std::vector<Finding> findings(const Campaign& campaign) const;

@@ -1,11 +1,9 @@
 #include "fuzz/corpus.h"
 
-#include <algorithm>
 #include <charconv>
-#include <chrono>
 
+#include "fuzz/findings.h"
 #include "fuzz/stored_json.h"
-#include "harness/case_file.h"
 #include "harness/files.h"
 
 namespace lastbit::fuzz {
@@ -15,49 +13,16 @@ namespace fs = std::filesystem;
 
 // Only cases end in .json, so that `lastbit replay` can be given the whole folder.
 constexpr const char* kInputExtension = ".input";
-constexpr const char* kRecordExtension = ".finding";
 constexpr const char* kRunsExtension = ".runs";
+constexpr const char* kMergedExtension = ".merged";
 constexpr const char* kInputFormat = "lastbit-fuzz-input";
 constexpr const char* kRunsFormat = "lastbit-fuzz-runs";
+constexpr const char* kMergedFormat = "lastbit-fuzz-merged";
 
 void create(const fs::path& folder) {
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail("cannot create the folder {}: {}", folder.string(), error.message());
-}
-
-std::vector<fs::path> files_in(const fs::path& folder, const char* extension) {
-  std::vector<fs::path> files;
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
-    if (entry.path().extension() == extension) files.push_back(entry.path());
-  }
-  if (error && error != std::errc::no_such_file_or_directory)
-    fail("cannot read the folder {}: {}", folder.string(), error.message());
-  std::ranges::sort(files);
-  return files;
-}
-
-// Calls `use` on the contents, unless the file is not there: another process may have just replaced a
-// finding with a smaller one. Errors name the file.
-void with_contents(const fs::path& path, const std::function<void(const std::string&)>& use) {
-  std::string contents;
-  try {
-    const InputFile file(path);
-    contents = file.read_text(0, file.size());
-  } catch (const Error&) {
-    if (fs::exists(path)) throw;
-    return;
-  }
-  try {
-    use(contents);
-  } catch (const Error& error) {
-    fail("{}: {}", path.string(), error.what());
-  }
-}
-
-fs::path record_path(const Record& record) {
-  return fs::path(record.path).replace_extension(kRecordExtension);
 }
 
 Input input_from_json(const std::string& contents) {
@@ -71,15 +36,6 @@ Input input_from_json(const std::string& contents) {
   }
   if (!valid) fail("bytes must be pairs of hex digits");
   return input;
-}
-
-// A saved finding is named OP-KIND-DIGEST.json.
-Problem::Kind kind_in_name(const fs::path& path) {
-  for (std::size_t kind = 0; kind < Problem::kKindNames.size(); ++kind) {
-    if (path.filename().string().find(text("-{}-", Problem::kKindNames[kind])) != std::string::npos)
-      return static_cast<Problem::Kind>(kind);
-  }
-  return Problem::Kind::error;
 }
 
 RunLog log_from_json(const std::string& contents) {
@@ -98,10 +54,6 @@ RunLog log_from_json(const std::string& contents) {
 }
 
 }  // namespace
-
-int64_t milliseconds_now() {
-  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
-}
 
 Corpus Corpus::for_writing(const std::string& folder) {
   Corpus corpus(folder);
@@ -138,34 +90,16 @@ void Corpus::add_input(const Op& op, const Input& input) const {
   write_file(path, dump_json(json));
 }
 
-std::vector<Record> Corpus::records(Ops ops) const {
-  std::vector<Record> records;
-  for (const fs::path& path : files_in(findings_folder(), ".json")) {
-    with_contents(path, [&](const std::string& contents) {
-      SavedCase saved = from_json(ops, contents);
-      const Problem noted{.kind = kind_in_name(path), .headline = saved.note};
-      records.push_back({path, std::move(saved.test), noted, saved.source});
-      records.back().known = saved.known_failure.has_value();
-    });
-  }
-  for (Record& record : records)
-    with_contents(record_path(record), [&](const std::string& contents) { read_record(contents, record); });
-  std::ranges::stable_partition(records, &Record::shrunk);
-  return records;
-}
-
-void Corpus::store(const Record& record) { write_file(record_path(record), to_json(record)); }
-
-void Corpus::remove(const Record& record) {
-  std::error_code ignored;
-  fs::remove(record.path, ignored);
-  fs::remove(record_path(record), ignored);
-}
-
 std::map<std::string, RunLog> Corpus::logs() const {
   std::map<std::string, RunLog> by_name;
   for (const fs::path& path : files_in(folder_ / "runs", kRunsExtension)) {
     with_contents(path, [&](const std::string& contents) { by_name[path.stem()] = log_from_json(contents); });
+  }
+  for (auto& entry : by_name) {
+    with_contents(folder_ / "runs" / (entry.first + kMergedExtension), [&](const std::string& contents) {
+      const Json json = parse_json(contents);
+      entry.second.merged = open_stored(json, kMergedFormat)["updated"].count() >= entry.second.updated;
+    });
   }
   return by_name;
 }
@@ -184,28 +118,32 @@ void Corpus::store_log(const std::string& name, const RunLog& log) const {
              json.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
+void Corpus::remove_log(const std::string& name) const {
+  std::error_code ignored;
+  fs::remove(folder_ / "runs" / (name + kRunsExtension), ignored);
+}
+
+// In a file of its own, since the invocation may still be writing its log.
+void Corpus::note_merged(const std::string& name, const RunLog& log) const {
+  Json json = new_stored(kMergedFormat);
+  json["updated"] = log.updated;
+  write_file(folder_ / "runs" / (name + kMergedExtension), dump_json(json));
+}
+
 void Corpus::absorb(const Corpus& other, Ops ops) const {
   if (fs::equivalent(folder_, other.folder_)) return;
-  const std::vector<Record> own = records(ops);
-  for (Record& record : other.records(ops)) {
-    const std::string theirs = record.path;
-    record.path = findings_folder() / fs::path(theirs).filename();
-    const auto earlier = std::ranges::find(own, record.path, &Record::path);
-    if (earlier == own.end()) {
-      with_contents(theirs, [&](const std::string& contents) { write_file(record.path, contents); });
-    } else {
-      if (earlier->updated > record.updated) record = *earlier;
-      record.merged |= earlier->merged && !earlier->fixed;
-      for (const SubjectInfo& info : earlier->subjects) record.add_subject(info);
-    }
-    store(record);
-  }
+  // Read first and stored last, so that no log counts a failure whose finding is missing.
+  const std::map<std::string, RunLog> their_logs = other.logs();
+  absorb_findings(findings_folder(), other.findings_folder(), ops);
   for (const Op& op : ops) {
     for (const Input& input : other.inputs(op)) add_input(op, input);
   }
   const std::map<std::string, RunLog> own_logs = logs();
-  for (const auto& [name, theirs] : other.logs()) {
-    if (!own_logs.contains(name) || theirs.updated > own_logs.at(name).updated) store_log(name, theirs);
+  for (const auto& [name, theirs] : their_logs) {
+    const auto own = own_logs.find(name);
+    const bool is_newer = own == own_logs.end() || theirs.updated > own->second.updated;
+    if (theirs.merged && (is_newer || !own->second.merged)) note_merged(name, theirs);
+    if (is_newer) store_log(name, theirs);
   }
 }
 

@@ -1,8 +1,9 @@
 #include "fuzz/fuzzer.h"
 
 #include <algorithm>
-#include <random>
 
+#include "fuzz/findings.h"
+#include "fuzz/recheck.h"
 #include "fuzz/search.h"
 #include "fuzz/triage.h"
 #include "harness/allows.h"
@@ -18,22 +19,13 @@ constexpr double kCheckpointSeconds = 15;
 // How far shrinking may run past the end. The next run finishes what is left.
 constexpr double kGraceSeconds = 10;
 
-std::string unique_name(const FuzzOptions& options) {
-  std::random_device entropy;
-  return text("shard-{}-of-{}-{:08x}{:08x}", options.shard, options.shards, entropy(), entropy());
-}
-
 class Fuzzer {
  public:
-  Fuzzer(const Corpus& corpus, const FuzzOptions& options, Campaign& campaign)
-      : corpus_(corpus),
-        options_(options),
-        campaign_(campaign),
-        name_(unique_name(options)),
-        triage_(campaign) {}
+  Fuzzer(const Corpus& corpus, Logbook& logbook, const FuzzOptions& options, Campaign& campaign)
+      : corpus_(corpus), logbook_(logbook), options_(options), campaign_(campaign), triage_(campaign) {}
 
   void add_target(const Target& target, const std::vector<Input>& inputs) {
-    Search& search = searches_.emplace_back(target, options_);
+    Search& search = searches_.emplace_back(target, options_, campaign_.options().check);
     // Coverage is only known by running an input, so only a device's replay can be shared out.
     const int shards = target.subject->info().device.empty() ? 1 : options_.shards;
     for (const Input& input : inputs) {
@@ -42,36 +34,17 @@ class Fuzzer {
     }
   }
 
-  void replay_finding(Record record) {
-    std::vector<Search*> tried;
-    for (Search& search : searches_) {
-      // A case from before a precondition was stated is no finding now.
-      if (search.space().op != &record.test.op() || !allows(search.space(), record.test) || interrupted())
-        continue;
-      const Verdict verdict = run_case(search, record.test);
-      if (verdict.passed()) tried.push_back(&search);
-      if (verdict.problems.empty()) continue;
-      const Problem* same = verdict.find(record.problem.signature());
-      // The maps from before it was shrunk stay.
-      Pattern pattern = same != nullptr ? record.problem.pattern : Pattern();
-      record.problem = same != nullptr ? *same : verdict.problems.front();
-      record.problem.pattern = pattern += record.problem.pattern;
-      if (record.known) search.excuse();
-      record.subjects.clear();
-      record.add_subject(search.subject().info());
-      return triage_.add_earlier(std::move(record), scene_of(search));
+  void replay_findings(std::vector<Record> records) {
+    // Marks come first, as one may excuse any other case.
+    std::vector<std::vector<Replay>> replays;
+    replays.reserve(records.size());
+    for (const Record& record : records) replays.push_back(try_again(record));
+    std::vector<std::pair<Bugs::Entry*, Search*>> to_shrink;
+    for (std::size_t i = 0; i < records.size(); ++i) {
+      const auto [entry, search] = settle(std::move(records[i]), replays[i]);
+      if (search != nullptr) to_shrink.emplace_back(entry, search);
     }
-    // Passing elsewhere says nothing about a finding of another backend, nor do our kernels about a plugin's.
-    const auto was_tried = [&](const SubjectInfo& info) {
-      return std::ranges::any_of(tried, [&](const Search* search) {
-        const SubjectInfo& other = search->subject().info();
-        return other.name == info.name && other.plugin.empty() == info.plugin.empty();
-      });
-    };
-    if (tried.empty() || record.fixed || !std::ranges::all_of(record.subjects, was_tried)) return;
-    record.fixed = true;
-    update(record);
-    tried.front()->add_note("no longer fails: " + record.path);
+    for (const auto& [entry, search] : to_shrink) triage_.shrink_earlier(*entry, scene_of(*search));
   }
 
   void search_until_done() {
@@ -86,15 +59,84 @@ class Fuzzer {
         throw;
       }
     });
+    logbook_.store(summaries(), campaign_.report().not_run);
   }
 
   void report() {
-    store_log(summaries());
     for (Run& run : summaries()) campaign_.add_run(std::move(run));
     campaign_.report().findings = triage_.findings();
   }
 
+  bool has_findings() const { return triage_.entries() > 0; }
+
  private:
+  struct Replay {
+    Search* search;
+    Recheck result;
+    double seconds;
+  };
+
+  std::vector<Replay> try_again(const Record& record) {
+    std::vector<Replay> replays;
+    for (Search& search : searches_) {
+      // A case from before a precondition was stated is no finding now.
+      if (search.space().op != &record.test.op() || !allows(search.space(), record.test)) continue;
+      const Stopwatch watch;
+      Recheck result = recheck(record, search.subject(), campaign_.options().check,
+                               [&] { return interrupted() || seconds_to_finish() <= 0; });
+      search.note_speed(result.verdict);
+      if (record.mark) {
+        Verdict now = result.verdict;
+        for (Problem& problem : now.problems) problem.calls = record.problem.calls;
+        search.marks().add(record.test, *record.mark, now);
+      }
+      replays.push_back({&search, std::move(result), watch.seconds()});
+    }
+    return replays;
+  }
+
+  // Returns the finding's entry if it is open in this run, and a search in which it has just failed.
+  std::pair<Bugs::Entry*, Search*> settle(Record record, std::vector<Replay>& replays) {
+    const bool was_open = record.is_open();
+    const bool had_failed = record.updated != 0;
+    Search* failing = nullptr;
+    std::string why_open;
+    for (auto& [search, result, seconds] : replays) {
+      const SubjectInfo& subject = search->subject().info();
+      Case shown = record.test;
+      Verdict unexcused = result.verdict;
+      if (search->marks().excuse(shown, unexcused)) {
+        search->count_excused(seconds);
+        // Under a mark of its own it stays open, for when the mark is removed.
+        count_failure(record, subject, result);
+        if (!record.mark) record.clear_on(subject);
+        continue;
+      }
+      if (shown == record.test) result.verdict = unexcused;
+      search->count(record.test, result.verdict, Reach(record.test), seconds);
+      if (!result.verdict.problems.empty()) {
+        count_failure(record, subject, result);
+        failing = search;
+      } else if (record.is_open_on(subject)) {
+        const std::string why = count_passes(record, subject, result);
+        if (why.empty() && had_failed) search->add_note("no longer fails: " + record.path);
+        if (!why.empty() && !record.mark) why_open = why;
+      }
+    }
+    const bool is_back = !was_open && record.is_open();
+    record.merged &= !is_back;
+    if (!replays.empty() && (was_open || is_back)) update(record);
+    if (failing != nullptr || !why_open.empty())
+      return {&triage_.add_earlier({std::move(record), is_back, 0, why_open}), failing};
+    for (const SubjectInfo& subject : record.unmarked_subjects()) {
+      campaign_.report().not_run.push_back(
+          text("the open finding {}{}", record.path, subject.name.empty() ? "" : ", on " + subject.label()));
+    }
+    return {};
+  }
+
+  double seconds_to_finish() const { return options_.seconds + kGraceSeconds - watch_.seconds(); }
+
   bool interrupted() const { return options_.interrupted != nullptr && *options_.interrupted; }
 
   // False when there is nothing more to do.
@@ -111,17 +153,11 @@ class Fuzzer {
     if (watch_.seconds() > last_checkpoint_ + kCheckpointSeconds) checkpoint();
     lock.unlock();
 
+    if (pick.tall_seed) run_tall_cases(*search, *pick.tall_seed);
     const Case test = draw(search->space(), pick.input);
-    const Verdict verdict = run_case(*search, test);
-    bool is_known = !verdict.problems.empty();
-    for (const Problem& problem : verdict.problems) {
-      is_known &=
-          triage_.add_failure(test, problem, verdict.variants,
-                              text("{} ({})", pick.origin, test.shape().describe()), scene_of(*search));
-    }
+    const Verdict verdict = run_case(*search, test, pick.origin);
 
     lock.lock();
-    if (is_known) search->excuse();
     if (!search->is_new(verdict.coverage)) return true;
     lock.unlock();
     const Input input = pick.is_new ? trimmed(pick.input, search->space(), test) : pick.input;
@@ -134,23 +170,53 @@ class Fuzzer {
     return true;
   }
 
-  Verdict run_case(Search& search, const Case& test) {
+  void run_tall_cases(Search& search, std::uint64_t seed) {
+    constexpr int64_t kUsualCases = 1000;
+    const TallCases tall = draw_tall_cases(search.space(), seed, std::min(options_.new_cases, kUsualCases),
+                                           search.subject(), campaign_.options().check);
+    for (const Case& test : tall.cases) run_case(search, test, "a tall case");
+    const std::lock_guard lock(mutex_);
+    search.count_tall(tall);
+  }
+
+  Verdict run_case(Search& search, const Case& test, const std::string& origin) {
     const Stopwatch watch;
     Reach reach(test);
     CheckOptions options = campaign_.options().check;
     options.observe = [&](const Tensors& outputs) { reach.add_outputs(test, outputs); };
     Verdict verdict = check(test, search.subject(), options);
-    const std::lock_guard lock(mutex_);
-    search.count(test, verdict, reach, watch.seconds());
+    std::unique_lock lock(mutex_);
+    search.pool().add(test, verdict);
+    search.note_speed(verdict);
+    lock.unlock();
+
+    std::optional<Case> shown = verdict.problems.empty() ? std::nullopt : std::optional(test);
+    const bool is_excused = shown && search.marks().excuse(*shown, verdict);
+    const double seconds = watch.seconds();
+    for (const Problem& problem : verdict.problems) {
+      triage_.add_failure(shown ? *shown : test, problem, verdict.variants,
+                          text("{} ({})", origin, test.shape().describe()), scene_of(search));
+    }
+
+    // Only now, as a merge takes a failure with no finding for one that has been fixed.
+    lock.lock();
+    if (is_excused) {
+      search.count_excused(seconds);
+    } else {
+      search.count(test, verdict, reach, seconds);
+    }
     return verdict;
   }
 
-  Scene scene_of(const Search& search) {
+  Scene scene_of(Search& search) {
     const std::lock_guard lock(mutex_);
     MinimizeOptions options{.check = campaign_.options().check,
                             .usual_seconds = search.usual_seconds(),
                             .must_stop = [this] { return interrupted(); }};
-    options.seconds = std::clamp(options_.seconds + kGraceSeconds - watch_.seconds(), 0.0, options.seconds);
+    options.seconds = std::clamp(seconds_to_finish(), 0.0, options.seconds);
+    options.is_marked = [&search](const Case& test, const Verdict& verdict) {
+      return search.marks().has_part_in(test, verdict);
+    };
     return {search.space(), search.subject(), options};
   }
 
@@ -163,23 +229,17 @@ class Fuzzer {
     return runs;
   }
 
-  void store_log(std::vector<Run> runs) const {
-    corpus_.store_log(name_, {std::move(runs), campaign_.report().not_run, options_.shard, options_.shards,
-                              started_, milliseconds_now()});
-  }
-
   void checkpoint() {
     std::vector<Run> runs = summaries();
     for (Run& run : runs) run.stopped_early = "it was killed, or is still running";
-    store_log(std::move(runs));
+    logbook_.store(std::move(runs), campaign_.report().not_run);
     last_checkpoint_ = watch_.seconds();
   }
 
   const Corpus& corpus_;
+  Logbook& logbook_;
   const FuzzOptions& options_;
   Campaign& campaign_;
-  std::string name_;
-  int64_t started_ = milliseconds_now();
   Stopwatch watch_;
   Triage triage_;
   std::mutex mutex_;  // Guards what follows.
@@ -190,17 +250,24 @@ class Fuzzer {
 
 }  // namespace
 
-void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Ops ops, const FuzzOptions& options,
-          Campaign& campaign) {
-  Fuzzer fuzzer(corpus, options, campaign);
+void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Logbook& logbook, Ops ops,
+          const FuzzOptions& options, Campaign& campaign) {
+  Fuzzer fuzzer(corpus, logbook, options, campaign);
   std::map<const Op*, std::vector<Input>> inputs;
   for (const Target& target : targets) {
     const Op* op = target.space.op;
     if (!inputs.contains(op)) inputs[op] = corpus.inputs(*op);
     fuzzer.add_target(target, inputs[op]);
   }
-  for (Record& record : corpus.records(ops)) fuzzer.replay_finding(std::move(record));
-  fuzzer.search_until_done();
+  try {
+    fuzzer.replay_findings(load_records(corpus.findings_folder(), ops));
+    fuzzer.search_until_done();
+  } catch (const Error& error) {
+    // A failure may be unsaved, so a merge must not go by the passes before it.
+    logbook.withdraw();
+    if (!fuzzer.has_findings()) throw;
+    campaign.report().not_run.push_back(text("the rest of the run: {}", error.what()));
+  }
   fuzzer.report();
 }
 

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "fuzz/corpus.h"
+#include "fuzz/logbook.h"
 #include "harness/campaign.h"
 
 namespace lastbit::fuzz {
@@ -24,7 +24,7 @@ struct FuzzOptions {
 
 // Adds a run for each target, and a finding for each bug, to the campaign, whose findings folder must be the
 // corpus's.
-void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Ops ops, const FuzzOptions& options,
-          Campaign& campaign);
+void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Logbook& logbook, Ops ops,
+          const FuzzOptions& options, Campaign& campaign);
 
 }  // namespace lastbit::fuzz

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "fuzz/bugs.h"
+#include "fuzz/findings.h"
 #include "harness/text.h"
 
 namespace lastbit::fuzz {
 namespace {
 
-// The totals are of all nights. What was skipped is told of the last alone, or one bad night would mark every
-// later report, and one good night would hide every later gap.
+// The totals cover all nights. Warnings cover only the latest, or one bad night would mark every later
+// report, and one good night would hide every later gap.
 std::vector<const RunLog*> last_night(const std::map<std::string, RunLog>& logs) {
   constexpr int64_t kNightMilliseconds = int64_t{12} * 60 * 60 * 1000;
   int64_t newest = 0;
@@ -69,29 +70,125 @@ std::vector<std::string> not_run_in(const std::vector<const RunLog*>& night) {
   return lines;
 }
 
-// One for each op and backend.
-std::vector<Run> summed_runs(const std::map<std::string, RunLog>& logs,
-                             const std::vector<const RunLog*>& night) {
-  std::map<std::pair<std::string, std::string>, std::vector<Run>> by_target;
-  for (const auto& [name, log] : logs) {
-    for (const Run& run : log.runs) by_target[{run.op, run.backend}].push_back(run);
-  }
-  std::vector<Run> sums;
-  for (const auto& [target, runs] : by_target) {
-    Run& sum = sums.emplace_back(sum_by_op(runs).front());
+// One op on one backend, in one invocation.
+struct Part {
+  const RunLog* log;
+  const Run* run;
+};
+
+// Whether the shard has been run again since, or has tried to and could not start.
+bool is_superseded(const Part& part, const std::vector<const RunLog*>& logs) {
+  return std::ranges::any_of(logs, [&](const RunLog* later) {
+    const auto is_same = [&](const Run& run) {
+      return run.op == part.run->op && run.backend == part.run->backend;
+    };
+    return later->started > part.log->started &&
+           (later->shard == part.log->shard || later->shards != part.log->shards) &&
+           (later->runs.empty() || std::ranges::any_of(later->runs, is_same));
+  });
+}
+
+bool has_cases(const Run& run) { return run.passed + run.failed + run.known_failures + run.refused() > 0; }
+
+// For a run of which no finding is open: its failures may have been marked since, and count as excused.
+Run with_failures_excused(Run run) {
+  run.known_failures += std::exchange(run.failed, 0);
+  return run;
+}
+
+bool judged_too_little(const Run& run) { return with_failures_excused(run).status() == Status::not_run; }
+
+// All the runs of one op on one backend.
+class History {
+ public:
+  History(std::vector<Part> parts, const std::vector<const RunLog*>& night)
+      : parts_(std::move(parts)), night_(night) {}
+
+  Run totals(bool has_open_finding) const {
+    std::vector<Run> runs;
+    int64_t left_out = 0;
+    for (const auto& [log, run] : parts_) {
+      if (!has_open_finding) left_out += run->failed;
+      if (has_open_finding || !judged_too_little(*run)) runs.push_back(*run);
+    }
+    Run sum = sum_by_op(runs).front();
     sum.source = text("fuzzed in {}", counted(std::ssize(runs), "run"));
+    tell_latest_night(sum);
+    if (left_out > 0) {
+      sum.failed = 0;
+      sum.notes.push_back(
+          text("left out: {} that failed by bugs which have since been fixed, or marked as known",
+               counted(left_out, "case")));
+    }
+    return sum;
+  }
+
+  // For when no finding is open. Earlier passes say nothing of today's kernel, so the verdict is that of each
+  // shard's latest run that no merge has reported. Nothing if there is none.
+  std::optional<Run> verdict(const std::vector<const RunLog*>& all_logs) const {
+    std::vector<const Run*> latest;
+    for (const Part& part : parts_) {
+      if (!part.log->merged && !is_superseded(part, all_logs) &&
+          (is_tonight(part) || !judged_too_little(*part.run)))
+        latest.push_back(part.run);
+    }
+    if (latest.empty()) return std::nullopt;
+    // A shard that was killed before its first case is as one that did not report.
+    const bool any_ran = std::ranges::any_of(latest, [](const Run* run) { return has_cases(*run); });
+    for (const Run* run : latest) {
+      if (judged_too_little(*run) && (!any_ran || has_cases(*run))) return with_failures_excused(*run);
+    }
+    return totals(false);
+  }
+
+ private:
+  bool is_tonight(const Part& part) const { return std::ranges::count(night_, part.log) > 0; }
+
+  void tell_latest_night(Run& sum) const {
     sum.notes.clear();
+    sum.caveats.clear();
+    sum.lacks_a_main_part = false;
     std::vector<std::string> stops;
-    for (const RunLog* log : night) {
-      for (const Run& run : log->runs) {
-        if (run.op != sum.op || run.backend != sum.backend) continue;
-        for (const std::string& note : run.notes) add_once(sum.notes, in_shard(*log, note));
-        if (!run.stopped_early.empty()) add_once(stops, in_shard(*log, run.stopped_early));
+    for (const RunLog* tonight : night_) {
+      for (const auto& [log, run] : parts_) {
+        if (log != tonight) continue;
+        sum.caveats.insert(run->caveats.begin(), run->caveats.end());
+        sum.lacks_a_main_part |= run->lacks_a_main_part;
+        for (const std::string& note : run->notes) add_once(sum.notes, in_shard(*log, note));
+        if (!run->stopped_early.empty()) add_once(stops, in_shard(*log, run->stopped_early));
       }
     }
     sum.stopped_early = join(stops, "; ");
   }
-  return sums;
+
+  std::vector<Part> parts_;
+  const std::vector<const RunLog*>& night_;
+};
+
+void add_runs(const std::map<std::string, RunLog>& logs, Campaign& campaign) {
+  Report& report = campaign.report();
+  const std::vector<const RunLog*> night = last_night(logs);
+  std::vector<const RunLog*> all_logs;
+  std::map<std::pair<std::string, std::string>, std::vector<Part>> by_target;
+  for (const auto& [name, log] : logs) {
+    all_logs.push_back(&log);
+    for (const Run& run : log.runs) by_target[{run.op, run.backend}].push_back({&log, &run});
+  }
+  const bool is_all_merged = std::ranges::all_of(all_logs, &RunLog::merged);
+  report.not_run =
+      is_all_merged ? std::vector<std::string>{"anything since the last merge"} : not_run_in(night);
+  for (const auto& [target, parts] : by_target) {
+    const Run& first = *parts.front().run;
+    const bool has_open_finding = std::ranges::any_of(report.findings, [&](const Finding& finding) {
+      return finding.op == first.op && std::ranges::count(finding.backends, first.backend) > 0;
+    });
+    const History history(parts, night);
+    if (std::optional<Run> run = has_open_finding ? history.totals(true) : history.verdict(all_logs)) {
+      campaign.add_run(std::move(*run));
+    } else if (!is_all_merged) {
+      report.not_run.push_back(text("{} on {}, which has only earlier results", first.op, first.backend));
+    }
+  }
 }
 
 }  // namespace
@@ -99,29 +196,20 @@ std::vector<Run> summed_runs(const std::map<std::string, RunLog>& logs,
 void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Campaign& campaign) {
   for (const Corpus& source : sources) into.absorb(source, ops);
 
-  std::vector<Record> open = into.records(ops);
-  std::erase_if(open, [](const Record& record) { return record.fixed || record.known; });
-  Bugs bugs;
-  for (const Record& record : open) bugs.add(record, !record.merged);
-  const std::vector<Finding>& findings = campaign.report().findings = bugs.findings(campaign);
-
+  // Before the findings, since a shard may still be running, and saves a finding before its log counts it.
   const std::map<std::string, RunLog> logs = into.logs();
-  const std::vector<const RunLog*> night = last_night(logs);
-  campaign.report().not_run = not_run_in(night);
-  for (Run& run : summed_runs(logs, night)) {
-    const auto concerns_run = [&](const Finding& finding) {
-      return finding.op == run.op && std::ranges::count(finding.backends, run.backend) > 0;
-    };
-    if (run.failed > 0 && std::ranges::none_of(findings, concerns_run)) {
-      run.notes.push_back(
-          text("left out: {} that failed by bugs which have since been fixed, or marked as known",
-               counted(run.failed, "case")));
-      run.failed = 0;
-    }
-    campaign.add_run(std::move(run));
-  }
+  std::vector<Record> open = load_records(into.findings_folder(), ops);
+  std::erase_if(open, [](const Record& record) { return record.unmarked_subjects().empty(); });
+  Bugs bugs;
+  for (const Record& record : open) bugs.add({record, !record.merged});
+  campaign.report().findings = bugs.findings(campaign);
+  add_runs(logs, campaign);
+
   for (Record& record : open) {
-    if (!std::exchange(record.merged, true)) Corpus::store(record);
+    if (!std::exchange(record.merged, true)) store(record);
+  }
+  for (const auto& [name, log] : logs) {
+    if (!log.merged) into.note_merged(name, log);
   }
 }
 

@@ -1,13 +1,16 @@
 #include "fuzz/record.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "fuzz/stored_json.h"
+#include "harness/marks.h"
 
 namespace lastbit::fuzz {
 namespace {
 
 constexpr const char* kFormat = "lastbit-fuzz-finding";
+constexpr int kVersion = 2;
 
 Problem::Kind kind_named(const std::string& name) {
   const auto found = std::ranges::find(Problem::kKindNames, name);
@@ -20,14 +23,100 @@ bool flag(const JsonView& json) {
   return json.raw().get<bool>();
 }
 
+Json state_to_json(const SubjectState& state) {
+  return {{"backend", state.backend},   {"plugin", state.plugin},
+          {"location", state.location}, {"kind", Problem{state.kind}.kind_name()},
+          {"failed", state.failed},     {"cleared", state.cleared},
+          {"passes", state.passes}};
+}
+
+SubjectState state_from_json(const JsonView& json) {
+  return {json["backend"].string(),  json["plugin"].string(),
+          json["location"].string(), kind_named(json["kind"].string()),
+          json["failed"].count(),    json["cleared"].count(),
+          json["passes"].count()};
+}
+
+// Version 1 has one state for all subjects.
+std::vector<SubjectState> states_of_version_1(const JsonView& json, const Record& record) {
+  std::vector<SubjectState> states;
+  for (const JsonView& subject : json["subjects"].elements())
+    states.push_back({subject["backend"].string(), subject["plugin"].string()});
+  if (states.empty()) states.emplace_back();
+  for (SubjectState& state : states) {
+    state.kind = record.problem.kind;
+    state.failed = std::max<int64_t>(record.updated, 1);
+    state.cleared = flag(json["fixed"]) ? state.failed : 0;
+  }
+  return states;
+}
+
+SubjectState& find_or_add(std::vector<SubjectState>& states, const SubjectState& like) {
+  const auto found =
+      std::ranges::find_if(states, [&](const SubjectState& state) { return state.has_key_of(like); });
+  return found != states.end() ? *found : states.emplace_back(like);
+}
+
 }  // namespace
 
-bool Record::add_subject(const SubjectInfo& info) {
-  if (std::ranges::count(subjects, info.label(), &SubjectInfo::label) > 0) return false;
-  SubjectInfo& kept = subjects.emplace_back();
-  kept.name = info.name;
-  kept.plugin = info.plugin;
-  return true;
+int64_t milliseconds_now() {
+  return std::chrono::system_clock::now().time_since_epoch() / std::chrono::milliseconds(1);
+}
+
+bool Record::is_open() const { return std::ranges::any_of(states, &SubjectState::is_open); }
+
+bool Record::is_open_on(const SubjectInfo& subject) const {
+  return std::ranges::any_of(
+      states, [&](const SubjectState& state) { return state.is_open() && state.is_on(subject); });
+}
+
+std::vector<SubjectInfo> Record::unmarked_subjects() const {
+  std::vector<SubjectInfo> subjects;
+  for (const SubjectState& state : states) {
+    const SubjectInfo subject = state.subject();
+    const bool is_marked =
+        mark && (subject.name.empty() || (applies(*mark, subject) && applies(*mark, Problem{state.kind})));
+    if (state.is_open() && !is_marked) subjects.push_back(subject);
+  }
+  return subjects;
+}
+
+void Record::fail_on(const SubjectInfo& subject, Problem::Kind kind) {
+  clear_on(subject);  // Under its earlier paths.
+  SubjectState& state = find_or_add(states, SubjectState::on(subject));
+  state.kind = kind;
+  state.failed = std::max(milliseconds_now(), state.cleared + 1);
+  state.passes = 0;
+}
+
+void Record::clear_on(const SubjectInfo& subject) {
+  for (SubjectState& state : states) {
+    if (state.is_on(subject)) state.cleared = std::max(state.cleared, state.failed);
+  }
+}
+
+void Record::join(const Record& other) {
+  const bool is_older = updated < other.updated;
+  const Record& older = is_older ? *this : other;
+  // A bug that has come back is new again.
+  merged = (is_older ? other.merged : merged) || (older.merged && older.is_open());
+  const int64_t calls = std::max(problem.calls, other.problem.calls);
+  if (is_older) {
+    problem = other.problem;
+    origin = other.origin;
+    shrunk = other.shrunk;
+    updated = other.updated;
+  }
+  problem.calls = calls;
+  for (const SubjectState& state : other.states) find_or_add(states, state).join(state);
+  kernels.insert(other.kernels.begin(), other.kernels.end());
+  if (digest.empty()) digest = other.digest;
+  keep |= other.keep;
+  for (const auto& [name, time] : other.shrunk_from) shrunk_from[name] = std::max(shrunk_from[name], time);
+  if (other.mark_changed > mark_changed) {
+    mark_digest = other.mark_digest;
+    mark_changed = other.mark_changed;
+  }
 }
 
 std::string to_json(const Record& record) {
@@ -35,9 +124,8 @@ std::string to_json(const Record& record) {
   Json facts = Json::array();
   for (const Fact& fact : problem.facts) facts.push_back({{"label", fact.label}, {"text", fact.text}});
   Json subjects = Json::array();
-  for (const SubjectInfo& info : record.subjects)
-    subjects.push_back({{"backend", info.name}, {"plugin", info.plugin}});
-  Json json = new_stored(kFormat);
+  for (const SubjectState& state : record.states) subjects.push_back(state_to_json(state));
+  Json json = new_stored(kFormat, kVersion);
   json.update({{"kind", problem.kind_name()},
                {"tensor", problem.tensor},
                {"symptom", problem.symptom},
@@ -45,19 +133,24 @@ std::string to_json(const Record& record) {
                {"facts", facts},
                {"pattern", problem.pattern.describe()},
                {"maps", maps_to_json(problem)},
+               {"calls", problem.calls},
                {"origin", record.origin},
                {"subjects", subjects},
                {"kernels", record.kernels},
                {"shrunk", record.shrunk},
-               {"fixed", record.fixed},
                {"merged", record.merged},
-               {"updated", record.updated}});
+               {"updated", record.updated},
+               {"digest", record.digest},
+               {"keep", record.keep},
+               {"shrunk_from", record.shrunk_from},
+               {"mark_digest", record.mark_digest},
+               {"mark_changed", record.mark_changed}});
   return dump_json(json);
 }
 
 void read_record(std::string_view json, Record& record) {
   const Json parsed = parse_json(json);
-  const JsonView view = open_stored(parsed, kFormat);
+  const JsonView view = open_stored(parsed, kFormat, kVersion);
   record.problem = {kind_named(view["kind"].string()), view["tensor"].string(), view["symptom"].string(),
                     view["headline"].string()};
   for (const JsonView& fact : view["facts"].elements())
@@ -65,17 +158,23 @@ void read_record(std::string_view json, Record& record) {
   if (view.has("pattern")) record.problem.pattern.stored_description = view["pattern"].string();
   if (view.has("maps")) read_maps(view["maps"], record.problem);
   record.origin = view["origin"].string();
-  for (const JsonView& subject : view["subjects"].elements()) {
-    SubjectInfo info;
-    info.name = subject["backend"].string();
-    info.plugin = subject["plugin"].string();
-    record.add_subject(info);
-  }
   record.kernels = strings_of<std::set<std::string>>(view["kernels"]);
   record.shrunk = flag(view["shrunk"]);
-  record.fixed = flag(view["fixed"]);
   record.merged = flag(view["merged"]);
   record.updated = view["updated"].count();
+  if (view["version"].count() == 1) {
+    record.states = states_of_version_1(view, record);
+    return;
+  }
+  record.problem.calls = view["calls"].count();
+  record.states.clear();
+  for (const JsonView& subject : view["subjects"].elements())
+    record.states.push_back(state_from_json(subject));
+  record.digest = view["digest"].string();
+  record.keep = flag(view["keep"]);
+  for (const auto& [name, time] : view["shrunk_from"].members()) record.shrunk_from[name] = time.count();
+  record.mark_digest = view["mark_digest"].string();
+  record.mark_changed = view["mark_changed"].count();
 }
 
 }  // namespace lastbit::fuzz

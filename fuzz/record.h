@@ -1,32 +1,53 @@
 // What a corpus knows about one saved finding, beside the case itself.
 #pragma once
 
-#include "harness/case.h"
-#include "harness/subject.h"
-#include "harness/verdict.h"
+#include "fuzz/subject_state.h"
+#include "harness/case_file.h"
 
 namespace lastbit::fuzz {
 
+int64_t milliseconds_now();
+
 struct Record {
-  std::string path;  // Of the saved case.
+  // From the case's file.
+  std::string path;
   Case test;
+  std::optional<KnownFailure> mark = {};
+
   Problem problem;
   std::string origin = {};
-  std::vector<SubjectInfo> subjects = {};  // Where it fails. Only names and plugins are kept.
-  std::set<std::string> kernels = {};      // That ran in cases which fail in this way, if the subject tells.
-  bool shrunk = false;
-  bool fixed = false;   // It passed when it was last replayed.
-  bool merged = false;  // A merge has reported it.
-  bool known = false;   // The case is marked as a known failure.
-  int64_t updated = 0;  // Milliseconds since 1970.
+  std::vector<SubjectState> states = {};
+  std::set<std::string> kernels = {};  // That ran in cases which fail in this way, if the subject tells.
+  bool shrunk = false;                 // Or it is kept beside a shrunk copy.
+  bool merged = false;                 // A merge has reported it.
+  int64_t updated = 0;                 // Milliseconds since 1970, as are all times here.
 
-  // Whether the subject is new to it.
-  bool add_subject(const SubjectInfo& info);
+  // Of the case's file as lastbit wrote it. A file with another digest is the user's.
+  std::string digest = {};
+  bool keep = false;  // It has failed in two ways, so no shrunk copy stands for it.
+  // The files that it was shrunk from, each with the time up to which it stands for their failures.
+  std::map<std::string, int64_t> shrunk_from = {};
+  // The mark as it was last seen, and when it changed. They decide between copies that differ.
+  std::string mark_digest = {};
+  int64_t mark_changed = 0;
+
+  // Whether it is known how often it fails. One that fails seldom cannot be shrunk.
+  bool is_measured() const { return shrunk || problem.calls > 1; }
+  bool is_open() const;
+  bool is_open_on(const SubjectInfo& subject) const;
+  // Those on which it fails, and its mark does not apply.
+  std::vector<SubjectInfo> unmarked_subjects() const;
+
+  void fail_on(const SubjectInfo& subject, Problem::Kind kind);
+  void clear_on(const SubjectInfo& subject);
+
+  // Takes in what another copy of the record knows.
+  void join(const Record& other);
 };
 
 std::string to_json(const Record& record);
 
-// Fills in all but the path and the case.
+// Fills in all that is not from the case's file.
 void read_record(std::string_view json, Record& record);
 
 }  // namespace lastbit::fuzz

@@ -4,13 +4,14 @@
 
 namespace lastbit::fuzz {
 
-Search::Search(Target target, const FuzzOptions& options)
+Search::Search(Target target, const FuzzOptions& options, const CheckOptions& check)
     : target_(std::move(target)),
       most_new_cases_(options.new_cases),
       rng_(hash(hash(hash(options.seed, options.shard), space().op->name), subject().info().name)),
       seed_text_(text("seed {}", options.seed) +
                  (options.shards > 1 ? text(", shard {}/{}", options.shard, options.shards) : "")),
-      run_(*space().op, subject().info(), "fuzzed from " + seed_text_) {}
+      run_(*space().op, subject().info(), "fuzzed from " + seed_text_),
+      marks_(space(), subject(), check) {}
 
 double Search::time_used() const {
   // Guided code is slower, and is where new paths come from. A device is the real thing.
@@ -26,6 +27,11 @@ Search::Pick Search::pick() {
     return known;
   }
   const std::string origin = text("fuzzed case {} of {}", ++new_cases_, seed_text_);
+  // A quick look at a kernel has none.
+  constexpr int64_t kCasesBeforeTall = 28;
+  constexpr int64_t kMostTallCases = 4;
+  if (space().foreign && new_cases_ == kCasesBeforeTall && most_new_cases_ >= new_cases_ + kMostTallCases)
+    return {padded({}, rng_), true, origin, rng_.next()};
   // Most bugs of values take no path of their own, so half of the cases are fresh draws.
   if (guide_ && guide_->can_mutate() && rng_.one_in(2)) {
     ++mutated_;
@@ -38,6 +44,14 @@ void Search::count(const Case& test, const Verdict& verdict, const Reach& reach,
   run_.count(test, verdict);
   run_.seconds += seconds;
   if (!verdict.refusal) run_.reach += reach;
+}
+
+void Search::count_tall(const TallCases& tall) {
+  new_cases_ += std::ssize(tall.cases);
+  run_.notes.insert(run_.notes.end(), tall.left_out.begin(), tall.left_out.end());
+}
+
+void Search::note_speed(const Verdict& verdict) {
   if (!verdict.ruined_process) usual_seconds_ = std::max(usual_seconds_, verdict.seconds);
 }
 
@@ -52,6 +66,7 @@ void Search::learn(const Input& input, const std::vector<std::uint32_t>& coverag
 
 Run Search::summary() const {
   Run run = run_;
+  pool_.conclude(run);
   std::string how = "unguided, as this backend reports no coverage";
   if (guide_) {
     how = text("{} of code covered; ", counted(guide_->blocks_covered(), "block"));

@@ -5,15 +5,20 @@
 
 #include "fuzz/fuzzer.h"
 #include "fuzz/guide.h"
+#include "harness/marks.h"
+#include "harness/pool.h"
+#include "harness/tall_cases.h"
 
 namespace lastbit::fuzz {
 
 class Search {
  public:
-  Search(Target target, const FuzzOptions& options);
+  Search(Target target, const FuzzOptions& options, const CheckOptions& check);
 
   const Space& space() const { return target_.space; }
   Subject& subject() const { return *target_.subject; }
+  Marks& marks() { return marks_; }
+  Pool& pool() { return pool_; }
   double usual_seconds() const { return usual_seconds_; }
 
   // An input of the corpus, to be run before any new one.
@@ -28,15 +33,17 @@ class Search {
     Input input;
     bool is_new;
     std::string origin;
+    std::optional<std::uint64_t> tall_seed = {};  // Once a run, for cases that no input gives.
   };
   Pick pick();
 
   void count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds);
-  // A case that was counted as failed is a known failure.
-  void excuse() {
-    --run_.failed;
+  void count_excused(double seconds) {
     ++run_.known_failures;
+    run_.seconds += seconds;
   }
+  void count_tall(const TallCases& tall);
+  void note_speed(const Verdict& verdict);
   bool is_new(const std::vector<std::uint32_t>& coverage) const;
   void learn(const Input& input, const std::vector<std::uint32_t>& coverage);
 
@@ -48,6 +55,8 @@ class Search {
   Rng rng_;
   std::string seed_text_;
   Run run_;
+  Marks marks_;
+  Pool pool_;
   std::deque<Input> backlog_;
   std::optional<Guide> guide_;  // From the first case that reports coverage.
   int64_t replayed_ = 0;

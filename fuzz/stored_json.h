@@ -1,22 +1,23 @@
-// The frame of each file of a corpus: a JSON object that names its format and version.
+// The files of a corpus: JSON objects that name their format and version.
 #pragma once
+
+#include <filesystem>
 
 #include "harness/run_json.h"
 #include "harness/text.h"
 
 namespace lastbit::fuzz {
 
-inline constexpr int kCorpusVersion = 1;
-
-inline Json new_stored(const char* format) { return {{"format", format}, {"version", kCorpusVersion}}; }
+Json new_stored(const char* format, int version = 1);
 
 // Throws unless this release can read it.
-inline JsonView open_stored(const Json& json, const char* format) {
-  const JsonView view(json, "");
-  if (view["format"].string() != format) fail("its format is '{}', not {}", view["format"].string(), format);
-  if (const int64_t version = view["version"].count(); version != kCorpusVersion)
-    fail("it has version {}, and this lastbit reads up to {}", version, kCorpusVersion);
-  return view;
-}
+JsonView open_stored(const Json& json, const char* format, int latest_version = 1);
+
+// Sorted. None if the folder does not exist.
+std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder, const char* extension);
+
+// Calls `use` on the contents, unless the file is not there: another process may have just replaced a
+// finding with a smaller one. Errors name the file.
+void with_contents(const std::filesystem::path& path, const std::function<void(const std::string&)>& use);
 
 }  // namespace lastbit::fuzz

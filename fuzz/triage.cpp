@@ -1,80 +1,123 @@
 #include "fuzz/triage.h"
 
-#include "fuzz/corpus.h"
+#include <algorithm>
+#include <filesystem>
+
+#include "fuzz/findings.h"
 #include "harness/same_cause.h"
+#include "harness/text.h"
 
 namespace lastbit::fuzz {
 
-void update(Record& record) {
-  record.updated = milliseconds_now();
-  Corpus::store(record);
+namespace {
+
+void fold_into(Bugs::Entry& kept, const Bugs::Entry& other, const SubjectInfo& subject) {
+  kept.cases += other.cases + 1;
+  kept.record.problem.pattern += other.record.problem.pattern;
+  kept.record.kernels.insert(other.record.kernels.begin(), other.record.kernels.end());
+  kept.record.problem.calls = std::max(kept.record.problem.calls, other.record.problem.calls);
+  kept.record.fail_on(subject, other.record.problem.kind);
+  update(kept.record);
 }
 
-bool Triage::add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+}  // namespace
+
+void Triage::add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
                          const std::string& origin, const Scene& scene) {
   const std::set<std::string> kernels = kernels_of(variants);
+  const SubjectInfo& subject = scene.subject.info();
   std::unique_lock lock(mutex_);
-  if (Bugs::Entry* entry = bugs_.explaining(test, problem, kernels)) {
+  if (Bugs::Entry* entry = bugs_.explaining(test, problem, subject, kernels)) {
     ++entry->cases;
     entry->record.problem.pattern += problem.pattern;
-    if (entry->record.add_subject(scene.subject.info())) update(entry->record);
-    return entry->record.known;
+    return;
   }
-  Record record{.test = test, .problem = problem, .origin = origin, .kernels = kernels};
-  record.add_subject(scene.subject.info());
-  save(record, scene.subject);
-  return shrink_entry(bugs_.add(std::move(record), true), scene, lock).record.known;
+  Record record{.path = "", .test = test, .problem = problem, .origin = origin, .kernels = kernels};
+  shrink_entry(save({std::move(record), true}, subject), scene, lock);
 }
 
-void Triage::add_earlier(Record record, const Scene& scene) {
+Bugs::Entry& Triage::add_earlier(Bugs::Entry entry) {
+  const std::lock_guard lock(mutex_);
+  return bugs_.add(std::move(entry));
+}
+
+void Triage::shrink_earlier(Bugs::Entry& entry, const Scene& scene) {
   std::unique_lock lock(mutex_);
-  const bool is_back = std::exchange(record.fixed, false);
-  record.merged &= !is_back;
-  record.shrunk |= record.known;  // Its file is the user's, and stays.
-  update(record);
-  Bugs::Entry& entry = bugs_.add(std::move(record), is_back);
-  if (!entry.record.shrunk) shrink_entry(entry, scene, lock);
+  shrink_entry(entry, scene, lock);
 }
 
-Bugs::Entry& Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene,
-                                  std::unique_lock<std::mutex>& lock) {
+void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock) {
+  if (entry.record.is_measured() || std::exchange(entry.is_being_shrunk, true)) return;
+  const SubjectInfo& subject = scene.subject.info();
   const Record first = entry.record;
   lock.unlock();
   Minimal minimal = minimize(first.test, first.problem, scene.space, scene.subject, scene.options);
-  if (scene.options.must_stop()) return entry;
-  const std::set<std::string> kernels = minimal.variants ? kernels_of(*minimal.variants) : first.kernels;
   lock.lock();
+  if (scene.options.must_stop()) return;
+  const std::set<std::string> kernels = minimal.variants ? kernels_of(*minimal.variants) : first.kernels;
 
   // Other threads have added to the entry meanwhile.
-  Bugs::Entry shrunk = entry;
-  bugs_.remove(entry);
-  Record& record = shrunk.record;
-  minimal.problem.pattern = record.problem.pattern;
-  record.test = std::move(minimal.smallest);
-  record.problem = std::move(minimal.problem);
-  record.origin = first.origin.substr(0, first.origin.find(';')) + minimal.caveat;
-  record.shrunk = minimal.caveat.empty();
+  Record& source = entry.record;
+  minimal.problem.pattern = source.problem.pattern;
+  Record record{.path = "",
+                .test = std::move(minimal.smallest),
+                .problem = std::move(minimal.problem),
+                .origin = first.origin.substr(0, first.origin.find(';')) + minimal.caveat,
+                .kernels = source.kernels,
+                .shrunk = minimal.caveat.empty()};
   record.kernels.insert(kernels.begin(), kernels.end());
-
-  Bugs::Entry* kept = bugs_.explaining(record.test, record.problem, kernels);
-  if (kept != nullptr && kept->record.shrunk) {
-    kept->cases += shrunk.cases + 1;
-    kept->record.problem.pattern += record.problem.pattern;
-    kept->record.kernels.merge(record.kernels);
-    for (const SubjectInfo& info : record.subjects) kept->record.add_subject(info);
-    update(kept->record);
-  } else {
-    save(record, scene.subject);
-    kept = &bugs_.add(std::move(record), shrunk.is_new);
-    kept->cases = shrunk.cases;
+  if (campaign_.path_for(record.test, record.problem) == source.path) {
+    source.problem = std::move(record.problem);
+    source.origin = record.origin;
+    source.shrunk = record.shrunk;
+    return update(source);
   }
-  if (kept->record.path != first.path) Corpus::remove(first);
-  return *kept;
+
+  Bugs::Entry shrunk{std::move(record), entry.is_new, entry.cases};
+  Bugs::Entry* kept = bugs_.explaining(shrunk.record.test, shrunk.record.problem, subject, kernels, &entry);
+  // Its passes would not show a rarer failure to be fixed.
+  if (kept != nullptr && kept->record.shrunk && kept->why_open.empty() && shrunk.record.problem.calls <= 1) {
+    fold_into(*kept, shrunk, subject);
+  } else {
+    kept = &save(std::move(shrunk), subject);
+  }
+
+  const auto is_covered = [&](const SubjectState& state) { return !state.is_open() || state.is_on(subject); };
+  const bool is_spare =
+      !source.keep && std::ranges::all_of(source.states, is_covered) && is_untouched(source);
+  entry.cases = 0;
+  if (!is_spare) {
+    source.shrunk = kept->record.shrunk;
+    source.problem.calls = kept->record.problem.calls;
+    return update(source);
+  }
+  kept->record.shrunk_from[std::filesystem::path(source.path).filename()] =
+      std::ranges::max(source.states, {}, &SubjectState::failed).failed;
+  update(kept->record);
+  remove(source);
+  bugs_.remove(entry);
 }
 
-void Triage::save(Record& record, const Subject& subject) const {
-  record.path = campaign_.save(record.test, record.problem, record.origin, subject.info()).path;
+Bugs::Entry& Triage::save(Bugs::Entry entry, const SubjectInfo& subject) {
+  const std::string path = campaign_.path_for(entry.record.test, entry.record.problem);
+  if (Bugs::Entry* earlier = bugs_.saved_at(path)) {
+    fold_into(*earlier, entry, subject);
+    return *earlier;
+  }
+  entry.record.fail_on(subject, entry.record.problem.kind);
+  // Listed first, so that it is reported even if it cannot be saved.
+  Bugs::Entry& added = bugs_.add(std::move(entry));
+  Record record = added.record;
+  record.path = path;
+  // The record comes first, so that a kill leaves no case that any kernel could clear.
   update(record);
+  const Campaign::Saved saved = campaign_.save(record.test, record.problem, record.origin, subject);
+  if (saved.path.empty()) fail("{}", saved.error);
+  if (saved.is_new) record.digest = digest_of_file(path);
+  record.keep = !saved.is_new;
+  store(record);
+  added.record = std::move(record);
+  return added;
 }
 
 int64_t Triage::entries() const {

@@ -19,27 +19,26 @@ class Triage {
  public:
   explicit Triage(const Campaign& campaign) : campaign_(campaign) {}
 
-  // Saves a failure before it shrinks it, so that a kill loses nothing. True if it is a known failure.
-  bool add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+  // Saves a failure before it shrinks it, so that a kill loses nothing.
+  void add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
                    const std::string& origin, const Scene& scene);
 
-  // A finding of an earlier run that still fails. Finishes shrinking it, if that run could not.
-  void add_earlier(Record record, const Scene& scene);
+  // A finding of an earlier run that is still open.
+  Bugs::Entry& add_earlier(Bugs::Entry entry);
+  // For one that a kill left unshrunk, or that the user added.
+  void shrink_earlier(Bugs::Entry& entry, const Scene& scene);
 
   int64_t entries() const;
   std::vector<Finding> findings() const;
 
  private:
-  // Returns the entry that the failure ends up in.
-  Bugs::Entry& shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
-  void save(Record& record, const Subject& subject) const;
+  void shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
+  // Returns the entry of that file.
+  Bugs::Entry& save(Bugs::Entry entry, const SubjectInfo& subject);
 
   const Campaign& campaign_;
   mutable std::mutex mutex_;
   Bugs bugs_;
 };
-
-// Stores the record as its latest state.
-void update(Record& record);
 
 }  // namespace lastbit::fuzz

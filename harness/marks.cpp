@@ -14,6 +14,7 @@ namespace {
 
 // Each level takes one trigger away, so this many marked causes may meet in one case.
 constexpr int kMostCauses = 6;
+constexpr int kChecksToSeeAPass = 20;
 constexpr double kSecondsToIsolate = 20;
 
 // How one element is wrong.
@@ -131,13 +132,21 @@ void Marks::add(const Case& marked, const KnownFailure& known, const Verdict& no
       return !verdict.refusal && std::ranges::count(verdict.problems, problem.kind, &Problem::kind) == 0;
     };
     const bool has_misses = problem.kind == Problem::Kind::wrong_value && problem.element;
-    marks_.push_back({marked, problem, find_triggers(marked, space_, passes),
+    marks_.push_back({marked, problem,
+                      problem.calls > 1 ? std::vector<Trigger>() : find_triggers(marked, space_, passes),
                       has_misses ? misses_of(marked, subject_, options_) : std::set<Miss>()});
   }
 }
 
 bool Marks::excuse(Case& test, Verdict& verdict) {
   return !verdict.problems.empty() && excuse(test, verdict.problems, 0);
+}
+
+bool Marks::has_part_in(const Case& test, const Verdict& verdict) {
+  if (marks_.empty() || verdict.problems.empty()) return false;
+  Case shown = test;
+  std::vector<Problem> problems = verdict.problems;
+  return excuse(shown, problems, 0) || shown != test;
 }
 
 bool Marks::excuse(Case& test, std::vector<Problem>& problems, int depth) {
@@ -163,6 +172,13 @@ bool Marks::excuse(Case& test, std::vector<Problem>& problems, int depth) {
 
 Marks::Ruling Marks::rule(const Mark& mark, const Case& test, int depth) {
   if (test == mark.test) return {true};
+  if (mark.problem.calls > 1) {
+    // One pass says nothing of what an intermittent failure needs. It tells it from a certain one, though.
+    for (int i = 0; i < kChecksToSeeAPass; ++i) {
+      if (check(test, subject_, options_).passed()) return {true};
+    }
+    return {};
+  }
   const std::set<Miss> misses = mark.misses.empty() ? std::set<Miss>() : misses_of(test, subject_, options_);
   if (mark.is_out_of_range_like(misses)) return {true};
 

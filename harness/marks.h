@@ -28,6 +28,9 @@ class Marks {
   // alone. It calls the subject a few times. Safe to call from many threads, once all marks are added.
   bool excuse(Case& test, Verdict& verdict);
 
+  // Whether a marked cause has a part in the failure. Shrinking must not turn another bug into a marked one.
+  bool has_part_in(const Case& test, const Verdict& verdict);
+
  private:
   struct Mark;
   struct Failure {

@@ -94,13 +94,25 @@ Case with_value(const Case& from, std::size_t index, Value value, const Space& s
   return with_params(from, params, space.values, false);
 }
 
-// Rounds an extent up by repeating the data, since zeros could hide the failure.
+// The next legal multiple of `tile`, or else the one before. 0 if neither is near.
+Value whole_tiles(const ValueSet& given, Value size, Value tile) {
+  constexpr Value kMostSteps = 1024;
+  for (const Value step : {tile, -tile}) {
+    Value other = round_up(size, tile);
+    for (Value steps = 0; steps < kMostSteps && other > 0; ++steps, other += step) {
+      if (given.empty() || given.contains(other)) return other;
+    }
+  }
+  return 0;
+}
+
+// Fills whole tiles by repeating the data, since zeros could hide the failure.
 Trigger tail(std::size_t extent, Value tile, const Space& space) {
   return {[=](const Case& from) -> std::optional<Case> {
     const Value size = from.params.at(extent);
-    if (size % tile == 0) return std::nullopt;
-    Case next = with_value(from, extent, round_up(size, tile), space);
-    if (size > tile && !allows(space, next)) return with_value(from, extent, size / tile * tile, space);
+    const Value whole = whole_tiles(space.given[extent], size, tile);
+    if (size % tile == 0 || whole == 0) return std::nullopt;
+    Case next = with_value(from, extent, whole, space);
     for (auto& entry : next.inputs) {
       const Tensor& old = from.inputs.at(entry.first);
       const Shape& was = old.shape();

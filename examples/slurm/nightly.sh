@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fuzzes as a Slurm job array on a shared folder, then merges: nightly.sh CORPUS SHARDS SECONDS [FUZZ ARGS...]
-# It prints the number of the merging job, which fails if there is a finding. LASTBIT names the program, and
-# sbatch's own variables, such as SBATCH_PARTITION and SBATCH_GPUS, apply.
+# It prints the number of the merging job, which fails if there is a finding or if no shard ran. LASTBIT names
+# the program, and sbatch's own variables, such as SBATCH_PARTITION and SBATCH_GPUS, apply.
 set -euo pipefail
 
 case ${1:-} in

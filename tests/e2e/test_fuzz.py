@@ -182,7 +182,7 @@ def test_bad_usage(lastbit, arguments, message):
 def test_a_newer_version_is_refused_by_name(lastbit, pattern):
     lastbit("fuzz", *PLANTED, *SMALL, "--backend", "shifts-too-far", "--cases", 10, *REPEATABLE, status=1)
     path = next(Path("lastbit-corpus").glob(pattern))
-    path.write_text(json.dumps(read_json(path) | {"version": 2}))
+    path.write_text(json.dumps(read_json(path) | {"version": 3}))
     error = lastbit("merge", "lastbit-corpus", "--corpus", "merged", status=2).stderr
     assert str(path) in error
-    assert "version 2" in error
+    assert "version 3" in error

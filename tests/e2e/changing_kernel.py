@@ -1,0 +1,51 @@
+"""Fuzzes the kernel of tests/fuzz/changing.c, whose bugs a test chooses for each run."""
+
+import json
+import os
+from pathlib import Path
+
+from conftest import BUILD, read_json
+
+PLUGIN = BUILD / "plugins/changing.so"
+COPY = ["cast", "dtype=f32", "to=f32", "--values", "finite", "--layouts", "contiguous"]
+
+
+def fuzz_words(*more, plugin=PLUGIN, shape=("rows=1..8", "cols=1..8"), cases=100, seed=1):
+    repeatable = ["--cases", cases, "--seed", seed, "--jobs", 1, "--json", "report.json"]
+    return ["fuzz", *COPY, *shape, "--plugin", plugin, *repeatable, *more]
+
+
+def with_bugs(*bugs):
+    return os.environ | {"BUGS": " ".join(bugs)}
+
+
+def fuzz(lastbit, bugs, *more, status=0, **settings):
+    return lastbit(*fuzz_words(*more, **settings), status=status, env=with_bugs(bugs))
+
+
+def reported_cases():
+    return [Path(finding["case"]) for finding in read_json("report.json")["findings"]]
+
+
+def edit(case, **changes):
+    """A key that is given None is removed."""
+    contents = {key: value for key, value in (read_json(case) | changes).items() if value is not None}
+    case.write_text(json.dumps(contents))
+
+
+def mark(case, **known):
+    edit(case, known_failure={"reason": "intended", **known})
+
+
+def write_own_case(path, rows, cols):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    case = {
+        "format": "lastbit-case",
+        "version": 1,
+        "op": "cast",
+        "note": "written by hand",
+        "params": {"rows": rows, "cols": cols, "dtype": "f32", "to": "f32"},
+        "tensors": {"x": {"data": [f"40000000*{rows * cols}"]}},
+    }
+    path.write_text(json.dumps(case))
+    return path.read_text()
