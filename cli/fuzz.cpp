@@ -92,11 +92,12 @@ Status fuzz_command(const Options& options) {
 }
 
 Status merge_command(const Options& options) {
+  Options named = options;
+  if (named.words.empty()) named.words = {options.corpus};
   std::vector<fuzz::Corpus> sources;
-  sources.reserve(options.words.size());
-  for (const std::string& folder : options.words) sources.push_back(fuzz::Corpus::for_reading(folder));
-  if (sources.empty()) fuzz::Corpus::for_reading(options.corpus);
-  ReportedCampaign campaign(options, {});
+  sources.reserve(named.words.size());
+  for (const std::string& folder : named.words) sources.push_back(fuzz::Corpus::for_reading(folder));
+  ReportedCampaign campaign(named, {});
   campaign.report().lists_reach = true;
   fuzz::merge(sources, fuzz::Corpus::for_writing(options.corpus), all_ops(), campaign);
   return campaign.finish();

@@ -104,13 +104,15 @@ class History {
   History(std::vector<Part> parts, const std::vector<const RunLog*>& night)
       : parts_(std::move(parts)), night_(night) {}
 
-  Run totals(bool has_open_finding) const {
+  // Nothing if no run judged enough.
+  std::optional<Run> totals(bool has_open_finding) const {
     std::vector<Run> runs;
     int64_t left_out = 0;
     for (const auto& [log, run] : parts_) {
       if (!has_open_finding) left_out += run->failed;
       if (has_open_finding || !judged_too_little(*run)) runs.push_back(*run);
     }
+    if (runs.empty()) return std::nullopt;
     Run sum = sum_by_op(runs).front();
     sum.source = text("fuzzed in {}", counted(std::ssize(runs), "run"));
     tell_latest_night(sum);
@@ -177,6 +179,7 @@ void add_runs(const std::map<std::string, RunLog>& logs, Campaign& campaign) {
   const bool is_all_merged = std::ranges::all_of(all_logs, &RunLog::merged);
   report.not_run =
       is_all_merged ? std::vector<std::string>{"anything since the last merge"} : not_run_in(night);
+  std::vector<Run> earlier;
   for (const auto& [target, parts] : by_target) {
     const Run& first = *parts.front().run;
     const bool has_open_finding = std::ranges::any_of(report.findings, [&](const Finding& finding) {
@@ -185,10 +188,14 @@ void add_runs(const std::map<std::string, RunLog>& logs, Campaign& campaign) {
     const History history(parts, night);
     if (std::optional<Run> run = has_open_finding ? history.totals(true) : history.verdict(all_logs)) {
       campaign.add_run(std::move(*run));
-    } else if (!is_all_merged) {
-      report.not_run.push_back(text("{} on {}, which has only earlier results", first.op, first.backend));
+    } else if (std::optional<Run> totals = history.totals(false)) {
+      totals->source += ", all before the latest";
+      earlier.push_back(std::move(*totals));
     }
   }
+  // They count in the totals, but make no pass on their own.
+  if (is_all_merged || report.runs.empty()) return;
+  for (Run& run : earlier) campaign.add_run(std::move(run));
 }
 
 }  // namespace

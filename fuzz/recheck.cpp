@@ -36,7 +36,8 @@ Recheck recheck(const Record& record, Subject& subject, CheckOptions options,
       record.is_open_on(subject.info()) ? passes_needed(record) - passes_so_far(record, subject.info()) : 1;
   Recheck result;
   Pool pool;
-  options.is_replay = true;
+  // Another case's further calls could meet a marked fault, and the drawn cases show a kernel's state anyway.
+  options.is_replay = record.problem.kind == Problem::Kind::stale;
   do {
     options.repeat = result.passes;
     result.verdict = check(record.test, subject, options);

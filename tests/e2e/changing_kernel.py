@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 from pathlib import Path
 
 from conftest import BUILD, read_json
@@ -25,6 +26,18 @@ def fuzz(lastbit, bugs, *more, status=0, **settings):
 
 def reported_cases():
     return [Path(finding["case"]) for finding in read_json("report.json")["findings"]]
+
+
+def bugs_shown_by(path):
+    case = read_json(path)
+    code = case["tensors"]["x"]["data"][0].split()[0].split("*")[0]
+    (first,) = struct.unpack(">f", bytes.fromhex(code.zfill(8)))
+    shows = {
+        "tail": case["params"]["cols"] % 4 == 3,
+        "overflow": first >= 2.0**100,
+        "five-rows": case["params"]["rows"] == 5,
+    }
+    return {bug for bug, does in shows.items() if does}
 
 
 def edit(case, **changes):

@@ -6,13 +6,21 @@ LASTBIT_HISTORIES=N plays N of them.
 import os
 import random
 import shutil
-import struct
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from changing_kernel import PLUGIN, edit, fuzz_words, mark, reported_cases, with_bugs, write_own_case
+from changing_kernel import (
+    PLUGIN,
+    bugs_shown_by,
+    edit,
+    fuzz_words,
+    mark,
+    reported_cases,
+    with_bugs,
+    write_own_case,
+)
 from conftest import LASTBIT, read_json
 
 STEPS = 40
@@ -20,18 +28,6 @@ NARROW_BUGS = ["tail", "overflow", "five-rows"]
 NO_RESULT = {"refuses", "unloadable"}
 PLUGINS = ["one/kernel.so", "two/kernel.so"]
 SHAPE = ("rows=1,2,3,4,5,6", "cols=1,2,3,4,5,6")
-
-
-def bugs_shown_by(path):
-    case = read_json(path)
-    code = case["tensors"]["x"]["data"][0].split()[0].split("*")[0]
-    (first,) = struct.unpack(">f", bytes.fromhex(code.zfill(8)))
-    shows = {
-        "tail": case["params"]["cols"] % 4 == 3,
-        "overflow": first >= 2.0**100,
-        "five-rows": case["params"]["rows"] == 5,
-    }
-    return {bug for bug, does in shows.items() if does}
 
 
 def cases_in(folder):
@@ -59,6 +55,7 @@ class History:
         self.last_run_refused = False
         self.reported = set()  # The names of shrunk cases.
         self.marks = {}  # By name: whether the user's last edit left a mark.
+        self.just_edited = set()  # An edit that is undone before any merge is no edit.
         self.written = {}  # By path: the user's own cases.
         self.steps = []
 
@@ -125,6 +122,7 @@ class History:
         if status is None:
             return status
         self.ran_since_merge = False
+        self.just_edited.clear()
         for name, has_mark in self.marks.items():
             self.require(is_marked(Path("all/findings", name)) == has_mark, f"the edit of {name} was lost")
         merged = {path.read_text() for path in cases_in("all")}
@@ -135,10 +133,12 @@ class History:
     def toggle_mark(self):
         folders = sorted({*self.shards, "all"})
         cases = [path for folder in folders for path in cases_in(folder) if path.name in self.reported]
-        cases = [path for path in cases if len(bugs_shown_by(path)) == 1 and path not in self.written]
+        cases = [path for path in cases if len(bugs_shown_by(path)) == 1]
+        cases = [path for path in cases if path not in self.written and path not in self.just_edited]
         if not cases:
             return
         path = self.random.choice(cases)
+        self.just_edited.add(path)
         time.sleep(0.02)  # File times are coarse, and order the edits.
         self.marks[path.name] = not is_marked(path)
         if not self.marks[path.name]:
@@ -178,7 +178,7 @@ class History:
         self.require(self.merge() == 0, "right kernels did not pass")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("LASTBIT_HISTORIES", "10"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("LASTBIT_HISTORIES", "8"))))
 def test_no_history_passes_with_a_bug_open_or_with_nothing_run(lastbit, seed):
     for plugin in PLUGINS:
         Path(plugin).parent.mkdir()

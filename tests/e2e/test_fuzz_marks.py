@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from changing_kernel import PLUGIN, edit, fuzz, mark, reported_cases, with_bugs, write_own_case
+from changing_kernel import bugs_shown_by, edit, fuzz, mark, reported_cases, write_own_case
 from conftest import read_json
 
 WIDE = ("rows=1..2", "cols=1..48")
@@ -55,8 +55,7 @@ def test_a_mark_does_not_excuse_another_wrong_value(lastbit, marked, other):
     fuzz(lastbit, f"{marked} {other}", shape=WIDE, cases=300, status=1)
     found = reported_cases()
     assert case not in found
-    # What was saved shows the other bug, and not the marked one.
-    lastbit("replay", *found, "--plugin", PLUGIN, env=with_bugs(marked))
+    assert not any(marked in bugs_shown_by(path) for path in found)
 
 
 def test_a_bug_is_found_in_a_case_that_has_the_marked_one_too(lastbit):

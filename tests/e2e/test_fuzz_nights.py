@@ -60,8 +60,10 @@ def test_a_rare_failure_is_fixed_only_after_enough_calls(lastbit):
 
 
 def test_a_night_has_cases_past_the_limit_of_a_grid(lastbit):
-    fuzz(lastbit, "", "--corpus", "right", shape=["cols=16"], cases=40)
-    fuzz(lastbit, "tall", shape=["cols=16"], cases=40, status=1)
+    fuzz(lastbit, "", shape=["cols=16"], cases=32)
+    (run,) = read_json("report.json")["runs"]
+    assert run["passed"] == 32
+    assert run["largest"][0] > 65535
 
 
 def test_only_its_own_plugin_clears_a_finding(lastbit):
