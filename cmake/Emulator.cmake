@@ -49,7 +49,8 @@ function(lastbit_emulated_objects target)
   target_compile_options(${target} PRIVATE
     "SHELL:-include \"${emulator}/cuda.h\"" -fno-strict-aliasing -fsanitize=alignment -Wno-unknown-pragmas
     # Clang takes the expanded macros of preprocessed source for the author's own code.
-    "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>")
+    "$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed;-Wno-parentheses-equality;-Wno-gnu-line-marker>"
+    "$<$<CXX_COMPILER_ID:Clang>:-Wno-overloaded-shift-op-parentheses>")  # The shifts of marks.h.
 endfunction()
 
 # lastbit_plugin(<target> <file name> <folder> <library>...)

@@ -17,7 +17,8 @@ ROOT = Path(__file__).resolve().parents[1]
 EMULATOR = ROOT / "kernels/simt/emu"
 sys.path.insert(0, str(EMULATOR))
 
-from compile import launch_edits, rewrite  # noqa: E402
+from scanning import rewrite  # noqa: E402
+from syntax import launch_edits  # noqa: E402
 
 # They call the GPU runtime, which the emulator lacks, so they need the CUDA toolkit's headers.
 GPU_ONLY = {ROOT / "kernels/plugin/gpu.cu", ROOT / "tests/plugins/on_gpu.cu"}

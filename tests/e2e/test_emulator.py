@@ -104,6 +104,7 @@ WAVEFRONT_IDIOMS = [
     "calls_in_one_statement",
     "swap_with_no_barrier",
     "scan_in_lockstep",
+    "rotate_vectors_in_place",
 ]
 
 

@@ -20,8 +20,11 @@ Copies copies();
 // An entry of Copies. Its statements have `row` and `stream`.
 #define COPY(name, ...) {#name, [](Row row, lb::CallStream stream) { __VA_ARGS__; }}
 
-// One block of the kernel of that name.
-#define BLOCK_OF(threads, kernel) COPY(kernel, kernel<<<1, threads, 0, stream>>>(row))
+inline void launch_block(void (*kernel)(Row), int threads, Row row, lb::CallStream stream) {
+  kernel<<<1, threads, 0, stream>>>(row);
+}
+
+#define BLOCK_OF(threads, kernel) COPY(kernel, launch_block(kernel, threads, row, stream))
 
 LASTBIT_KERNEL(cast, call) {
   const auto x = call.tensor<const float>("x");

@@ -157,7 +157,7 @@ void launch(Row row, cudaStream_t stream) {
   ::forms::one <sizeof(Box<Box<char>>)> <<<1, 1, 0, stream>>> (row, at++);
   one<1> << <1, 1, 0, stream >> > (row, at++);
   if (at > 0) (*kernels)<<<1, 1, 0, stream>>>(row, at++);
-  if (at < 0) return; else (at > 0 ? kernels[0] : kernels[1])<<<1, 1, 0, stream>>>(row, at++);
+  if (at < 0) ++at; else (at > 0 ? kernels[0] : kernels[1])<<<1, 1, 0, stream>>>(row, at++);
   untyped<<<1, 1, 0, stream>>>(row, 0, {at, 0}, NULL);
   for (++at; at < row.cols; ++at) one<1><<<1, 1, 0, stream>>>(row, at);
   // clang-format on

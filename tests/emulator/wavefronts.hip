@@ -45,6 +45,7 @@ __global__ void skip_the_end_of_a_round(Row row) {
       case 1: right &= active() == 16; [[fallthrough]];
       default: break;
     }
+    __syncwarp();
     right &= active() == 32;
   } while (__any(++round < 3 && threadIdx.x == 0));
   copy_if(right && round == 3, row);
@@ -87,6 +88,14 @@ __global__ void scan_in_lockstep(Row row) {
   copy_if(sums[63 - threadIdx.x] == 64 - threadIdx.x, row);
 }
 
+__global__ void rotate_vectors_in_place(Row row) {
+  __shared__ uint4 tile[64];
+  tile[threadIdx.x] = make_uint4(threadIdx.x, 0, 0, 0);
+  __builtin_amdgcn_wave_barrier();
+  tile[threadIdx.x] = tile[(threadIdx.x + 1) % 64];
+  copy_if(tile[threadIdx.x].x == (threadIdx.x + 1) % 64, row);
+}
+
 __global__ void store_to_one_word(Row row) {
   __shared__ volatile unsigned winner;
   winner = threadIdx.x;
@@ -117,6 +126,7 @@ Copies copies() {
       BLOCK_OF(64, swap_with_no_barrier),
       COPY(swap_between_wavefronts, hipLaunchKernelGGL(swap_with_no_barrier, 1, 128, 0, stream, row)),
       BLOCK_OF(64, scan_in_lockstep),
+      BLOCK_OF(64, rotate_vectors_in_place),
       BLOCK_OF(64, store_to_one_word),
       BLOCK_OF(64, shift_by_the_width),
       BLOCK_OF(64, stage<64>),

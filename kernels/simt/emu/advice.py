@@ -14,10 +14,12 @@ DEVICE_MACROS = {
 }
 COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|//.*|/\*(?s:.*?)\*/')
 DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|elif|define)(?:n?def)?\b((?:.*\\\n)*.*)", re.MULTILINE)
-# The toolkits' own definitions of what the emulator defines too.
-TOOLKIT_HEADER = re.compile(r"/(?:driver_types\.h|host_defines\.h|amd_detail/|__cccl/)")
+# Headers of the toolkits, which clash with the emulator's or are empty without a GPU's compiler.
+TOOLKIT_HEADER = re.compile(
+    r"/(?:(?:driver_types|host_defines|cooperative_groups|mma)\.h|amd_detail/|__cccl/)"
+)
 EMULATOR = Path(__file__).resolve().parent
-GUARD = "Put it, and the code that needs it, under #ifndef LB_EMULATOR"
+GUARD = "put it, and the code that needs it, under #ifndef LB_EMULATOR"
 
 
 def is_the_authors(path: str, flags: str) -> bool:
@@ -79,15 +81,13 @@ def toolkit_include(source: str) -> str | None:
     return None
 
 
-def advice(source: str, errors: str) -> Iterator[str]:
+def advice(source: str, errors: str) -> str:
     """For a source, preprocessed as far as that went, of which the compiler reported these errors."""
     missing = re.search(r"fatal error: '?([^\s:']+)(?:: No such file|' file not found)", errors)
     if header := toolkit_include(source) or (missing and missing[1]):
-        yield f"the emulator has no {header}. If it is a GPU library's: {GUARD[0].lower()}{GUARD[1:]}."
-        return
+        return f"the emulator has no {header}. If it is a GPU library's, {GUARD}."
     if re.search(r"\basm\b|Assembler messages|__builtin_(?:amdgcn|nontemporal)", errors):
-        yield f"the emulator runs no inline assembly or GPU builtins. {GUARD}, with plain C++ under #else."
-    elif "warpSize" in errors:
-        yield "warpSize is a constant only in a plugin FOR HIP with one width. Add a plugin for each width."
-    else:
-        yield f"if a GPU's compiler accepts this, the emulator lacks something (docs/emulator.md). {GUARD}."
+        return f"the emulator runs no inline assembly or GPU builtins: {GUARD}, with plain C++ under #else."
+    if re.search(r"error: .*warpSize|note: .*(?:non-const.*warpSize|warpSize.*not const)", errors):
+        return "warpSize is a constant only in a plugin FOR HIP with one width. Add a plugin for each width."
+    return f"if a GPU's compiler accepts this, the emulator lacks something (docs/emulator.md): {GUARD}."

@@ -4,6 +4,7 @@ It preprocesses, rewrites the pieces of CUDA syntax that no macro can express, a
 Rewriting after the preprocessor reaches headers and macros too, and keeps every line where it was.
 """
 
+import re
 import subprocess
 import sys
 from functools import partial
@@ -25,11 +26,11 @@ def needs_paths(source: str, command: list[str]) -> bool:
     return any("__activemask" in code[body : after_brackets(code, body)] for body in device_functions(code))
 
 
-def translate(source: str, command: list[str]) -> str:
+def translate(source: str, command: list[str], mark_lambdas: bool) -> str:
     languages = {name for name in ("CUDA", "HIP") if f"-DLB_EMULATOR_{name}" in command}
     tests = skipped_tests(source, languages)
     if needs_paths(source, command):
-        source = rewrite(source, [partial(path_edits, mark_stores="-fsanitize=thread" not in command)])
+        source = rewrite(source, [partial(path_edits, mark_lambdas=mark_lambdas)])
     if "CUDA" in languages:
         source = rewrite(source, [shift_edits])
     notes = (
@@ -48,12 +49,14 @@ def without(arguments: list[str], flags: set[str], flags_with_value: set[str]) -
     ]
 
 
-def run_compiler(command: list[str], source: str = "") -> subprocess.CompletedProcess[str]:
-    result = subprocess.run(command, capture_output=True, encoding="latin-1", check=False)
-    sys.stderr.buffer.write(result.stderr.encode("latin-1"))
-    if result.returncode != 0:
-        sys.stderr.writelines(f"lastbit: {line}\n" for line in advice(source or result.stdout, result.stderr))
-    return result
+def run(command: list[str]) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, encoding="latin-1", check=False)
+
+
+def report(result: subprocess.CompletedProcess[str], source: str) -> int:
+    lines = [f"lastbit: {advice(source, result.stderr)}\n"] if result.returncode != 0 else []
+    sys.stderr.buffer.write("".join([result.stderr, *lines]).encode("latin-1"))
+    return result.returncode
 
 
 def main(command: list[str]) -> int:
@@ -62,21 +65,25 @@ def main(command: list[str]) -> int:
     rewritten = Path(target).with_suffix(".ii")
     common = without(command, set(), {"-c", "-o", "-x"})
 
-    result = run_compiler([*common, "-DLB_EMULATOR_REWRITES", "-E", "-x", "c++", source])
-    if result.returncode != 0:
-        return result.returncode
-    try:
-        rewritten.write_text(translate(result.stdout, command), encoding="latin-1")
-    except SyntaxError as error:
-        print(f"lastbit: in {source}, {error}", file=sys.stderr)
-        return 1
+    preprocessed = run([*common, "-DLB_EMULATOR_REWRITES", "-E", "-x", "c++", source])
+    if status := report(preprocessed, preprocessed.stdout):
+        return status
 
     flags = without(common, {"-MD"}, {"-MT", "-MF", "-include", "-isystem"})
     flags = [flag for flag in flags if not flag.startswith(("-I", "-D", "-U"))]
-    status = run_compiler([*flags, "-c", str(rewritten), "-o", target], result.stdout).returncode
-    if status == 0:
+    # A lambda may be used in a constant expression without saying so, and cannot be once it is marked.
+    for mark_lambdas in (True, False):
+        try:
+            rewritten.write_text(translate(preprocessed.stdout, command, mark_lambdas), encoding="latin-1")
+        except SyntaxError as error:
+            print(f"lastbit: in {source}, {error}", file=sys.stderr)
+            return 1
+        compiled = run([*flags, "-c", str(rewritten), "-o", target])
+        if compiled.returncode == 0 or not re.search("constexpr|constant.expression", compiled.stderr):
+            break
+    if compiled.returncode == 0:
         rewritten.unlink()
-    return status
+    return report(compiled, preprocessed.stdout)
 
 
 if __name__ == "__main__":

@@ -94,6 +94,9 @@ inline int __syncthreads_or(int vote, LB_EMULATOR_CALLER) {
   return lb::emu::block_barrier(site, vote != 0) != 0;
 }
 inline void __syncwarp(std::uint64_t mask = ~std::uint64_t{0}, LB_EMULATOR_CALLER) {
+#if defined(LB_EMULATOR_64_LANES)  // A wavefront in lockstep has nobody to wait for.
+  if (warpSize == 64) return static_cast<void>(lb::emu::ballot(site, {}, false));
+#endif
   lb::emu::ballot(site, mask, false);
 }
 inline lb::emu::LaneMask __ballot_sync(lb::emu::Mask mask, int vote, LB_EMULATOR_CALLER) {

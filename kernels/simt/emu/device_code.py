@@ -16,8 +16,9 @@ from scanning import (
 LAMBDA = re.compile(
     r"(?:[=(,{]|\breturn)\s*\[[^][;]*\]\s*(?:<[^;{}()]*>\s*)?(?=[({]|mutable\b|__device__\b|__attribute__\b)"
 )
+TYPE_HEAD = re.compile(r"\b(?:struct|class|union|enum)\b[^()]*\Z")
 CONSTANT = re.compile(r"\b(?:constexpr|consteval|static_assert)\b")
-LABEL = re.compile(r"(?:case\b(?:[^:;]|::)*?|\w+\s*)(?<!:):(?!:)")
+LABEL = re.compile(r"(?:case\b(?:[^:;(]|::|\([^;]*?\))*?|\w+\s*)(?<!:):(?!:)")
 KEYWORD = re.compile(r"(?:if(?:\s+constexpr)?|else|for|while|do|switch|try|catch)\b")
 ASSIGNMENT = re.compile(r"(?:\*\s*)?\w+(?:\s*(?:\[[^;]*?\]|\.\w+|->\w+))*\s*[-+*/|&^]?=(?!=)")
 SHIFT = re.compile(r"(?<![<>])(?:<<|>>)(?![<>=]|\s*(?:\d\w*\s*[]);,&|^]|\.\.\.|[<>]))")
@@ -31,7 +32,7 @@ def body_after(code: str, head: int) -> int | None:
             break
         has_initializers |= code[at] == ":" and ":" not in (code[at - 1], code[at + 1])
         if code[at] == "{" and not (has_initializers and code[before_space(code, at) - 1] not in ")}."):
-            return at
+            return None if TYPE_HEAD.search(code, head, at) else at
     return None
 
 
@@ -43,7 +44,7 @@ def device_functions(code: str) -> list[int]:
 def head_of(code: str, body: int) -> str:
     start = body - 1
     while start >= 0 and code[start] not in ";{}":
-        start -= 1
+        start = (opening_bracket(code, start) if code[start] == ")" else start) - 1
     return code[start + 1 : body]
 
 
@@ -51,9 +52,8 @@ class Marker:
     """Marks the statements of one function. A mark goes right after the token before its statement, since
     nothing may come between a loop and its #pragma."""
 
-    def __init__(self, code: str, body: int, mark_stores: bool) -> None:
+    def __init__(self, code: str, body: int) -> None:
         self.code = code
-        self.mark_stores = mark_stores
         self.statements = 0
         self.has_store = False
         self.edits: list[Edit] = []
@@ -117,8 +117,7 @@ class Marker:
         end = find_outside_brackets(code, start, ";}")
         if word in ("try", "catch", "else") or code[end] == "}":
             raise SyntaxError("no statement of device code")
-        if self.mark_stores:
-            self.store(start, end)
+        self.store(start, end)
         return end + 1
 
     def store(self, start: int, end: int) -> None:
@@ -134,10 +133,10 @@ class Marker:
             self.has_store = True
 
 
-def path_edits(code: str, mark_stores: bool) -> list[Edit]:
+def path_edits(code: str, mark_lambdas: bool) -> list[Edit]:
     """Lets each thread know where it is in the source: see path.h."""
     bodies = set(device_functions(code))
-    for body in list(bodies):
+    for body in list(bodies) if mark_lambdas else []:
         lambdas = LAMBDA.finditer(code, body, after_brackets(code, body))
         bodies |= {inner for match in lambdas if (inner := body_after(code, match.end())) is not None}
     edits = []
@@ -146,7 +145,7 @@ def path_edits(code: str, mark_stores: bool) -> list[Edit]:
         if CONSTANT.search(head):
             continue
         try:
-            marker = Marker(code, body, mark_stores)
+            marker = Marker(code, body)
         except SyntaxError:
             continue  # An initializer, or an error that the compiler will name.
         # A function of one statement is as good as a part of its caller's.
@@ -173,6 +172,7 @@ def shift_edits(code: str) -> list[Edit]:
         for body in device_functions(code)
         for match in SHIFT.finditer(code, body, after_brackets(code, body))
         if word_before(code, match.start()) != "operator"
+        and not code.endswith("...", 0, before_space(code, match.start()))
         and (match.group() == "<<" or not may_close_templates(code, match.start()))
     }
     return [(at, at, " << ::lb::emu::Shift() ") for at in places]

@@ -20,7 +20,8 @@ class Frame {
   void statement(unsigned loops, unsigned number) const noexcept;
   void loop(unsigned loops, unsigned number) const noexcept;
 
-  // Around the right side of an assignment, in a build that cannot see the store itself.
+  // Around the right side of an assignment. It parts the load from the store, where the instrumentation does
+  // not: in the copy of a struct, and under AddressSanitizer.
   template <class T>
   static T stored(T value) {
     before_store();
@@ -54,9 +55,14 @@ struct Shifted {
   T value;
 };
 
-template <class T>
+// A number may be a bit-field, and an object may have no copies.
+template <class T, std::enable_if_t<!std::is_class_v<T>, int> = 0>
 constexpr Shifted<T> operator<<(T value, Shift /*tag*/) {
   return {value};
+}
+template <class T, std::enable_if_t<std::is_class_v<std::remove_reference_t<T>>, int> = 0>
+constexpr Shifted<T&> operator<<(T&& object, Shift /*tag*/) {
+  return {object};
 }
 
 // NVIDIA's shifts clamp the count to the width. AMD's, like the host's, take it modulo the width.
@@ -72,7 +78,7 @@ template <class T, class Count>
 inline constexpr bool kShiftsBits = std::is_integral_v<T> && std::is_integral_v<Count> && sizeof(T) <= 8;
 
 template <class T, class Count>
-constexpr auto operator<<(Shifted<T> left, Count count) {
+constexpr decltype(auto) operator<<(Shifted<T> left, Count count) {
   if constexpr (kShiftsBits<T, Count>) {
     return shift<true>(+left.value, static_cast<unsigned>(count));
   } else {
@@ -81,7 +87,7 @@ constexpr auto operator<<(Shifted<T> left, Count count) {
 }
 
 template <class T, class Count>
-constexpr auto operator>>(Shifted<T> left, Count count) {
+constexpr decltype(auto) operator>>(Shifted<T> left, Count count) {
   if constexpr (kShiftsBits<T, Count>) {
     return shift<false>(+left.value, static_cast<unsigned>(count));
   } else {

@@ -22,7 +22,7 @@ LAUNCH_CLOSES = re.compile(r">\s*>\s*>(?=\s*\()")
 # Words that may stand before a launch, and are no part of it.
 STATEMENT_WORDS = {"if", "constexpr", "else", "for", "while", "do", "switch", "return"}
 # Arguments that have no type of their own, and so cannot be passed on.
-UNTYPED = re.compile(r"0|__null|\{[^;]*\}")
+UNTYPED = re.compile(r"0|__null|NULL|\{[^;]*\}")
 
 
 def declared_names(declaration: str) -> list[str]:

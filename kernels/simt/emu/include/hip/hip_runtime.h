@@ -5,8 +5,11 @@
 
 #define HIP_KERNEL_NAME(...) __VA_ARGS__
 #define HIP_DYNAMIC_SHARED(T, name) extern __shared__ T name[];
-#define hipLaunchKernelGGL(kernel, grid, block, shared_bytes, stream, ...) \
-  kernel<<<grid, block, shared_bytes, stream>>>(__VA_ARGS__)
+#ifdef LB_EMULATOR_REWRITES
+#define hipLaunchKernelGGL(f, grid, block, bytes, stream, ...) f<<<grid, block, bytes, stream>>>(__VA_ARGS__)
+#else
+#define hipLaunchKernelGGL(f, grid, block, bytes, stream, ...) f(__VA_ARGS__)
+#endif
 
 #if defined(LB_EMULATOR_64_LANES) && !defined(LB_EMULATOR_32_LANES)
 #define __AMDGCN_WAVEFRONT_SIZE 64

@@ -1,4 +1,4 @@
-"""A source that the emulator cannot compile gets an error that says what to do."""
+"""Valid device code compiles for the emulator, or gets an error that says what to do."""
 
 import subprocess
 import sys
@@ -58,3 +58,36 @@ def test_a_constant_warp_size_needs_one_width(last_error):
 
 def test_an_unfinished_launch_is_an_error_and_no_traceback(last_error):
     assert "kernel.cu, a <<< has no matching >>>" in last_error("void f() { k<<<1, 1(0); }\n")
+
+
+AWKWARD = """
+#include <iostream>
+__device__ int table[2]{1, 2};
+__device__ struct { int a; int b; } unnamed;
+struct Bits { unsigned low : 4; };
+struct Stream {
+  int a, b[2];
+  __device__ Stream(int x) : a{x}, b{1, 2} { if (x) a = 2; ++a; }
+  Stream(const Stream&) = delete;
+  __device__ Stream& operator<<(int x) { a = x; return *this; }
+};
+__device__ constexpr int twice(int n, Bits = {}) { int sum = n; sum += n; return sum; }
+template <int... N> __device__ int fold(int x) { return (x << ... << N); }
+template <int N> __global__ void k(int* p, Bits bits, int n) {
+  const auto square = [](int x) { const int y = x * x; return y; };
+  __shared__ int tile[square(twice(1 << N))];
+  Stream(n) << n << (bits.low << n) << fold<1, (8 >> N)>(n);
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) if (i) tile[i] += p[i]; else;
+  if constexpr (N > 1) --n; else if (int m = n; m) goto done;
+  switch (n) { case ';': case (1 > 2 ? 5 : 6): n = 4; [[fallthrough]]; default:; }
+  p[0] = n ? p[1] : p[2], ++n;
+done:
+  return;
+}
+void launch(int* p) { std::cout << "" << 1; k<1><<<dim3{1, 1}, 1>>>(p, {}, 0); }
+"""
+
+
+def test_marking_statements_and_shifts_breaks_no_valid_code(last_error):
+    assert not last_error(AWKWARD, "-DLB_EMULATOR_64_LANES", status=0)
