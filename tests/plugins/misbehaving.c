@@ -27,6 +27,11 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
     call->explain(call, "<b>&\"\x1b[31m\xff");
     return LB_RESULT_ERROR;
   }
+  if (named(self, "fails-in-many-ways")) {
+    const char message[] = {(char)('a' + x->cols % 26), 0};
+    call->explain(call, message);
+    return LB_RESULT_ERROR;
+  }
   if (named(self, "overruns-scratch")) ((char*)call->scratch)[call->scratch_bytes] = 0;
   for (int64_t row = 0; row < x->rows && x->cols > 0; ++row) {
     char* from = (char*)x->data + row * x->pitch;
@@ -59,7 +64,8 @@ const lb_subject* lb_subjects(size_t index) {
                                       "slow-but-alive",
                                       "omits-everything",
                                       "omits-an-input",
-                                      "stalls-once"};
+                                      "stalls-once",
+                                      "fails-in-many-ways"};
   static lb_subject subjects[sizeof names / sizeof *names];
   if (index >= sizeof names / sizeof *names) return NULL;
   const lb_subject subject = {.abi_version = getenv("MISBEHAVING_ABI") != NULL ? 2U << 16 : LB_ABI_VERSION,
