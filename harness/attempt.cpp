@@ -95,6 +95,7 @@ std::optional<Tensors> attempt(const Case& test, Subject& subject, const CheckOp
     verdict.problems.push_back(problem_of(outcome));
     return std::nullopt;
   }
+  if (!outcome.message.empty()) verdict.suspicion = outcome.message;
   for (const Damage& damage : contents.damage) {
     Problem problem = problem_of(damage);
     if (verdict.find(problem.signature()) == nullptr) verdict.problems.push_back(std::move(problem));

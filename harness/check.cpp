@@ -93,6 +93,10 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   if (verdict.problems.empty()) return verdict;
   for (const auto& [name, input] : test.inputs) specials.add_input(input);
   for (Problem& problem : verdict.problems) {
+    if (problem.element && !verdict.suspicion.empty()) {
+      std::erase_if(problem.facts, [](const Fact& fact) { return fact.label == "unstable"; });
+      problem.facts.push_back({"suspect", verdict.suspicion});
+    }
     problem.specials = specials;
     problem.pattern.specials = {specials};
   }

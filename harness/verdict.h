@@ -71,6 +71,7 @@ struct Verdict {
   // What else was done or seen. A run counts the cases of each: "120 cases <remark>".
   std::set<std::string> remarks;
   std::set<std::string> caveats;  // What a pass does not show.
+  std::string suspicion;  // What the subject saw in a call that ended well, which may explain a wrong value.
   std::vector<Stall> stalls;
   std::vector<Statistic> statistics;
   std::vector<std::uint32_t> coverage;

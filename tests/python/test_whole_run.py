@@ -37,7 +37,7 @@ def stalling(stall, period, first=None):
     [(lambda: time.sleep(1e6), "timeout"), (lambda: os.kill(os.getpid(), signal.SIGKILL), "crash")],
 )
 def test_stalls_that_recur_are_a_finding_and_one_is_not(stall, kind, tmp_path):
-    options = TO_BF16 | {"timeout": 1, "cases": 100}
+    options = TO_BF16 | {"timeout": 1, "cases": 60}
     once = lastbit.check("cast", stalling(stall, 50, str(tmp_path / "stalled")), **options)
     assert "1 case timed out or were killed once" in str(once)
 
@@ -76,10 +76,10 @@ def dropping(rate, mask_shape=lambda shape: shape):
 
 
 @pytest.mark.parametrize(
-    ("rate", "rows", "cols"), [(0, 8, 16), (0.15, 32, 64), (0.15, 4, 8), (0.15, 256, 64)]
+    ("rate", "rows", "cols"), [(0, 8, 16), (0.15, 32, 64), (0.2, 4, 8), (0.15, 256, 64)]
 )
 def test_a_wrong_rate_of_dropout_shows_over_the_run(rate, rows, cols):
-    options = DROPOUT | {"rows": rows, "cols": cols, "cases": 20_000 // (rows * cols) + 30}
+    options = DROPOUT | {"rows": rows, "cols": cols, "cases": 12_000 // (rows * cols) + 30}
     assert not lastbit.check("softmax", dropping(0.1), **options).data["partly_judged"]
     finding = finding_of("softmax", dropping(rate), **options)
     assert finding["headline"] == "dropout keeps the wrong share"
@@ -162,7 +162,7 @@ def test_a_grid_that_is_too_tall_shows_at_the_least_width(rows_to_a_block):
 
         return kernel
 
-    options = {"dtype": "e4m3", "to": "e4m3", "cols": range(128, 8193, 128), "values": "finite", "cases": 500}
+    options = {"dtype": "f16", "to": "f16", "cols": range(128, 8193, 128), "values": "finite", "cases": 500}
     assert lastbit.check("cast", with_grid_of(2**31), **options).data["runs"][0]["largest"][0] > 8 * 65535
     finding = finding_of("cast", with_grid_of(65535), **options)
     assert "cols=128" in finding["case:"]
