@@ -66,9 +66,10 @@ std::vector<Subject*> ReportedCampaign::subjects_for(const Op& op, const OpenedS
 }
 
 // A check of all our own kernels has a run for each op and backend, whose details say little.
-Detail ReportedCampaign::detail() const {
+Detail ReportedCampaign::detail() {
   if (command_.verbose) return Detail::verbose;
-  return command_.plugin.empty() && command_.words.empty() ? Detail::brief : Detail::usual;
+  return command_.plugin.empty() && command_.words.empty() && !report().lists_reach ? Detail::brief
+                                                                                    : Detail::usual;
 }
 
 void ReportedCampaign::show(const Run& run) {

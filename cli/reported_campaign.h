@@ -23,7 +23,7 @@ class ReportedCampaign : public Campaign {
   Status finish();
 
  private:
-  Detail detail() const;
+  Detail detail();
   void show(const Run& run);
   void deliver(const std::function<void()>& write);
 

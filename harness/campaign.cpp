@@ -84,7 +84,6 @@ void Campaign::run(const CaseSource& source, Subject& subject, Marks* marks) {
     double seconds_lost = 0;
 
     const auto record = [&](int64_t index, const Case& test, Verdict& verdict, bool is_changed) {
-      pool.add(test, verdict);
       summary.count(test, verdict);
       if (!verdict.ruined_process && test.stretch.empty())
         usual_seconds = std::max(usual_seconds, verdict.seconds);
@@ -113,7 +112,12 @@ void Campaign::run(const CaseSource& source, Subject& subject, Marks* marks) {
           const bool may_be_marked = marks != nullptr && !verdict.problems.empty();
           const bool is_known = may_be_marked && marks->excuse(test, verdict);
           lock.lock();
-          is_known ? void(++summary.known_failures) : record(index, test, verdict, may_be_marked);
+          pool.add(test, verdict);
+          if (is_known && verdict.problems.empty()) {
+            ++summary.known_failures;
+          } else {
+            record(index, test, verdict, may_be_marked);
+          }
           ++done;
           const double by_count = source.done_after
                                       ? source.done_after(done)

@@ -82,10 +82,7 @@ bool Campaign::add_to_other_backend(const Trial& trial, const Sighting& sighting
 void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings) {
   MinimizeOptions minimizing{options_.check, trial.usual_seconds};
   if (trial.marks != nullptr) {
-    minimizing.is_marked = [&](Case test, Verdict verdict) {
-      const Case before = test;
-      return trial.marks->excuse(test, verdict) || test != before;
-    };
+    minimizing.is_marked = std::bind_front(&Marks::has_part_in, trial.marks);
   }
   const auto passes = [&](const Case& test) {
     return check(test, trial.subject, hasty(options_.check, trial.usual_seconds)).passed();

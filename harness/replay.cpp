@@ -58,7 +58,9 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
   const Op& op = cases.front().second.test.op();
   Run summary(op, subject.info(), "replayed", Run::Kind::saved);
   CheckOptions options = campaign.options().check;
-  options.is_replay = true;
+  // A known failure could strike the other data too.
+  options.is_replay =
+      std::ranges::none_of(cases, [](const auto& entry) { return entry.second.known_failure.has_value(); });
   summary.variants_not_run.clear();  // Saved cases do not set out to reach them all.
   std::vector<Finding>& findings = campaign.report().findings;
   const Stopwatch watch;

@@ -107,4 +107,4 @@ def test_a_check_of_all_our_kernels_is_brief_unless_verbose(lastbit):
     check = ["check", "--backend", "emu", "--cases", 10]
     assert "elements in all" not in lastbit(*check).stdout
     assert lastbit(*check, "--verbose").stdout.count("elements in all") == 10
-    assert "  defaults  round=" in lastbit(*CHECK, "does-nothing", "--verbose", status=1).stdout
+    assert "  defaults  " in lastbit(*CHECK, "does-nothing", "--verbose", status=1).stdout

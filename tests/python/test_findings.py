@@ -117,7 +117,7 @@ def test_only_judged_elements_make_a_result_unstable(is_racy):
 
     with pytest.raises(lastbit.Finding) as raised:
         lastbit.check("pack_scales", kernel, batch=1, rows=1, cols=1, padding="any", cases=5)
-    assert ("unstable" in str(raised.value)) == is_racy
+    assert ("\n  unstable " in str(raised.value)) == is_racy
 
 
 def test_the_case_line_has_only_what_matters():

@@ -75,9 +75,7 @@ def dropping(rate, mask_shape=lambda shape: shape):
     return kernel
 
 
-@pytest.mark.parametrize(
-    ("rate", "rows", "cols"), [(0, 8, 16), (0.15, 32, 64), (0.2, 4, 8), (0.15, 256, 64)]
-)
+@pytest.mark.parametrize(("rate", "rows", "cols"), [(0, 8, 16), (0.15, 32, 64), (0.2, 4, 8), (0.15, 256, 64)])
 def test_a_wrong_rate_of_dropout_shows_over_the_run(rate, rows, cols):
     options = DROPOUT | {"rows": rows, "cols": cols, "cases": 12_000 // (rows * cols) + 30}
     assert not lastbit.check("softmax", dropping(0.1), **options).data["partly_judged"]
