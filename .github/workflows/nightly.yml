@@ -56,6 +56,7 @@ jobs:
     steps:
       - uses: actions/download-artifact@v4
       - run: tar -xzf program/program.tar.gz
+      # It fails on an open finding, or if no shard ran a case tonight.
       - run: bin/lastbit merge shard-* --junit nightly.xml --html nightly.html
       - uses: actions/cache/save@v4
         if: ${{ !cancelled() }}
