@@ -1,4 +1,5 @@
 // What mx_quantize must return: one code for each element, or under math=fast a range of them.
+#include <algorithm>
 #include <cmath>
 
 #include "harness/parallel.h"
@@ -8,6 +9,8 @@ namespace lastbit {
 namespace {
 
 constexpr int kBlock = ref::kMxBlockLength;
+
+bool is_infinite(const ref::Bounds& value) { return std::isinf(value.low) && value.low == value.high; }
 
 // The expectations for one axis.
 class AxisJudge {
@@ -66,7 +69,7 @@ class AxisJudge {
       amax.include(bounds[i] = values_.w_bounds(blocks_.element_of(id, i)));
     const ref::Cell at = blocks_.scale_of(id);
     const bool poisons = recipe_.nonfinite == ref::Nonfinite::poison;
-    if (poisons && (amax.has_nan || std::isinf(amax.low))) return expect_exact(id, exact);
+    if (poisons && (amax.has_nan || std::ranges::any_of(bounds, is_infinite))) return expect_exact(id, exact);
     const double most = poisons ? std::min(amax.high, max_finite(formats::f32)) : amax.high;
     scales_.within(at.row, at.col, exact.scale, ref::mx_scale(amax.low, recipe_),
                    ref::mx_scale(most, recipe_));
@@ -119,7 +122,7 @@ void expect_fast_sum(const MxValues& values, int64_t col, float exact, Expected&
     if (std::isnan(term.low)) return dbias.exactly(0, col, formats::f32.nan_code());
     sum = {sum.low + term.low, sum.high + term.high, sum.may_be_nan || term.may_be_nan,
            sum.open || term.open};
-    has_inf |= std::isinf(term.low) && term.low == term.high;
+    has_inf |= is_infinite(term);
     magnitudes += std::max(std::fabs(term.low), std::fabs(term.high));
   }
   // In any order, a term passes through at most `rows` roundings (its own product's, if that is not fused,

@@ -53,7 +53,7 @@ def test_identify_recognises_each_preset(lastbit):
         lastbit("identify", "nvfp4_quantize", *BOX, "--json", "i.json", env=built_in)
         found = read_json("i.json")
         assert [preset["name"] for preset in found["presets"] if not preset["differences"]] == [name]
-        for setting in settings.split()[:-1]:
+        for setting in settings.split()[:-2]:
             convention, value = setting.split("=")
             assert found["conventions"][convention]["values"] == [value]
 

@@ -80,6 +80,15 @@ def test_the_textbook_gradient_passes():
     lastbit.check("softmax_backward", gradient, **SMALL)
 
 
+def test_pytorchs_own_gradient_passes():
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+
+    def backward(y, dy):
+        return torch._softmax_backward_data(dy, y, -1, y.dtype)
+
+    lastbit.check("softmax_backward", backward, framework="torch", **SMALL)
+
+
 def test_a_gradient_that_hides_an_overflow_fails():
     def hides(y, dy):
         dx = gradient(y, dy)
