@@ -1,10 +1,10 @@
-#include "harness/bench.h"
+#include "harness/campaign/bench.h"
 
 #include "cli/selection.h"
-#include "harness/backends.h"
-#include "harness/install.h"
-#include "harness/json.h"
-#include "harness/text.h"
+#include "harness/base/install.h"
+#include "harness/base/json.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -33,9 +33,9 @@ const lb_subject& subject_to_time(const Options& options) {
 // The parameters that the user gave, which are what tells one row from the next.
 std::string describe_given(const Space& space, const Params& params) {
   std::string words = space.op->name;
-  for (std::size_t i = 0; i < space.given.size(); ++i) {
+  for (std::size_t i = 0; i < space.constraints.size(); ++i) {
     const Param& param = space.op->params[i];
-    if (!space.given[i].empty()) words += text(" {}={}", param.name, param.spell(params.at(i)));
+    if (!space.constraints[i].empty()) words += text(" {}={}", param.name, param.spell(params.at(i)));
   }
   return words;
 }
@@ -45,7 +45,8 @@ std::string describe_given(const Space& space, const Params& params) {
 Status bench_command(const Options& options) {
   const Space space = select_one(options, "bench");
   for (const char* name : {"rows", "cols"}) {
-    if (space.given[space.op->index_of(name)].empty()) fail("bench needs a shape, as in rows=4096 cols=7168");
+    if (space.constraints[space.op->index_of(name)].empty())
+      fail("bench needs a shape, as in rows=4096 cols=7168");
   }
   if (!options.json.empty()) require_writable(options.json);
   PluginSubject subject(subject_to_time(options));
@@ -63,9 +64,9 @@ Status bench_command(const Options& options) {
     print(text("{}: {:.1f} us, {:.0f} GB/s, {:.1f}% of copy ({:.0f} GB/s on {}); {}\n",
                describe_given(space, params), row.microseconds, row.gigabytes_a_second(row.microseconds),
                row.percent_of_copy(), row.gigabytes_a_second(row.copy_microseconds), subject.info().device,
-               row.problem ? "WRONG: " + row.problem->headline : "matches the reference"));
-    if (row.problem) {
-      for (const Fact& fact : row.problem->facts) print(text("  {:<9} {}\n", fact.label, fact.text));
+               row.failure ? "WRONG: " + row.failure->headline : "matches the reference"));
+    if (row.failure) {
+      for (const Fact& fact : row.failure->facts) print(text("  {:<9} {}\n", fact.label, fact.text));
       status = Status::finding;
     }
     report["rows"].push_back({{"op", space.op->name},
@@ -75,7 +76,7 @@ Status bench_command(const Options& options) {
                               {"gigabytes_a_second", row.gigabytes_a_second(row.microseconds)},
                               {"copy_microseconds", row.copy_microseconds},
                               {"percent_of_copy", row.percent_of_copy()},
-                              {"correct", !row.problem}});
+                              {"correct", !row.failure}});
     // A later row may be refused.
     if (!options.json.empty()) write_file(options.json, dump_json(report));
   }

@@ -1,9 +1,9 @@
 // check and sweep.
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
-#include "harness/backends.h"
-#include "harness/tall_cases.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
+#include "harness/campaign/tall_cases.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {

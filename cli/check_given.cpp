@@ -1,7 +1,7 @@
 // check --input: the cases come from files, and with --got so do the outputs.
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::cli {
 

@@ -1,8 +1,8 @@
 // check --large.
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
-#include "harness/large.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/large.h"
 
 namespace lastbit::cli {
 

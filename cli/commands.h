@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "harness/campaign.h"
+#include "harness/campaign/campaign.h"
 
 namespace lastbit::cli {
 

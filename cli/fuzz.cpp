@@ -8,9 +8,9 @@
 #include "cli/selection.h"
 #include "fuzz/fuzzer.h"
 #include "fuzz/merge.h"
-#include "harness/sanitizers.h"
-#include "harness/text.h"
-#include "harness/worker.h"
+#include "harness/base/text.h"
+#include "harness/worker/sanitizers.h"
+#include "harness/worker/worker.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -61,7 +61,7 @@ Status fuzz_command(const Options& options) {
   Options in_corpus = options;
   in_corpus.campaign.findings_folder = corpus.findings_folder();
   ReportedCampaign campaign(in_corpus, selection.settings);
-  campaign.report().lists_reach = true;
+  campaign.report().lists_edges = true;
   campaign.not_run(selection.not_run);
   // A run that gets no further must still tell a merge that the shard's earlier results are out of date.
   fuzz::Logbook logbook(corpus, options.shard, options.shards);
@@ -98,7 +98,7 @@ Status merge_command(const Options& options) {
   sources.reserve(named.words.size());
   for (const std::string& folder : named.words) sources.push_back(fuzz::Corpus::for_reading(folder));
   ReportedCampaign campaign(named, {});
-  campaign.report().lists_reach = true;
+  campaign.report().lists_edges = true;
   fuzz::merge(sources, fuzz::Corpus::for_writing(options.corpus), all_ops(), campaign);
   return campaign.finish();
 }

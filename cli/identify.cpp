@@ -1,9 +1,9 @@
-#include "harness/identify.h"
+#include "harness/identify/identify.h"
 
 #include "cli/selection.h"
-#include "harness/backends.h"
-#include "harness/files.h"
-#include "harness/text.h"
+#include "harness/base/files.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {

@@ -6,9 +6,9 @@
 #include "cli/commands.h"
 #include "cli/output_files.h"
 #include "cli/usage.h"
-#include "harness/backends.h"
-#include "harness/parallel.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
 #include "lastbit/hazards.h"
 
 namespace lastbit::cli {

@@ -1,7 +1,7 @@
 #include "cli/op_tensors.h"
 
-#include "harness/switches.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/files/optional_tensors.h"
 
 namespace lastbit::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Every tensor that an op can have, under any one setting, as `lastbit ops` lists it.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 
 namespace lastbit::cli {
 

@@ -2,7 +2,7 @@
 
 #include "cli/commands.h"
 #include "cli/op_tensors.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::cli {
 namespace {

@@ -1,9 +1,9 @@
 // replay and shrink: the cases are saved ones.
-#include "harness/replay.h"
+#include "harness/campaign/replay.h"
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
-#include "harness/found_in.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/case_origin.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -11,7 +11,7 @@ namespace {
 
 void note_other_kernel(const std::string& path, const SavedCase& saved, const Options& options,
                        ReportedCampaign& campaign) {
-  const std::string kernel = foreign_kernel_of(saved.source);
+  const std::string kernel = user_kernel_of(saved.source);
   if (!options.plugin.empty() || kernel.empty()) return;
   if (options.backends.empty())
     fail("{} was found in {}. Or name a --backend, to judge lastbit's own kernels", path, kernel);

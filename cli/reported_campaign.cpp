@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "harness/files.h"
-#include "harness/html.h"
+#include "harness/base/files.h"
+#include "harness/report/html.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -68,7 +68,7 @@ std::vector<Subject*> ReportedCampaign::subjects_for(const Op& op, const OpenedS
 // A check of all our own kernels has a run for each op and backend, whose details say little.
 Detail ReportedCampaign::detail() {
   if (command_.verbose) return Detail::verbose;
-  return command_.plugin.empty() && command_.words.empty() && !report().lists_reach ? Detail::brief
+  return command_.plugin.empty() && command_.words.empty() && !report().lists_edges ? Detail::brief
                                                                                     : Detail::usual;
 }
 
@@ -102,7 +102,7 @@ Status ReportedCampaign::finish() {
 }
 
 Space space_for(Space space, const Subject& subject) {
-  space.foreign = !subject.info().all_parameters;
+  space.user_kernel = !subject.info().all_parameters;
   space.simplest();
   return space;
 }

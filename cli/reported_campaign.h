@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "harness/backends.h"
+#include "harness/campaign/backends.h"
 
 namespace lastbit::cli {
 

@@ -1,12 +1,12 @@
 #include "cli/selection.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::cli {
 
 Status run_command(const Options& options) {
   const Space space = select_one(options, "run");
-  for (std::size_t i = 0; i < space.given.size(); ++i) {
-    if (space.given[i].size() > 1)
+  for (std::size_t i = 0; i < space.constraints.size(); ++i) {
+    if (space.constraints[i].size() > 1)
       fail("run takes one value for {}, and not a list or a range", space.op->params[i].name);
   }
   if (const std::string name = lower_case(options.output); name.ends_with(".npy") || name.ends_with(".npz"))

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "cli/op_tensors.h"
-#include "harness/backends.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {

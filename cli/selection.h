@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "harness/dump.h"
+#include "harness/dump/dump.h"
 
 namespace lastbit::cli {
 

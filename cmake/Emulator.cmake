@@ -2,7 +2,7 @@
 
 # What a sanitized build of the emulator needs too.
 set(LASTBIT_EMULATOR_SOURCES block bounds call fiber grid path races remarks shared_limit shared_memory source_line warp)
-list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${CMAKE_CURRENT_LIST_DIR}/../kernels/simt/emu/\\0.cpp")
+list(TRANSFORM LASTBIT_EMULATOR_SOURCES REPLACE ".+" "${CMAKE_CURRENT_LIST_DIR}/../emulator/source/\\0.cpp")
 
 # A source's language is set for a whole folder, so each is compiled through a file that includes it.
 function(lastbit_wrap_sources variable target suffix)
@@ -29,7 +29,7 @@ function(lastbit_emulated_objects target)
     find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
   endif()
   lastbit_wrap_sources(wrappers ${target} .cpp ${given_UNPARSED_ARGUMENTS})
-  cmake_path(SET emulator NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernels/simt/emu)
+  cmake_path(SET emulator NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../emulator/source)
   file(GLOB scripts ${emulator}/*.py)
   set_source_files_properties(${wrappers} PROPERTIES OBJECT_DEPENDS "${scripts}")
 

@@ -12,7 +12,7 @@ macro(lastbit_find_hip_toolchain)
     cmake_path(SET rocm NORMALIZE "${headers}/..")
     # Runtimes before ROCm 5.3 read no later version of code objects.
     set(options --rocm-path=${rocm} -nogpulib -mcode-object-version=4
-      -include ${PROJECT_SOURCE_DIR}/kernels/simt/hip/without_rocm.h)
+      -include ${PROJECT_SOURCE_DIR}/kernels/common/without_rocm.h)
     if(NOT compiler OR NOT headers OR NOT runtime)
       set(problem "${LASTBIT_HIP_CLANG}, hip/hip_runtime.h or libamdhip64 was not found")
     endif()

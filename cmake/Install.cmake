@@ -34,7 +34,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(DIRECTORY include/lastbit DESTINATION include)
 # Laid out as here, since the CMake functions find the emulator's files by relative paths.
 install(FILES cmake/Emulator.cmake cmake/Plugins.cmake DESTINATION share/lastbit/cmake)
-install(DIRECTORY kernels/simt/emu DESTINATION share/lastbit/kernels/simt
+install(DIRECTORY emulator/source DESTINATION share/lastbit/emulator
   FILES_MATCHING PATTERN *.h PATTERN *.py PATTERN __pycache__ EXCLUDE)
 install(FILES LICENSE DESTINATION share/lastbit)
 

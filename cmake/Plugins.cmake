@@ -53,7 +53,7 @@ function(lastbit_add_emulated_plugin name kind sources languages lanes libraries
     lastbit_emulated_objects(${objects} ${sources})
     target_compile_options(${objects} PRIVATE -O2 -g1)  # Line tables, for the reports.
   endif()
-  cmake_path(SET headers NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernels/simt/emu/include)
+  cmake_path(SET headers NORMALIZE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../emulator/source/include)
   # Ahead of a real toolkit's headers, which the libraries may bring.
   target_include_directories(${objects} BEFORE PRIVATE ${headers})
   target_compile_options(${objects} PRIVATE "SHELL:-include \"${headers}/cuda_runtime.h\"" -ffp-contract=off)

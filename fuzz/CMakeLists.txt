@@ -1,9 +1,9 @@
 add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp findings.cpp fuzzer.cpp guide.cpp input.cpp merge.cpp
   recheck.cpp record.cpp search.cpp stored_json.cpp subject_state.cpp triage.cpp)
+set_target_properties(lastbit_fuzz PROPERTIES UNITY_BUILD ${LASTBIT_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(lastbit_fuzz PUBLIC lastbit_harness)
 
-file(GLOB kernel_sources CONFIGURE_DEPENDS ../kernels/*.cu)
-list(APPEND kernel_sources ../kernels/plugin/subject.cu)
+set(kernel_sources ${LASTBIT_KERNEL_SOURCES} ../kernels/plugin/subject.cu)
 set(plugin_objects $<TARGET_OBJECTS:lastbit_adapters> $<TARGET_OBJECTS:lastbit_emu_subjects>)
 
 if(LASTBIT_FUZZING)

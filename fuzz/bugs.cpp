@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "harness/same_cause.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/shrink/same_cause.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -11,21 +11,21 @@ namespace {
 // A failure that shrinks differently each time must not take the whole night.
 constexpr int kMostEntriesASignature = 8;
 
-bool same_signature(const Record& record, const Case& test, const Problem& problem) {
-  return &record.test.op() == &test.op() && record.problem.signature() == problem.signature();
+bool same_signature(const Record& record, const Case& test, const Failure& failure) {
+  return &record.test.op() == &test.op() && record.failure.signature() == failure.signature();
 }
 
 bool same_bug(const Record& one, const Record& other) {
   // A case that no run has tried has only its note for a headline.
   if (one.updated == 0 || other.updated == 0)
-    return &one.test.op() == &other.test.op() && one.problem.headline == other.problem.headline;
-  if (!one.shrunk || !other.shrunk) return same_signature(one, other.test, other.problem);
-  return same_cause({one.test, one.problem, one.kernels}, {other.test, other.problem, other.kernels});
+    return &one.test.op() == &other.test.op() && one.failure.headline == other.failure.headline;
+  if (!one.shrunk || !other.shrunk) return same_signature(one, other.test, other.failure);
+  return same_cause({one.test, one.failure, one.kernels}, {other.test, other.failure, other.kernels});
 }
 
 Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaign& campaign) {
   const Record& first = entries.front()->record;
-  Problem problem = first.problem;
+  Failure failure = first.failure;
   std::vector<std::string> backends;
   int64_t cases = 0;
   for (const Bugs::Entry* entry : entries) {
@@ -35,14 +35,14 @@ Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaig
         backends.push_back(info.label());
     }
     if (entry != entries.front())
-      problem.facts.push_back(
-          {"also", text("{}, in {}", entry->record.problem.headline, entry->record.path)});
-    if (!entry->why_open.empty()) problem.facts.push_back({"open", entry->why_open});
+      failure.facts.push_back(
+          {"also", text("{}, in {}", entry->record.failure.headline, entry->record.path)});
+    if (!entry->why_open.empty()) failure.facts.push_back({"open", entry->why_open});
   }
   const std::vector<SubjectInfo> subjects = first.unmarked_subjects();
   return {first.test.op().name,
           backends,
-          problem,
+          failure,
           describe_case(first.test),
           first.origin + (cases > 0 ? text(", and {} more", with_commas(cases)) : ""),
           first.path,
@@ -65,14 +65,14 @@ Bugs::Entry* Bugs::saved_at(const std::string& path) {
   return found == entries_.end() ? nullptr : &*found;
 }
 
-Bugs::Entry* Bugs::explaining(const Case& test, const Problem& problem, const SubjectInfo& subject,
+Bugs::Entry* Bugs::explaining(const Case& test, const Failure& failure, const SubjectInfo& subject,
                               const std::set<std::string>& kernels, const Entry* other_than) {
   int alike = 0;
   for (Entry& entry : entries_) {
     const Record& record = entry.record;
     if (&entry == other_than) continue;
     // The case of another kernel's bug may pass on this one, and would then be taken for a fix.
-    if (!same_signature(record, test, problem) || !record.is_open_on(subject)) continue;
+    if (!same_signature(record, test, failure) || !record.is_open_on(subject)) continue;
     const bool accounts_for_it =
         needs_no_more_than(record.test, test) && std::ranges::includes(record.kernels, kernels);
     if (!record.shrunk || accounts_for_it || ++alike == kMostEntriesASignature) return &entry;

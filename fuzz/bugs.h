@@ -4,7 +4,7 @@
 #include <list>
 
 #include "fuzz/record.h"
-#include "harness/campaign.h"
+#include "harness/campaign/campaign.h"
 
 namespace lastbit::fuzz {
 
@@ -26,7 +26,7 @@ class Bugs {
   Entry* saved_at(const std::string& path);
 
   // The entry that accounts for this failure, if one does, so that it need not be shrunk.
-  Entry* explaining(const Case& test, const Problem& problem, const SubjectInfo& subject,
+  Entry* explaining(const Case& test, const Failure& failure, const SubjectInfo& subject,
                     const std::set<std::string>& kernels, const Entry* other_than = nullptr);
 
   // One for each bug, new ones first.

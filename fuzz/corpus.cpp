@@ -4,7 +4,7 @@
 
 #include "fuzz/findings.h"
 #include "fuzz/stored_json.h"
-#include "harness/files.h"
+#include "harness/base/files.h"
 
 namespace lastbit::fuzz {
 namespace {

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "fuzz/input.h"
-#include "harness/report.h"
+#include "harness/report/report.h"
 
 namespace lastbit::fuzz {
 

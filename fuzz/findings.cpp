@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "fuzz/stored_json.h"
-#include "harness/files.h"
+#include "harness/base/files.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -16,12 +16,12 @@ fs::path record_path(const Record& record) { return fs::path(record.path).replac
 std::string digest_of(const std::string& contents) { return text("{:016x}", hash(0, contents)); }
 
 // A saved finding is named OP-KIND-DIGEST.json.
-Problem::Kind kind_in_name(const fs::path& path) {
-  for (std::size_t kind = 0; kind < Problem::kKindNames.size(); ++kind) {
-    if (path.filename().string().find(text("-{}-", Problem::kKindNames[kind])) != std::string::npos)
-      return static_cast<Problem::Kind>(kind);
+Failure::Kind kind_in_name(const fs::path& path) {
+  for (std::size_t kind = 0; kind < Failure::kKindNames.size(); ++kind) {
+    if (path.filename().string().find(text("-{}-", Failure::kKindNames[kind])) != std::string::npos)
+      return static_cast<Failure::Kind>(kind);
   }
-  return Problem::Kind::error;
+  return Failure::Kind::error;
 }
 
 // Dates a mark that the user has added, changed or removed.
@@ -75,16 +75,16 @@ std::vector<Record> load_records(const std::string& folder, Ops ops) {
   for (const fs::path& path : files_in(folder, ".json")) {
     with_contents(path, [&](const std::string& contents) {
       SavedCase saved = from_json(ops, contents);
-      Problem noted{.kind = kind_in_name(path), .headline = saved.note};
+      Failure noted{.kind = kind_in_name(path), .headline = saved.note};
       noted.calls = saved.calls;
       const SubjectState untried{.backend = "", .kind = noted.kind, .failed = 1};
       records.push_back({path, std::move(saved.test), saved.known_failure, noted, saved.source, {untried}});
     });
   }
   for (Record& record : records) {
-    const int64_t calls = record.problem.calls;
+    const int64_t calls = record.failure.calls;
     with_contents(record_path(record), [&](const std::string& contents) { read_record(contents, record); });
-    record.problem.calls = std::max(record.problem.calls, calls);
+    record.failure.calls = std::max(record.failure.calls, calls);
     notice_mark(record);
   }
   for (const Record& record : records) clear_what_it_stands_for(record, records);
@@ -94,7 +94,7 @@ std::vector<Record> load_records(const std::string& folder, Ops ops) {
 
 void store(Record record) {
   with_contents(record_path(record), [&](const std::string& contents) {
-    Record stored{.path = record.path, .test = {record.test.params}, .problem = {}};
+    Record stored{.path = record.path, .test = {record.test.params}, .failure = {}};
     read_record(contents, stored);
     record.join(stored);
   });

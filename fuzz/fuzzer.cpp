@@ -6,11 +6,11 @@
 #include "fuzz/recheck.h"
 #include "fuzz/search.h"
 #include "fuzz/triage.h"
-#include "harness/allows.h"
-#include "harness/draw.h"
-#include "harness/parallel.h"
-#include "harness/progress.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/progress.h"
+#include "harness/base/text.h"
+#include "harness/draw/draw.h"
+#include "harness/draw/in_space.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -80,14 +80,14 @@ class Fuzzer {
     std::vector<Replay> replays;
     for (Search& search : searches_) {
       // A case from before a precondition was stated is no finding now.
-      if (search.space().op != &record.test.op() || !allows(search.space(), record.test)) continue;
+      if (search.space().op != &record.test.op() || !in_space(search.space(), record.test)) continue;
       const Stopwatch watch;
       Recheck result = recheck(record, search.subject(), campaign_.options().check,
                                [&] { return interrupted() || seconds_to_finish() <= 0; });
       search.note_speed(result.verdict);
       if (record.mark) {
         Verdict now = result.verdict;
-        for (Problem& problem : now.problems) problem.calls = record.problem.calls;
+        for (Failure& failure : now.failures) failure.calls = record.failure.calls;
         search.marks().add(record.test, *record.mark, now);
       }
       replays.push_back({&search, std::move(result), watch.seconds()});
@@ -113,8 +113,8 @@ class Fuzzer {
         continue;
       }
       if (shown == record.test) result.verdict = unexcused;
-      search->count(record.test, result.verdict, Reach(record.test), seconds);
-      if (!result.verdict.problems.empty()) {
+      search->count(record.test, result.verdict, EdgeCoverage(record.test), seconds);
+      if (!result.verdict.failures.empty()) {
         count_failure(record, subject, result);
         failing = search;
       } else if (record.is_open_on(subject)) {
@@ -181,20 +181,20 @@ class Fuzzer {
 
   Verdict run_case(Search& search, const Case& test, const std::string& origin) {
     const Stopwatch watch;
-    Reach reach(test);
+    EdgeCoverage edges(test);
     CheckOptions options = campaign_.options().check;
-    options.observe = [&](const Tensors& outputs) { reach.add_outputs(test, outputs); };
+    options.observe = [&](const Tensors& outputs) { edges.add_outputs(test, outputs); };
     Verdict verdict = check(test, search.subject(), options);
     std::unique_lock lock(mutex_);
     search.pool().add(test, verdict);
     search.note_speed(verdict);
     lock.unlock();
 
-    std::optional<Case> shown = verdict.problems.empty() ? std::nullopt : std::optional(test);
+    std::optional<Case> shown = verdict.failures.empty() ? std::nullopt : std::optional(test);
     const bool is_excused = shown && search.marks().excuse(*shown, verdict);
     const double seconds = watch.seconds();
-    for (const Problem& problem : verdict.problems) {
-      triage_.add_failure(shown ? *shown : test, problem, verdict.variants,
+    for (const Failure& failure : verdict.failures) {
+      triage_.add_failure(shown ? *shown : test, failure, verdict.variants,
                           text("{} ({})", origin, test.shape().describe()), scene_of(search));
     }
 
@@ -203,7 +203,7 @@ class Fuzzer {
     if (is_excused) {
       search.count_excused(seconds);
     } else {
-      search.count(test, verdict, reach, seconds);
+      search.count(test, verdict, edges, seconds);
     }
     return verdict;
   }

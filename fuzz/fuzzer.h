@@ -4,7 +4,7 @@
 #include <atomic>
 
 #include "fuzz/logbook.h"
-#include "harness/campaign.h"
+#include "harness/campaign/campaign.h"
 
 namespace lastbit::fuzz {
 

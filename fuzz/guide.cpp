@@ -4,10 +4,10 @@
 #include <filesystem>
 
 #include "fuzz/guide_wire.h"
-#include "harness/draw.h"
-#include "harness/install.h"
-#include "harness/socket_io.h"
-#include "harness/text.h"
+#include "harness/base/install.h"
+#include "harness/base/socket_io.h"
+#include "harness/base/text.h"
+#include "harness/draw/draw.h"
 
 namespace lastbit::fuzz {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "fuzz/input.h"
-#include "harness/child_process.h"
+#include "harness/base/child_process.h"
 
 namespace lastbit::fuzz {
 

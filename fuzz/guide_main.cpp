@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "fuzz/guide_wire.h"
-#include "harness/child_process.h"
-#include "harness/socket_io.h"
+#include "harness/base/child_process.h"
+#include "harness/base/socket_io.h"
 
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t max_size);
 

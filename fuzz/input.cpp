@@ -1,6 +1,6 @@
 #include "fuzz/input.h"
 
-#include "harness/draw.h"
+#include "harness/draw/draw.h"
 
 namespace lastbit::fuzz {
 

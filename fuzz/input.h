@@ -1,8 +1,8 @@
 // The bytes from which a case is drawn.
 #pragma once
 
-#include "harness/case.h"
-#include "harness/space.h"
+#include "harness/model/case.h"
+#include "harness/model/space.h"
 
 namespace lastbit::fuzz {
 

@@ -5,7 +5,7 @@
 
 #include "fuzz/corpus.h"
 #include "fuzz/record.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::fuzz {
 

@@ -4,7 +4,7 @@
 
 #include "fuzz/bugs.h"
 #include "fuzz/findings.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::fuzz {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fuzz/corpus.h"
-#include "harness/campaign.h"
+#include "harness/campaign/campaign.h"
 
 namespace lastbit::fuzz {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "harness/pool.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/pool.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -16,7 +16,7 @@ constexpr int64_t kPassesAtUnknownRate = 3000;
 
 int64_t passes_needed(const Record& record) {
   const bool was_seen_failing = record.updated != 0;
-  return std::max<int64_t>(record.problem.calls,
+  return std::max<int64_t>(record.failure.calls,
                            was_seen_failing && !record.is_measured() ? kPassesAtUnknownRate : kLeastPasses);
 }
 
@@ -37,7 +37,7 @@ Recheck recheck(const Record& record, Subject& subject, CheckOptions options,
   Recheck result;
   Pool pool;
   // Another case's further calls could meet a marked fault, and the drawn cases show a kernel's state anyway.
-  options.is_replay = record.problem.kind == Problem::Kind::stale;
+  options.is_replay = record.failure.kind == Failure::Kind::stale;
   do {
     options.repeat = result.passes;
     result.verdict = check(record.test, subject, options);
@@ -56,7 +56,7 @@ std::string count_passes(Record& record, const SubjectInfo& subject, const Reche
   const int64_t needed = passes_needed(record);
   if (passes < needed) {
     // Counts of random choices show a fault only together, and are not stored.
-    if (record.problem.kind == Problem::Kind::improbable) record.fail_on(subject, record.problem.kind);
+    if (record.failure.kind == Failure::Kind::improbable) record.fail_on(subject, record.failure.kind);
     return text("it has passed {} of the {} checks that it takes to call it fixed", with_commas(passes),
                 with_commas(needed));
   }
@@ -65,20 +65,20 @@ std::string count_passes(Record& record, const SubjectInfo& subject, const Reche
 }
 
 void count_failure(Record& record, const SubjectInfo& subject, const Recheck& result) {
-  const Problem* same = result.verdict.find(record.problem.signature());
-  Problem problem = same != nullptr ? *same : result.verdict.problems.front();
-  problem.calls = std::max(problem.calls, record.problem.calls);
+  const Failure* same = result.verdict.find(record.failure.signature());
+  Failure failure = same != nullptr ? *same : result.verdict.failures.front();
+  failure.calls = std::max(failure.calls, record.failure.calls);
   if (same != nullptr) {
     // The maps from before it was shrunk stay.
-    problem.pattern = record.problem.pattern;
-    problem.pattern += same->pattern;
+    failure.pattern = record.failure.pattern;
+    failure.pattern += same->pattern;
   }
   // The new failure may only be hiding the first.
   record.keep |= same == nullptr;
   // It has become intermittent, at a rate that is still to be measured.
-  record.shrunk &= result.passes == 0 || problem.calls > 1;
-  record.problem = std::move(problem);
-  record.fail_on(subject, record.problem.kind);
+  record.shrunk &= result.passes == 0 || failure.calls > 1;
+  record.failure = std::move(failure);
+  record.fail_on(subject, record.failure.kind);
 }
 
 }  // namespace lastbit::fuzz

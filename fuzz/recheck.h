@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz/record.h"
-#include "harness/check.h"
+#include "harness/judge/check.h"
 
 namespace lastbit::fuzz {
 

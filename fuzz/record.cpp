@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "fuzz/stored_json.h"
-#include "harness/marks.h"
+#include "harness/campaign/marks.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -12,10 +12,10 @@ namespace {
 constexpr const char* kFormat = "lastbit-fuzz-finding";
 constexpr int kVersion = 2;
 
-Problem::Kind kind_named(const std::string& name) {
-  const auto found = std::ranges::find(Problem::kKindNames, name);
-  if (found == Problem::kKindNames.end()) fail("its kind, '{}', is unknown to this lastbit", name);
-  return static_cast<Problem::Kind>(found - Problem::kKindNames.begin());
+Failure::Kind kind_named(const std::string& name) {
+  const auto found = std::ranges::find(Failure::kKindNames, name);
+  if (found == Failure::kKindNames.end()) fail("its kind, '{}', is unknown to this lastbit", name);
+  return static_cast<Failure::Kind>(found - Failure::kKindNames.begin());
 }
 
 bool flag(const JsonView& json) {
@@ -25,7 +25,7 @@ bool flag(const JsonView& json) {
 
 Json state_to_json(const SubjectState& state) {
   return {{"backend", state.backend},   {"plugin", state.plugin},
-          {"location", state.location}, {"kind", Problem{state.kind}.kind_name()},
+          {"location", state.location}, {"kind", Failure{state.kind}.kind_name()},
           {"failed", state.failed},     {"cleared", state.cleared},
           {"passes", state.passes}};
 }
@@ -44,7 +44,7 @@ std::vector<SubjectState> states_of_version_1(const JsonView& json, const Record
     states.push_back({subject["backend"].string(), subject["plugin"].string()});
   if (states.empty()) states.emplace_back();
   for (SubjectState& state : states) {
-    state.kind = record.problem.kind;
+    state.kind = record.failure.kind;
     state.failed = std::max<int64_t>(record.updated, 1);
     state.cleared = flag(json["fixed"]) ? state.failed : 0;
   }
@@ -75,13 +75,13 @@ std::vector<SubjectInfo> Record::unmarked_subjects() const {
   for (const SubjectState& state : states) {
     const SubjectInfo subject = state.subject();
     const bool is_marked =
-        mark && (subject.name.empty() || (applies(*mark, subject) && applies(*mark, Problem{state.kind})));
+        mark && (subject.name.empty() || (applies(*mark, subject) && applies(*mark, Failure{state.kind})));
     if (state.is_open() && !is_marked) subjects.push_back(subject);
   }
   return subjects;
 }
 
-void Record::fail_on(const SubjectInfo& subject, Problem::Kind kind) {
+void Record::fail_on(const SubjectInfo& subject, Failure::Kind kind) {
   clear_on(subject);  // Under its earlier paths.
   SubjectState& state = find_or_add(states, SubjectState::on(subject));
   state.kind = kind;
@@ -100,14 +100,14 @@ void Record::join(const Record& other) {
   const Record& older = is_older ? *this : other;
   // A bug that has come back is new again.
   merged = (is_older ? other.merged : merged) || (older.merged && older.is_open());
-  const int64_t calls = std::max(problem.calls, other.problem.calls);
+  const int64_t calls = std::max(failure.calls, other.failure.calls);
   if (is_older) {
-    problem = other.problem;
+    failure = other.failure;
     origin = other.origin;
     shrunk = other.shrunk;
     updated = other.updated;
   }
-  problem.calls = calls;
+  failure.calls = calls;
   for (const SubjectState& state : other.states) find_or_add(states, state).join(state);
   kernels.insert(other.kernels.begin(), other.kernels.end());
   if (digest.empty()) digest = other.digest;
@@ -120,20 +120,20 @@ void Record::join(const Record& other) {
 }
 
 std::string to_json(const Record& record) {
-  const Problem& problem = record.problem;
+  const Failure& failure = record.failure;
   Json facts = Json::array();
-  for (const Fact& fact : problem.facts) facts.push_back({{"label", fact.label}, {"text", fact.text}});
+  for (const Fact& fact : failure.facts) facts.push_back({{"label", fact.label}, {"text", fact.text}});
   Json subjects = Json::array();
   for (const SubjectState& state : record.states) subjects.push_back(state_to_json(state));
   Json json = new_stored(kFormat, kVersion);
-  json.update({{"kind", problem.kind_name()},
-               {"tensor", problem.tensor},
-               {"symptom", problem.symptom},
-               {"headline", problem.headline},
+  json.update({{"kind", failure.kind_name()},
+               {"tensor", failure.tensor},
+               {"symptom", failure.symptom},
+               {"headline", failure.headline},
                {"facts", facts},
-               {"pattern", problem.pattern.describe()},
-               {"maps", maps_to_json(problem)},
-               {"calls", problem.calls},
+               {"pattern", failure.pattern.describe()},
+               {"maps", maps_to_json(failure)},
+               {"calls", failure.calls},
                {"origin", record.origin},
                {"subjects", subjects},
                {"kernels", record.kernels},
@@ -151,12 +151,12 @@ std::string to_json(const Record& record) {
 void read_record(std::string_view json, Record& record) {
   const Json parsed = parse_json(json);
   const JsonView view = open_stored(parsed, kFormat, kVersion);
-  record.problem = {kind_named(view["kind"].string()), view["tensor"].string(), view["symptom"].string(),
+  record.failure = {kind_named(view["kind"].string()), view["tensor"].string(), view["symptom"].string(),
                     view["headline"].string()};
   for (const JsonView& fact : view["facts"].elements())
-    record.problem.facts.push_back({fact["label"].string(), fact["text"].string()});
-  if (view.has("pattern")) record.problem.pattern.stored_description = view["pattern"].string();
-  if (view.has("maps")) read_maps(view["maps"], record.problem);
+    record.failure.facts.push_back({fact["label"].string(), fact["text"].string()});
+  if (view.has("pattern")) record.failure.pattern.stored_description = view["pattern"].string();
+  if (view.has("maps")) read_maps(view["maps"], record.failure);
   record.origin = view["origin"].string();
   record.kernels = strings_of<std::set<std::string>>(view["kernels"]);
   record.shrunk = flag(view["shrunk"]);
@@ -166,7 +166,7 @@ void read_record(std::string_view json, Record& record) {
     record.states = states_of_version_1(view, record);
     return;
   }
-  record.problem.calls = view["calls"].count();
+  record.failure.calls = view["calls"].count();
   record.states.clear();
   for (const JsonView& subject : view["subjects"].elements())
     record.states.push_back(state_from_json(subject));

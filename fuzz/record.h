@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz/subject_state.h"
-#include "harness/case_file.h"
+#include "harness/files/case_file.h"
 
 namespace lastbit::fuzz {
 
@@ -14,7 +14,7 @@ struct Record {
   Case test;
   std::optional<KnownFailure> mark = {};
 
-  Problem problem;
+  Failure failure;
   std::string origin = {};
   std::vector<SubjectState> states = {};
   std::set<std::string> kernels = {};  // That ran in cases which fail in this way, if the subject tells.
@@ -32,13 +32,13 @@ struct Record {
   int64_t mark_changed = 0;
 
   // Whether it is known how often it fails. One that fails seldom cannot be shrunk.
-  bool is_measured() const { return shrunk || problem.calls > 1; }
+  bool is_measured() const { return shrunk || failure.calls > 1; }
   bool is_open() const;
   bool is_open_on(const SubjectInfo& subject) const;
   // Those on which it fails, and its mark does not apply.
   std::vector<SubjectInfo> unmarked_subjects() const;
 
-  void fail_on(const SubjectInfo& subject, Problem::Kind kind);
+  void fail_on(const SubjectInfo& subject, Failure::Kind kind);
   void clear_on(const SubjectInfo& subject);
 
   // Takes in what another copy of the record knows.

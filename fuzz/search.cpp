@@ -1,6 +1,6 @@
 #include "fuzz/search.h"
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 
 namespace lastbit::fuzz {
 
@@ -30,7 +30,7 @@ Search::Pick Search::pick() {
   // A quick look at a kernel has none.
   constexpr int64_t kCasesBeforeTall = 28;
   constexpr int64_t kMostTallCases = 4;
-  if (space().foreign && new_cases_ == kCasesBeforeTall && most_new_cases_ >= new_cases_ + kMostTallCases)
+  if (space().user_kernel && new_cases_ == kCasesBeforeTall && most_new_cases_ >= new_cases_ + kMostTallCases)
     return {padded({}, rng_), true, origin, rng_.next()};
   // Most bugs of values take no path of their own, so half of the cases are fresh draws.
   if (guide_ && guide_->can_mutate() && rng_.one_in(2)) {
@@ -40,10 +40,10 @@ Search::Pick Search::pick() {
   return {padded({}, rng_), true, origin};
 }
 
-void Search::count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds) {
+void Search::count(const Case& test, const Verdict& verdict, const EdgeCoverage& edges, double seconds) {
   run_.count(test, verdict);
   run_.seconds += seconds;
-  if (!verdict.refusal) run_.reach += reach;
+  if (!verdict.refusal) run_.edges += edges;
 }
 
 void Search::count_tall(const TallCases& tall) {

@@ -5,9 +5,9 @@
 
 #include "fuzz/fuzzer.h"
 #include "fuzz/guide.h"
-#include "harness/marks.h"
-#include "harness/pool.h"
-#include "harness/tall_cases.h"
+#include "harness/campaign/marks.h"
+#include "harness/campaign/pool.h"
+#include "harness/campaign/tall_cases.h"
 
 namespace lastbit::fuzz {
 
@@ -37,7 +37,7 @@ class Search {
   };
   Pick pick();
 
-  void count(const Case& test, const Verdict& verdict, const Reach& reach, double seconds);
+  void count(const Case& test, const Verdict& verdict, const EdgeCoverage& edges, double seconds);
   void count_excused(double seconds) {
     ++run_.known_failures;
     run_.seconds += seconds;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "harness/files.h"
+#include "harness/base/files.h"
 
 namespace lastbit::fuzz {
 

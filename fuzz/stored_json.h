@@ -3,8 +3,8 @@
 
 #include <filesystem>
 
-#include "harness/run_json.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/report/run_json.h"
 
 namespace lastbit::fuzz {
 

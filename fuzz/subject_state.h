@@ -1,8 +1,8 @@
 // The history of one saved case on one kernel.
 #pragma once
 
-#include "harness/subject.h"
-#include "harness/verdict.h"
+#include "harness/judge/verdict.h"
+#include "harness/worker/subject.h"
 
 namespace lastbit::fuzz {
 
@@ -12,7 +12,7 @@ struct SubjectState {
   std::string plugin = {};    // As the user spelled it.
   std::string location = {};  // The plugin's absolute path. Version 1 has none.
 
-  Problem::Kind kind = Problem::Kind::error;
+  Failure::Kind kind = Failure::Kind::error;
   // A pass clears only the failures that it knew of, so copies can be joined in any order.
   int64_t failed = 0;   // When it last failed, in milliseconds since 1970.
   int64_t cleared = 0;  // What `failed` was when it was found to be fixed.

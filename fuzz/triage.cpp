@@ -4,8 +4,8 @@
 #include <filesystem>
 
 #include "fuzz/findings.h"
-#include "harness/same_cause.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/shrink/same_cause.h"
 
 namespace lastbit::fuzz {
 
@@ -13,26 +13,26 @@ namespace {
 
 void fold_into(Bugs::Entry& kept, const Bugs::Entry& other, const SubjectInfo& subject) {
   kept.cases += other.cases + 1;
-  kept.record.problem.pattern += other.record.problem.pattern;
+  kept.record.failure.pattern += other.record.failure.pattern;
   kept.record.kernels.insert(other.record.kernels.begin(), other.record.kernels.end());
-  kept.record.problem.calls = std::max(kept.record.problem.calls, other.record.problem.calls);
-  kept.record.fail_on(subject, other.record.problem.kind);
+  kept.record.failure.calls = std::max(kept.record.failure.calls, other.record.failure.calls);
+  kept.record.fail_on(subject, other.record.failure.kind);
   update(kept.record);
 }
 
 }  // namespace
 
-void Triage::add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+void Triage::add_failure(const Case& test, const Failure& failure, const std::set<std::string>& variants,
                          const std::string& origin, const Scene& scene) {
   const std::set<std::string> kernels = kernels_of(variants);
   const SubjectInfo& subject = scene.subject.info();
   std::unique_lock lock(mutex_);
-  if (Bugs::Entry* entry = bugs_.explaining(test, problem, subject, kernels)) {
+  if (Bugs::Entry* entry = bugs_.explaining(test, failure, subject, kernels)) {
     ++entry->cases;
-    entry->record.problem.pattern += problem.pattern;
+    entry->record.failure.pattern += failure.pattern;
     return;
   }
-  Record record{.path = "", .test = test, .problem = problem, .origin = origin, .kernels = kernels};
+  Record record{.path = "", .test = test, .failure = failure, .origin = origin, .kernels = kernels};
   shrink_entry(save({std::move(record), true}, subject), scene, lock);
 }
 
@@ -51,32 +51,32 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
   const SubjectInfo& subject = scene.subject.info();
   const Record first = entry.record;
   lock.unlock();
-  Minimal minimal = minimize(first.test, first.problem, scene.space, scene.subject, scene.options);
+  Minimal minimal = minimize(first.test, first.failure, scene.space, scene.subject, scene.options);
   lock.lock();
   if (scene.options.must_stop()) return;
   const std::set<std::string> kernels = minimal.variants ? kernels_of(*minimal.variants) : first.kernels;
 
   // Other threads have added to the entry meanwhile.
   Record& source = entry.record;
-  minimal.problem.pattern = source.problem.pattern;
+  minimal.failure.pattern = source.failure.pattern;
   Record record{.path = "",
                 .test = std::move(minimal.smallest),
-                .problem = std::move(minimal.problem),
+                .failure = std::move(minimal.failure),
                 .origin = first.origin.substr(0, first.origin.find(';')) + minimal.caveat,
                 .kernels = source.kernels,
                 .shrunk = minimal.caveat.empty()};
   record.kernels.insert(kernels.begin(), kernels.end());
-  if (campaign_.path_for(record.test, record.problem) == source.path) {
-    source.problem = std::move(record.problem);
+  if (campaign_.path_for(record.test, record.failure) == source.path) {
+    source.failure = std::move(record.failure);
     source.origin = record.origin;
     source.shrunk = record.shrunk;
     return update(source);
   }
 
   Bugs::Entry shrunk{std::move(record), entry.is_new, entry.cases};
-  Bugs::Entry* kept = bugs_.explaining(shrunk.record.test, shrunk.record.problem, subject, kernels, &entry);
+  Bugs::Entry* kept = bugs_.explaining(shrunk.record.test, shrunk.record.failure, subject, kernels, &entry);
   // Its passes would not show a rarer failure to be fixed.
-  if (kept != nullptr && kept->record.shrunk && kept->why_open.empty() && shrunk.record.problem.calls <= 1) {
+  if (kept != nullptr && kept->record.shrunk && kept->why_open.empty() && shrunk.record.failure.calls <= 1) {
     fold_into(*kept, shrunk, subject);
   } else {
     kept = &save(std::move(shrunk), subject);
@@ -88,7 +88,7 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
   entry.cases = 0;
   if (!is_spare) {
     source.shrunk = kept->record.shrunk;
-    source.problem.calls = kept->record.problem.calls;
+    source.failure.calls = kept->record.failure.calls;
     return update(source);
   }
   kept->record.shrunk_from[std::filesystem::path(source.path).filename()] =
@@ -99,19 +99,19 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
 }
 
 Bugs::Entry& Triage::save(Bugs::Entry entry, const SubjectInfo& subject) {
-  const std::string path = campaign_.path_for(entry.record.test, entry.record.problem);
+  const std::string path = campaign_.path_for(entry.record.test, entry.record.failure);
   if (Bugs::Entry* earlier = bugs_.saved_at(path)) {
     fold_into(*earlier, entry, subject);
     return *earlier;
   }
-  entry.record.fail_on(subject, entry.record.problem.kind);
+  entry.record.fail_on(subject, entry.record.failure.kind);
   // Listed first, so that it is reported even if it cannot be saved.
   Bugs::Entry& added = bugs_.add(std::move(entry));
   Record record = added.record;
   record.path = path;
   // The record comes first, so that a kill leaves no case that any kernel could clear.
   update(record);
-  const Campaign::Saved saved = campaign_.save(record.test, record.problem, record.origin, subject);
+  const Campaign::Saved saved = campaign_.save(record.test, record.failure, record.origin, subject);
   if (saved.path.empty()) fail("{}", saved.error);
   if (saved.is_new) record.digest = digest_of_file(path);
   record.keep = !saved.is_new;

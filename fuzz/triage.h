@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "fuzz/bugs.h"
-#include "harness/minimize.h"
+#include "harness/shrink/minimize.h"
 
 namespace lastbit::fuzz {
 
@@ -20,7 +20,7 @@ class Triage {
   explicit Triage(const Campaign& campaign) : campaign_(campaign) {}
 
   // Saves a failure before it shrinks it, so that a kill loses nothing.
-  void add_failure(const Case& test, const Problem& problem, const std::set<std::string>& variants,
+  void add_failure(const Case& test, const Failure& failure, const std::set<std::string>& variants,
                    const std::string& origin, const Scene& scene);
 
   // A finding of an earlier run that is still open.

@@ -1,27 +1,13 @@
-file(GLOB kernel_sources CONFIGURE_DEPENDS *.cu)
+file(GLOB kernel_sources CONFIGURE_DEPENDS */*.cu)
+list(FILTER kernel_sources EXCLUDE REGEX "/plugin/[^/]*$")
+set(LASTBIT_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
 file(GLOB adapter_sources CONFIGURE_DEPENDS plugin/ops/*.cpp)
 lastbit_for_each_op(adapter_declarations "extern const Adapter <op>_adapter;\n")
 lastbit_for_each_op(adapter_addresses "&<op>_adapter, ")
 configure_file(plugin/adapters.cpp.in adapters.cpp @ONLY)
 
-add_library(lastbit_headers INTERFACE)
-target_include_directories(lastbit_headers INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_compile_definitions(lastbit_headers INTERFACE $<$<BOOL:${LASTBIT_PORTABLE}>:LB_PORTABLE>)
-
 add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${adapter_sources} ${CMAKE_CURRENT_BINARY_DIR}/adapters.cpp)
 target_link_libraries(lastbit_adapters PUBLIC lastbit_headers)
-
-set(Boost_USE_STATIC_LIBS ON)
-find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
-# An installed lastbit brings its own copy, so that users need no Boost.
-install(FILES $<TARGET_FILE:Boost::context> DESTINATION lib RENAME liblastbit_fibers.a COMPONENT development)
-set(fibers $<BUILD_INTERFACE:Boost::context> $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/liblastbit_fibers.a>)
-add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES} simt/emu/alignment.cpp simt/emu/instrumentation.cpp)
-target_link_libraries(lastbit_emulator PUBLIC lastbit_headers PRIVATE ${fibers} ${CMAKE_DL_LIBS})
-if(LASTBIT_FUZZING)
-  include(${PROJECT_SOURCE_DIR}/cmake/Sanitized.cmake)
-endif()
 
 # An archive, so that a mutant can put its own object for one op ahead of it.
 lastbit_emulated_objects(lastbit_emu_objects ${kernel_sources} plugin/subject.cu)

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "harness/fill.h"
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
+#include "harness/draw/fill.h"
 #include "properties/fills.h"
 
 namespace lastbit {

@@ -1,7 +1,7 @@
 // The parts of dynamic_quantize's description that its presets and its laws use too.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 #include "reference/dynamic_budget.h"
 
 namespace lastbit {

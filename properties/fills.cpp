@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/fill.h"
+#include "harness/draw/fill.h"
 
 namespace lastbit {
 namespace {

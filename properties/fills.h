@@ -1,7 +1,7 @@
 // Input patterns that aim at rounding and at scales, for the ops that convert to a narrower format.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 
 namespace lastbit {
 

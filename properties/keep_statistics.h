@@ -1,7 +1,7 @@
 // Counts in a dropout mask whose generator is unknown (docs/ops/softmax.md, "An unknown generator").
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 
 namespace lastbit {
 

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 #include "properties/mx_values.h"
 
 namespace lastbit {
@@ -15,7 +15,7 @@ bool is_infinite(const ref::Bounds& value) { return std::isinf(value.low) && val
 // The expectations for one axis.
 class AxisJudge {
  public:
-  AxisJudge(const Call& call, const MxValues& values, bool along_rows, Want& want)
+  AxisJudge(const Call& call, const MxValues& values, bool along_rows, Expectations& want)
       : values_(values),
         recipe_(mx_recipe(call.params)),
         blocks_(mx_blocks(call.params, along_rows)),
@@ -175,7 +175,7 @@ bool is_cancelled(const Call& call) {
 
 }  // namespace
 
-void expect_mx_quantize(const Call& call, Want& want) {
+void expect_mx_quantize(const Call& call, Expectations& want) {
   const Params& params = call.params;
   if (is_cancelled(call)) {
     for (const TensorSpec& spec : params.op().tensors(params)) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 
 namespace lastbit {
 

@@ -1,7 +1,7 @@
 // The first steps of mx_quantize, from the inputs to the values that get quantized.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 #include "reference/activation.h"
 #include "reference/mx.h"
 #include "reference/mx_blocks.h"
@@ -71,6 +71,6 @@ Axes mx_axes(const Params& params);
 std::vector<Preset> mx_quantize_presets();
 
 // The expectations of mx_quantize.
-void expect_mx_quantize(const Call& call, Want& want);
+void expect_mx_quantize(const Call& call, Expectations& want);
 
 }  // namespace lastbit

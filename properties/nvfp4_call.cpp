@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 
 namespace lastbit {
 namespace {
@@ -13,7 +13,7 @@ using formats::e4m3;
 
 class Expectation {
  public:
-  Expectation(const Call& call, Want& want)
+  Expectation(const Call& call, Expectations& want)
       : recipe_(nvfp4_recipe(call.params)),
         tensor_(ref::nvfp4_tensor_scale(call["tensor_scale"].value(0, 0), recipe_)),
         fast_(call.params.is("math", "fast")),
@@ -118,7 +118,7 @@ std::optional<Nvfp4Block> nvfp4_block_of(const Call& call, const Element& elemen
   return Nvfp4Block(call["x"], *id);
 }
 
-void expect_nvfp4_quantize(const Call& call, Want& want) {
+void expect_nvfp4_quantize(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const ref::MxBlocks layout = nvfp4_layout(call.params);
   const Expectation expectation(call, want);

@@ -1,7 +1,7 @@
 // A call of nvfp4_quantize, block by block.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 #include "reference/mx_blocks.h"
 #include "reference/nvfp4.h"
 
@@ -30,6 +30,6 @@ struct Nvfp4Block {
 // The block that an element of q or of the scales belongs to. Nothing for padding.
 std::optional<Nvfp4Block> nvfp4_block_of(const Call& call, const Element& element);
 
-void expect_nvfp4_quantize(const Call& call, Want& want);
+void expect_nvfp4_quantize(const Call& call, Expectations& want);
 
 }  // namespace lastbit

@@ -1,7 +1,7 @@
 // Inputs that aim at the roundings of nvfp4_quantize.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 #include "reference/nvfp4.h"
 
 namespace lastbit {

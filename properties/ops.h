@@ -1,7 +1,7 @@
 // The ops that lastbit knows: one for each file in properties/ops/, which defines `Op <name>_op()`.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 
 namespace lastbit {
 

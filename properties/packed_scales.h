@@ -3,8 +3,8 @@
 
 #include <array>
 
-#include "harness/op.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/model/op.h"
 #include "properties/deviations.h"
 #include "reference/pack_scales.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 #include "properties/fills.h"
 
 namespace lastbit::softmax_inputs {
@@ -58,7 +58,7 @@ Param dropout_param() {
 
 Param math_param() {
   return choice("math", {"exact", "fast"}, "one recipe's bits, or any result of honest f32 arithmetic")
-      .for_foreign_kernels("fast");
+      .for_user_kernels("fast");
 }
 
 std::vector<float> read_row(const Tensor& tensor, int64_t line) {

@@ -1,7 +1,7 @@
 // What the descriptions of softmax and softmax_backward share: parameters, and data that aims at their edges.
 #pragma once
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 
 namespace lastbit::softmax_inputs {
 

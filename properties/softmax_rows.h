@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "harness/op.h"
+#include "harness/model/op.h"
 #include "reference/dropout.h"
 #include "reference/softmax_ranges.h"
 

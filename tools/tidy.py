@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-EMULATOR = ROOT / "kernels/simt/emu"
+EMULATOR = ROOT / "emulator/source"
 sys.path.insert(0, str(EMULATOR))
 
 from scanning import rewrite  # noqa: E402
@@ -35,13 +35,13 @@ class Tidy:
         self.work.mkdir(exist_ok=True)
         entries = json.loads((build / "compile_commands.json").read_text())
         self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
-        self.overlay = self.write_overlay(sorted({*sources, ROOT / "kernels/launch.h"}))
+        self.overlay = self.write_overlay(sorted({*sources, ROOT / "kernels/common/launch.h"}))
 
     def write_overlay(self, sources: list[Path]) -> Path:
         """Shows clang-tidy each file that has a <<<...>>> as the emulator rewrites it."""
         files = []
         for path in sources:
-            if "<<<" in (text := path.read_text()) and path.parent.name != "emu":
+            if "<<<" in (text := path.read_text()) and path.parent != EMULATOR:
                 copy = self.work / "_".join(path.relative_to(ROOT).parts)
                 copy.write_text(rewrite(text, [launch_edits]))
                 files.append({"type": "file", "name": str(path), "external-contents": str(copy)})

@@ -8,7 +8,7 @@
 #include <limits>
 
 #include "examples/attention/attention.h"
-#include "harness/random.h"
+#include "harness/base/random.h"
 #include "reference/dropout.h"
 
 namespace example {

@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "examples/attention/attention.h"
-#include "kernels/simt/runtime.h"
+#include "kernels/common/runtime.h"
 
 namespace example {
 namespace {

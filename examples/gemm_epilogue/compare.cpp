@@ -8,7 +8,7 @@
 
 #include "examples/gemm_epilogue/device.h"
 #include "examples/gemm_epilogue/gemm.h"
-#include "harness/random.h"
+#include "harness/base/random.h"
 #include "reference/dynamic_quantize.h"
 
 namespace {

@@ -6,8 +6,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-set(sources case_file files json npy op parallel param safetensors shards space stretch tensor tensor_file text want
-  zeroed_array zip)
+set(sources base/files base/json base/parallel base/text base/zeroed_array model/expectations model/op model/param
+  model/space model/tensor model/values model/zero_gaps files/case_file files/checkpoint files/npy files/safetensors
+  files/tensor_file files/zip)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
 add_executable(fuzz-parsers parsers.cpp ${sources} ${root}/reference/format.cpp)
 # Most of the time goes to headers, which one unit reads once.

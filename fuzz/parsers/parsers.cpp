@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <fstream>
 
-#include "harness/case_file.h"
-#include "harness/space.h"
-#include "harness/tensor_file.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/files/case_file.h"
+#include "harness/files/tensor_file.h"
+#include "harness/model/space.h"
 
 namespace lastbit {
 namespace {
@@ -74,9 +74,9 @@ void parse_case(std::string_view json) {
 void parse_settings(std::string_view words) {
   const Space space(sample_op(), words_of(words));
   const Params params = space.simplest();
-  for (std::size_t i = 0; i < space.given.size(); ++i) {
+  for (std::size_t i = 0; i < space.constraints.size(); ++i) {
     const Param& param = sample_op().params[i];
-    const ValueSet& given = space.given[i];
+    const ValueSet& given = space.constraints[i];
     require(param.parse(param.spell(params.at(i))) == params.at(i));
     require(given.empty() || (given.contains(params.at(i)) && given.contains(given[given.size() - 1])));
   }

@@ -1,6 +1,6 @@
 // The `emu` and `emu64` backends: our kernels on the emulator, with warps of 32 and of 64 lanes.
+#include "emulator/source/call.h"
 #include "kernels/plugin/adapter.h"
-#include "kernels/simt/emu/call.h"
 
 namespace lb::plugin {
 namespace {

@@ -1,8 +1,8 @@
 // The `cuda` or `hip` backend: our kernels, and the device table that users' plugins can borrow.
 #include <cstdio>
 
+#include "kernels/common/runtime.h"
 #include "kernels/plugin/adapter.h"
-#include "kernels/simt/runtime.h"
 
 namespace lb::plugin {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/launch.h"
+#include "kernels/common/launch.h"
 #include "kernels/plugin/adapter.h"
 
 namespace lb::plugin {

@@ -48,7 +48,7 @@ RC_GTEST_PROP(DynamicExact, AnyFiniteGroup, ()) {
     scale = power;
   }
 
-  const Want want = expectations(test.call());
+  const Expectations want = expectations(test.call());
   const ExactFormat type(test.params.spell("scale_type"));
   const Exact stored = type.value(type.nearest(scale));
   RC_ASSERT(want["scales"].codes().value(0, 0) ==

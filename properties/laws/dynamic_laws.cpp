@@ -1,7 +1,7 @@
 // What must hold of dynamic_quantize whatever the recipe, and of the ranges that math=fast allows.
 #include <set>
 
-#include "harness/check.h"
+#include "harness/judge/check.h"
 #include "properties/dynamic_groups.h"
 #include "properties/laws/generators.h"
 
@@ -17,7 +17,7 @@ bool same_value(double a, double b) { return a == b || (std::isnan(a) && std::is
 
 // The first element that the op does not accept, or nothing.
 std::string objection(const Case& test, const Tensors& outputs) {
-  const Want want = expectations({test.params, test.inputs, &outputs});
+  const Expectations want = expectations({test.params, test.inputs, &outputs});
   std::string first;
   for (const char* name : {"scales", "q"}) {
     const Tensor& output = outputs.at(name);
@@ -165,7 +165,7 @@ RC_GTEST_PROP(DynamicFast, AcceptsApproximateDivisionAndFlushing, ()) {
 RC_GTEST_PROP(DynamicFast, AllowsModerateValuesTwoCodesAtMost, ()) {
   const Case test = small_case({"math=fast", "smooth=0", "scale_type=f32"}, Values::moderate);
   const Tensors outputs = reference_outputs(test);
-  const Want want = expectations({test.params, test.inputs, &outputs});
+  const Expectations want = expectations({test.params, test.inputs, &outputs});
   const Format& to = test.params.format("to");
   outputs.at("q").for_each([&](int64_t line, int64_t col) {
     std::set<int64_t> accepted;

@@ -7,8 +7,8 @@
 
 #include <cmath>
 
-#include "harness/draw.h"
-#include "harness/fill.h"
+#include "harness/draw/draw.h"
+#include "harness/draw/fill.h"
 #include "properties/fills.h"
 #include "properties/ops.h"
 

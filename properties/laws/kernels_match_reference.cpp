@@ -1,11 +1,11 @@
 // `lastbit check` as RapidCheck properties: one for each op on each emulator, shrunk by the harness's own
 // steps.
-#include "harness/backends.h"
-#include "harness/case_file.h"
-#include "harness/check.h"
-#include "harness/report.h"
-#include "harness/shrink.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
+#include "harness/files/case_file.h"
+#include "harness/judge/check.h"
+#include "harness/report/report.h"
+#include "harness/shrink/shrink.h"
 #include "properties/laws/generators.h"
 
 namespace lastbit {
@@ -35,8 +35,8 @@ TEST_P(Kernels, MatchTheReference) {
     const Case test = *cases_in(space);
     const Verdict verdict = check(test, *subject);
     run.count(test, verdict);
-    if (!verdict.problems.empty()) {
-      RC_FAIL(to_text(Finding{run.op, {run.backend}, verdict.problems.front(), describe_case(test)}));
+    if (!verdict.failures.empty()) {
+      RC_FAIL(to_text(Finding{run.op, {run.backend}, verdict.failures.front(), describe_case(test)}));
     }
     RC_ASSERT(verdict.passed());
   }));

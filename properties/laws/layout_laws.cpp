@@ -2,7 +2,7 @@
 #include <Eigen/Core>
 #include <boost/multiprecision/cpp_int.hpp>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "properties/laws/generators.h"
 #include "reference/pack_scales.h"
 

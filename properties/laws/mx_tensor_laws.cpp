@@ -1,5 +1,5 @@
 // What must hold of mx_quantize and mx_dequantize on whole tensors.
-#include "harness/check.h"
+#include "harness/judge/check.h"
 #include "properties/laws/exact.h"
 #include "properties/laws/generators.h"
 #include "properties/mx_values.h"
@@ -107,7 +107,7 @@ TEST(MxTensorLaws, FastRangesAllowAtMostOneOtherCodeForMostOfNormalData) {
     Case test{params, {{"x", Tensor(formats::bf16, Shape::of(64, 256))}}};
     Rng rng(1);
     fill_normal(test.inputs.at("x"), rng);
-    const Want want = expectations(test.call());
+    const Expectations want = expectations(test.call());
     int64_t tight = 0;
     test.inputs.at("x").for_each([&](int64_t row, int64_t col) {
       int accepted = 0;

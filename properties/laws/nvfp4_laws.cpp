@@ -1,7 +1,7 @@
 // What must hold of nvfp4_quantize whatever the recipe, and of the ranges that math=fast allows.
 #include <limits>
 
-#include "harness/check.h"
+#include "harness/judge/check.h"
 #include "properties/laws/generators.h"
 #include "properties/nvfp4_call.h"
 
@@ -114,7 +114,7 @@ RC_GTEST_PROP(Nvfp4Laws, FastAcceptsEveryOrderAndATensorScaleAFewUlpOff, ()) {
   Tensor& given = other.inputs.at("tensor_scale");
   given.set(0, 0, std::max<Code>(nudge(f32, given.at(0, 0), any_between(-4, 4)), 1));
   const Tensors outputs = reference_outputs(other);
-  const Want want = expectations(test.call(&outputs));
+  const Expectations want = expectations(test.call(&outputs));
   for (const char* name : {"scales", "q"}) {
     const Tensor& output = outputs.at(name);
     output.for_each(
@@ -140,7 +140,7 @@ RC_GTEST_PROP(Nvfp4Laws, FlushingChangesNoCodeAtTheEndsOfTheBudget, ()) {
     const double amax = ref::max_magnitude(Nvfp4Block(x, {0, block}).values(), ref::Nonfinite::skip);
     return encode(e4m3, std::max(flush(flush(amax / 6) * flush(1 / d)), least), Overflow::saturate);
   });
-  const Want want = expectations(test.call(&outputs));
+  const Expectations want = expectations(test.call(&outputs));
   RC_ASSERT(want["q"].count_open() == 0);
   x.for_each([&](int64_t, int64_t col) {
     const double s = scales.value(0, col / 16);
@@ -152,7 +152,7 @@ RC_GTEST_PROP(Nvfp4Laws, FlushingChangesNoCodeAtTheEndsOfTheBudget, ()) {
 
 RC_GTEST_PROP(Nvfp4Laws, FastLeavesAtMostTwoNeighbours, ()) {
   const Case test = small_case({"math=fast", "min_scale=normal,subnormal"}, Values::moderate);
-  const Want want = expectations(test.call());
+  const Expectations want = expectations(test.call());
   for (const char* name : {"scales", "q"})
     RC_ASSERT(want[name].count_pinned() == want[name].codes().shape().elements());
 }

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
-#include "harness/check.h"
-#include "harness/given.h"
-#include "harness/json.h"
-#include "harness/text.h"
+#include "harness/base/json.h"
+#include "harness/base/text.h"
+#include "harness/files/input_files.h"
+#include "harness/judge/check.h"
 #include "properties/ops.h"
 #include "reference/cast.h"
 

@@ -22,7 +22,7 @@ Case plain_row(Values values) {
 
 RC_GTEST_PROP(SoftmaxFast, NoProbabilityIsNegativeOrOverOne, ()) {
   const Case test = plain_row(Values::any);
-  const Want want = expectations(test.call());
+  const Expectations want = expectations(test.call());
   for (int64_t col = 0; col < test.params["cols"]; ++col)
     RC_ASSERT(!want["y"].accepts(0, col, code_of(1.001)) && !want["y"].accepts(0, col, code_of(-1e-30)));
 }
@@ -54,7 +54,7 @@ RC_GTEST_PROP(SoftmaxFast, AcceptsTheFusedFormAtAnyMaximum, ()) {
   const float top = std::ranges::max(terms) * c;
   float sum = 0;
   for (float& term : terms) sum += term = std::exp2(std::fma(term, c, -top));
-  const Want want = expectations(test.call());
+  const Expectations want = expectations(test.call());
   for (int64_t col = 0; col < std::ssize(terms); ++col) {
     RC_ASSERT(want["y"].accepts(0, col, code_of(terms[col] / sum)));
     RC_ASSERT(want["y"].accepts(0, col, code_of(terms[col] * (1 / sum))));
@@ -75,7 +75,7 @@ RC_GTEST_PROP(SoftmaxFast, AcceptsTheTextbookGradientOnAnyValues, ()) {
     g[j] = g[j] / (1 - dropout) * (dropout > 0 && std::signbit(y[j]) ? 0.0F : 1.0F);
     d += std::fabs(y[j]) * g[j];
   }
-  const Want want = expectations(test.call());
+  const Expectations want = expectations(test.call());
   for (int64_t j = 0; j < std::ssize(y); ++j) {
     const float p = std::fabs(y[j]);
     RC_ASSERT(want["dx"].accepts(0, j, code_of(p * (g[j] - d) * scale)));

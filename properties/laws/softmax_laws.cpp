@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "harness/check.h"
+#include "harness/judge/check.h"
 #include "properties/laws/generators.h"
 #include "properties/softmax_inputs.h"
 #include "reference/softmax.h"

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "harness/parallel.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/text.h"
 #include "properties/fills.h"
 
 namespace lastbit {
@@ -33,7 +33,7 @@ TensorSpecs tensors(const Params& params) {
   return {x, {"y", Role::output, &to, shape}};
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const Format& to = call.params.format("to");
   const auto overflow = call.params.as<Overflow>("overflow");

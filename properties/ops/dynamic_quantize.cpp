@@ -2,8 +2,8 @@
 #include <cmath>
 #include <limits>
 
-#include "harness/parallel.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/text.h"
 #include "properties/dynamic_groups.h"
 #include "properties/fills.h"
 
@@ -65,7 +65,7 @@ struct GroupRule {
 
 class Expectation {
  public:
-  Expectation(const Call& call, Want& want)
+  Expectation(const Call& call, Expectations& want)
       : values_(call),
         recipe_(dynamic_recipe(call.params)),
         fast_(call.params.is("math", "fast")),
@@ -132,7 +132,7 @@ class Expectation {
   Expected& scales_;
 };
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const DynamicGroups groups(call.params);
   const Expectation expectation(call, want);
   // Whichever loop has work enough gets the cores.
@@ -234,7 +234,7 @@ Op dynamic_quantize_op() {
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its whole group NaN"),
               choice("math", {"exact", "fast"},
                      "one right answer, or the range that approximate division allows")
-                  .for_foreign_kernels("fast"),
+                  .for_user_kernels("fast"),
           },
       .presets = dynamic_quantize_presets(),
       .conventions = {{"to"},

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 
 #include "properties/fills.h"
 #include "properties/mx_values.h"
@@ -45,7 +45,7 @@ TensorSpecs tensors(const Params& params) {
           y};
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& q = call["q"];
   const Tensor& scales = call["scales"];
   const Format& to = call.params.format("to");

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/text.h"
+#include "harness/base/text.h"
 #include "properties/fills.h"
 #include "properties/mx_values.h"
 
@@ -130,7 +130,7 @@ Op mx_quantize_op() {
               on_off("noop", "take the input noop, which cancels a plain call if it is 1"),
               choice("math", {"exact", "fast"},
                      "one set of bits, or a range; fast for other people's kernels")
-                  .for_foreign_kernels("fast"),
+                  .for_user_kernels("fast"),
           },
       .presets = mx_quantize_presets(),
       .conventions = {{"to", kFp8Formats},

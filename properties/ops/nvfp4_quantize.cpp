@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/fill.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/draw/fill.h"
 #include "properties/deviations.h"
 #include "properties/fills.h"
 #include "properties/nvfp4_call.h"
@@ -169,13 +169,13 @@ Op nvfp4_quantize_op() {
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its block's scale NaN"),
               choice("bad_scale", {"one", "any"},
                      "a tensor_scale that is not positive and finite counts as 1, or is not judged")
-                  .for_foreign_kernels("any"),
+                  .for_user_kernels("any"),
               choice("scale_layout", {"plain", "padded", "swizzled"},
                      "padded to 128 by 4, and then in cuBLAS's tiles"),
               choice("padding", {"zero", "any"}, "whether the kernel must zero the scales' padding"),
               choice("math", {"exact", "fast"},
                      "one right answer, or the range that approximate division allows")
-                  .for_foreign_kernels("fast"),
+                  .for_user_kernels("fast"),
           },
       .presets = presets(),
       .conventions = {{"tensor_scale_is"},

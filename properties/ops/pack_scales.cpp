@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 #include "properties/packed_scales.h"
 
 namespace lastbit {
@@ -46,7 +46,7 @@ void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInpu
   params.set("cols", mn_major ? x.rows : x.cols);
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const Extents extents(call.params);
   const bool padding_is_open = call.params.is("padding", "any");

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
 #include "properties/packed_scales.h"
 
 namespace lastbit {
@@ -119,7 +119,7 @@ std::vector<ref::PackedRow> plan(const Call& call) {
   return ref::plan_packed_rows(sizes_in(call["ks"]), call.params["rows"], packed_rows(call.params));
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const int64_t cols = x.shape().cols;
   if (cols == 0) return;

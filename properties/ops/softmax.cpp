@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "harness/parallel.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/text.h"
 #include "properties/fills.h"
 #include "properties/keep_statistics.h"
 #include "properties/softmax_inputs.h"
@@ -87,7 +87,7 @@ void expect_lse(const Setup& setup, const Row& row, int64_t line, Expected& lse)
   if (setup.fast && row.exact.kind == RowKind::empty) lse.or_exactly(b, i, code(INFINITY));
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Setup setup(call);
   Expected& y = want["y"];
   Expected& lse = want["lse"];
@@ -99,7 +99,7 @@ void expect(const Call& call, Want& want) {
 }
 
 // A kernel need not take an offset, or a seed of 64 bits, unless the case shows that it does.
-std::vector<Params> companions(const Params& params, std::uint64_t entropy) {
+std::vector<Params> extra_calls(const Params& params, std::uint64_t entropy) {
   std::vector<Params> others;
   if (!params.is("rng", "unknown") || params.real("dropout") == 0) return others;
   const auto add = [&](const char* name, Value value) {
@@ -237,7 +237,7 @@ Op softmax_op() {
       .axes = axes,
       .expect = expect,
       .explain = explain,
-      .companions = companions,
+      .extra_calls = extra_calls,
       .statistics = statistics,
   };
 }

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "harness/parallel.h"
-#include "harness/text.h"
+#include "harness/base/parallel.h"
+#include "harness/base/text.h"
 #include "properties/softmax_inputs.h"
 #include "reference/softmax_ranges.h"
 
@@ -44,7 +44,7 @@ void expect_range(Expected& dx, int64_t line, int64_t col, Code exact, const ref
   if (range.kind == Kind::range_or_not_finite || range.kind == Kind::not_finite) dx.or_not_finite(line, col);
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& y = call["y"];
   const Tensor& dy = call["dy"];
   const Tensor* dp_sum = call.params.on("dp_sum") ? &call["dp_sum"] : nullptr;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "harness/op.h"
-#include "harness/parallel.h"
+#include "harness/base/parallel.h"
+#include "harness/model/op.h"
 
 namespace lastbit {
 namespace {
@@ -26,7 +26,7 @@ TensorSpecs tensors(const Params& params) {
   return {{"x", Role::input, format, shape, {fill_any_bits}, fill_any_bits}, y};
 }
 
-void expect(const Call& call, Want& want) {
+void expect(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const int64_t rows = x.shape().rows;
   const int64_t cols = x.shape().cols;

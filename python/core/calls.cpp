@@ -1,14 +1,14 @@
 #include <algorithm>
 
-#include "harness/arena.h"
-#include "harness/backends.h"
-#include "harness/check.h"
-#include "harness/given.h"
-#include "harness/install.h"
-#include "harness/plugin.h"
-#include "harness/space.h"
-#include "harness/switches.h"
-#include "harness/text.h"
+#include "harness/base/install.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
+#include "harness/files/input_files.h"
+#include "harness/files/optional_tensors.h"
+#include "harness/judge/arena.h"
+#include "harness/judge/check.h"
+#include "harness/model/space.h"
+#include "harness/worker/plugin_subject.h"
 #include "properties/ops.h"
 #include "python/core/bindings.h"
 
@@ -79,10 +79,10 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
   Space space(op, settings);
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     const Param& param = op.params[i];
-    if (space.given[i].size() > 1) fail("give one value for {}, and not a list or a range", param.name);
-    if (!space.given[i].empty()) continue;
+    if (space.constraints[i].size() > 1) fail("give one value for {}, and not a list or a range", param.name);
+    if (!space.constraints[i].empty()) continue;
     if (param.name != op.format_param) continue;
-    if (const auto format = param.try_parse(positional.at(0).first)) space.given[i] = ValueSet(*format);
+    if (const auto format = param.try_parse(positional.at(0).first)) space.constraints[i] = ValueSet(*format);
   }
   std::set<std::string> names;
   for (const auto& [name, given] : named) names.insert(name);
@@ -114,7 +114,7 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
   set_extents(params, shapes, read);
   // Only the user knows that an FP4 row is odd.
   for (std::size_t i = 0; i < op.params.size(); ++i) {
-    if (!space.given[i].empty()) params.set(i, space.given[i][0]);
+    if (!space.constraints[i].empty()) params.set(i, space.constraints[i][0]);
   }
   return params;
 }

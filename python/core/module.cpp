@@ -1,13 +1,13 @@
 // Judging a Python function, from the harness's side.
-#include "harness/campaign.h"
-#include "harness/dump.h"
-#include "harness/html.h"
-#include "harness/identify.h"
-#include "harness/large.h"
-#include "harness/replay.h"
-#include "harness/tall_cases.h"
-#include "harness/text.h"
-#include "harness/worker.h"
+#include "harness/base/text.h"
+#include "harness/campaign/campaign.h"
+#include "harness/campaign/large.h"
+#include "harness/campaign/replay.h"
+#include "harness/campaign/tall_cases.h"
+#include "harness/dump/dump.h"
+#include "harness/identify/identify.h"
+#include "harness/report/html.h"
+#include "harness/worker/worker.h"
 #include "properties/ops.h"
 #include "python/core/bindings.h"
 
@@ -26,7 +26,7 @@ Space make_space(const std::string& op, const std::vector<std::string>& settings
   Space space(find_op(all_ops(), op), settings);
   space.values = Values::parse(values);
   space.layouts = static_cast<Layouts>(choice("layouts", kLayoutsNames, "").parse(layouts));
-  space.foreign = true;
+  space.user_kernel = true;
   space.simplest();
   return space;
 }

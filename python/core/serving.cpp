@@ -1,7 +1,7 @@
-#include "harness/install.h"
-#include "harness/plugin.h"
-#include "harness/serve.h"
-#include "harness/text.h"
+#include "harness/base/install.h"
+#include "harness/base/text.h"
+#include "harness/worker/plugin_subject.h"
+#include "harness/worker/serve.h"
 #include "properties/ops.h"
 #include "python/core/bindings.h"
 

@@ -28,7 +28,7 @@ from ._report import NotRun
 from ._worker import FRAMES_SHOWN, STACK_SIGNAL, serve
 
 LIFELINE = 0  # The server's standard input. When it closes, every worker ends.
-WORKER_DESCRIPTORS = (1, 2, 3, 4)  # The last two are those of harness/wire.h.
+WORKER_DESCRIPTORS = (1, 2, 3, 4)  # The last two are those of harness/worker/wire.h.
 START = """
 import os, sys
 os.dup2(0, 3), os.dup2(0, 4)  # Keeps them free for the workers.

@@ -6,7 +6,7 @@ import sys
 import pytest
 from conftest import ROOT
 
-EMULATOR = ROOT / "kernels/simt/emu"
+EMULATOR = ROOT / "emulator/source"
 GUARD = "under #ifndef LB_EMULATOR"
 
 

@@ -29,7 +29,7 @@ FRAMES = {
         "void snippet(int64_t rows, int64_t cols, void* x, void* q, void* scales, void* stream)",
     ),
     "cpp": (
-        ["c++", "-std=c++20", "-xc++", f"-I{ROOT}", f"-I{ROOT}/kernels/simt/emu/include"],
+        ["c++", "-std=c++20", "-xc++", f"-I{ROOT}", f"-I{ROOT}/emulator/source/include"],
         "#include <cuda_runtime.h>\n#include <lastbit/device/attention.h>\nusing namespace lb::attention;\n"
         "constexpr int kOutputCols = 8, kTileKeys = 32;\n",
         "__global__ void snippet(float scale, float keep, int lane, int batch, int warp_query,"

@@ -1,8 +1,32 @@
-"""Rules about the tree itself. The first two keep a shared mistake from passing every test."""
+"""Rules about the tree itself. The first keeps a shared mistake from passing every test."""
 
 import re
 
+import pytest
 from conftest import ROOT
+
+# What each folder may include, beside itself. docs/architecture.md has the same tables.
+BELOW_IDENTIFY = "base model draw judge files shrink report"
+HARNESS_LAYERS = {
+    "base": "",
+    "model": "base",
+    "draw": "base model",
+    "worker": "base model",
+    "judge": "base model worker",
+    "files": "base model judge",
+    "shrink": "base model draw judge",
+    "report": "base model worker judge",
+    "identify": BELOW_IDENTIFY,
+    "campaign": f"{BELOW_IDENTIFY} worker identify",
+    "dump": f"{BELOW_IDENTIFY} identify campaign",
+}
+KERNEL_LAYERS = {
+    "common": "",
+    "softmax": "common rows",
+    **dict.fromkeys(
+        ["rows", "cast", "dynamic", "mx", "nvfp4", "pack_scales", "transpose", "plugin"], "common"
+    ),
+}
 
 
 def sources(*folders):
@@ -23,7 +47,31 @@ def included_folders(*folders):
 
 def test_kernels_and_reference_share_no_code():
     assert included_folders("reference") == {"reference"}
-    assert included_folders("kernels", "include") == {"kernels", "lastbit"}
+    assert included_folders("kernels", "include") == {"kernels", "lastbit", "emulator"}
+    assert included_folders("emulator") <= {"emulator", "lastbit"}
+
+
+@pytest.mark.parametrize(("top", "layers"), [("harness", HARNESS_LAYERS), ("kernels", KERNEL_LAYERS)])
+def test_a_folder_uses_only_those_below_it(top, layers):
+    assert {path.parent.relative_to(ROOT / top).parts[:1] for path in sources(top)} == {
+        (name,) for name in layers
+    }
+    for folder, below in layers.items():
+        for path in sources(f"{top}/{folder}"):
+            assert set(re.findall(rf'#include "{top}/(\w+)/', path.read_text())) <= {
+                folder,
+                *below.split(),
+            }, path
+
+
+def test_descriptions_of_ops_need_no_kernel_at_hand():
+    for path in sources("properties"):
+        if "laws" not in path.parts:
+            assert set(re.findall(r'#include "harness/(\w+)/', path.read_text())) <= {
+                "base",
+                "model",
+                "draw",
+            }, path
 
 
 def test_the_harness_knows_no_op(lastbit):
@@ -61,7 +109,8 @@ def test_every_kernel_first_awaits_the_kernels_before_it():
     firsts = [
         (path.name, first)
         for pattern in ("*.cu", "*.h")
-        for path in (ROOT / "kernels").glob(pattern)
+        for path in (ROOT / "kernels").glob(f"*/{pattern}")
+        if path.parent.name != "plugin"
         for first in re.findall(r"__global__[^{]*\{\s*([^;]*;)", path.read_text())
     ]
     assert len(firsts) > 20

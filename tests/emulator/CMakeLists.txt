@@ -17,7 +17,7 @@ endif()
 # The emulator's CUDA headers beside the toolkit's own, on the host and on a GPU.
 add_executable(emulator_against_cuda compare.cpp emulated.cpp real.cu)
 set_source_files_properties(emulated.cpp PROPERTIES
-  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/kernels/simt/emu/include)
+  INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/emulator/source/include)
 target_compile_definitions(emulator_against_cuda PRIVATE
   HAS_BLACKWELL_TYPES=$<VERSION_GREATER_EQUAL:${CMAKE_CUDA_COMPILER_VERSION},12.8>)
 target_link_libraries(emulator_against_cuda PRIVATE lastbit_headers)

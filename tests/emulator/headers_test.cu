@@ -4,9 +4,9 @@
 #include "reference/format.h"
 #include "tests/unit/emulator_fixture.h"
 // After the reference, which must not see their macros.
-#include "kernels/simt/emu/include/cuda_fp4.h"
-#include "kernels/simt/emu/include/hip/hip_fp8.h"
-#include "kernels/simt/emu/include/hip/hip_runtime.h"
+#include "emulator/source/include/cuda_fp4.h"
+#include "emulator/source/include/hip/hip_fp8.h"
+#include "emulator/source/include/hip/hip_runtime.h"
 
 namespace {
 

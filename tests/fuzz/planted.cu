@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernels/simt/emu/call.h"
+#include "emulator/source/call.h"
 
 namespace {
 

@@ -4,11 +4,11 @@
 #include <cmath>
 #include <cstdio>
 
-#include "harness/backends.h"
-#include "harness/case_file.h"
-#include "harness/check.h"
-#include "harness/fill.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
+#include "harness/draw/fill.h"
+#include "harness/files/case_file.h"
+#include "harness/judge/check.h"
 #include "properties/ops.h"
 
 namespace lastbit {

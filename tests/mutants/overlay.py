@@ -91,12 +91,12 @@ def write(folder: Path, mutants: list[Mutant]) -> None:
 
 
 def sources_of(mutant: Mutant) -> set[str]:
-    """By default an edited header is compiled into kernels/<op>*.cu, less those of ops with longer names."""
+    """By default an edited header is compiled into kernels/*/<op>*.cu, less ops with longer names."""
     if mutant.sources or mutant.file.endswith(".cu"):
         return set(mutant.sources or [mutant.file])
     longer = tuple(op.stem for op in ROOT.glob(f"properties/ops/{mutant.op}?*.cpp"))
-    sources = ROOT.glob(f"kernels/{mutant.op}*.cu")
-    return {f"kernels/{source.name}" for source in sources if not source.name.startswith(longer)}
+    sources = ROOT.glob(f"kernels/*/{mutant.op}*.cu")
+    return {str(source.relative_to(ROOT)) for source in sources if not source.name.startswith(longer)}
 
 
 def can_share(mutant: Mutant) -> bool:

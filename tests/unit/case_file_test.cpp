@@ -1,11 +1,11 @@
-#include "harness/case_file.h"
+#include "harness/files/case_file.h"
 
 #include <gtest/gtest.h>
 
-#include "harness/arena.h"
-#include "harness/check.h"
-#include "harness/draw.h"
-#include "harness/text.h"
+#include "harness/base/text.h"
+#include "harness/draw/draw.h"
+#include "harness/judge/arena.h"
+#include "harness/judge/check.h"
 #include "properties/ops.h"
 
 namespace lastbit {

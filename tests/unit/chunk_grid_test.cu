@@ -1,10 +1,10 @@
 // Indexing past 32 bits, which no case small enough for CI reaches.
-#include "kernels/chunk_grid.h"
+#include "kernels/common/chunk_grid.h"
 
 #include <gtest/gtest.h>
 
-#include "harness/random.h"
-#include "kernels/simt/emu/block.h"
+#include "emulator/source/block.h"
+#include "harness/base/random.h"
 
 namespace lb {
 namespace {

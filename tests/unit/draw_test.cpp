@@ -1,12 +1,12 @@
-#include "harness/draw.h"
+#include "harness/draw/draw.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 #include <set>
 
-#include "harness/draw_extents.h"
-#include "harness/fill.h"
+#include "harness/draw/draw_extents.h"
+#include "harness/draw/fill.h"
 #include "properties/ops.h"
 
 namespace lastbit {
@@ -86,7 +86,7 @@ TEST(Draw, AFewWholeReductionsAreVast) {
 // A running maximum that starts at -Inf makes NaN of such a row, if its first block is hidden whole.
 TEST(Draw, ALongRowMayHaveItsFirstScoreVeryLate) {
   Space space(find_op(all_ops(), "softmax"));
-  space.foreign = true;
+  space.user_kernel = true;
   int64_t latest = 0;
   for (int index = 0; index < 1000 && latest < 65'536; ++index) {
     const Tensor x = draw(space, 0, index).inputs.at("x");
@@ -104,13 +104,13 @@ TEST(Draw, PreconditionsHold) {
     Space space(mx(), {"cols=32..256:32,1000", "to=e5m2,e2m1"});
     space.values = values;
     space.layouts = values == Values::finite ? Layouts::aligned : Layouts::contiguous;
-    space.foreign = values == Values::moderate;
+    space.user_kernel = values == Values::moderate;
     for (int index = 0; index < 300; ++index) {
       const Case test = draw(space, 0, index);
       ASSERT_TRUE(test.params["cols"] == 1000 ||
                   (test.params["cols"] % 32 == 0 && test.params["cols"] <= 256));
       ASSERT_TRUE(test.params.is("to", "e5m2") || test.params.is("to", "e2m1"));
-      ASSERT_TRUE(!space.foreign || (test.params.is("rule", "rceil") && test.params.is("dtype", "f32")));
+      ASSERT_TRUE(!space.user_kernel || (test.params.is("rule", "rceil") && test.params.is("dtype", "f32")));
       for (const TensorSpec& spec : test.specs()) {
         const int64_t pitch = test.layout(spec.name).pitch_bytes(*spec.format, spec.shape.cols);
         ASSERT_EQ(test.layout(spec.name).offset_bytes(*spec.format) % 16, 0);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "kernels/group_tiling.h"
+#include "kernels/dynamic/group_tiling.h"
 #include "lastbit/device/quantize_epilogue.h"
 
 namespace lb {

@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/simt/emu/emulator.h"
+#include "emulator/source/emulator.h"
 
 namespace {
 

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "kernels/simt/emu/emulator.h"
+#include "emulator/source/emulator.h"
 
 class OnEmulator : public testing::TestWithParam<int> {
  protected:

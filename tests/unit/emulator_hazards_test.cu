@@ -1,7 +1,7 @@
 // Faults that no value shows, and the correct idioms that resemble them.
 #include <vector>
 
-#include "kernels/simt/emu/call.h"
+#include "emulator/source/call.h"
 #include "tests/unit/emulator_fixture.h"
 
 namespace {

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <vector>
 
-#include "kernels/per_device.h"
+#include "kernels/common/per_device.h"
 #include "lastbit/kernels.h"
 
 namespace {

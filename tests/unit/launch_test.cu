@@ -1,9 +1,9 @@
-// The parts of kernels/launch.h that no result shows.
+// The parts of kernels/common/launch.h that no result shows.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 
-#include "kernels/launch.h"
+#include "kernels/common/launch.h"
 
 namespace {
 

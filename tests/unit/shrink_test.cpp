@@ -1,10 +1,10 @@
-#include "harness/shrink.h"
+#include "harness/shrink/shrink.h"
 
 #include <gtest/gtest.h>
 
-#include "harness/draw.h"
-#include "harness/fill.h"
-#include "harness/restart.h"
+#include "harness/draw/draw.h"
+#include "harness/draw/fill.h"
+#include "harness/shrink/restart.h"
 #include "properties/ops.h"
 
 namespace lastbit {

@@ -1,8 +1,8 @@
 // The quick ways through a tensor, against the plain ones.
 #include <gtest/gtest.h>
 
-#include "harness/random.h"
-#include "harness/want.h"
+#include "harness/base/random.h"
+#include "harness/model/expectations.h"
 
 namespace lastbit {
 namespace {

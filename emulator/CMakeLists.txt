@@ -1,0 +1,10 @@
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.74 CONFIG REQUIRED COMPONENTS context)
+# An installed lastbit brings its own copy, so that users need no Boost.
+install(FILES $<TARGET_FILE:Boost::context> DESTINATION lib RENAME liblastbit_fibers.a COMPONENT development)
+set(fibers $<BUILD_INTERFACE:Boost::context> $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/liblastbit_fibers.a>)
+add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES} source/alignment.cpp source/instrumentation.cpp)
+target_link_libraries(lastbit_emulator PUBLIC lastbit_headers PRIVATE ${fibers} ${CMAKE_DL_LIBS})
+if(LASTBIT_FUZZING)
+  include(${PROJECT_SOURCE_DIR}/cmake/Sanitized.cmake)
+endif()

@@ -1,0 +1,184 @@
+#include "harness/draw/draw.h"
+
+#include <algorithm>
+#include <array>
+
+#include "harness/draw/draw_extents.h"
+#include "harness/draw/draw_input.h"
+
+namespace lastbit {
+namespace {
+
+// Small, of any width, or about to carry out of 32 or 64 bits.
+Value draw_seed(Choices& choices) {
+  const int64_t style = choices.below(8);
+  if (style >= 6) return (style == 6 ? Value{1} << 32 : 0) - 1 - choices.below(32);
+  const std::uint64_t bits = choices.bits(choices.pick({1, 4, 8, 8}));
+  return static_cast<Value>(style >= 4 ? bits << 32 : bits);
+}
+
+// One of the op's own values, or any other of its binade.
+Value draw_real(const Param& param, Choices& choices) {
+  const Value edge = choices.pick(param.edges);
+  if (edge == 0 || !choices.one_in(4)) return edge;
+  // A short fraction makes ties.
+  const int64_t zeros = choices.one_in(2) ? 17 + choices.below(5) : 0;
+  const auto bits = static_cast<std::uint32_t>((edge ^ choices.bits(3) >> 1) >> zeros << zeros);
+  const float value = std::bit_cast<float>(bits);
+  return value >= param.least && value <= param.most ? bits : edge;
+}
+
+// With many options, independent draws would seldom give the plain call, which is the one that users make
+// most, or the call with every feature on, in which features meet that were written apart.
+// A usual call is the default one as a model makes it: narrow, round and dense. It gets the most tuned
+// kernels, so it is often off by one option or one layout, which their conditions must notice.
+enum class DrawStyle { independent, plain, usual, everything_on };
+
+Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyle draw_style,
+                      Choices& choices) {
+  if (draw_style == DrawStyle::usual) {
+    if (param.name != op.format_param)
+      return choices.one_in(std::ssize(op.params))
+                 ? draw_free_value(op, param, fallback, DrawStyle::independent, choices)
+                 : fallback;
+    const Value bf16 = param.try_parse("bf16").value_or(fallback);
+    return param.try_parse(choices.pick({"bf16", "f16", "e4m3"})).value_or(bf16);
+  }
+  // However many options there are, a plain call has one or two on. The format is no feature.
+  if (draw_style == DrawStyle::plain &&
+      !choices.one_in(param.name == op.format_param ? 2 : std::ssize(op.params) / 2))
+    return fallback;
+  if (draw_style == DrawStyle::everything_on) {
+    // What other people's kernels get by default is the more lenient, and would hide what this is looking
+    // for.
+    if (param.user_kernel_default) return fallback;
+    if (param.choices.size() == 2) return choices.one_in(8) ? fallback : 1 - fallback;
+  }
+  // A default is one of a few choices anyway, and favouring it would starve the combinations of the others.
+  // One that follows other parameters is the exception, since it makes them agree.
+  const bool favoured =
+      param.kind == Param::Kind::integer ||
+      (param.choices.empty() ? draw_style == DrawStyle::independent : param.default_text != nullptr);
+  if (favoured && draw_style != DrawStyle::plain && choices.below(4) == 0) return fallback;
+  switch (param.kind) {
+    case Param::Kind::choice: return choices.below(std::ssize(param.choices));
+    case Param::Kind::seed: return draw_seed(choices);
+    case Param::Kind::integer:
+      if (!choices.one_in(3)) return choices.pick(param.edges);
+      return std::clamp(choices.pick(param.edges) + choices.below(81) - 40, static_cast<Value>(param.least),
+                        static_cast<Value>(param.most));
+    default: return draw_real(param, choices);
+  }
+}
+
+DrawStyle pick_draw_style(const Op& op, Choices& choices) {
+  if (choices.one_in(7)) return DrawStyle::usual;
+  if (op.params.size() <= 6) return DrawStyle::independent;
+  return choices.pick({DrawStyle::plain, DrawStyle::independent, DrawStyle::everything_on});
+}
+
+Params draw_params(const Space& space, DrawStyle draw_style, Choices& choices) {
+  constexpr int kAttempts = 4;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Params params(*space.op);
+    for (std::size_t i = 0; i < space.constraints.size(); ++i) {
+      const Param& param = space.op->params[i];
+      const ValueSet& given = space.constraints[i];
+      if (param.kind == Param::Kind::extent) continue;
+      const Value fallback = space.default_at(params, i);
+      params.set(i, !given.empty()     ? given[choices.below(given.size())]
+                    : space.is_free(i) ? draw_free_value(*space.op, param, fallback, draw_style, choices)
+                                       : fallback);
+    }
+    if (space.op->conflict_in(params).empty()) return params;
+  }
+  return space.simplest();
+}
+
+// Nothing, most of the time, or if the op or the space has no such call.
+std::optional<Params> draw_vast_reduction(const Space& space, Choices& choices) {
+  if (space.op->whole_reduction.empty() || !choices.one_in(50)) return std::nullopt;
+  Params params = draw_params(space, DrawStyle::plain, choices);
+  for (const std::string& setting : space.op->whole_reduction) {
+    const auto [name, word] = split_setting(setting);
+    params.set(name, space.op->param(name).parse(word));
+  }
+  if (!draw_vast_extents(space, params, choices) || space.clamp(params) != params) return std::nullopt;
+  return params;
+}
+
+enum class LayoutStyle { contiguous, aligned, one_apart, one_odd, all_odd, odd_alike, odd_pitches };
+
+Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices) {
+  const int64_t per_vector = 16 / unit_bytes(format);
+  Layout layout{.pad_rows = padded};
+  if (padded && choices.one_in(4)) layout.offset = per_vector * (1 + choices.below(3));
+  // A slice of a wider tensor: the fast path, and yet its rows must not be taken for one.
+  if (padded && choices.below(3) > 0) layout.gap = per_vector * (1 + choices.below(3));
+  if (!odd) return layout;
+  // Bit 0 moves the base and bit 1 the pitch: an aligned first row says nothing about the second.
+  const int64_t what = 1 + choices.below(3);
+  if ((what & 1) != 0) layout.offset = 1 + choices.below(per_vector - 1);
+  if ((what & 2) != 0) layout.gap = 1 + choices.below(per_vector + 1);
+  return layout;
+}
+
+std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, DrawStyle draw_style,
+                                           Choices& choices) {
+  using enum LayoutStyle;
+  const LayoutStyle style = space.layouts == Layouts::aligned      ? aligned
+                            : space.layouts == Layouts::contiguous ? contiguous
+                            : draw_style == DrawStyle::usual
+                                ? choices.pick({contiguous, contiguous, one_apart})
+                                : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd,
+                                                one_odd, all_odd, odd_alike, odd_pitches});
+  std::map<std::string, Layout> layouts;
+  if (style == contiguous) return layouts;
+  if (style == odd_alike) {
+    // The same slice of each tensor. A kernel may then peel its rows and keep to vectors.
+    const Layout shared = draw_layout(*specs.front().format, true, choices.one_in(2), choices);
+    for (const TensorSpec& spec : specs) layouts[spec.name] = shared;
+    return layouts;
+  }
+  if (style == odd_pitches) {
+    // The first columns of wider tensors, each of another width.
+    for (const TensorSpec& spec : specs) layouts[spec.name] = {.gap = choices.below(18)};
+    return layouts;
+  }
+  const TensorSpec* chosen = &specs[choices.below(std::ssize(specs))];
+  if (style == one_apart)
+    return {{chosen->name, draw_layout(*chosen->format, choices.one_in(2), true, choices)}};
+  for (const TensorSpec& spec : specs) {
+    const bool odd = style == all_odd || (style == one_odd && &spec == chosen);
+    layouts[spec.name] = draw_layout(*spec.format, odd, style == aligned || !choices.one_in(3), choices);
+  }
+  return layouts;
+}
+
+}  // namespace
+
+Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
+  Choices choices(bytes);
+  const std::optional<Params> vast = draw_vast_reduction(space, choices);
+  const DrawStyle draw_style = vast ? DrawStyle::plain : pick_draw_style(*space.op, choices);
+  Case drawn{vast ? *vast : draw_params(space, draw_style, choices)};
+  if (!vast)
+    (draw_style == DrawStyle::usual ? draw_round_extents : draw_extents)(space, drawn.params, choices);
+  const TensorSpecs specs = drawn.specs();
+  drawn.layouts = draw_layouts(space, specs, draw_style, choices);
+  drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
+  for (const TensorSpec& spec : specs) {
+    if (!spec.is_read()) continue;
+    drawn.inputs.emplace(spec.name, (vast ? draw_aimed_input : draw_input)(spec, space.values, choices));
+  }
+  return drawn;
+}
+
+Case draw(const Space& space, std::uint64_t seed, int64_t index) {
+  Rng rng(hash(hash(seed, space.op->name), index));
+  std::array<std::uint8_t, kDrawBytes> bytes{};
+  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(rng.next());
+  return draw(space, bytes);
+}
+
+}  // namespace lastbit

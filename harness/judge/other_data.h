@@ -1,0 +1,13 @@
+// A call with other data at the same addresses, which shows a kernel that remembers an earlier call.
+#pragma once
+
+#include "harness/judge/check.h"
+
+namespace lastbit {
+
+// For a case whose first call gave `first`. The data follows from the case, so a saved case has this call
+// too.
+std::optional<Failure> call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
+                                            const CheckOptions& options, Verdict& verdict);
+
+}  // namespace lastbit

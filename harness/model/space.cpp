@@ -1,0 +1,203 @@
+#include "harness/model/space.h"
+
+#include <algorithm>
+#include <bit>
+#include <regex>
+
+#include "harness/base/text.h"
+
+namespace lastbit {
+namespace {
+
+constexpr int64_t kMaxCombinations = 100'000;
+
+const Preset& find_preset(const Op& op, std::string_view name) {
+  const auto found = std::ranges::find(op.presets, name, &Preset::name);
+  if (found != op.presets.end()) return *found;
+  if (op.presets.empty()) fail("{} has no presets", op.name);
+  fail("{} has no preset '{}'. Its presets: {}", op.name, name, join(names_of(op.presets)));
+}
+
+// The runs in `words` that can be read as one number with thousands separators.
+std::vector<std::string> grouped_numbers(const std::string& words) {
+  if (words.find(',') == std::string::npos) return {};
+  static const std::regex grouped(R"((?:^|[,:]|\.\.)([1-9]\d{0,2}(?:,\d{3}){1,5})(?=$|[,:]|\.\.))");
+  return {std::sregex_token_iterator(words.begin(), words.end(), grouped, 1), {}};
+}
+
+std::string without_commas(std::string number) {
+  std::erase(number, ',');
+  return number;
+}
+
+[[noreturn]] void fail_separators(std::string_view name, const std::string& number) {
+  fail("{} has {}, which is the list {}. For one number write {}, and for a list use another order", name,
+       number, join(split(number, ','), " and "), without_commas(number));
+}
+
+}  // namespace
+
+// Of lists that were meant, hardly any spell a multiple of 512 and end in no power of two, as 8,192 does.
+void refuse_separators(std::string_view setting) {
+  const auto [name, words] = split_setting(setting);
+  for (const std::string& number : grouped_numbers(words)) {
+    const std::uint64_t whole = std::stoull(without_commas(number));
+    if (whole % 512 == 0 && !std::has_single_bit(whole % 1000)) fail_separators(name, number);
+  }
+}
+
+ValueSet::ValueSet(const Param& param, std::string_view words) {
+  // No list has a member such as 096.
+  for (const std::string& number : grouped_numbers(std::string(words))) {
+    if (number.find(",0") != std::string::npos) fail_separators(param.name, number);
+  }
+  const bool takes_ranges = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
+  for (const std::string& word : split(words, ',')) {
+    const std::size_t dots = word.find("..");
+    if (dots == std::string::npos || !takes_ranges) {
+      ranges_.push_back({param.parse(word), 1, 1});
+      continue;
+    }
+    const std::vector<std::string> rest = split(word.substr(dots + 2), ':');
+    const Value first = param.parse(word.substr(0, dots));
+    const Value last = param.parse(rest[0]);
+    const Value step = rest.size() == 2 ? extent("", {}, "").try_parse(rest[1]).value_or(0) : 1;
+    if (last < first || step == 0 || rest.size() > 2) {
+      fail("{}={} is not a range. Write FIRST..LAST or FIRST..LAST:STEP, rising", param.name, word);
+    }
+    ranges_.push_back({first, step, (last - first) / step + 1});
+  }
+}
+
+int64_t ValueSet::size() const {
+  int64_t total = 0;
+  for (const Range& range : ranges_) total += range.count;
+  return total;
+}
+
+Value ValueSet::operator[](int64_t position) const {
+  for (const Range& range : ranges_) {
+    if (position < range.count) return range.first + position * range.step;
+    position -= range.count;
+  }
+  throw std::out_of_range("past the end of a set of values");
+}
+
+Value ValueSet::at_or_below(Value value) const {
+  Value best = std::ranges::min(ranges_, {}, &Range::first).first;
+  for (const Range& range : ranges_) {
+    if (range.first > value) continue;
+    const int64_t steps =
+        range.count == 1 ? 0 : std::min((value - range.first) / range.step, range.count - 1);
+    best = std::max(best, range.first + steps * range.step);
+  }
+  return best;
+}
+
+std::optional<Value> ValueSet::at_or_above(Value value) const {
+  std::optional<Value> best;
+  for (const Range& range : ranges_) {
+    const int64_t steps = ceil_div(std::max<Value>(value - range.first, 0), range.step);
+    if (steps < range.count) best = std::min(best.value_or(INT64_MAX), range.first + steps * range.step);
+  }
+  return best;
+}
+
+std::pair<std::string, std::string> split_setting(std::string_view setting) {
+  const std::size_t equals = setting.find('=');
+  if (equals == std::string_view::npos) fail("'{}' is not of the form NAME=VALUE", setting);
+  return {std::string(setting.substr(0, equals)), std::string(setting.substr(equals + 1))};
+}
+
+Space::Space(const Op& of, const std::vector<std::string>& settings)
+    : op(&of), constraints(of.params.size()) {
+  for (const std::string& setting : settings) {
+    const auto [name, words] = split_setting(setting);
+    if (name == "preset") {
+      if (preset != nullptr) fail("preset is given twice, and a run takes one");
+      preset = &find_preset(of, words);
+      continue;
+    }
+    const std::size_t index = of.index_of(name);
+    if (!constraints[index].empty()) fail("{0} is given twice. Write a list as {0}=A,B", name);
+    constraints[index] = ValueSet(of.params[index], words);
+  }
+  if (preset == nullptr) return;
+  const Space from_preset(of, preset->settings);
+  for (std::size_t i = 0; i < constraints.size(); ++i) {
+    if (constraints[i].empty()) constraints[i] = from_preset.constraints[i];
+  }
+}
+
+bool Space::is_free(std::size_t index) const {
+  return constraints[index].empty() && (!user_kernel || op->params[index].kind == Param::Kind::extent);
+}
+
+Value Space::default_at(const Params& params, std::size_t index) const {
+  const std::optional<Value>& special = op->params[index].user_kernel_default;
+  return user_kernel && special ? *special : params.default_at(index);
+}
+
+std::optional<Params> Space::clamp(Params params) const {
+  for (std::size_t i = 0; i < constraints.size(); ++i) {
+    if (!is_free(i))
+      params.set(i,
+                 constraints[i].empty() ? default_at(params, i) : constraints[i].at_or_below(params.at(i)));
+  }
+  if (!op->conflict_in(params).empty()) return std::nullopt;
+  return params;
+}
+
+Space Space::pinned_to(const Params& params) const {
+  Space pinned = *this;
+  for (std::size_t i = 0; i < constraints.size(); ++i) {
+    if (op->params[i].kind != Param::Kind::extent) pinned.constraints[i] = ValueSet(params.at(i));
+  }
+  return pinned;
+}
+
+std::vector<Params> Space::combinations() const {
+  std::vector<Params> all{Params(*op)};
+  for (std::size_t i = 0; i < constraints.size(); ++i) {
+    if (constraints[i].size() > kMaxCombinations / std::ssize(all)) {
+      fail("the values given make more than {} combinations", with_commas(kMaxCombinations));
+    }
+    std::vector<Params> extended;
+    for (Params& params : all) {
+      for (int64_t position = 0; position < std::max<int64_t>(constraints[i].size(), 1); ++position) {
+        params.set(i, constraints[i].empty() ? default_at(params, i) : constraints[i][position]);
+        extended.push_back(params);
+      }
+    }
+    all = std::move(extended);
+  }
+  const std::string first_conflict = op->conflict_in(all.front());
+  std::erase_if(all, [&](const Params& params) { return !op->conflict_in(params).empty(); });
+  if (all.empty()) fail("{}: {}", op->name, first_conflict);
+  return all;
+}
+
+Params Space::simplest() const {
+  // The first attempt takes first values and defaults. Later ones try others at random.
+  constexpr int kAttempts = 4096;
+  Rng rng(0);
+  std::string first_conflict;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    Params params(*op);
+    for (std::size_t i = 0; i < constraints.size(); ++i) {
+      const auto choices = std::ssize(op->params[i].choices);
+      if (!constraints[i].empty()) {
+        params.set(i, constraints[i][attempt == 0 ? 0 : rng.below(constraints[i].size())]);
+      } else {
+        const bool vary = attempt > kAttempts / 2 && is_free(i) && choices > 0;
+        params.set(i, vary ? rng.below(choices) : default_at(params, i));
+      }
+    }
+    const std::string conflict = op->conflict_in(params);
+    if (conflict.empty()) return params;
+    if (attempt == 0) first_conflict = conflict;
+  }
+  fail("{}: {}", op->name, first_conflict);
+}
+
+}  // namespace lastbit

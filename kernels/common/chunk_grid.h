@@ -1,0 +1,129 @@
+// Deals the chunks of a matrix to threads in row-major order, so that a grid streams through memory and
+// short rows waste no threads.
+#pragma once
+
+#include "kernels/common/launch.h"
+#include "lastbit/device/chunk.h"
+
+namespace lb {
+
+// Division of numbers below 2^63 by a fixed divisor, as a multiplication (Granlund and Montgomery).
+class Divider {
+ public:
+  explicit Divider(uint64_t divisor) {
+    while ((uint64_t{1} << shift_) < divisor) ++shift_;
+    const __uint128_t excess = (uint64_t{1} << shift_) - divisor;
+    multiplier_ = static_cast<uint64_t>((excess << 64) / divisor) + 1;
+    small_multiplier_ = static_cast<uint32_t>((excess << 32) / divisor) + 1;
+  }
+
+  LB_DEVICE int64_t quotient(int64_t dividend) const {
+    const auto n = static_cast<uint64_t>(dividend);
+    return static_cast<int64_t>((__umul64hi(n, multiplier_) + n) >> shift_);
+  }
+
+  // For a dividend and a divisor below 2^31.
+  LB_DEVICE uint32_t small_quotient(uint32_t dividend) const {
+    return (__umulhi(dividend, small_multiplier_) + dividend) >> shift_;
+  }
+
+ private:
+  uint64_t multiplier_ = 0;
+  uint32_t small_multiplier_ = 0;
+  int shift_ = 0;
+};
+
+struct ChunkPlace {
+  int64_t row;
+  int64_t col;
+  int count;  // Elements that exist: 0 past the end of a row or of the matrix.
+};
+
+// Each thread takes PerThread chunks, a block's width apart. Load them all before using the first.
+// A place may be wider than one chunk, which spreads the cost of finding it.
+template <int PerThread, int Width = kChunk, int Threads = 256>
+class ChunkGrid {
+ public:
+  static constexpr int kThreads = Threads;
+  static constexpr int kPerThread = PerThread;
+
+  // Rows are padded to a multiple of `group` elements, so that a group never straddles two rows.
+  ChunkGrid(int64_t rows, int64_t cols, int group = Width)
+      : rows_(rows),
+        cols_(cols),
+        chunks_per_row_(ceil_div(cols, group) * (group / Width)),
+        by_row_(greater<int64_t>(chunks_per_row_, 1)),
+        small_(cols < (1 << 30) && rows < (1 << 30) / greater<int64_t>(chunks_per_row_, 1)) {}
+
+  // A grid of one chunk to a thread may take smaller blocks.
+  LaunchShape shape(int threads = kThreads) const {
+    return {ceil_div(rows_ * chunks_per_row_, int64_t{threads} * PerThread), threads};
+  }
+
+  LB_DEVICE ChunkPlace place(int step) const {
+    const uint32_t per_block = PerThread == 1 ? blockDim.x : kThreads * PerThread;
+    if (small_) {  // The same in 32 bits, which takes half the instructions.
+      const uint32_t chunk = blockIdx.x * per_block + step * kThreads + threadIdx.x;
+      const uint32_t row = by_row_.small_quotient(chunk);
+      const uint32_t col = (chunk - row * static_cast<uint32_t>(chunks_per_row_)) * Width;
+      const int left = row < static_cast<uint32_t>(rows_) ? static_cast<int>(cols_ - col) : 0;
+      return {row, col, greater(lesser(left, Width), 0)};
+    }
+    const int64_t chunk = int64_t{blockIdx.x} * per_block + (step * kThreads + threadIdx.x);
+    const int64_t row = by_row_.quotient(chunk);
+    const int64_t col = (chunk - row * chunks_per_row_) * Width;
+    const int64_t left = row < rows_ ? cols_ - col : 0;
+    return {row, col, static_cast<int>(greater<int64_t>(lesser<int64_t>(left, Width), 0))};
+  }
+
+ private:
+  int64_t rows_;
+  int64_t cols_;
+  int64_t chunks_per_row_;
+  Divider by_row_;
+  bool small_;
+};
+
+// Zeros where the place holds nothing.
+template <int Bits>
+LB_DEVICE Packed<Bits> load_chunk(const InputRows& from, const ChunkPlace& place) {
+  if (place.count == 0) return {};
+  return load_chunk<Bits>(from.at<Bits>(place.row, place.col), place.count);
+}
+
+template <int Bits>
+LB_DEVICE void store_chunk(const OutputRows& to, const ChunkPlace& place, const Packed<Bits>& chunk) {
+  if (place.count > 0) store_chunk(to.at<Bits>(place.row, place.col), place.count, chunk);
+}
+
+// For a grid whose rows are padded to 16 elements; the whole warp must call it. An f32 chunk takes two
+// stores, each of half a 32-byte sector. Neighbours trade halves here, so that together they write whole
+// sectors.
+template <int Bits>
+LB_DEVICE void store_chunk_in_pairs(const OutputRows& to, const ChunkPlace& place,
+                                    const Packed<Bits>& chunk) {
+  if constexpr (Bits == 32) {
+    const bool odd = threadIdx.x % 2 == 1;
+    uint32_t traded[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) traded[i] = shuffle_xor(odd ? chunk.word[i] : chunk.word[4 + i], 1);
+    if (place.count + shuffle_xor(place.count, 1) == 2 * kChunk) {
+      uint8_t* own = to.at<32>(place.row, place.col);
+      if (detail::misalignment(own, 16) == 0) {
+        Packed<16> first;
+        Packed<16> second;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          first.word[i] = odd ? traded[i] : chunk.word[i];
+          second.word[i] = odd ? chunk.word[4 + i] : traded[i];
+        }
+        detail::store_vectors(own - (odd ? 16 : 0), first);
+        detail::store_vectors(own + (odd ? 16 : 32), second);
+        return;
+      }
+    }
+  }
+  store_chunk(to, place, chunk);
+}
+
+}  // namespace lb
