@@ -34,14 +34,8 @@ class PendingFile {
       descriptor_ = Descriptor(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
     } else {
       target_ = fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored) : fs::path(path);
-      // A file with no name leaves nothing behind if the process is killed. Naming it later takes /proc.
-      if (fs::is_directory(kOwnDescriptors, ignored))
-        descriptor_ =
-            Descriptor(open((target_.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
-      if (descriptor_.get() < 0) {
-        temporary_ = unused_name();
-        descriptor_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-      }
+      temporary_ = unused_name();
+      descriptor_ = Descriptor(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
     }
     if (descriptor_.get() < 0) fail_to_write(shown_);
   }
@@ -62,19 +56,11 @@ class PendingFile {
   void commit() {
     if (target_.empty()) return;
     if (fsync(descriptor_.get()) != 0) fail_to_write(shown_);
-    if (temporary_.empty()) {
-      temporary_ = unused_name();
-      const std::string source = text("{}/{}", kOwnDescriptors, descriptor_.get());
-      if (linkat(AT_FDCWD, source.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
-        fail_to_write(shown_);
-    }
     if (rename(temporary_.c_str(), target_.c_str()) != 0) fail_to_write(shown_);
     temporary_.clear();
   }
 
  private:
-  static constexpr std::string_view kOwnDescriptors = "/proc/self/fd";
-
   // Random, since machines that share a folder also share process ids.
   fs::path unused_name() const {
     std::random_device random;
