@@ -43,7 +43,6 @@ RunLog log_from_json(const std::string& contents) {
   const JsonView view = open_stored(json, kRunsFormat);
   RunLog log;
   for (const JsonView& run : view["runs"].elements()) log.runs.push_back(run_from_json(run));
-  if (!view.has("shards")) return log;
   constexpr int64_t kMostShards = 1'000'000;
   log.not_run = strings_of<std::vector<std::string>>(view["not_run"]);
   log.shards = view["shards"].count(kMostShards);

@@ -155,8 +155,8 @@ void read_record(std::string_view json, Record& record) {
                     view["headline"].string()};
   for (const JsonView& fact : view["facts"].elements())
     record.failure.facts.push_back({fact["label"].string(), fact["text"].string()});
-  if (view.has("pattern")) record.failure.pattern.stored_description = view["pattern"].string();
-  if (view.has("maps")) read_maps(view["maps"], record.failure);
+  record.failure.pattern.stored_description = view["pattern"].string();
+  read_maps(view["maps"], record.failure);
   record.origin = view["origin"].string();
   record.kernels = strings_of<std::set<std::string>>(view["kernels"]);
   record.shrunk = flag(view["shrunk"]);

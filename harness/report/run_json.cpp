@@ -159,7 +159,7 @@ Run run_from_json(const JsonView& json) {
   run.outputs_not_judged = strings_of<std::set<std::string>>(json["outputs_not_judged"]);
   run.notes = strings_of<std::vector<std::string>>(json["notes"]);
   run.edges = edges_from_json(json["reach"]);
-  if (json.has("reach_of_failures")) run.edges_of_failures = edges_from_json(json["reach_of_failures"]);
+  run.edges_of_failures = edges_from_json(json["reach_of_failures"]);
   run.stopped_early = json["stopped_early"].string();
   if (!json["seconds"].raw().is_number()) fail("{} must be a number", json["seconds"].place());
   run.seconds = json["seconds"].raw().get<double>();
