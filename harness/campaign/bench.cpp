@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "harness/base/text.h"
-#include "harness/draw/fill.h"
+#include "harness/draw/draw_input.h"
 #include "harness/judge/judge.h"
 
 namespace lastbit {
@@ -30,21 +30,6 @@ double time_launches(const Device& device, int64_t count, const std::function<vo
   return times[kReplays / 2] / static_cast<double>(count);
 }
 
-Case typical_case(const Params& params) {
-  Case test{params};
-  Rng rng(0);
-  for (const TensorSpec& spec : test.specs()) {
-    if (!spec.is_read()) continue;
-    Tensor& input = test.inputs.emplace(spec.name, Tensor(*spec.format, spec.shape)).first->second;
-    if (spec.typical) {
-      spec.typical(input, rng);
-    } else {
-      fill_normal(input, rng);
-    }
-  }
-  return test;
-}
-
 }  // namespace
 
 Measurement measure(const Params& params, PluginSubject& subject) {
@@ -52,7 +37,8 @@ Measurement measure(const Params& params, PluginSubject& subject) {
   const lb_device& table = device.table();
   if (table.time_graph == nullptr || table.copy_by_kernel == nullptr)
     fail("{} has no device to time. Benchmarks need a GPU: cuda or hip", subject.info().name);
-  const Case test = typical_case(params);
+  Rng rng(0);
+  const Case test{params, typical_inputs(params.op().tensors(params), rng)};
   Measurement result{};
   for (const TensorSpec& spec : test.specs())
     result.bytes += spec.shape.lines() * row_bytes(*spec.format, spec.shape.cols);

@@ -87,12 +87,10 @@ int64_t copies_of(const Case& test) {
 }  // namespace
 
 void fill_inputs(Case& test, Values values, Rng& rng) {
-  test.inputs.clear();
+  test.inputs.clear();  // First, since they may be vast.
+  test.inputs = typical_inputs(test.specs(), rng);
   for (const TensorSpec& spec : test.specs()) {
-    if (!spec.is_read()) continue;
-    Tensor& input = test.inputs.try_emplace(spec.name, *spec.format, spec.shape).first->second;
-    spec.typical ? spec.typical(input, rng) : fill_normal(input, rng);
-    confine(spec, values, input);
+    if (spec.is_read()) confine(spec, values, test.inputs.at(spec.name));
   }
 }
 
@@ -186,7 +184,7 @@ Case draw_device_filling(const Space& space, std::uint64_t seed, int64_t index) 
     test.params.set(axis->extent, drawn + round_up(kElements * drawn / test.shape().elements(), 128));
     if (test.shape().elements() > 2 * kElements || bytes_of(test, test.specs()) > 16.0 * kElements)
       return false;
-    test.thread_order = kThreadOrderOfExtraChecks;
+    pick_for_extra_checks(test);
     fill_inputs(test, space.values, rng);
     return true;
   });

@@ -38,11 +38,11 @@ struct Miss {
 
 Miss::Manner manner_of(const Format& format, Code expected, Code actual) {
   using enum Miss::Manner;
-  if (is_nan(format, expected)) return should_be_nan;
-  if (is_nan(format, actual)) return nan;
+  const Severity severity = severity_of(format, expected, actual);
+  if (severity == Severity::nan) return is_nan(format, expected) ? should_be_nan : nan;
   if (std::isinf(decode(format, actual))) return infinite;
   if (decode(format, actual) == 0) return zero;
-  return std::abs(ordinal(format, actual) - ordinal(format, expected)) <= 1 ? near : far;
+  return severity == Severity::near ? near : far;
 }
 
 Miss::Place place_of(const Format& format, Code expected) {

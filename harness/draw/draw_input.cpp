@@ -74,6 +74,16 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   return tensor;
 }
 
+Tensors typical_inputs(const TensorSpecs& specs, Rng& rng) {
+  Tensors inputs;
+  for (const TensorSpec& spec : specs) {
+    if (!spec.is_read()) continue;
+    Tensor& input = inputs.try_emplace(spec.name, *spec.format, spec.shape).first->second;
+    spec.typical ? spec.typical(input, rng) : fill_normal(input, rng);
+  }
+  return inputs;
+}
+
 Tensor draw_aimed_input(const TensorSpec& spec, Values values, Choices& choices) {
   if (spec.fills.empty()) return draw_input(spec, values, choices);
   Tensor tensor(*spec.format, spec.shape);

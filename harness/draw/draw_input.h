@@ -11,6 +11,9 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices);
 // One of the op's fills alone, for a case too dear to be spoilt by a stray NaN.
 Tensor draw_aimed_input(const TensorSpec& spec, Values values, Choices& choices);
 
+// What a model would give the op, for every input.
+Tensors typical_inputs(const TensorSpecs& specs, Rng& rng);
+
 // Moves an input into what the op is defined on, and what the kernel takes.
 void confine(const TensorSpec& spec, Values values, Tensor& input);
 

@@ -19,9 +19,9 @@ Tensors reference_of(const Observation& probe) {
 }
 
 std::optional<Part> half_of(const Observation& from, const Tensors& reference, const Half& half) {
-  std::optional<Tensors> outputs = cropped(from.outputs, half);
-  std::optional<Tensors> expected = cropped(reference, half);
-  std::optional<Tensors> inputs = cropped(from.test.inputs, half);
+  std::optional<Tensors> outputs = cropped_to(from.outputs, half);
+  std::optional<Tensors> expected = cropped_to(reference, half);
+  std::optional<Tensors> inputs = cropped_to(from.test.inputs, half);
   if (!outputs || !expected || !inputs) return std::nullopt;
   return Part{{{half.params, std::move(*inputs)}, std::move(*outputs), from.omitted}, std::move(*expected)};
 }

@@ -2,6 +2,7 @@
 
 #include "harness/base/text.h"
 #include "harness/judge/judge.h"
+#include "harness/model/crop.h"
 #include "harness/worker/stream_modes.h"
 
 namespace lastbit {
@@ -23,12 +24,7 @@ Case first_part(const Case& test) {
     if (axis.is_batch) part.params.set(axis.extent, std::min(axis.step, test.params[axis.extent]));
   }
   for (const TensorSpec& spec : part.specs()) {
-    if (!spec.is_read()) continue;
-    const Tensor& whole = test.inputs.at(spec.name);
-    part.inputs.try_emplace(spec.name, *spec.format, spec.shape)
-        .first->second.generate([&](int64_t line, int64_t col) {
-          return whole.at(line_in(whole.shape(), spec.shape, line), col);
-        });
+    if (spec.is_read()) part.inputs.emplace(spec.name, cropped(test.inputs.at(spec.name), spec.shape));
   }
   return part;
 }
@@ -204,7 +200,7 @@ void run_extra_checks(const Case& test, const Expectations& want, const Tensors&
   ExtraChecks checks(test, want, first, subject, options, verdict);
   checks.compare_repeat(second);
   if (verdict.failures.empty()) checks.compare_alone();
-  const bool picked = test.thread_order % 4 == kThreadOrderOfExtraChecks && !subject.info().device.empty();
+  const bool picked = is_picked_for_extra_checks(test) && !subject.info().device.empty();
   if (!picked || !plan_invocation(test, kPoisons[0]).large_tensors.empty()) return;
   if (verdict.failures.empty()) checks.repeat_if_large();
   if (verdict.failures.empty()) checks.check_launches();

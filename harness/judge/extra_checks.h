@@ -5,9 +5,10 @@
 
 namespace lastbit {
 
-// A device has no use for a case's thread order, so there it picks the cases that get further calls. It
-// survives shrinking and saving, which a count of cases would not.
-inline constexpr std::uint32_t kThreadOrderOfExtraChecks = 3;
+// One drawn case in eight gets further calls. The choice rides on the thread order, which survives shrinking
+// and saving, as a count of cases would not. Saved cases rely on this rule.
+inline bool is_picked_for_extra_checks(const Case& test) { return test.thread_order % 4 == 3; }
+inline void pick_for_extra_checks(Case& test) { test.thread_order = 3; }
 
 // For a case whose two plain calls gave `first` and `second`, both acceptable.
 void run_extra_checks(const Case& test, const Expectations& want, const Tensors& first, const Tensors& second,

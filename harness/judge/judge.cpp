@@ -129,7 +129,8 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
     const bool unwritten = again != nullptr && code == poison_code(*spec.format, returned.poison) &&
                            again->at(line, col) == poison_code(*spec.format, other->poison);
     const WrongElement wrong{line, col, expected.codes().at(line, col), code};
-    const Severity severity = unwritten ? Severity::unwritten : severity_of(*spec.format, wrong);
+    const Severity severity =
+        unwritten ? Severity::unwritten : severity_of(*spec.format, wrong.expected, code);
     if (!mapper || severity > worst_severity) std::tie(worst, worst_severity) = std::pair(wrong, severity);
     if (!mapper) mapper.emplace(spec);
     pattern.add(spec, wrong, severity, severity == Severity::near && ties.has(wrong));

@@ -39,17 +39,17 @@ constexpr std::array kMannerWords{"was never written",       "is NaN",          
 constexpr std::size_t kIsNan = 1;
 
 auto manners_of(const Format& format, Code expected, Code actual, bool unwritten) {
-  const bool numbers = !is_nan(format, expected) && !is_nan(format, actual);
-  const int64_t excess =
-      numbers ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected)) : 0;
-  const bool neighbour = numbers && std::abs(ordinal(format, actual) - ordinal(format, expected)) == 1;
+  // Of the magnitude over the expected one, if the codes are neighbours. Else 0.
+  const int64_t excess = severity_of(format, expected, actual) == Severity::near
+                             ? std::abs(ordinal(format, actual)) - std::abs(ordinal(format, expected))
+                             : 0;
   return std::array{unwritten,
                     is_nan(format, actual) && !unwritten,
                     is_nan(format, expected),
                     (expected ^ actual) == format.sign_bit(),
-                    neighbour && excess > 0,
-                    neighbour && excess < 0,
-                    neighbour,
+                    excess > 0,
+                    excess < 0,
+                    excess != 0,
                     decode(format, actual) == 0};
 }
 
@@ -78,10 +78,9 @@ Pattern::Pattern(const TensorSpec& spec)
   static_assert(kPlaceList.size() == kPlaces && kMannerWords.size() == kManners);
 }
 
-Severity severity_of(const Format& format, const WrongElement& element) {
-  if (is_nan(format, element.expected) || is_nan(format, element.actual)) return Severity::nan;
-  const int64_t distance = std::abs(ordinal(format, element.actual) - ordinal(format, element.expected));
-  return distance <= 1 ? Severity::near : Severity::far;
+Severity severity_of(const Format& format, Code expected, Code actual) {
+  if (is_nan(format, expected) || is_nan(format, actual)) return Severity::nan;
+  return std::abs(ordinal(format, actual) - ordinal(format, expected)) <= 1 ? Severity::near : Severity::far;
 }
 
 void Pattern::add(const TensorSpec& spec, const WrongElement& element, Severity severity, bool is_tie) {

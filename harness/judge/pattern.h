@@ -22,7 +22,7 @@ struct WrongElement {
 // How wrong an element is, from the mildest: one code off, further off, NaN on one side only, never written.
 enum class Severity { near, far, nan, unwritten };
 
-Severity severity_of(const Format& format, const WrongElement& element);
+Severity severity_of(const Format& format, Code expected, Code actual);
 
 class Pattern {
  public:

@@ -2,33 +2,15 @@
 
 #include <algorithm>
 
+#include "harness/model/crop.h"
+
 namespace lastbit {
 namespace {
 
 int64_t elements_of(const Params& params) { return params.op().tensors(params).front().shape.elements(); }
 
-Tensor cropped(const Tensor& whole, const Shape& shape, bool is_end) {
-  const Shape& from = whole.shape();
-  const Shape skip = is_end
-                         ? Shape::of(from.batch - shape.batch, from.rows - shape.rows, from.cols - shape.cols)
-                         : Shape::of(0, 0, 0);
-  Tensor part(whole.format(), shape);
-  const bool whole_bytes =
-      whole.format().storage_bits >= 8 || (skip.cols % 2 == 0 && !part.has_spare_nibble());
-  for (int64_t line = 0; line < shape.filled_lines(); ++line) {
-    const int64_t source = (line / shape.rows + skip.batch) * from.rows + line % shape.rows + skip.rows;
-    if (whole_bytes) {
-      std::memcpy(part.row(line).data(), &whole.row(source)[row_bytes(whole.format(), skip.cols)],
-                  part.row(line).size());
-    } else {
-      for (int64_t col = 0; col < shape.cols; ++col) part.set(line, col, whole.at(source, col + skip.cols));
-    }
-  }
-  return part;
-}
-
 std::optional<Case> half_of(const Case& test, const Half& half) {
-  std::optional<Tensors> inputs = cropped(test.inputs, half);
+  std::optional<Tensors> inputs = cropped_to(test.inputs, half);
   if (!inputs) return std::nullopt;
   return Case{half.params, std::move(*inputs), test.layouts, test.thread_order};
 }
@@ -56,7 +38,7 @@ std::optional<Case> part_at(const Case& failing, const Element& wrong, const Spa
 
 }  // namespace
 
-std::optional<Tensors> cropped(const Tensors& tensors, const Half& half) {
+std::optional<Tensors> cropped_to(const Tensors& tensors, const Half& half) {
   Tensors parts;
   for (const TensorSpec& spec : half.params.op().tensors(half.params)) {
     const auto whole = tensors.find(spec.name);

@@ -14,7 +14,7 @@ struct Half {
 };
 
 // The part of each tensor that the half's parameters call for. Nothing if one would have to grow.
-std::optional<Tensors> cropped(const Tensors& tensors, const Half& half);
+std::optional<Tensors> cropped_to(const Tensors& tensors, const Half& half);
 
 // Offers `take` the halves of `params`, outermost extent first, and goes on from each that it takes, while
 // the main input has more than `elements`.

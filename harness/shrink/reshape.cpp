@@ -1,29 +1,18 @@
 #include "harness/shrink/reshape.h"
 
-#include <algorithm>
-
 #include "harness/draw/fill.h"
+#include "harness/model/crop.h"
 
 namespace lastbit {
 namespace {
 
-// The part of `old` that fits `spec`: its start, or its end.
-Tensor crop(const Tensor& old, const TensorSpec& spec, bool keep_end) {
-  Tensor tensor(*spec.format, spec.shape);
-  const Shape& from = old.shape();
-  const auto source = [&](int64_t index, int64_t old_extent, int64_t extent) {
-    return index + (keep_end ? std::max<int64_t>(old_extent - extent, 0) : 0);
-  };
-  tensor.generate([&](int64_t line, int64_t col) -> Code {
-    const int64_t b = source(line / spec.shape.rows, from.batch, spec.shape.batch);
-    const int64_t i = source(line % spec.shape.rows, from.rows, spec.shape.rows);
-    const int64_t j = source(col, from.cols, spec.shape.cols);
-    if (b >= from.batch || i >= from.rows || j >= from.cols) return 0;
-    const Code code = old.at(b * from.rows + i, j);
-    return old.format() == *spec.format ? code
-                                        : encode(*spec.format, decode(old.format(), code), Overflow::special);
+Tensor fitted(const Tensor& old, const TensorSpec& spec, bool keep_end) {
+  if (old.format() == *spec.format) return cropped(old, spec.shape, keep_end);
+  Tensor converted(*spec.format, old.shape());
+  converted.generate([&](int64_t line, int64_t col) {
+    return encode(*spec.format, old.value(line, col), Overflow::special);
   });
-  return tensor;
+  return cropped(converted, spec.shape, keep_end);
 }
 
 }  // namespace
@@ -36,7 +25,7 @@ Case with_params(const Case& from, const Params& params, Values values, bool kee
     if (!spec.is_read()) continue;
     const auto old = from.inputs.find(spec.name);
     Tensor tensor =
-        old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : crop(old->second, spec, keep_end);
+        old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : fitted(old->second, spec, keep_end);
     restrict_values(tensor, values);
     next.inputs.emplace(spec.name, std::move(tensor));
   }

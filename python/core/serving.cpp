@@ -84,11 +84,10 @@ decltype(lb_device::copy_late) borrowed_copy_late(nb::handle gpu) {
 struct Function {
   nb::callable call;
   const Invocation* invocation = nullptr;
-  std::vector<std::string> omitted = {};
 };
 
 lb_result run_function(const lb_subject* self, const lb_call* call) {
-  Function& function = *static_cast<Function*>(self->context);
+  const Function& function = *static_cast<Function*>(self->context);
   const Op& op = find_op(all_ops(), call->op);
   Params params(op);
   for (const Param& param : op.params)
@@ -102,7 +101,7 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
             function.call(params, places, function.invocation->scratch_poison,
                           function.invocation->launch == Launch::plain));
     call->explain(call, printable(reason).c_str());
-    function.omitted = omitted;
+    for (const std::string& output : omitted) call->omit(call, output.c_str());
     return result;
   } catch (const nb::python_error& error) {
     // The worker catches whatever the kernel raises, so this is no finding.
@@ -137,7 +136,6 @@ void serve_function(const std::string& name, const nb::callable& call, nb::handl
     function.invocation = &invocation;
     Outcome outcome = subject.run_in(invocation, arena);
     outcome.caveats.insert(caveats.begin(), caveats.end());
-    outcome.omitted = {function.omitted.begin(), function.omitted.end()};
     return outcome;
   });
 }
