@@ -26,13 +26,13 @@ bool same_bug(const Record& one, const Record& other) {
 Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaign& campaign) {
   const Record& first = entries.front()->record;
   Failure failure = first.failure;
-  std::vector<std::string> backends;
+  std::vector<SubjectInfo> seen_on;
   int64_t cases = 0;
   for (const Bugs::Entry* entry : entries) {
     cases += entry->cases;
     for (const SubjectInfo& info : entry->record.unmarked_subjects()) {
-      if (!info.name.empty() && std::ranges::count(backends, info.label()) == 0)
-        backends.push_back(info.label());
+      if (!info.name.empty() && std::ranges::count(seen_on, info.label(), &SubjectInfo::label) == 0)
+        seen_on.push_back(info);
     }
     if (entry != entries.front())
       failure.facts.push_back(
@@ -41,10 +41,10 @@ Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaig
   }
   const std::vector<SubjectInfo> subjects = first.unmarked_subjects();
   return {first.test.op().name,
-          backends,
+          seen_on,
           failure,
           describe_case(first.test),
-          first.origin + (cases > 0 ? text(", and {} more", with_commas(cases)) : ""),
+          first.origin + first.caveat + (cases > 0 ? text(", and {} more", with_commas(cases)) : ""),
           first.path,
           first.path.empty()
               ? ""

@@ -5,6 +5,7 @@
 
 #include "fuzz/stored_json.h"
 #include "harness/base/files.h"
+#include "harness/campaign/case_origin.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -79,6 +80,7 @@ std::vector<Record> load_records(const std::string& folder, Ops ops) {
       noted.calls = saved.calls;
       const SubjectState untried{.backend = "", .kind = noted.kind, .failed = 1};
       records.push_back({path, std::move(saved.test), saved.known_failure, noted, saved.source, {untried}});
+      records.back().caveat = take_caveat(records.back().origin);
     });
   }
   for (Record& record : records) {

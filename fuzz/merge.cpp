@@ -182,9 +182,8 @@ void add_runs(const std::map<std::string, RunLog>& logs, Campaign& campaign) {
   std::vector<Run> earlier;
   for (const auto& [target, parts] : by_target) {
     const Run& first = *parts.front().run;
-    const bool has_open_finding = std::ranges::any_of(report.findings, [&](const Finding& finding) {
-      return finding.op == first.op && std::ranges::count(finding.backends, first.backend) > 0;
-    });
+    const bool has_open_finding = std::ranges::any_of(
+        report.findings, [&](const Finding& finding) { return finding.was_seen_in(first); });
     const History history(parts, night);
     if (std::optional<Run> run = has_open_finding ? history.totals(true) : history.verdict(all_logs)) {
       campaign.add_run(std::move(*run));

@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "fuzz/stored_json.h"
+#include "harness/campaign/case_origin.h"
 #include "harness/campaign/marks.h"
 
 namespace lastbit::fuzz {
@@ -104,6 +105,7 @@ void Record::join(const Record& other) {
   if (is_older) {
     failure = other.failure;
     origin = other.origin;
+    caveat = other.caveat;
     shrunk = other.shrunk;
     updated = other.updated;
   }
@@ -135,6 +137,7 @@ std::string to_json(const Record& record) {
                {"maps", maps_to_json(failure)},
                {"calls", failure.calls},
                {"origin", record.origin},
+               {"caveat", record.caveat},
                {"subjects", subjects},
                {"kernels", record.kernels},
                {"shrunk", record.shrunk},
@@ -164,8 +167,10 @@ void read_record(std::string_view json, Record& record) {
   record.updated = view["updated"].count();
   if (view["version"].count() == 1) {
     record.states = states_of_version_1(view, record);
+    record.caveat = take_caveat(record.origin);
     return;
   }
+  record.caveat = view["caveat"].string();
   record.failure.calls = view["calls"].count();
   record.states.clear();
   for (const JsonView& subject : view["subjects"].elements())

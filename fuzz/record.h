@@ -20,6 +20,7 @@ struct Record {
   std::set<std::string> kernels = {};  // That ran in cases which fail in this way, if the subject tells.
   bool shrunk = false;                 // Or it is kept beside a shrunk copy.
   bool merged = false;                 // A merge has reported it.
+  std::string caveat = {};             // On its shrinking, to follow `origin`.
   int64_t updated = 0;                 // Milliseconds since 1970, as are all times here.
 
   // Of the case's file as lastbit wrote it. A file with another digest is the user's.

@@ -62,13 +62,15 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
   Record record{.path = "",
                 .test = std::move(minimal.smallest),
                 .failure = std::move(minimal.failure),
-                .origin = first.origin.substr(0, first.origin.find(';')) + minimal.caveat,
+                .origin = first.origin,
                 .kernels = source.kernels,
-                .shrunk = minimal.caveat.empty()};
+                .shrunk = minimal.caveat.empty(),
+                .caveat = minimal.caveat};
   record.kernels.insert(kernels.begin(), kernels.end());
   if (campaign_.path_for(record.test, record.failure) == source.path) {
     source.failure = std::move(record.failure);
     source.origin = record.origin;
+    source.caveat = record.caveat;
     source.shrunk = record.shrunk;
     return update(source);
   }
@@ -111,7 +113,8 @@ Bugs::Entry& Triage::save(Bugs::Entry entry, const SubjectInfo& subject) {
   record.path = path;
   // The record comes first, so that a kill leaves no case that any kernel could clear.
   update(record);
-  const Campaign::Saved saved = campaign_.save(record.test, record.failure, record.origin, subject);
+  const Campaign::Saved saved =
+      campaign_.save(record.test, record.failure, record.origin + record.caveat, subject);
   if (saved.path.empty()) fail("{}", saved.error);
   if (saved.is_new) record.digest = digest_of_file(path);
   record.keep = !saved.is_new;

@@ -42,11 +42,13 @@ std::vector<char*> null_terminated(std::vector<std::string>& words) {
 
 Descriptor new_memory_file(const char* name) { return moved_up(memfd_create(name, MFD_CLOEXEC)); }
 
-std::string Death::describe() const {
-  if (signal == 0) return text("the process exited: status {}", status);
+std::string Death::cause() const {
+  if (signal == 0) return "the process exited";
   const char* name = sigabbrev_np(signal);
-  return text("the process died of SIG{}: {}", name != nullptr ? name : "RT", strsignal(signal));
+  return text("the process died of SIG{}", name != nullptr ? name : "RT");
 }
+
+std::string Death::detail() const { return signal == 0 ? text("status {}", status) : strsignal(signal); }
 
 ChildProcess::ChildProcess(std::vector<std::string> arguments, std::vector<std::string> environment,
                            std::map<int, int> files) {

@@ -17,7 +17,9 @@ struct Death {
   int signal = 0;  // 0 if it exited.
   int status = 0;
 
-  std::string describe() const;
+  std::string cause() const;   // "the process died of SIGSEGV"
+  std::string detail() const;  // "Segmentation fault"
+  std::string describe() const { return cause() + ": " + detail(); }
 };
 
 class ChildProcess {

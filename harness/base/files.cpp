@@ -79,10 +79,10 @@ InputFile::InputFile(std::string path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
   struct stat status{};
   if (descriptor_.get() < 0 || fstat(descriptor_.get(), &status) != 0) {
-    fail("cannot read {}: {}", path_, std::strerror(errno));
+    throw ReadError(path_, std::strerror(errno));
   }
   if (!S_ISREG(status.st_mode)) {
-    fail("cannot read {}: it is {}", path_, S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+    throw ReadError(path_, S_ISDIR(status.st_mode) ? "it is a folder" : "it is not a regular file");
   }
   size_ = status.st_size;
 }
@@ -91,7 +91,7 @@ void InputFile::read(std::int64_t offset, std::span<std::uint8_t> into) const {
   while (!into.empty()) {
     const ssize_t count = pread(descriptor_.get(), into.data(), into.size(), offset);
     if (count == 0) fail("{} is cut short: it ends at byte {}", path_, with_commas(offset));
-    if (count < 0) fail("cannot read {}: {}", path_, std::strerror(errno));
+    if (count < 0) throw ReadError(path_, std::strerror(errno));
     into = into.subspan(count);
     offset += count;
   }

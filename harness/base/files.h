@@ -7,8 +7,15 @@
 #include <vector>
 
 #include "harness/base/descriptor.h"
+#include "harness/base/text.h"
 
 namespace lastbit {
+
+// An error that names its file already.
+struct ReadError : Error {
+  ReadError(const std::string& path, const std::string& cause)
+      : Error("cannot read " + path + ": " + cause) {}
+};
 
 class InputFile {
  public:

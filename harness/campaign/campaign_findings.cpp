@@ -63,18 +63,19 @@ bool Campaign::add_to_other_backend(const Trial& trial, const Sighting& sighting
   const std::string backend = trial.subject.info().label();
   for (const auto& [test, its_signature, place] : shrunk_) {
     Finding& earlier = report_.findings[place];
-    if (&test.op() != trial.source.op || its_signature != signature || earlier.backends.front() == backend ||
+    if (&test.op() != trial.source.op || its_signature != signature ||
+        earlier.subjects.front().label() == backend ||
         check(test, trial.subject, with_short_timeout(options_.check, trial.usual_seconds)).find(signature) ==
             nullptr) {
       continue;
     }
     if (sighting.failure.tensor == earlier.failure.tensor)
       earlier.failure.pattern += sighting.failure.pattern;
-    if (std::ranges::count(earlier.backends, backend) > 0) return true;
-    if (earlier.backends.size() == 1)
-      earlier.origin = text("on {}, {}", earlier.backends.front(), earlier.origin);
+    if (earlier.was_seen_on(backend)) return true;
+    if (earlier.subjects.size() == 1)
+      earlier.origin = text("on {}, {}", earlier.subjects.front().label(), earlier.origin);
     earlier.origin += text("; on {}, {}", backend, counted(sighting.cases, "case"));
-    earlier.backends.push_back(backend);
+    earlier.subjects.push_back(trial.subject.info());
     return true;
   }
   return false;
@@ -111,7 +112,7 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
                           ? minimize(std::move(first), sighting.failure, space, trial.subject, minimizing)
                           : Minimal{std::move(first), sighting.failure, "; not shrunk"};
     Cause cause{std::move(minimal.smallest),
-                {trial.source.op->name, {trial.subject.info().label()}, std::move(minimal.failure)},
+                {trial.source.op->name, {trial.subject.info()}, std::move(minimal.failure)},
                 kernels_of(minimal.variants.value_or(std::set<std::string>()))};
     Finding& finding = cause.finding;
     const bool is_small = cause.smallest.shape().elements() <= kLargestToShrink;

@@ -1,5 +1,7 @@
 #include "harness/campaign/case_origin.h"
 
+#include <algorithm>
+
 #include "harness/base/text.h"
 
 namespace lastbit {
@@ -25,9 +27,16 @@ std::string user_kernel_of(const std::string& source) {
     return text("{}. Call lastbit.replay(PATH, FUNCTION) in Python to judge that one",
                 source.substr(0, source.find(": ")));
   }
-  if (source.starts_with("a dump: "))
+  if (source.starts_with(text("{}: ", kDumpName)))
     return "the kernel behind a dump. Add --plugin, or record it again, to judge that one";
   return "";
+}
+
+std::string take_caveat(std::string& source) {
+  const std::size_t start = std::min(source.find(';'), source.size());
+  std::string caveat = source.substr(start);
+  source.resize(start);
+  return caveat;
 }
 
 }  // namespace lastbit

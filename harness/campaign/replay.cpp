@@ -89,13 +89,13 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
         return finding.path == file && finding.failure.signature() == failure.signature();
       });
       if (earlier != findings.end()) {
-        earlier->backends.push_back(summary.backend);
+        earlier->subjects.push_back(subject.info());
         continue;
       }
       std::vector<Fact> setup = describe_case(saved.test);
       if (saved.note != failure.headline) setup.insert(setup.begin(), {"note", saved.note});
       findings.push_back(
-          {op.name, {summary.backend}, failure, setup, path, path, campaign.replay_command(path, subject)});
+          {op.name, {subject.info()}, failure, setup, path, path, campaign.replay_command(path, subject)});
     }
   }
   summary.seconds = watch.seconds();

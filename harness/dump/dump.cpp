@@ -5,6 +5,7 @@
 
 #include "harness/base/stopwatch.h"
 #include "harness/base/text.h"
+#include "harness/campaign/case_origin.h"
 #include "harness/campaign/convention_hint.h"
 #include "harness/campaign/pool.h"
 #include "harness/dump/dump_judge.h"
@@ -51,7 +52,7 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
   const Observation& whole = dump.recorded;
   const Op& op = whole.test.op();
   SubjectInfo info;
-  info.name = "a dump";
+  info.name = kDumpName;
   info.variants_by_op[op.name];
 
   const Stopwatch watch;
@@ -77,7 +78,7 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
       cut(whole, [&](const Observation& next) { return verdict_on(next).find(signature) != nullptr; });
   const Observation& shown = part ? *part : whole;
   Finding finding{op.name,
-                  {info.label()},
+                  {info},
                   part ? *verdict_on(*part).find(signature) : first,
                   describe_case(shown.test),
                   text("{} ({})", dump.label, whole.test.shape().describe()),

@@ -68,7 +68,8 @@ Verdict verdict_on(const Observation& recorded, const Expectations& want) {
   }
   // A wrong scale, however near, explains wrong codes in its block. It does not explain a NaN.
   std::ranges::stable_sort(verdict.failures, {}, [&](const Failure& failure) {
-    return std::tuple(failure.symptom != "nan", !scales.contains(failure.tensor), failure.symptom != "far");
+    return std::tuple(failure.severity != Severity::nan, !scales.contains(failure.tensor),
+                      failure.severity != Severity::far);
   });
 
   if (verdict.failures.empty() && test.op().statistics) tally_statistics(test.call(&outputs), {}, verdict);

@@ -58,7 +58,7 @@ std::vector<StoredTensor> detail::open_shard_folder(const std::string& folder) {
     if (path.string().ends_with(".safetensors.index.json")) indexes.insert(path);
     if (path.extension() == ".safetensors") shards.insert(path);
   }
-  if (error) fail("cannot read {}: {}", folder, error.message());
+  if (error) throw ReadError(folder, error.message());
   if (indexes.size() > 1)
     fail("{} holds several checkpoints. Name one: {}", folder, join({indexes.begin(), indexes.end()}));
   if (!indexes.empty()) return open_shard_index(InputFile(*indexes.begin()));

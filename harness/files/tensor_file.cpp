@@ -145,9 +145,10 @@ std::vector<StoredTensor> detail::open_container(const std::shared_ptr<const Inp
   std::vector<StoredTensor> tensors = read_headers(file);
   std::ranges::for_each(tensors, require_data);
   return tensors;
+} catch (const ReadError&) {
+  throw;
 } catch (const Error& error) {
-  if (std::string_view(error.what()).starts_with("cannot read")) throw;
-  fail("cannot read {}: {}", file->path(), error.what());
+  throw ReadError(file->path(), error.what());
 }
 
 std::vector<StoredTensor> open_tensor_file(const std::string& path) {

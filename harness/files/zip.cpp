@@ -91,7 +91,7 @@ class MemberReader {
   }
 
   void require_intact(bool holds) const {
-    if (!holds) fail("cannot read {}: the data of {} is damaged", archive_.path(), member_.name);
+    if (!holds) throw ReadError(archive_.path(), text("the data of {} is damaged", member_.name));
   }
   bool has_right_checksum() const { return crc_ == member_.crc; }
 

@@ -94,7 +94,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   for (const auto& [name, input] : test.inputs) specials.add_input(input);
   for (Failure& failure : verdict.failures) {
     if (failure.element && !verdict.suspicion.empty()) {
-      std::erase_if(failure.facts, [](const Fact& fact) { return fact.label == "unstable"; });
+      std::erase_if(failure.facts, [](const Fact& fact) { return fact.is_guess; });
       failure.facts.push_back({"suspect", verdict.suspicion});
     }
     failure.specials = specials;

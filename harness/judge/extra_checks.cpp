@@ -3,7 +3,6 @@
 #include "harness/base/text.h"
 #include "harness/judge/judge.h"
 #include "harness/model/crop.h"
-#include "harness/worker/stream_modes.h"
 
 namespace lastbit {
 namespace {
@@ -82,8 +81,9 @@ class ExtraChecks {
       Verdict aside;
       const std::optional<Tensors> again = call_again(Launch::plain, aside);
       for (Failure& failure : aside.failures) {
-        failure.facts.push_back(
-            {"unstable", text("{} calls before this one were right: suspect a race", i + 2)});
+        failure.facts.push_back({.label = "unstable",
+                                 .text = text("{} calls before this one were right: suspect a race", i + 2),
+                                 .is_guess = true});
         verdict_.failures.push_back(std::move(failure));
       }
       if (again && verdict_.failures.empty()) compare_repeat(*again);
@@ -93,13 +93,14 @@ class ExtraChecks {
 
   // The surest sign is reported: a failed capture, then a wrong stream, which also spoils a replay.
   void check_launches() {
+    Verdict captured;
     std::optional<Failure> in_graph;
     if (abilities_.graphs) {
-      in_graph = launch(Launch::graph, "also ran captured in a graph, on new inputs");
+      in_graph = launch(Launch::graph, "also ran captured in a graph, on new inputs", captured);
     } else {
       verdict_.remarks.insert("went without graph capture, which the subject or its device declines");
     }
-    if (in_graph && !in_graph->facts.empty() && in_graph->facts.front().text.starts_with(kCaptureFailed)) {
+    if (in_graph && captured.capture_failed) {
       return add_launch_failure(
           std::move(*in_graph), Failure::Kind::graph, "capture", "the call cannot be captured in a graph",
           "it allocates, synchronizes, or leaves a side stream unjoined. If that is meant, "
@@ -109,7 +110,8 @@ class ExtraChecks {
     if (!abilities_.late_inputs) {
       verdict_.remarks.insert("went without late inputs, since the device cannot delay a stream");
     } else if (!verdict_.ruined_process) {
-      behind_inputs = launch(Launch::late_inputs, "also ran behind late inputs");
+      Verdict aside;
+      behind_inputs = launch(Launch::late_inputs, "also ran behind late inputs", aside);
     }
     if (behind_inputs) {
       add_launch_failure(
@@ -167,8 +169,7 @@ class ExtraChecks {
     return outputs;
   }
 
-  std::optional<Failure> launch(Launch how, const char* remark) {
-    Verdict aside;
+  std::optional<Failure> launch(Launch how, const char* remark, Verdict& aside) {
     call_again(how, aside);
     verdict_.remarks.insert(aside.refusal ? "went without a check of streams or graphs, which was refused"
                                           : remark);

@@ -87,6 +87,7 @@ Failure describe_wrong(const Case& test, const TensorSpec& spec, const Expected&
                 {"actual", describe_code(*spec.format, actual) +
                                (unwritten ? ", the poison that it held before" : "")}},
       .element = element,
+      .severity = severity,
   };
   const std::vector<Fact> context = test.op().explain(test.call(returned.outputs), element);
   // The first fact of an explanation is the input, which reads best ahead of the expected value.
@@ -143,9 +144,10 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
   failure.map = pattern.first_map = pattern.clearest_map = mapper->finish(worst);
   failure.pattern = std::move(pattern);
   if (again != nullptr && failure.kind == Failure::Kind::wrong_value && differs(expected, got, *again)) {
-    failure.facts.push_back({"unstable",
-                             "a second call, with other bytes around the tensors and another thread "
-                             "order, gave another result: suspect a stray read or a race"});
+    failure.facts.push_back({.label = "unstable",
+                             .text = "a second call, with other bytes around the tensors and another thread "
+                                     "order, gave another result: suspect a stray read or a race",
+                             .is_guess = true});
   }
   return failure;
 }

@@ -35,8 +35,8 @@ double time_limit(const CheckOptions& options, const Invocation& invocation) {
 }
 
 Failure failure_of(const Outcome& outcome) {
-  // The words before a colon name the kind of failure. Numbers in them would only multiply findings.
-  std::string symptom = outcome.message.substr(0, outcome.message.find(':'));
+  // Numbers would only multiply findings.
+  std::string symptom = outcome.cause;
   std::erase_if(symptom, [](char c) { return c >= '0' && c <= '9'; });
   const auto make = [&](Failure::Kind kind, const char* headline) {
     return Failure{
@@ -87,6 +87,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   verdict.most_blocks = std::max(verdict.most_blocks, outcome.most_blocks);
   verdict.seconds = std::max(verdict.seconds, outcome.seconds);
   verdict.ruined_process = outcome.ruins_process();
+  verdict.capture_failed = outcome.capture_failed;
   if (outcome.status == Outcome::Status::unsupported) {
     verdict.refusal = outcome.message.empty() ? "no reason given" : outcome.message;
     return std::nullopt;

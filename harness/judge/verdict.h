@@ -40,10 +40,11 @@ struct Failure {
   std::string headline = {};
   std::vector<Fact> facts = {};
   Pattern pattern = {};
-  std::optional<Element> element = {};  // The first of the worst.
-  SharedMap map = {};                   // Of this one case.
-  Specials specials = {};               // Of this one case.
-  int64_t calls = 1;                    // How many checks of the case it takes to show this again.
+  std::optional<Element> element = {};    // The first of the worst.
+  SharedMap map = {};                     // Of this one case.
+  Specials specials = {};                 // Of this one case.
+  int64_t calls = 1;                      // How many checks of the case it takes to show this again.
+  std::optional<Severity> severity = {};  // Of `element`.
 
   std::string kind_name() const { return kKindNames[static_cast<int>(kind)]; }
 
@@ -84,6 +85,7 @@ struct Verdict {
   std::map<std::string, Tightness> tightness;  // Of each output that has ranges.
   double seconds = 0;                          // Of the slowest call.
   bool ruined_process = false;
+  bool capture_failed = false;  // Of the last call.
 
   bool passed() const { return failures.empty() && !refusal; }
 

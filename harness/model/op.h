@@ -65,6 +65,7 @@ struct Fact {
   std::string label;
   std::string text;
   bool is_detail = false;  // Left out of the text, unless that is verbose.
+  bool is_guess = false;   // At the cause. It gives way to what the subject itself suspects.
 };
 
 struct Element {

@@ -42,7 +42,7 @@ Markup run_row(const Run& run, const Report& report) {
   Markup lines;
   for (std::size_t i = 0; i < report.findings.size(); ++i) {
     const Finding& finding = report.findings[i];
-    if (finding.op != run.op || std::ranges::count(finding.backends, run.backend) == 0) continue;
+    if (!finding.was_seen_in(run)) continue;
     lines +=
         markup(R"(<li><a href="#finding-{0}">Finding {0}: {1}</a></li>)", i + 1, finding.failure.headline);
   }
@@ -84,8 +84,8 @@ Markup verdicts(const Report& report) {
 
 Markup finding_card(const Finding& finding, std::size_t number) {
   Markup facts;
-  for (const Fact& fact : finding.facts()) {
-    if (fact.label != "replay") facts += markup("<dt>{}</dt><dd>{}</dd>\n", fact.label, fact.text);
+  for (const Fact& fact : finding.facts_without_replay()) {
+    facts += markup("<dt>{}</dt><dd>{}</dd>\n", fact.label, fact.text);
   }
   Markup replay;
   if (!finding.replay_command.empty()) {

@@ -199,11 +199,20 @@ std::vector<Fact> describe_case(const Case& test) {
   return facts;
 }
 
+bool Finding::was_seen_on(const std::string& label) const {
+  return std::ranges::count(subjects, label, &SubjectInfo::label) > 0;
+}
+
 std::vector<Fact> Finding::facts() const {
+  std::vector<Fact> all = facts_without_replay();
+  if (!replay_command.empty()) all.push_back({"replay", replay_command});
+  return all;
+}
+
+std::vector<Fact> Finding::facts_without_replay() const {
   std::vector<Fact> all = setup;
   all.insert(all.end(), failure.facts.begin(), failure.facts.end());
-  all.insert(all.end(),
-             {{"pattern", failure.pattern.describe()}, {"seen in", origin}, {"replay", replay_command}});
+  all.insert(all.end(), {{"pattern", failure.pattern.describe()}, {"seen in", origin}});
   std::erase_if(all, [](const Fact& fact) { return fact.text.empty(); });
   return all;
 }

@@ -67,7 +67,7 @@ std::vector<Run> sum_by_op(const std::vector<Run>& runs);
 
 struct Finding {
   std::string op;
-  std::vector<std::string> backends;  // Where it was seen, first where it was shrunk.
+  std::vector<SubjectInfo> subjects;  // Where it was seen, first where it was shrunk.
   Failure failure;                    // As the smallest case shows it.
   std::vector<Fact> setup;            // The smallest case.
   std::string origin;
@@ -75,8 +75,12 @@ struct Finding {
   std::string replay_command;
   std::optional<bool> is_new = {};  // Set if there is a corpus that may know it already.
 
-  // Every line that a reader may see, in order.
+  bool was_seen_on(const std::string& label) const;
+  bool was_seen_in(const Run& run) const { return op == run.op && was_seen_on(run.backend); }
+
+  // Every line that a reader may see, in order. The last is how to replay it.
   std::vector<Fact> facts() const;
+  std::vector<Fact> facts_without_replay() const;
 };
 
 // The parameters, the layouts that are not plain, and the data if there is little of it.

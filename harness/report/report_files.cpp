@@ -10,8 +10,10 @@ namespace {
 Json finding_to_json(const Finding& finding) {
   Json facts = Json::array();
   for (const Fact& fact : finding.facts()) facts.push_back({{"label", fact.label}, {"text", fact.text}});
+  Json backends = Json::array();
+  for (const SubjectInfo& subject : finding.subjects) backends.push_back(subject.label());
   return {{"op", finding.op},
-          {"backends", finding.backends},
+          {"backends", backends},
           {"kind", finding.failure.kind_name()},
           {"tensor", finding.failure.tensor},
           {"headline", finding.failure.headline},
@@ -30,9 +32,7 @@ struct TestCase {
   std::string details;
 };
 
-bool belongs_to(const Finding& finding, const Run& run) {
-  return run.failed > 0 && finding.op == run.op && std::ranges::count(finding.backends, run.backend) > 0;
-}
+bool belongs_to(const Finding& finding, const Run& run) { return run.failed > 0 && finding.was_seen_in(run); }
 
 TestCase test_case_of(const Run& run, const Report& report) {
   std::string details = to_text(run);

@@ -100,8 +100,8 @@ std::vector<std::string> describe_caveats(const Run& run) {
 }
 
 std::string describe_place(const Finding& finding) {
-  std::vector<std::string> labels = finding.backends;
-  for (std::size_t i = 0; i + 1 < labels.size(); ++i) labels[i] = labels[i].substr(0, labels[i].find(" of "));
+  std::vector<std::string> labels = names_of(finding.subjects);
+  if (!labels.empty()) labels.back() = finding.subjects.back().label();
   return text("{} on {}", finding.op, join(labels));
 }
 

@@ -36,6 +36,12 @@ decltype(&lb_caveat) caveats_of(const lb_subject& subject) {
 
 Outcome& outcome_of(const lb_call* call) { return *static_cast<Outcome*>(call->harness); }
 
+// By the ABI (lb_call::explain), the words before a colon name the kind of failure.
+void take_reason(const std::string& reason, Outcome& outcome) {
+  outcome.message = reason;
+  outcome.cause = reason.substr(0, reason.find(':'));
+}
+
 }  // namespace
 
 std::vector<const lb_subject*> load_subjects(const std::string& path) {
@@ -94,7 +100,7 @@ BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, vo
   call_.schedule = invocation.schedule;
   call_.harness = &outcome_;
   call_.explain = [](const lb_call* call, const char* message) {
-    outcome_of(call).message = message == nullptr ? "" : printable(message);
+    take_reason(message == nullptr ? "" : printable(message), outcome_of(call));
   };
   call_.launched = [](const lb_call* call, const char* variant, std::uint64_t blocks) {
     show_progress();
@@ -121,7 +127,7 @@ Outcome BoundCall::run() {
     default: outcome_.status = Outcome::Status::error;
   }
   if (outcome_.status >= Outcome::Status::error && outcome_.message.empty())
-    outcome_.message = "no reason given";
+    take_reason("no reason given", outcome_);
   return outcome_;
 }
 
@@ -171,7 +177,7 @@ Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
       outcome.caveats.insert(printable(caveat_(i)));
   } catch (const DeviceFault& fault) {
     outcome.status = Outcome::Status::fault;
-    outcome.message = fault.what();
+    take_reason(fault.what(), outcome);
   } catch (const NoRoom& reason) {
     outcome.status = Outcome::Status::unsupported;
     outcome.message = reason.what();
@@ -226,8 +232,8 @@ Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena aren
       std::count(scratch_image.end() - kScratchGuardBytes, scratch_image.end(), invocation.scratch_poison) <
           kScratchGuardBytes) {
     outcome.status = Outcome::Status::error;
-    outcome.message =
-        text("scratch overrun: it wrote past the {} bytes that it asked for", call.scratch_bytes());
+    outcome.explain("scratch overrun",
+                    text("it wrote past the {} bytes that it asked for", call.scratch_bytes()));
   }
   return outcome;
 }

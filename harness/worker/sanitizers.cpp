@@ -89,24 +89,8 @@ std::string before_address(const std::string& message) {
                                      message.find(" on unknown address"), message.find(" 0x")}));
 }
 
-}  // namespace
-
-WorkerCommand with_sanitizers_of(const std::string& library, WorkerCommand command) {
-  const std::optional<std::string> runtime = asan_runtime_of(library);
-  if (!runtime) return command;
-  command.environment = {
-      extended("LD_PRELOAD", *runtime),
-      extended("ASAN_OPTIONS",
-               "detect_leaks=0:color=never:malloc_context_size=0:quarantine_size_mb=16:stack_trace_format='  "
-               "at %S'"),
-      extended("UBSAN_OPTIONS",
-               "halt_on_error=1:color=never:print_stacktrace=1:stack_trace_format='  at %S'")};
-  command.slowdown = 5;
-  command.cause_of_death = summarize_sanitizer_report;
-  return command;
-}
-
-std::string summarize_sanitizer_report(const std::string& printed) {
+// "use-after-poison in a.cu: READ of size 4", and the innermost frames.
+void explain_by_sanitizer(const std::string& printed, Outcome& outcome) {
   constexpr std::size_t kFrames = 5;
   std::string kind;
   std::string detail;
@@ -126,10 +110,28 @@ std::string summarize_sanitizer_report(const std::string& printed) {
       break;
     }
   }
-  if (kind.empty()) return "";
+  if (kind.empty()) return;
   if (!frames.empty()) kind += " in " + split(fs::path(frames.front()).filename().string(), ':').front();
   frames.insert(frames.begin(), kind + ": " + (detail.empty() ? "reported by AddressSanitizer" : detail));
-  return printable(join(frames, "\n"));
+  outcome.message = printable(join(frames, "\n"));
+  outcome.cause = printable(split(kind, ':').front());  // ASan adds addresses to some kinds, after a colon.
+}
+
+}  // namespace
+
+WorkerCommand with_sanitizers_of(const std::string& library, WorkerCommand command) {
+  const std::optional<std::string> runtime = asan_runtime_of(library);
+  if (!runtime) return command;
+  command.environment = {
+      extended("LD_PRELOAD", *runtime),
+      extended("ASAN_OPTIONS",
+               "detect_leaks=0:color=never:malloc_context_size=0:quarantine_size_mb=16:stack_trace_format='  "
+               "at %S'"),
+      extended("UBSAN_OPTIONS",
+               "halt_on_error=1:color=never:print_stacktrace=1:stack_trace_format='  at %S'")};
+  command.slowdown = 5;
+  command.explain_death = explain_by_sanitizer;
+  return command;
 }
 
 std::unique_ptr<Subject> open_sanitized(const std::string& name) {

@@ -13,9 +13,6 @@ inline constexpr std::string_view kSanitizedSuffix = "-sanitized";
 // the cause of its death.
 WorkerCommand with_sanitizers_of(const std::string& library, WorkerCommand command);
 
-// "use-after-poison in a.cu: READ of size 4", and the innermost frames. Empty if `printed` holds no report.
-std::string summarize_sanitizer_report(const std::string& printed);
-
 // Opens "emu-sanitized" or "emu64-sanitized".
 std::unique_ptr<Subject> open_sanitized(const std::string& name);
 

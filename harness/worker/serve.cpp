@@ -99,7 +99,7 @@ void serve(wire::Greeting greeting, const std::function<Outcome(const Invocation
       reply.error = error.what();
     } catch (const std::exception& thrown) {
       reply.outcome.status = Outcome::Status::crash;
-      reply.outcome.message = text("it threw an exception: {}", thrown.what());
+      reply.outcome.explain("it threw an exception", thrown.what());
     }
     std::fflush(stdout);
     if (!wire::send(wire::kSocket, reply)) return;

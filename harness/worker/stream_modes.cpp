@@ -131,7 +131,8 @@ Outcome Launcher::as_graph(const std::vector<Transfer>& transfers, const Enqueue
     graph.reset(captured, [&](void* owned) { table.release_graph(table.context, owned); });
   if (outcome.status == Outcome::Status::unsupported) return outcome;
   if (failure != nullptr || !is_ok(outcome)) {
-    outcome.message = std::string(kCaptureFailed) + (is_ok(outcome) ? failure : outcome.message);
+    outcome.explain("capture failed", is_ok(outcome) ? failure : outcome.message);
+    outcome.capture_failed = true;
     outcome.status = std::max(outcome.status, Outcome::Status::error);
     // The subject's runtime may still hold the error, and would give it to the next case.
     if (!outcome.ruins_process()) run_to_the_end(enqueue);

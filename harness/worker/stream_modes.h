@@ -13,9 +13,6 @@ struct Transfer {
   int64_t bytes;
 };
 
-// How the message of a call that could not be captured starts.
-inline constexpr std::string_view kCaptureFailed = "capture failed: ";
-
 class Launcher {
  public:
   using Enqueue = std::function<Outcome()>;

@@ -82,6 +82,7 @@ struct Outcome {
 
   Status status = Status::ok;
   std::string message;
+  std::string cause;  // Of a failure, in a few words that tell it from others. Findings store it.
   std::set<std::string> variants;
   std::uint64_t most_blocks = 0;  // Of any one launch. 0 if the subject does not say.
   double seconds = 0;
@@ -89,8 +90,14 @@ struct Outcome {
   std::vector<std::uint32_t> coverage;  // Features of the path taken, if the kernel is instrumented.
   std::set<std::string> caveats;        // What the subject knows that a pass does not show.
   bool was_killed = false;              // Of a crash: by SIGKILL, which a kernel seldom causes itself.
+  bool capture_failed = false;          // Of a graph. Its replay never began.
 
   bool ruins_process() const { return status >= Status::fault; }
+
+  void explain(const std::string& its_cause, const std::string& detail) {
+    cause = its_cause;
+    message = its_cause + ": " + detail;
+  }
 };
 
 // What a subject can be put through, and what it promises, beyond right values from a plain call.

@@ -25,7 +25,8 @@ LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin,
 LB_FIELDS(LargeTensor, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces)
 LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
           large_tensors, launch)
-LB_FIELDS(Outcome, status, message, variants, most_blocks, seconds, omitted, coverage, caveats, was_killed)
+LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,
+          was_killed, capture_failed)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
 LB_FIELDS(Greeting, subject_names, info, error, pid)
 LB_FIELDS(Request, invocation, slot)

@@ -115,13 +115,14 @@ Outcome WorkerProcess::outcome_of_death() {
   outcome.status = Outcome::Status::crash;
   outcome.was_killed = death.signal == SIGKILL;
   if (command_.interpreter) {
-    outcome.message = death.describe() + command_.interpreter->last_words(printable(printed), false);
-  } else if (command_.cause_of_death) {
-    outcome.message = command_.cause_of_death(printed);
+    outcome.explain(death.cause(),
+                    death.detail() + command_.interpreter->last_words(printable(printed), false));
+  } else if (command_.explain_death) {
+    command_.explain_death(printed, outcome);
   }
   if (outcome.message.empty()) {
     std::fputs(printed.c_str(), stderr);
-    outcome.message = death.describe();
+    outcome.explain(death.cause(), death.detail());
   }
   return outcome;
 }
@@ -129,7 +130,7 @@ Outcome WorkerProcess::outcome_of_death() {
 Outcome WorkerProcess::outcome_of_hang(double seconds) {
   Outcome outcome;
   outcome.status = Outcome::Status::timeout;
-  outcome.message = text("no answer: it was stopped after {:.1f} s", seconds);
+  outcome.explain("no answer", text("it was stopped after {:.1f} s", seconds));
   if (command_.interpreter) {
     // All of it passes only if the kernel has blocked or taken the signal.
     constexpr double kSecondsToPrint = 3;

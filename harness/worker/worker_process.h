@@ -24,9 +24,9 @@ struct Interpreter {
 struct WorkerCommand {
   std::vector<std::string> arguments;         // The first is the program's path.
   std::vector<std::string> environment = {};  // NAME=VALUE, over this process's own.
-  // If set, what the worker prints during a call is kept back. Should it die, this turns that text into the
-  // cause, or into nothing if the text does not tell.
-  std::function<std::string(const std::string& printed)> cause_of_death = {};
+  // If set, what the worker prints during a call is kept back. Should it die, this explains the outcome by
+  // that text, if the text tells.
+  std::function<void(const std::string& printed, Outcome&)> explain_death = {};
   double slowdown = 1;  // Time-outs are this many times longer.
   std::optional<Interpreter> interpreter = {};
 };
@@ -59,7 +59,7 @@ class WorkerProcess {
   void stop();
   Outcome outcome_of_death();
   Outcome outcome_of_hang(double seconds);
-  bool keeps_back_printing() const { return command_.cause_of_death || command_.interpreter; }
+  bool keeps_back_printing() const { return command_.explain_death || command_.interpreter; }
 
   WorkerCommand command_;
   Descriptor printed_;

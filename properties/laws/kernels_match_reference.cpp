@@ -36,7 +36,7 @@ TEST_P(Kernels, MatchTheReference) {
     const Verdict verdict = check(test, *subject);
     run.count(test, verdict);
     if (!verdict.failures.empty()) {
-      RC_FAIL(to_text(Finding{run.op, {run.backend}, verdict.failures.front(), describe_case(test)}));
+      RC_FAIL(to_text(Finding{run.op, {subject->info()}, verdict.failures.front(), describe_case(test)}));
     }
     RC_ASSERT(verdict.passed());
   }));

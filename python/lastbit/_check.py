@@ -150,8 +150,9 @@ def make_space(op: str, settings: list[str], values: str, layouts: str) -> _core
     try:
         return _core.Space(op, settings, values, layouts)
     except _core.Error as error:
+        names = {setting.partition("=")[0] for setting in settings}
         for flag, keyword in KEYWORDS_OF_FLAGS.items():
-            if f"no parameter '{flag}'" in str(error):
+            if flag in names and flag not in _core.Space(op, [], "any", "any").simplest().parameter_names():
                 raise _core.Error(f"{error}. The command line's --{flag} is {keyword}= here") from None
         raise
 
