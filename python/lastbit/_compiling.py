@@ -12,6 +12,8 @@ from collections import defaultdict
 from pathlib import Path
 from types import FrameType
 
+from . import _torch_compile
+
 # Parts of the paths of code that compiles or imports, and of code that times kernels to tune them.
 COMPILERS = (
     "<frozen importlib",
@@ -19,13 +21,13 @@ COMPILERS = (
     "/triton/compiler/",
     "/triton/runtime/build.py",
     "/triton/runtime/driver.py",
-    "/torch/_dynamo/convert_frame.py",
+    _torch_compile.COMPILER,
     "/torch/utils/cpp_extension.py",
     "/cupy/cuda/compiler.py",
     "/jax/_src/compiler.py",
     "/numba/core/compiler",
 )
-TUNERS = ("/triton/testing.py", "/torch/_inductor/runtime/")
+TUNERS = ("/triton/testing.py", _torch_compile.TUNER)
 COMPILER_PROGRAM = re.compile(
     r"(g?cc|[gc]\+\+|cc1|cc1plus|lto1.*|collect2|as|ld(\.\w+)?|(amd)?clang.*|ll[cd]|opt|hipcc"
     r"|nvcc|nvc\+\+|cudafe\+\+|cicc|ptxas|tileiras|nvlink|fatbinary|icp?x|gfortran|rustc|zig)(-[\d.]+)?"

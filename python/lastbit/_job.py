@@ -20,11 +20,12 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from . import _torch_compile
 from ._patches import Patches
 from ._report import NotRun
 
 # Slow to import, and safe to fork after: they do not touch the GPU.
-PRELOADED = ("torch", "triton", "torch._dynamo")
+PRELOADED = ("torch", "triton", _torch_compile.PACKAGE)
 LEAST_COMPILATIONS = 64
 PROCESS_STATE = (contextvars.ContextVar, threading.local, type(threading.Lock()), type(threading.RLock()))
 
@@ -52,8 +53,7 @@ class Job:
         self.path = list(sys.path)
         self.arguments = list(sys.argv)
         self.preloaded = [name for name in PRELOADED if name in sys.modules]
-        dynamo = sys.modules.get("torch._dynamo.config")
-        self.compilations: int = max(LEAST_COMPILATIONS, dynamo.recompile_limit if dynamo else 0)
+        self.compilations = max(LEAST_COMPILATIONS, _torch_compile.recompile_limit())
         self.files = module_files()
         packed = io.BytesIO()
         pickler = Pickler(packed)
@@ -141,12 +141,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(obj).__mro__}
         if "triton.KernelInterface" in kinds:
             return reduce_triton(obj, kinds)
-        if "torch.OptimizedModule" in kinds:
-            return reduce_compiled(obj._orig_mod, obj.dynamo_ctx)
-        if inspect.isfunction(obj) and obj.__code__.co_filename.endswith("torch/_dynamo/eval_frame.py"):
-            context = inspect.getclosurevars(obj).nonlocals.get("self")
-            if type(context).__name__ == "OptimizeContext":
-                return reduce_by_name(obj, obj) or reduce_compiled(unwrapped(obj), context)
+        if _torch_compile.is_compiled_module(obj):
+            return _torch_compile.reduce(obj)
+        if _torch_compile.is_compiled_function(obj):
+            return reduce_by_name(obj, obj) or _torch_compile.reduce(obj)
         return super().reducer_override(obj)
 
 
@@ -183,23 +181,3 @@ def jit_again(function: Any, lines: list[str], options: dict[str, Any]) -> objec
     filename = function.__code__.co_filename
     linecache.cache[filename] = (sum(map(len, lines)), None, lines, filename)
     return triton.jit(function, **options)
-
-
-def unwrapped(compiled: Any) -> object:
-    function = compiled._torchdynamo_orig_callable
-    is_shim = inspect.isfunction(function) and function.__code__.co_filename.endswith(
-        "_dynamo/external_utils.py"
-    )
-    return inspect.getclosurevars(function).nonlocals["fn"] if is_shim else function
-
-
-def reduce_compiled(original: object, context: Any) -> Any:
-    backend = context.callback
-    while type(backend).__module__ != "torch":
-        backend = getattr(backend, "_torchdynamo_orig_backend", None) or backend._torchdynamo_orig_callable
-    return compile_again, (original, backend, getattr(context, "fullgraph", False), context._dynamic)
-
-
-def compile_again(original: object, backend: object, fullgraph: bool, dynamic: bool | None) -> object:
-    dynamo = importlib.import_module("torch._dynamo")
-    return dynamo.optimize(backend=backend, nopython=fullgraph, dynamic=dynamic)(original)

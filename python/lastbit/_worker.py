@@ -1,16 +1,14 @@
 """The process in which the user's function runs, so that a crash, a GPU fault or a hang costs only that."""
 
 import faulthandler
-import logging
 import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from . import _core
+from . import _core, _torch_compile
 from ._arrays import arrays_named, specs_of
 from ._core import Result
 from ._earlier_results import EarlierResults
@@ -43,7 +41,7 @@ class Worker:
         self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
     ) -> tuple[Result, str, list[str]]:
         """The result, its reason, and the outputs that were left out."""
-        self.forbid_eager_fallback()
+        _torch_compile.forbid_eager_fallback(self.compilations)
         try:
             return Result.ok, "", self.compute(call, places, poison, may_wait)
         except BaseException as error:
@@ -86,17 +84,6 @@ class Worker:
         for block in blocks:
             block[...] = poison
 
-    def forbid_eager_fallback(self) -> None:
-        """After 8 compilations of a function, torch.compile would run it eagerly, and we would judge that."""
-        config: Any = sys.modules.get("torch._dynamo.config")
-        if config is not None and not config.fail_on_recompile_limit_hit:
-            config.recompile_limit = max(config.recompile_limit, self.compilations)
-            config.accumulated_recompile_limit = max(
-                config.accumulated_recompile_limit, 4 * self.compilations
-            )
-            config.fail_on_recompile_limit_hit = True
-            config.suppress_errors = False
-
     def explain(self, error: BaseException) -> tuple[Result, str]:
         try:
             if self.gpu:
@@ -108,12 +95,9 @@ class Worker:
             return Result.error, str(error)
         if isinstance(error, Unsupported):
             return Result.unsupported, first_line(error)
-        if kind == "FailOnRecompileLimitHit":
-            logging.getLogger("torch._dynamo.convert_frame").setLevel(logging.ERROR)  # Once is enough.
-            return Result.unsupported, (
-                "torch.compile reached its limit of compilations, and would run the function eagerly. "
-                "Narrow the cases, compile with dynamic=True, or raise torch._dynamo.config.recompile_limit"
-            )
+        if _torch_compile.is_limit_error(error):
+            _torch_compile.silence_limit_warnings()  # Once is enough.
+            return Result.unsupported, _torch_compile.LIMIT_REACHED
         if kind == "OutOfMemoryError":
             return Result.unsupported, _core.too_little_memory
         if isinstance(error, self.refuses):

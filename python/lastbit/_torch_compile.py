@@ -1,0 +1,82 @@
+"""All that lastbit knows of torch.compile's insides, which any release of PyTorch may change."""
+
+import importlib
+import inspect
+import logging
+import sys
+from typing import Any
+
+PACKAGE = "torch._dynamo"
+# Parts of the paths of its code that compiles, and of its code that times kernels to tune them.
+COMPILER = "/torch/_dynamo/convert_frame.py"
+TUNER = "/torch/_inductor/runtime/"
+LIMIT_REACHED = (
+    "torch.compile reached its limit of compilations, and would run the function eagerly. "
+    "Narrow the cases, compile with dynamic=True, or raise torch._dynamo.config.recompile_limit"
+)
+
+
+def config() -> Any:
+    """None until something has been compiled."""
+    return sys.modules.get(f"{PACKAGE}.config")
+
+
+def recompile_limit() -> int:
+    return int(config().recompile_limit) if config() else 0
+
+
+def forbid_eager_fallback(compilations: int) -> None:
+    """After 8 compilations of a function, torch.compile would run it eagerly, and we would judge that."""
+    settings = config()
+    if settings is not None and not settings.fail_on_recompile_limit_hit:
+        settings.recompile_limit = max(settings.recompile_limit, compilations)
+        settings.accumulated_recompile_limit = max(settings.accumulated_recompile_limit, 4 * compilations)
+        settings.fail_on_recompile_limit_hit = True
+        settings.suppress_errors = False
+
+
+def is_limit_error(error: BaseException) -> bool:
+    return type(error).__name__ == "FailOnRecompileLimitHit"
+
+
+def silence_limit_warnings() -> None:
+    logging.getLogger(f"{PACKAGE}.convert_frame").setLevel(logging.ERROR)
+
+
+def compile_again(original: object, backend: object, fullgraph: bool, dynamic: bool | None) -> object:
+    dynamo = importlib.import_module(PACKAGE)
+    return dynamo.optimize(backend=backend, nopython=fullgraph, dynamic=dynamic)(original)
+
+
+def is_compiled_module(obj: object) -> bool:
+    return any(
+        kind.__name__ == "OptimizedModule" and kind.__module__.startswith("torch.")
+        for kind in type(obj).__mro__
+    )
+
+
+def is_compiled_function(obj: object) -> bool:
+    is_wrapper = is_defined_in(obj, "torch/_dynamo/eval_frame.py")
+    return is_wrapper and type(enclosed(obj, "self")).__name__ == "OptimizeContext"
+
+
+def reduce(compiled: Any) -> Any:
+    """For pickle: how to make a compiled module or function again from what it wraps."""
+    if is_compiled_module(compiled):
+        original, context = compiled._orig_mod, compiled.dynamo_ctx
+    else:
+        original, context = compiled._torchdynamo_orig_callable, enclosed(compiled, "self")
+        if is_defined_in(original, "_dynamo/external_utils.py"):
+            original = inspect.getclosurevars(original).nonlocals["fn"]
+    backend = context.callback
+    while type(backend).__module__ != "torch":
+        backend = getattr(backend, "_torchdynamo_orig_backend", None) or backend._torchdynamo_orig_callable
+    return compile_again, (original, backend, getattr(context, "fullgraph", False), context._dynamic)
+
+
+def is_defined_in(obj: object, file: str) -> bool:
+    return inspect.isfunction(obj) and obj.__code__.co_filename.endswith(file)
+
+
+def enclosed(function: Any, name: str) -> Any:
+    return inspect.getclosurevars(function).nonlocals.get(name)
