@@ -80,6 +80,21 @@ Bugs::Entry* Bugs::explaining(const Case& test, const Failure& failure, const Su
   return nullptr;
 }
 
+std::vector<const Bugs::Entry*> Bugs::shrunk_on(const Op& op, const SubjectInfo& subject) const {
+  std::vector<const Entry*> found;
+  for (const Entry& entry : entries_) {
+    const Record& record = entry.record;
+    if (record.shrunk && &record.test.op() == &op && record.is_open_on(subject)) found.push_back(&entry);
+  }
+  return found;
+}
+
+bool Bugs::has_room_for(const Case& test, const Failure& failure) const {
+  return std::ranges::count_if(entries_, [&](const Entry& entry) {
+           return same_signature(entry.record, test, failure);
+         }) < kMostEntriesASignature;
+}
+
 std::vector<Finding> Bugs::findings(const Campaign& campaign) const {
   // The simplest entry of a bug stands for it.
   std::vector<const Entry*> in_order(entries_.size());

@@ -29,6 +29,10 @@ class Bugs {
   Entry* explaining(const Case& test, const Failure& failure, const SubjectInfo& subject,
                     const std::set<std::string>& kernels, const Entry* other_than = nullptr);
 
+  // The shrunk entries of this op that are open on the subject.
+  std::vector<const Entry*> shrunk_on(const Op& op, const SubjectInfo& subject) const;
+  bool has_room_for(const Case& test, const Failure& failure) const;
+
   // One for each bug, new ones first.
   std::vector<Finding> findings(const Campaign& campaign) const;
 

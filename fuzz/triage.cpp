@@ -22,18 +22,49 @@ void fold_into(Bugs::Entry& kept, const Bugs::Entry& other, const SubjectInfo& s
 
 }  // namespace
 
-void Triage::add_failure(const Case& test, const Failure& failure, const std::set<std::string>& variants,
+void Triage::add_failure(Case test, Failure failure, const std::set<std::string>& variants,
                          const std::string& origin, const Scene& scene) {
   const std::set<std::string> kernels = kernels_of(variants);
   const SubjectInfo& subject = scene.subject.info();
   std::unique_lock lock(mutex_);
-  if (Bugs::Entry* entry = bugs_.explaining(test, failure, subject, kernels)) {
+  Bugs::Entry* entry = bugs_.explaining(test, failure, subject, kernels);
+  // A shrunk entry is never removed, so it outlasts the lock.
+  if (entry != nullptr && !(entry->record.shrunk && has_other_cause(test, failure, scene, lock))) {
     ++entry->cases;
     entry->record.failure.pattern += failure.pattern;
     return;
   }
   Record record{.path = "", .test = test, .failure = failure, .origin = origin, .kernels = kernels};
-  shrink_entry(save({std::move(record), true}, subject), scene, lock);
+  Scene apart = scene;
+  if (entry != nullptr) {
+    apart.options.is_marked = [&, &known = lookalikes_.at({&test.op(), &scene.subject})](
+                                  const Case& smaller, const Verdict& verdict) {
+      return scene.options.is_marked(smaller, verdict) || known.has_part_in(smaller, verdict);
+    };
+  }
+  shrink_entry(save({std::move(record), true}, subject), apart, lock);
+}
+
+bool Triage::has_other_cause(Case& test, Failure& failure, const Scene& scene,
+                             std::unique_lock<std::mutex>& lock) {
+  if (failure.calls > 1 || !bugs_.has_room_for(test, failure)) return false;
+  Lookalikes& known =
+      lookalikes_.try_emplace({&test.op(), &scene.subject}, scene.space, scene.subject, scene.options.check)
+          .first->second;
+  std::vector<std::pair<Case, Failure>> findings;
+  for (const Bugs::Entry* entry : bugs_.shrunk_on(test.op(), scene.subject.info())) {
+    const Failure& its = entry->record.failure;
+    findings.emplace_back(entry->record.test, Failure{.kind = its.kind,
+                                                      .tensor = its.tensor,
+                                                      .symptom = its.symptom,
+                                                      .element = its.element,
+                                                      .calls = its.calls});
+  }
+  lock.unlock();
+  for (const auto& [smallest, its] : findings) known.add(smallest, its);
+  const bool is_other = known.has_other_cause(test, failure);
+  lock.lock();
+  return is_other;
 }
 
 Bugs::Entry& Triage::add_earlier(Bugs::Entry entry) {
@@ -75,8 +106,11 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
 
   Bugs::Entry shrunk{std::move(record), entry.is_new, entry.cases};
   Bugs::Entry* kept = bugs_.explaining(shrunk.record.test, shrunk.record.failure, subject, kernels, &entry);
+  Case witness = shrunk.record.test;
+  Failure its_failure = shrunk.record.failure;
   // Its passes would not show a rarer failure to be fixed.
-  if (kept != nullptr && kept->record.shrunk && kept->why_open.empty() && shrunk.record.failure.calls <= 1) {
+  if (kept != nullptr && kept->record.shrunk && kept->why_open.empty() && shrunk.record.failure.calls <= 1 &&
+      !has_other_cause(witness, its_failure, scene, lock)) {
     fold_into(*kept, shrunk, subject);
   } else {
     kept = &save(std::move(shrunk), subject);

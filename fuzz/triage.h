@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "fuzz/bugs.h"
+#include "fuzz/lookalikes.h"
 #include "harness/shrink/minimize.h"
 
 namespace lastbit::fuzz {
@@ -20,7 +21,7 @@ class Triage {
   explicit Triage(const Campaign& campaign) : campaign_(campaign) {}
 
   // Saves a failure before it shrinks it, so that a kill loses nothing.
-  void add_failure(const Case& test, const Failure& failure, const std::set<std::string>& variants,
+  void add_failure(Case test, Failure failure, const std::set<std::string>& variants,
                    const std::string& origin, const Scene& scene);
 
   // A finding of an earlier run that is still open.
@@ -33,12 +34,15 @@ class Triage {
 
  private:
   void shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
+  // Lets go of the lock meanwhile.
+  bool has_other_cause(Case& test, Failure& failure, const Scene& scene, std::unique_lock<std::mutex>& lock);
   // Returns the entry of that file.
   Bugs::Entry& save(Bugs::Entry entry, const SubjectInfo& subject);
 
   const Campaign& campaign_;
   mutable std::mutex mutex_;
   Bugs bugs_;
+  std::map<std::pair<const Op*, const Subject*>, Lookalikes> lookalikes_;
 };
 
 }  // namespace lastbit::fuzz

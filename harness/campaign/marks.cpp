@@ -10,12 +10,6 @@
 #include "harness/worker/sanitizers.h"
 
 namespace lastbit {
-namespace {
-
-// Each level takes one trigger away, so this many marked causes may meet in one case.
-constexpr int kMostCauses = 6;
-constexpr int kChecksToSeeAPass = 20;
-constexpr double kSecondsToIsolate = 20;
 
 // How one element is wrong.
 struct Miss {
@@ -35,6 +29,13 @@ struct Miss {
            (place == Place::ordinary || place == other.place);
   }
 };
+
+namespace {
+
+// Each level takes one trigger away, so this many marked causes may meet in one case.
+constexpr int kMostCauses = 6;
+constexpr int kChecksToSeeAPass = 20;
+constexpr double kSecondsToIsolate = 20;
 
 Miss::Manner manner_of(const Format& format, Code expected, Code actual) {
   using enum Miss::Manner;
@@ -123,8 +124,9 @@ Marks::Marks(Space space, Subject& subject, CheckOptions options)
 
 Marks::~Marks() = default;
 
-void Marks::add(const Case& marked, const KnownFailure& known, const Verdict& now) {
-  if (!applies(known, subject_.info())) return;
+bool Marks::add(const Case& marked, const KnownFailure& known, const Verdict& now) {
+  if (!applies(known, subject_.info())) return false;
+  bool has_need = false;
   for (const Failure& failure : now.failures) {
     if (!applies(known, failure)) continue;
     const auto passes = [&](const Case& test) {
@@ -135,7 +137,9 @@ void Marks::add(const Case& marked, const KnownFailure& known, const Verdict& no
     marks_.push_back({marked, failure,
                       failure.calls > 1 ? std::vector<Trigger>() : find_triggers(marked, space_, passes),
                       has_misses ? misses_of(marked, subject_, options_) : std::set<Miss>()});
+    has_need |= !marks_.back().triggers.empty();
   }
+  return has_need;
 }
 
 bool Marks::excuse(Case& test, Verdict& verdict) {

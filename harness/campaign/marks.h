@@ -20,8 +20,8 @@ class Marks {
   ~Marks();
 
   // `now` is the verdict of the marked case on the subject. Calls the subject, to learn what the failure
-  // needs. A mark that does not apply, or whose case passes, adds nothing.
-  void add(const Case& marked, const KnownFailure& known, const Verdict& now);
+  // needs. A mark that does not apply, or whose case passes, adds nothing. Returns whether a need was found.
+  bool add(const Case& marked, const KnownFailure& known, const Verdict& now);
 
   // Takes out of `verdict` the failures that have a marked cause, and returns whether it had only those.
   // Where a marked cause hides another, `test` and the failures become those of a case that shows the other

@@ -35,6 +35,7 @@ def bugs_shown_by(path):
     shows = {
         "tail": case["params"]["cols"] % 4 == 3,
         "overflow": first >= 2.0**100,
+        "six-cols": case["params"]["cols"] == 6,
         "five-rows": case["params"]["rows"] == 5,
     }
     return {bug for bug, does in shows.items() if does}

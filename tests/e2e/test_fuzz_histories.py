@@ -24,7 +24,7 @@ from changing_kernel import (
 from conftest import LASTBIT, read_json
 
 STEPS = 40
-NARROW_BUGS = ["tail", "overflow", "five-rows"]
+NARROW_BUGS = ["tail", "overflow", "five-rows", "six-cols"]
 NO_RESULT = {"refuses", "unloadable"}
 PLUGINS = ["one/kernel.so", "two/kernel.so"]
 SHAPE = ("rows=1,2,3,4,5,6", "cols=1,2,3,4,5,6")

@@ -134,3 +134,14 @@ def test_merge_keeps_different_cases_of_one_name(lastbit):
         assert sorted(path.read_text() for path in Path("lastbit-corpus/findings").glob("*.json")) == sorted(
             written
         )
+
+
+def test_a_second_bug_that_looks_the_same_stays_open_when_the_first_is_marked(lastbit):
+    fuzz(lastbit, "tail six-cols", status=1)
+    cases = list(Path("lastbit-corpus/findings").glob("*.json"))
+    assert {bug for case in cases for bug in bugs_shown_by(case)} == {"tail", "six-cols"}
+    for bug, status in (("tail", 1), ("six-cols", 0)):
+        for case in cases:
+            if bug in bugs_shown_by(case):
+                mark(case)
+        lastbit("merge", "lastbit-corpus", "--corpus", f"with-{bug}", status=status)

@@ -15,6 +15,7 @@ static float other_than(float value) { return value == 3 ? 5 : 3; }
 static float copied(float value, int64_t row, int64_t col, int64_t cols) {
   if (has("everywhere")) return other_than(value);
   if (has("tail") && cols % 4 == 3 && col == cols - 1) return other_than(value);
+  if (has("six-cols") && cols == 6 && col == 5) return other_than(value);
   if (has("wide") && col == 39) return other_than(value);
   if (has("overflow") && row + col == 0 && value >= 0x1p100F) return NAN;
   if (has("sign") && value >= 0x1p90F && value < 0x1p100F) return NAN;
