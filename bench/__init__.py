@@ -1,1 +1,1 @@
-"""Our kernels beside their peers. See docs/performance.md."""
+"""Our kernels beside their peers. See docs/evidence/performance.md."""

@@ -16,6 +16,9 @@ constexpr double kNearOverflow = 0x1p126;
 
 // The relative error of adding n terms in any order, whose shares of the total are `shares`, and of rescaling
 // the running sum whenever the maximum grows.
+// An addition errs by at most u of the total, and by at most its smaller operand. A rescaling is an exp2 and
+// a product, 6u. A term of share P is rescaled only for a larger score, of which there are at most 1 / P, and
+// the mean rank under P is at most (n - 1) / 2.
 double summation_error(std::span<const double> shares, double n, double spread) {
   double additions = 0;
   double rescalings = 0;
@@ -26,7 +29,10 @@ double summation_error(std::span<const double> shares, double n, double spread) 
   return std::expm1(additions * (1 + n * kU) + 6 * kU * std::min(rescalings, (n - 1) / 2));
 }
 
-// The error of an exponential, as a logarithm, is fixed + kSlope * |t|.
+// The error of an exponential, as a logarithm, is fixed + kSlope * |t|, where t = scale * x - top.
+// Scaling x and the maximum apart costs up to 3u of each, and both are at most |top| + |t|, even under a
+// running maximum. The subtraction, the constants and a later correction to the final maximum cost 6u |t|.
+// Two approximate exp2, at 5u each, and their product fit in 16u.
 constexpr double kSlope = 12 * kU;
 double fixed_error(double top) { return (6 * std::fabs(top) + 16) * kU; }
 
@@ -93,6 +99,7 @@ DotProduct dot_product(const GradientRow& row) {
     d.magnitude += std::fabs(p * g);
     d.error += 2 * kTiny * (row.rescale * (1 + p) + std::fabs(g));
   }
+  // The products, and their sum in any order.
   d.error += d.magnitude * std::expm1((terms + 8) * kU);
   d.magnitude = largest_factor < kNearOverflow ? d.magnitude + d.error : INFINITY;
   return d;
@@ -131,6 +138,7 @@ SoftmaxRanges softmax_ranges(std::span<const float> scores, float scale) {
   for (double& share : shares) share /= sum;
   const double lost = summation_error(shares, n, std::exp(2 * (fixed + 300 * kSlope)));
   if (lost >= 0.5) return coarse_ranges(scores, scale, top);
+  // An approximate division or reciprocal, dropout's factor, or the logarithm in exp(scale * x - lse).
   const double last_steps = std::exp((12 + 8 * std::log(sum)) * kU);
   const double least = least_sum / sum * (1 - lost) / last_steps;
   const double most = most_sum / sum * (1 + lost) * last_steps;
@@ -177,6 +185,8 @@ std::vector<GradientRange> softmax_backward_ranges(const GradientRow& row) {
       const bool is_nan = d.surely_nan || std::isnan(p) || std::isnan(g);
       ranges[j] = {may_be_zero(p) ? range_or_not_finite : is_nan ? nan : not_finite, {0, 0}};
     } else {
+      // Covers both P * (g - D) and P * g - P * D. An operand or product that may be flushed adds kTiny times
+      // its other factors.
       const double operands = std::fabs(g) + std::fabs(d.value) + d.error;
       const double error = scale * p * (8 * kU * operands + d.error) + 4 * kTiny * gain * (1 + operands);
       const double dx = scale * p * (g - d.value);

@@ -1,5 +1,5 @@
-// Holds the kernel to the same attention in double precision, within a bound that docs/attention-blocks.md
-// derives. Exit status: 0 all within it, 1 not, 2 could not run.
+// Holds the kernel to the same attention in double precision, within a bound that judge_query derives.
+// Exit status: 0 all within it, 1 not, 2 could not run.
 #include <Eigen/Dense>
 #include <algorithm>
 #include <cmath>
@@ -84,15 +84,21 @@ double judge_query(const Settings& settings, const HostTensors& tensors, int bat
   }
   const ArrayXd wanted = v.transpose() * p;
 
+  // To first order, in roundings: a score is a chain of kHeadSize FMAs. An exponent has four more (the
+  // difference, log2 e, its product with the scale, and theirs), and since the maximum only rises, those of
+  // a weight and of its rescalings add up to max - score. A tile costs one exp2f, within 5, and one product.
   const double tiles = std::ceil(static_cast<double>(seen) / kTileKeys);
   const double weight_error = kRounding * (kHeadSize * (k.cwiseAbs() * q.cwiseAbs()).maxCoeff() +
                                            4 * (max - scores.minCoeff()) + 6 * tiles);
   const double sum_error = weight_error + kRounding * seen;
+  // The numerator and the denominator each have one sum_error, and normalising has three roundings. A
+  // weight that underflows has an absolute error, against a denominator of at least 1.
   const double packing = settings.bf16 ? 0x1p-8 : 0x1p-11;
   const double underflow = settings.bf16 ? 0x1p-126 : 0x1p-25;
   const ArrayXd bound = (2 * sum_error + packing + 3 * kRounding) * (v.cwiseAbs().transpose() * p).array() +
                         underflow / settings.keep * v.cwiseAbs().colwise().sum().transpose().array();
 
+  // logf is within 3 ulp, and one FMA follows.
   const double lse_bound = sum_error + kRounding * (6 * (lse - max) + std::abs(lse));
   double worst = share_of_bound(tensors.lse[index], lse, lse_bound);
   for (int d = 0; d < kHeadSize; ++d) worst = std::max(worst, share_of_bound(out[d], wanted[d], bound[d]));

@@ -1,4 +1,4 @@
-"""The findings of docs/field-test.md, shown without lastbit: confirm.py [DEVICE]"""
+"""The findings of docs/evidence/field-test.md, shown without lastbit: confirm.py [DEVICE]"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Other people's kernels, as docs/field-test.md reports them."""
+"""Other people's kernels, as docs/evidence/field-test.md reports them."""
 
 import argparse
 import functools

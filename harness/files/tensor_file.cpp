@@ -42,7 +42,7 @@ void require_data(const StoredTensor& tensor) {
   // safetensors refuses views and tensors that share memory, so each is copied.
   throw Error(
       "it is a pickle, as torch.save writes, and loading one can run code. In Python, give what torch.load "
-      "returns to lastbit.judge or lastbit.run (docs/python.md). Or convert the FILE:\n"
+      "returns to lastbit.judge or lastbit.run (docs/reference/python.md). Or convert the FILE:\n"
       "  import torch, safetensors.torch\n"
       "  saved = torch.load(FILE, 'cpu', weights_only=True)\n"
       "  saved = {'x': saved} if torch.is_tensor(saved) else saved\n"

@@ -1,4 +1,4 @@
-// The report for machines: JSON (docs/cli.md, "Reports") and JUnit XML.
+// The report for machines: JSON (docs/reference/reports.md) and JUnit XML.
 #include <algorithm>
 
 #include "harness/report/markup.h"

@@ -37,7 +37,7 @@ TrueValues true_values(Activation act, float input) {
           static_cast<double>(sigmoid + abs(bump))};
 }
 
-// The shares of the bounds of docs/ops/activations.md that the recipe uses at x.
+// The shares of the bounds of docs/reference/ops/activations.md that the recipe uses at x.
 std::pair<double, double> shares_of_bounds(Activation act, float x, const TrueValues& truth) {
   const double relative = (6 + 3 * std::max(-truth.u, 0.0)) * pow2(-24);
   return {std::fabs(ref::activate(act, x) - truth.value) / (relative * std::fabs(truth.value) + pow2(-142)),

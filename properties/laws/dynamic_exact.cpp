@@ -1,5 +1,5 @@
-// The dynamic_quantize reference against exact arithmetic, with each step as docs/ops/dynamic_quantize.md
-// words it.
+// The dynamic_quantize reference against exact arithmetic, with each step as
+// docs/reference/ops/dynamic_quantize.md words it.
 #include "properties/dynamic_groups.h"
 #include "properties/laws/exact.h"
 #include "properties/laws/generators.h"

@@ -1,4 +1,4 @@
-// The MX reference against exact arithmetic, with each rule as docs/ops/mx.md words it.
+// The MX reference against exact arithmetic, with each rule as docs/reference/ops/mx.md words it.
 #include "properties/laws/exact.h"
 #include "properties/laws/mx_blocks.h"
 

@@ -32,7 +32,7 @@ Code nearest(const Format& format, float magnitude) {
   return code;
 }
 
-// The steps as docs/ops/nvfp4_quantize.md words them, in the host's own f32 arithmetic.
+// The steps as docs/reference/ops/nvfp4_quantize.md words them, in the host's own f32 arithmetic.
 RC_GTEST_PROP(Nvfp4Laws, TheReferenceIsTheWrittenRecipe, ()) {
   const Case test = small_case({"math=exact"}, Values::finite);
   const Params& params = test.params;

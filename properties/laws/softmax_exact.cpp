@@ -37,6 +37,15 @@ double share(const Real& error, double bound) {
   return std::isnan(result) ? INFINITY : result;
 }
 
+// With t = scale * (x - m), and up to 2^20 elements, the relative error of P has these parts, in units of u:
+//   2.3 |t|  the element's exponent: one rounding each in d and c, and 0.23 in the constant
+//   4.2      its q(f): the fit, 1.57; Horner's roundings, under 2.4; f's rounding, under 0.2
+//   36.1     the same two in the sum, as the mean of |t| under P is at most P's entropy, ln 2^20 = 13.9
+//   2        truncation: 2^20 terms lose under 2^-43 each, from a sum of at least 1
+//   3        T, 1 / T and the product
+// That is 45.3 + 2.3 |t|. A clamped element is under 2^-159 and gives 0, and a subnormal P is off by at most
+// 2^-150 more. For lse, the sum's 39.1 is an absolute error, the logarithm adds at most 17, and the last
+// rounding |lse|. In longer rows, truncation grows in proportion.
 // For an ordinary row. Equal scores are worked out once.
 Errors measure(const Floats& scores, float scale) {
   const ref::SoftmaxRow row = ref::softmax(scores, scale);

@@ -1,4 +1,4 @@
-"""Judges kernels bit for bit against CPU reference models. See docs/python.md."""
+"""Judges kernels bit for bit against CPU reference models. See docs/guides/python.md."""
 
 from ._arrays import dtype
 from ._check import check, identify, replay

@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Report:
-    """Prints as the command line's report. `data` is the JSON form and `html` the page (docs/cli.md)."""
+    """Prints as the command line's. `data` is the JSON form, `html` the page (docs/reference/reports.md)."""
 
     __module__ = "lastbit"
 
@@ -27,7 +27,7 @@ class Report:
 
 
 class Identification:
-    """Prints as the command line's. `data` is the JSON form (docs/identify.md)."""
+    """Prints as the command line's. `data` is the JSON form (docs/reference/reports.md)."""
 
     __module__ = "lastbit"
 

@@ -1,4 +1,15 @@
-"""The fenced blocks of the manual, and how each is tested (docs/development.md, "Blocks in the manual")."""
+"""The fenced blocks of the manual. What follows a block's opening fence says how test_manual.py tests it:
+
+sh                        Runs each line, among the files and plugins that the pages name, with few cases.
+                          A command that needs a GPU must get as far as asking for one.
+sh except PROGRAM: WHY    The same, without the lines that start with PROGRAM.
+python                    Runs the page's blocks as one pytest file.
+c, cpp                    Compiles it as the body of a function, or of a kernel on the emulator.
+json                      Replays a case, or holds some keys of one to the schema.
+LANGUAGE from PATH        Finds its lines in that file, in order.
+text printed by: COMMAND  Finds its lines in the output. Counts may differ, and ... stands for any text.
+LANGUAGE untested: WHY    Nothing.
+"""
 
 import re
 from dataclasses import dataclass
@@ -57,6 +68,15 @@ def blocks_of(page, text):
 
 def all_blocks():
     return [block for page in PAGES for block in blocks_of(str(page.relative_to(ROOT)), page.read_text())]
+
+
+def prose_of(page):
+    return FENCE.sub("", page.read_text())
+
+
+def links_of(page):
+    """The path and the anchor of each link into the project. Either may be empty."""
+    return re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
 
 
 def missing_line(block, whole, counts_vary=False):

@@ -15,7 +15,7 @@ VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 TWICE = ROOT / "corpus/cast/double-rounding-through-f16.json"
 ROUNDS_TWICE = BUILD / "mutants/cast/rounds_twice_through_f16.so"
 FAULTS = re.findall(
-    r"`(\w+)` \| `([\w-]+)` \| `(\w+)` \|$", (ROOT / "docs/faults.md").read_text(), re.MULTILINE
+    r"`(\w+)` \| `([\w-]+)` \| `(\w+)` \|$", (ROOT / "docs/evidence/faults.md").read_text(), re.MULTILINE
 )
 
 EVERY_KEY = {
@@ -75,7 +75,9 @@ def test_a_saved_finding_and_the_documented_case_fit_the_schema(lastbit):
     lastbit("check", "cast", "--plugin", ROUNDS_TWICE, "--fail-fast", "--no-shrink", "--jobs", 1, status=1)
     (finding,) = Path("lastbit-findings").glob("*.json")
     VALIDATOR.validate(read_json(finding))
-    example = json.loads(re.search(r"```json\n(.*?)```", (ROOT / "docs/cases.md").read_text(), re.DOTALL)[1])
+    example = json.loads(
+        re.search(r"```json\n(.*?)```", (ROOT / "docs/reference/cases.md").read_text(), re.DOTALL)[1]
+    )
     VALIDATOR.validate(example)
     lastbit("replay", save(example), "--backend", "emu")
 
@@ -187,7 +189,9 @@ def test_a_known_failure_excuses_only_what_it_names(lastbit):
 
 
 def test_every_row_of_the_table_of_faults_is_read():
-    rows = [line for line in (ROOT / "docs/faults.md").read_text().splitlines() if line.startswith("| ")]
+    rows = [
+        line for line in (ROOT / "docs/evidence/faults.md").read_text().splitlines() if line.startswith("| ")
+    ]
     assert len(FAULTS) == len(rows) - 1 >= 36
 
 

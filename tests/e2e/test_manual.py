@@ -38,6 +38,31 @@ FRAMES = {
 }
 
 
+# Offers another library's kernels as a user's plugin would: with no flags, so they get a user's defaults.
+USERS_PLUGIN = """
+#include <dlfcn.h>
+#include <lastbit/plugin.h>
+
+const lb_subject* lb_subjects(size_t index) {
+  static lb_subject subject;
+  const lb_subject* (*subjects)(size_t) = dlsym(dlopen(LIBRARY, RTLD_NOW), "lb_subjects");
+  subject = *subjects(0);
+  subject.flags = 0;
+  return index == 0 ? &subject : NULL;
+}
+"""
+
+
+def build_users_plugin(path, library):
+    command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", f'-DLIBRARY="{library}"', "-xc", "-", "-ldl"]
+    subprocess.run([*command, "-o", path], input=USERS_PLUGIN, text=True, check=True)
+
+
+def skip_without_the_package():
+    if not (BUILD / "python/lastbit").exists():
+        pytest.skip("the Python package is not built")
+
+
 def each(blocks):
     return pytest.mark.parametrize("block", list(blocks), ids=str)
 
@@ -82,22 +107,19 @@ def assert_works(line):
 def readers_files(tmp_path_factory):
     """A built checkout, with the files and kernels that the manual imagines."""
     folder = tmp_path_factory.mktemp("reader")
-    links = {"build": BUILD, "include": ROOT / "include", "examples": ROOT / "examples"}
-    links |= dict.fromkeys(
-        ["libmine.so", "mine.emu.so", "my_kernel.so", "my_softmax.so"], BUILD / "lib/lastbit/emu.so"
-    )
-    links["mine.so"] = BUILD / "mutants/mx_quantize/scale_one_too_high.so"
-    for name, target in links.items():
-        (folder / name).symlink_to(target)
+    (folder / "build").symlink_to(BUILD)
+    (folder / "include").symlink_to(ROOT / "include")
+    shutil.copytree(ROOT / "examples", folder / "examples")  # The tutorial edits one.
+    for name in ("libmine.so", "mine.emu.so"):
+        build_users_plugin(folder / name, BUILD / "lib/lastbit/emu.so")
+    build_users_plugin(folder / "mine.so", BUILD / "mutants/mx_quantize/scale_one_too_high.so")
     shutil.copytree(ROOT / "corpus/cast", folder / "corpus")
     shutil.copy(min(folder.glob("corpus/*.json")), folder / "big.json")
 
     x = np.random.default_rng(0).standard_normal((3, 128), np.float32)
-    arrays = {"x": x, "activations": x, "scales": x, "y": x.astype(ml_dtypes.float8_e4m3fn)}
-    for name, array in (arrays | {"sizes": np.int32([256, 100]), "scale": np.float32(0.01)}).items():
+    for name, array in {"x": x, "activations": x, "y": x.astype(ml_dtypes.float8_e4m3fn)}.items():
         np.save(folder / name, array)
-    for name, tensor in (("scores", "x"), ("weights", "w"), ("model", "wte.weight")):
-        save_file({tensor: x}, folder / f"{name}.safetensors")
+    save_file({"wte.weight": x}, folder / "model.safetensors")
     ones = {"x": np.ones((1, 32), np.float32), "q_rows": np.full((1, 32), 0x78, np.uint8)}
     save_file(ones | {"scales_rows": np.uint8([[0x77]])}, folder / "dump.safetensors")
     for shard in (1, 2):
@@ -131,6 +153,14 @@ def test_a_stale_command_is_noticed(reader, line):
         assert_works(line)
 
 
+@pytest.mark.parametrize("plugin", ["libmine.so", "mine.emu.so"])
+def test_the_readers_kernel_gets_a_users_defaults(reader, plugin):
+    assert_works(f"lastbit check nvfp4_quantize --plugin {plugin} --json report.json")
+    (only_run,) = json.loads(Path("report.json").read_text())["runs"]
+    assert only_run["ranges"], "math=fast has ranges, and is the default only for a user's kernel"
+    assert len(only_run["variants_run"]) == 1, "dtype was drawn"
+
+
 @each(running("sh"))
 def test_commands(reader, block):
     assert block.commands()
@@ -140,7 +170,14 @@ def test_commands(reader, block):
 
 @each(block for block in BLOCKS if block.marked("printed"))
 def test_sample_output(reader, block):
-    result = run(["bash", "-c", block.marked("printed")], PATH=f"{LASTBIT.parent}:{os.environ['PATH']}")
+    command = block.marked("printed")
+    if "pytest" in command:
+        skip_without_the_package()
+    result = run(
+        ["bash", "-c", command.replace("pytest", f"{shlex.quote(sys.executable)} -m pytest")],
+        PATH=f"{LASTBIT.parent}:{os.environ['PATH']}",
+        PYTHONPATH=str(BUILD / "python"),
+    )
     assert missing_line(block, result.stdout, counts_vary=True) is None, result.stdout + result.stderr
 
 
@@ -171,8 +208,7 @@ def test_json_is_a_case_or_some_keys_of_one(lastbit, block):
 
 @pytest.mark.parametrize("page", sorted({block.page for block in running("python")}))
 def test_python_passes_as_a_test_file(tmp_path, monkeypatch, page):
-    if not (BUILD / "python/lastbit").exists():
-        pytest.skip("the Python package is not built")
+    skip_without_the_package()
     monkeypatch.chdir(tmp_path)
     code = "\n".join(block.text for block in running("python") if block.page == page)
     Path("test_snippets.py").write_text(code)
@@ -200,9 +236,14 @@ def test_each_command_has_an_example_that_works(reader):
 def test_the_manual_has_every_command_and_option():
     manual = "".join(page.read_text() for page in PAGES)
     for command in commands():
-        assert f"lastbit {command} " in (ROOT / "docs/cli.md").read_text()
+        assert f"lastbit {command} " in (ROOT / "docs/reference/cli.md").read_text()
         options = set(re.findall(r"--[a-z-]+", run([LASTBIT, command, "--help"]).stdout))
         assert not options - set(re.findall(r"--[a-z-]+", manual))
+
+
+def test_the_manual_is_short():
+    words = {str(page.relative_to(ROOT)): len(page.read_text().split()) for page in PAGES}
+    assert sum(words.values()) <= 20_000, words
 
 
 def test_the_version_is_the_projects(lastbit):

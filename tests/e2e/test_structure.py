@@ -4,8 +4,9 @@ import re
 
 import pytest
 from conftest import ROOT
+from manual import PAGES, links_of, prose_of
 
-# What each folder may include, beside itself. docs/architecture.md has the same tables.
+# What each folder may include, beside itself. docs/internals/architecture.md gives the order.
 BELOW_IDENTIFY = "base model draw judge files shrink report"
 HARNESS_LAYERS = {
     "base": "",
@@ -91,15 +92,41 @@ def test_kernels_h_includes_every_launcher():
     assert set(re.findall(r'#include "lastbit/kernels/(.*)"', umbrella)) == headers
 
 
+def headings(page):
+    return [heading.replace("`", "") for heading in re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)]
+
+
+def broken_links(page):
+    def works(path, anchor):
+        target = page.parent / path if path else page
+        if not (anchor and target.exists()):
+            return target.exists()
+        return anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings(target)]
+
+    return [link for link in links_of(page) if not works(*link)]
+
+
 def test_links_in_the_manual_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page} links to {target}"
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        assert broken_links(page) == [], page
+
+
+def test_a_missing_page_or_heading_is_noticed(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# The `run` call\n[a](#the-run-call) [b](page.md#run) [c](gone.md) [d](page.md)\n")
+    assert broken_links(page) == [("page.md", "run"), ("gone.md", "")]
+
+
+def test_every_page_is_two_clicks_from_the_readme():
+    def linked(page):
+        return {(page.parent / path).resolve() for path, _ in links_of(page) if path.endswith(".md")}
+
+    first = linked(ROOT / "README.md")
+    assert set(PAGES) - first.union(*map(linked, first)) <= {ROOT / "README.md"}
 
 
 def test_the_worked_example_names_real_files():
-    """test_manual.py holds its excerpts to them."""
-    page = (ROOT / "docs/adding-an-op.md").read_text()
+    page = (ROOT / "docs/internals/adding-an-op.md").read_text()
     paths = re.findall(r"`(\w+/[\w./]*)`", page)
     assert len(paths) > 10 and [path for path in paths if not (ROOT / path).exists()] == []
 

@@ -1,4 +1,4 @@
-"""Checks each correct kernel of this folder, and fails unless all of them pass (docs/zoo.md)."""
+"""Checks each correct kernel of this folder, and fails unless all of them pass (docs/evidence/zoo.md)."""
 
 import argparse
 import json

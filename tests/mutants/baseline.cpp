@@ -1,4 +1,4 @@
-// The test that kernels usually get, for comparison (docs/zoo.md): lastbit-baseline PLUGIN CASE
+// The test that kernels usually get, for comparison (docs/evidence/zoo.md): lastbit-baseline PLUGIN CASE
 // Normal random inputs on a few round shapes, judged with tolerances. Only the options are taken from CASE.
 // The exit status is 0 if the kernel passes, 1 if it fails, and 2 if the test could not run.
 #include <cmath>

@@ -1,4 +1,4 @@
-"""Reads mutants (docs/zoo.md) and applies one: mutate.py MUTANT SOURCE_ROOT OVERLAY_ROOT."""
+"""Reads mutants (docs/internals/testing.md) and applies one: mutate.py MUTANT SOURCE_ROOT OVERLAY_ROOT."""
 
 import re
 import sys

@@ -1,4 +1,4 @@
-"""Checks each mutant with several seeds, and prints the table of docs/zoo.md."""
+"""Checks each mutant with several seeds, and prints the table of docs/evidence/zoo.md."""
 
 import argparse
 import json
