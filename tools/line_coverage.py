@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 
 def is_kernel_source(path: Path) -> bool:
-    return path.parent in (ROOT / "kernels", ROOT / "include/lastbit/device")
+    in_kernels = path.parent.parent == ROOT / "kernels" and path.parent.name != "plugin"
+    return in_kernels or path.parent == ROOT / "include/lastbit/device"
 
 
 def replay(build: Path, corpus: Path) -> list[Path]:
