@@ -4,6 +4,7 @@
 build_packages=(g++ cmake ninja-build ccache python3 libboost-context-dev libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev)
 test_packages=(git procps python3-dev python3-venv shellcheck libboost-dev libeigen3-dev libgtest-dev librapidcheck-dev)
 venv=$build/venv
+llvm=19  # For libFuzzer and the parsers' fuzzer. Debian 12 and 13 and Ubuntu 24.04 all have it.
 
 is_installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
 
@@ -43,49 +44,28 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Installs these parts of LLVM, and sets $llvm to its version. The formatting rules are those of 19; Clang 14
-# cannot compile the standard ranges.
-install_llvm() {
-  local version part packages=()
-  llvm=
-  for version in 19 20 21 22 18 17 16; do
-    if can_install "clang-$version"; then
-      llvm=$version
-      break
-    fi
-  done
-  if [[ -z $llvm ]]; then
-    say "the fuzzer and the linters need Clang 16 or later, and apt has none here. ./dev check works without"
-    exit 2
-  fi
-  for part in "$@"; do
-    if [[ $part == lib* ]]; then packages+=("$part-$llvm-dev"); else packages+=("$part-$llvm"); fi
-  done
-  install_packages "${packages[@]}"
-}
-
-# Sets $clang_tidy. Version 22 skips system headers, which halves its time.
-install_tidy() {
-  clang_tidy=clang-tidy-22
-  can_install "$clang_tidy" || clang_tidy=clang-tidy-$llvm
-  install_packages "$clang_tidy"
-}
-
 # Where there is no ROCm, installs what can stand in for it (docs/hip.md) and sets $hip_clang to the compiler.
 install_hip() {
-  local version can_have=can_install
+  local version=22 can_have=can_install
   hip_clang=
-  if [[ -d ${ROCM_PATH:-/opt/rocm}/include/hip ]] || command -v hipconfig >/dev/null; then return; fi
+  [[ -d ${ROCM_PATH:-/opt/rocm}/include/hip ]] && return
   # Without root, only what is here already will do: the rest of the build can go on without HIP.
   if ((EUID != 0)) && ! command -v sudo >/dev/null; then can_have=is_installed; fi
-  for version in 22 21 20 19; do
-    if "$can_have" libamdhip64-dev && "$can_have" "lld-$version" && "$can_have" "clang-$version"; then
-      install_packages {clang,clang-tools,lld,llvm}-"$version" libamdhip64-dev
-      hip_clang=clang++-$version
-      return
-    fi
-  done
-  say "the hip backend needs ROCm, or Clang 19 or later and libamdhip64-dev, and neither can be had here"
+  "$can_have" "clang-$version" || version=$llvm  # It does not know gfx950.
+  if "$can_have" libamdhip64-dev && "$can_have" "lld-$version" && "$can_have" "clang-$version"; then
+    install_packages {clang,clang-tools,lld,llvm}-"$version" libamdhip64-dev
+    hip_clang=clang++-$version
+  else
+    say "the hip backend needs ROCm, or clang-$version and libamdhip64-dev, and neither can be had here"
+  fi
+}
+
+install_llvm() {
+  if ! can_install "clang-$llvm"; then
+    say "the fuzzer needs Clang $llvm, and apt does not have it here. ./dev check works without"
+    exit 2
+  fi
+  install_packages "$@"
 }
 
 install_python_packages() {
@@ -94,4 +74,13 @@ install_python_packages() {
   python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --requirement "$root/requirements-dev.txt"
   cp "$root/requirements-dev.txt" "$venv/"
+}
+
+# PyPI's build for Linux needs NVIDIA's libraries even on the CPU. It brings Triton, whose interpreter we test.
+install_torch() {
+  if ! "$venv/bin/pip" show --quiet torch 2>/dev/null; then
+    say "installing with pip, into build/venv: torch, which takes 6 GB"
+    "$venv/bin/pip" install --quiet --no-cache-dir torch
+  fi
+  "$venv/bin/python" -c 'import torch'  # Its tests would skip, and a skip is no pass.
 }

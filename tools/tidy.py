@@ -1,12 +1,10 @@
 """Runs clang-tidy on the sources named on standard input: tidy.py CLANG_TIDY BUILD_FOLDER JOBS.
 
-Kernel sources are read as the emulator compiles them, so no GPU toolkit is needed. A source whose
-preprocessed text passed before is not read again.
+Host code is read with the build's own flags, so the build must have LASTBIT_UNITY off. Kernel sources are
+read as the emulator compiles them, so no GPU toolkit is needed.
 """
 
-import hashlib
 import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -22,19 +20,20 @@ from syntax import launch_edits  # noqa: E402
 
 # They call the GPU runtime, which the emulator lacks, so they need the CUDA toolkit's headers.
 GPU_ONLY = {ROOT / "kernels/plugin/gpu.cu", ROOT / "tests/plugins/on_gpu.cu"}
-# Its project is not part of ours, and there lastbit_add_plugin defines these.
-PLUGIN_TEST = ROOT / "examples/cuda_plugin/quantize_test.cpp"
-PLUGIN_TEST_PATHS = ("PROGRAM", "EMU_PLUGIN_quantize", "GPU_PLUGIN_quantize")
+# Paths that CMake defines for tests which a build with no GPU leaves out, or which are projects of their own.
+PATHS = ["EMU_BACKEND", "HIP_BACKEND", "LASTBIT_PROGRAM"]
+PATHS += ["LASTBIT_EMU_PLUGIN_quantize", "LASTBIT_GPU_PLUGIN_quantize"]
 NVCC = shutil.which("nvcc")
 
 
 class Tidy:
     def __init__(self, program: str, build: Path, sources: list[Path]) -> None:
         self.program = program
+        self.build = build
         self.work = build / "tidy"
         self.work.mkdir(exist_ok=True)
         entries = json.loads((build / "compile_commands.json").read_text())
-        self.commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
+        self.built = {Path(entry["file"]).resolve() for entry in entries if not entry["file"].endswith(".cu")}
         self.overlay = self.write_overlay(sorted({*sources, ROOT / "kernels/common/launch.h"}))
 
     def write_overlay(self, sources: list[Path]) -> Path:
@@ -50,6 +49,7 @@ class Tidy:
         return overlay
 
     def flags(self, source: Path) -> list[str]:
+        """For a source that the build does not compile as it stands."""
         flags = [f"-I{ROOT}", f"-I{ROOT}/include"]
         if source.suffix == ".c":
             return [*flags, "-DLB_MUTANT=0"]  # For tests/mutants/select.c.
@@ -59,34 +59,20 @@ class Tidy:
             return [*flags, "-xc++", "-isystem", str(toolkit), "-include", f"{ROOT}/tools/cuda_as_host.h"]
         if source.suffix == ".cu":
             return [*flags, "-xc++", f"-I{EMULATOR}/include", "-include", f"{EMULATOR}/cuda.h"]
-        if source == PLUGIN_TEST:
-            return [*flags, *(f'-DLASTBIT_{name}=""' for name in PLUGIN_TEST_PATHS)]
-        # What this build leaves out, as for want of CUDA, makes do with the emulator's headers.
-        command = self.commands.get(source, ["-DFMT_HEADER_ONLY", f"-I{EMULATOR}/include"])
-        for previous, flag in zip(["", *command], command, strict=False):
-            if flag.startswith(("-D", "-I")) or "-isystem" in (flag, previous):
-                flags.append(flag)
-        return flags
+        return [*flags, f"-I{EMULATOR}/include", *(f'-D{name}=""' for name in PATHS)]
 
     def passes(self, source: Path) -> bool:
-        flags = self.flags(source)
-        text = subprocess.run(["cc", "-E", "-C", *flags, source], capture_output=True, check=False).stdout
-        digest = hashlib.sha256(text + (ROOT / ".clang-tidy").read_bytes() + self.program.encode())
-        stamp = self.work / digest.hexdigest()
-        if text and stamp.exists():
-            return True
-        command = [self.program, "--quiet", f"--vfsoverlay={self.overlay}", str(source), "--", "-w", *flags]
+        command = [self.program, "--quiet", f"--vfsoverlay={self.overlay}", "--extra-arg=-w", str(source)]
+        command += ["-p", str(self.build)] if source in self.built else ["--", *self.flags(source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout + result.stderr, file=sys.stderr)
-            return False
-        stamp.touch()
-        return True
+        return result.returncode == 0
 
 
 def main(program: str, build: str, jobs: str) -> int:
     sources = [Path(line.strip()).resolve() for line in sys.stdin]
-    tidy = Tidy(program, Path(build), sources)
+    tidy = Tidy(program, Path(build).resolve(), sources)
     units = [path for path in sources if path.suffix != ".h" and (path not in GPU_ONLY or NVCC)]
     with ThreadPoolExecutor(int(jobs)) as pool:
         failures = list(pool.map(tidy.passes, units)).count(False)

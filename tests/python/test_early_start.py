@@ -7,7 +7,7 @@ from conftest import finding_of
 
 import lastbit
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 triton = pytest.importorskip("triton")
 tl = pytest.importorskip("triton.language")
 

@@ -81,7 +81,7 @@ def test_the_textbook_gradient_passes():
 
 
 def test_pytorchs_own_gradient_passes():
-    torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 
     def backward(y, dy):
         return torch._softmax_backward_data(dy, y, -1, y.dtype)

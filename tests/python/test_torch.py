@@ -5,7 +5,7 @@ from conftest import copy_example, finding_of, python, replace_in
 
 import lastbit
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 
 HAS_GPU = torch.cuda.is_available()
 needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 load_file = pytest.importorskip("safetensors.torch").load_file
 
 LASTBIT = Path(os.environ.get("LASTBIT_BUILD", Path(__file__).parents[2] / "build")).resolve() / "bin/lastbit"

@@ -4,7 +4,7 @@ import pytest
 
 import lastbit
 
-torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test --full installs it")
+torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
