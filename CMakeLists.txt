@@ -7,7 +7,7 @@ option(LASTBIT_TESTS "Build the tests and the mutants" ON)
 option(LASTBIT_FUZZING "Build what guides `lastbit fuzz`: the sanitized emulator backend, and libFuzzer" ON)
 option(LASTBIT_PYTHON "Build the Python package (needs nanobind)" OFF)
 option(LASTBIT_PORTABLE "Use the portable twins of the GPUs' conversion instructions" OFF)
-option(LASTBIT_UNITY "Compile each folder as one unit, which reads its headers once" ON)
+option(LASTBIT_UNITY "Compile many files as one unit, which reads their headers once" ON)
 option(LASTBIT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

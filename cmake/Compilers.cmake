@@ -27,6 +27,29 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${host_options}>")
 include_directories(${PROJECT_SOURCE_DIR})
 
+# lastbit_one_unit(<target> [<name> <source>...])
+# Headers and their templates take most of a small file's time, and a unit pays for them once. This joins the
+# given sources, or else all of the target's, so their private names must differ.
+function(lastbit_one_unit target)
+  if(NOT LASTBIT_UNITY)
+    return()
+  endif()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  # GCC takes each file of a unit for a header, in which a private type would be a mistake.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+  if(ARGN)
+    list(POP_FRONT ARGN name)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+    set_source_files_properties(${ARGN} PROPERTIES UNITY_GROUP ${name})
+  endif()
+endfunction()
+
+# For code that no run spends its time in. It compiles in three quarters of the time. -O0 would save little
+# more, and the linker might give its copy of a template to everyone else.
+function(lastbit_optimize_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 set(LASTBIT_HAS_CUDA OFF)
 if(LASTBIT_CUDA)
   include(CheckLanguage)

@@ -4,6 +4,7 @@ set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 
 # What sanitized kernels link to, in place of lastbit_emulator.
 add_library(lastbit_emulator_sanitized STATIC ${LASTBIT_EMULATOR_SOURCES})
+lastbit_one_unit(lastbit_emulator_sanitized)
 target_link_libraries(lastbit_emulator_sanitized PUBLIC lastbit_headers PRIVATE ${fibers} ${CMAKE_DL_LIBS})
 target_compile_options(lastbit_emulator_sanitized PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:${sanitizers};-g1;-O1>")
 # ASan sees a wild pointer when it is used, and UBSan's checks of each pointer would double the build.

@@ -5,6 +5,7 @@ install(FILES $<TARGET_FILE:Boost::context> DESTINATION lib RENAME liblastbit_fi
 set(fibers $<BUILD_INTERFACE:Boost::context> $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/lib/liblastbit_fibers.a>)
 add_library(lastbit_emulator STATIC ${LASTBIT_EMULATOR_SOURCES} source/alignment.cpp source/instrumentation.cpp)
 target_link_libraries(lastbit_emulator PUBLIC lastbit_headers PRIVATE ${fibers} ${CMAKE_DL_LIBS})
+lastbit_one_unit(lastbit_emulator)
 if(LASTBIT_FUZZING)
   include(${PROJECT_SOURCE_DIR}/cmake/Sanitized.cmake)
 endif()

@@ -1,6 +1,7 @@
 add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp findings.cpp fuzzer.cpp guide.cpp input.cpp lookalikes.cpp merge.cpp
   recheck.cpp record.cpp search.cpp stored_json.cpp subject_state.cpp triage.cpp)
-set_target_properties(lastbit_fuzz PROPERTIES UNITY_BUILD ${LASTBIT_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+lastbit_one_unit(lastbit_fuzz)
+lastbit_optimize_lightly(lastbit_fuzz)
 target_link_libraries(lastbit_fuzz PUBLIC lastbit_harness)
 
 set(kernel_sources ${LASTBIT_KERNEL_SOURCES} ../kernels/plugin/subject.cu)

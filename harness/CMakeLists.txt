@@ -8,12 +8,16 @@ target_link_libraries(lastbit_harness PUBLIC
 # text.cpp compiles fmt's machinery, once.
 target_include_directories(lastbit_harness SYSTEM PUBLIC $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)
 
-set_target_properties(lastbit_harness PROPERTIES UNITY_BUILD ${LASTBIT_UNITY} UNITY_BUILD_MODE GROUP)
-foreach(source IN LISTS sources)
-  cmake_path(GET source PARENT_PATH folder)
-  cmake_path(GET folder FILENAME name)
-  set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${name})
-endforeach()
+function(lastbit_harness_unit name pattern)
+  list(FILTER sources INCLUDE REGEX "/harness/(${pattern})(/[^/]+)?\\.cpp$")
+  lastbit_one_unit(lastbit_harness ${name} ${sources})
+endfunction()
+lastbit_harness_unit(core "base|model|draw|worker")
+lastbit_harness_unit(judge "judge|shrink")
+# JSON's templates take seconds, so this unit takes over every file that uses them.
+lastbit_harness_unit(reports "base/json|model/zero_gaps|files|report|identify")
+lastbit_harness_unit(campaign campaign)
+lastbit_harness_unit(dump dump)
 set_source_files_properties(base/text.cpp PROPERTIES COMPILE_DEFINITIONS FMT_HEADER_ONLY)
 # At -O2, GCC leaves loops of unknown length scalar.
 set_source_files_properties(model/tensor.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

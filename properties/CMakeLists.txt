@@ -2,6 +2,8 @@ lastbit_for_each_op(op_declarations "Op <op>_op();\n")
 lastbit_for_each_op(op_calls "<op>_op(), ")
 configure_file(ops.cpp.in ops.cpp @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp ops/*.cpp)
-add_library(lastbit_properties STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/ops.cpp)
+file(GLOB helpers CONFIGURE_DEPENDS *.cpp)
+list(APPEND helpers ${CMAKE_CURRENT_BINARY_DIR}/ops.cpp)
+add_library(lastbit_properties STATIC ${helpers} ${op_descriptions})
+lastbit_one_unit(lastbit_properties helpers ${helpers})  # The descriptions all use the same private names.
 target_link_libraries(lastbit_properties PUBLIC lastbit_harness)

@@ -4,12 +4,10 @@
 #include <cmath>
 #include <limits>
 
+#include "reference/fl.h"
+
 namespace lastbit::ref {
 namespace {
-
-// A product of two f32 values is exact in a double. A quotient is not, but a double has more than twice the
-// bits, so rounding it again gives what one rounding would.
-double fl(double value) { return round_to(formats::f32, value); }
 
 double multiplier(double quotient) { return std::min(fl(quotient), max_finite(formats::f32)); }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/fl.h"
+
 namespace lastbit::ref {
 namespace {
 
@@ -12,10 +14,6 @@ using formats::f32;
 
 constexpr double kMaxElement = 6;
 constexpr double kMaxScale = 448;
-
-// A double has more than twice the bits of an f32, so rounding a quotient again gives what one rounding
-// would.
-double fl(double value) { return round_to(f32, value); }
 
 double finite_quotient(double dividend, double divisor) {
   return divisor == 0 ? max_finite(f32) : std::min(fl(dividend / divisor), max_finite(f32));

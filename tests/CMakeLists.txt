@@ -9,7 +9,7 @@ add_subdirectory(plugins)
 
 # ./dev test supplies a Python that has the packages of requirements-dev.txt.
 set(LASTBIT_TEST_PYTHON ${Python3_EXECUTABLE} CACHE FILEPATH "The Python that runs the end-to-end tests")
-file(GLOB end_to_end_tests CONFIGURE_DEPENDS e2e/test_*.py)
+file(GLOB end_to_end_tests CONFIGURE_DEPENDS e2e/test_*.py released/test_*.py)
 foreach(file IN LISTS end_to_end_tests)
   cmake_path(GET file STEM name)
   add_test(NAME e2e.${name} COMMAND ${LASTBIT_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})

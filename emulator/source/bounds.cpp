@@ -33,7 +33,7 @@ constinit std::vector<Buffer> buffers;  // In the order of their addresses.
 [[maybe_unused]] void* pointer(std::uintptr_t address) { return reinterpret_cast<void*>(address); }
 
 void set_filter(std::uintptr_t from, std::uintptr_t to, bool near) {
-  for (std::uintptr_t line = (from - kWidestLoad) >> kLineShift; line <= (to - 1) >> kLineShift; ++line) {
+  for (std::uintptr_t line = (from - kWidestLoad) >> kFilterShift; line <= (to - 1) >> kFilterShift; ++line) {
     near_an_edge[line % kFilterLines] = near;
   }
 }

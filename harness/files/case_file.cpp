@@ -42,14 +42,14 @@ Json codes_to_json(const Tensor& tensor) {
   return lines;
 }
 
-struct Run {
+struct Repeat {
   Code code;
   int64_t length;
 };
 
-Run parse_run(std::string_view word, const Format& format, const std::string& place) {
+Repeat parse_run(std::string_view word, const Format& format, const std::string& place) {
   const char* end = word.data() + word.size();
-  Run run{0, 1};
+  Repeat run{0, 1};
   auto parsed =
       std::from_chars(word.data() + (lower_case(word).starts_with("0x") ? 2 : 0), end, run.code, 16);
   if (parsed.ec == std::errc() && parsed.ptr != end && *parsed.ptr == '*') {
@@ -65,7 +65,7 @@ Run parse_run(std::string_view word, const Format& format, const std::string& pl
 Tensor codes_from_json(const JsonView& lines, const TensorSpec& spec) {
   require_fits(*spec.format, spec.shape);
   // Counted before anything is allocated, so that a wrong shape is refused at once.
-  std::vector<Run> runs;
+  std::vector<Repeat> runs;
   int64_t total = 0;
   for (const JsonView& line : lines.elements()) {
     for (const std::string& word : words_of(line.string())) {

@@ -3,6 +3,7 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lastbit_laws ${sources})
+lastbit_one_unit(lastbit_laws)
 target_link_libraries(lastbit_laws PRIVATE
   lastbit_properties Boost::headers Eigen3::Eigen rapidcheck GTest::gtest_main)
 target_compile_definitions(lastbit_laws PRIVATE LASTBIT_VECTORS="${PROJECT_SOURCE_DIR}/tests/vectors")

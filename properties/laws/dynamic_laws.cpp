@@ -8,7 +8,7 @@
 namespace lastbit::laws {
 namespace {
 
-Case small_case(std::vector<std::string> settings, Values values = Values::any) {
+Case dynamic_case(std::vector<std::string> settings, Values values = Values::any) {
   settings.insert(settings.end(), {"rows=1..5", "cols=1..40:3", "group=0,1,7,16"});
   return any_case("dynamic_quantize", settings, values);
 }
@@ -33,7 +33,7 @@ std::string objection(const Case& test, const Tensors& outputs) {
 }
 
 RC_GTEST_PROP(DynamicLaws, AGroupIsQuantizedAsIfItWereTheWholeTensor, ()) {
-  const Case whole = small_case({"smooth=0"});
+  const Case whole = dynamic_case({"smooth=0"});
   const DynamicGroups groups(whole.params);
   const int down = any_between(0, static_cast<int>(groups.scales.rows) - 1);
   const int across = any_between(0, static_cast<int>(groups.scales.cols) - 1);
@@ -57,7 +57,7 @@ RC_GTEST_PROP(DynamicLaws, AGroupIsQuantizedAsIfItWereTheWholeTensor, ()) {
 }
 
 RC_GTEST_PROP(DynamicLaws, NegatingXNegatesTheCodesAlone, ()) {
-  Case test = small_case({});
+  Case test = dynamic_case({});
   const Tensors before = reference_outputs(test);
   Tensor& x = test.inputs.at("x");
   x.generate([&](int64_t line, int64_t col) { return x.at(line, col) ^ x.format().sign_bit(); });
@@ -69,7 +69,7 @@ RC_GTEST_PROP(DynamicLaws, NegatingXNegatesTheCodesAlone, ()) {
 }
 
 RC_GTEST_PROP(DynamicLaws, DequantizingErrsByHalfAStepOrOneIfTruncated, ()) {
-  const Case test = small_case({"smooth=0", "scale_type=f32", "qmax=7,96"}, Values::moderate);
+  const Case test = dynamic_case({"smooth=0", "scale_type=f32", "qmax=7,96"}, Values::moderate);
   const DynamicGroups groups(test.params);
   const Format& to = test.params.format("to");
   const Tensors outputs = reference_outputs(test);
@@ -84,7 +84,7 @@ RC_GTEST_PROP(DynamicLaws, DequantizingErrsByHalfAStepOrOneIfTruncated, ()) {
 }
 
 RC_GTEST_PROP(DynamicFast, AcceptsEveryExactOrderOfOperations, ()) {
-  Case test = small_case({"math=fast"});
+  Case test = dynamic_case({"math=fast"});
   Case other = test;
   other.params.set("scale_by", any_between(0, 1));
   other.params.set("apply", any_between(0, 2));
@@ -157,13 +157,13 @@ class ApproximateKernel {
 };
 
 RC_GTEST_PROP(DynamicFast, AcceptsApproximateDivisionAndFlushing, ()) {
-  const Case test = small_case({"math=fast"}, Values::finite);
+  const Case test = dynamic_case({"math=fast"}, Values::finite);
   const Tensors outputs = ApproximateKernel(test, any_rng()).run();
   RC_ASSERT(objection(test, outputs) == std::string());
 }
 
 RC_GTEST_PROP(DynamicFast, AllowsModerateValuesTwoCodesAtMost, ()) {
-  const Case test = small_case({"math=fast", "smooth=0", "scale_type=f32"}, Values::moderate);
+  const Case test = dynamic_case({"math=fast", "smooth=0", "scale_type=f32"}, Values::moderate);
   const Tensors outputs = reference_outputs(test);
   const Expectations want = expectations({test.params, test.inputs, &outputs});
   const Format& to = test.params.format("to");

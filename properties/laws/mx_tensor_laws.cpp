@@ -7,7 +7,7 @@
 namespace lastbit::laws {
 namespace {
 
-Case small_case(std::vector<std::string> settings, Values values = Values::any) {
+Case mx_case(std::vector<std::string> settings, Values values = Values::any) {
   settings.insert(settings.end(), {"rows=1..70", "cols=1..70", "noop=0"});
   return any_case("mx_quantize", settings, values);
 }
@@ -17,24 +17,24 @@ Case with(Case test, const std::string& name, const std::string& value) {
   return test;
 }
 
-Tensor transposed(const Tensor& tensor) {
+Tensor with_axes_swapped(const Tensor& tensor) {
   Tensor result(tensor.format(), Shape::of(tensor.shape().cols, tensor.shape().rows));
   result.generate([&](int64_t row, int64_t col) { return tensor.at(col, row); });
   return result;
 }
 
 RC_GTEST_PROP(MxTensorLaws, ColumnsAreTheRowsOfTheTranspose, ()) {
-  const Case test = small_case({"axis=both", "dbias=0", "amax=0"});
+  const Case test = mx_case({"axis=both", "dbias=0", "amax=0"});
   Case flipped = test;
   flipped.params.set("rows", test.params["cols"]);
   flipped.params.set("cols", test.params["rows"]);
-  for (auto& [name, input] : flipped.inputs) input = transposed(input);
+  for (auto& [name, input] : flipped.inputs) input = with_axes_swapped(input);
   const Tensors ours = reference_outputs(test);
   const Tensors theirs = reference_outputs(with(flipped, "axis", "rows"));
-  RC_ASSERT(ours.at("q_cols") == transposed(theirs.at("q_rows")));
+  RC_ASSERT(ours.at("q_cols") == with_axes_swapped(theirs.at("q_rows")));
   const Tensor& scales = theirs.at("scales_rows");
   RC_ASSERT(ours.at("scales_cols") ==
-            (test.params.is("scale_layout", "swizzled") ? scales : transposed(scales)));
+            (test.params.is("scale_layout", "swizzled") ? scales : with_axes_swapped(scales)));
 }
 
 RC_GTEST_PROP(MxTensorLaws, EachScaleHasOnePlaceAndTheRestIsPadding, ()) {
@@ -52,7 +52,7 @@ RC_GTEST_PROP(MxTensorLaws, EachScaleHasOnePlaceAndTheRestIsPadding, ()) {
 
 RC_GTEST_PROP(MxTensorLaws, DequantizingGivesBackEachValueToHalfAStepOfItsBlock, ()) {
   const Case test =
-      small_case({"axis=rows,cols", "rule=rceil,ceil", "act=none", "backward=0"}, Values::moderate);
+      mx_case({"axis=rows,cols", "rule=rceil,ceil", "act=none", "backward=0"}, Values::moderate);
   const Tensors quantized = reference_outputs(with(test, "zero_scale", "exact"));
   const std::string axis = test.params.spell("axis");
   Case back{Params(find_op(all_ops(), "mx_dequantize")),

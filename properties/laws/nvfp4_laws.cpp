@@ -13,7 +13,7 @@ using formats::e4m3;
 using formats::f32;
 
 // With a tensor scale that is positive and finite.
-Case small_case(std::vector<std::string> settings, Values values) {
+Case nvfp4_case(std::vector<std::string> settings, Values values) {
   settings.insert(settings.end(), {"rows=1", "cols=1..40", "scale_layout=plain"});
   Case test = any_case("nvfp4_quantize", settings, values);
   Tensor& given = test.inputs.at("tensor_scale");
@@ -34,7 +34,7 @@ Code nearest(const Format& format, float magnitude) {
 
 // The steps as docs/reference/ops/nvfp4_quantize.md words them, in the host's own f32 arithmetic.
 RC_GTEST_PROP(Nvfp4Laws, TheReferenceIsTheWrittenRecipe, ()) {
-  const Case test = small_case({"math=exact"}, Values::finite);
+  const Case test = nvfp4_case({"math=exact"}, Values::finite);
   const Params& params = test.params;
   const auto finite = [](float value) { return std::min(value, std::numeric_limits<float>::max()); };
   const auto given = static_cast<float>(test.inputs.at("tensor_scale").value(0, 0));
@@ -66,7 +66,7 @@ RC_GTEST_PROP(Nvfp4Laws, TheReferenceIsTheWrittenRecipe, ()) {
 }
 
 RC_GTEST_PROP(Nvfp4Laws, UnderANormalScaleTheLargestIsSixAndNoElementIsAStepOff, ()) {
-  const Case test = small_case({}, Values::moderate);
+  const Case test = nvfp4_case({}, Values::moderate);
   const Tensor& x = test.inputs.at("x");
   const double d =
       ref::nvfp4_tensor_scale(test.inputs.at("tensor_scale").value(0, 0), nvfp4_recipe(test.params)).decode;
@@ -86,7 +86,7 @@ RC_GTEST_PROP(Nvfp4Laws, UnderANormalScaleTheLargestIsSixAndNoElementIsAStepOff,
 }
 
 RC_GTEST_PROP(Nvfp4Laws, ScalingXAndTheTensorScaleTogetherChangesOnlySigns, ()) {
-  Case test = small_case({"dtype=f32"}, Values::moderate);
+  Case test = nvfp4_case({"dtype=f32"}, Values::moderate);
   const Tensors before = reference_outputs(test);
   const double factor = pow2(any_between(-40, 40));
   const auto multiply = [](Tensor& tensor, double by) {
@@ -106,7 +106,7 @@ RC_GTEST_PROP(Nvfp4Laws, ScalingXAndTheTensorScaleTogetherChangesOnlySigns, ()) 
 }
 
 RC_GTEST_PROP(Nvfp4Laws, FastAcceptsEveryOrderAndATensorScaleAFewUlpOff, ()) {
-  const Case test = small_case({"math=fast"}, Values::any);
+  const Case test = nvfp4_case({"math=fast"}, Values::any);
   Case other = test;
   other.params.set("math", 0);
   other.params.set("scale_by", any_between(0, 2));
@@ -123,7 +123,7 @@ RC_GTEST_PROP(Nvfp4Laws, FastAcceptsEveryOrderAndATensorScaleAFewUlpOff, ()) {
 }
 
 RC_GTEST_PROP(Nvfp4Laws, FlushingChangesNoCodeAtTheEndsOfTheBudget, ()) {
-  Case test = small_case({"math=fast", "dtype=f32", "tensor_scale_is=decode"}, Values::finite);
+  Case test = nvfp4_case({"math=fast", "dtype=f32", "tensor_scale_is=decode"}, Values::finite);
   const int exponent = any_between(0, 1) == 0 ? any_between(-115, -110) : any_between(110, 115);
   const auto d = static_cast<float>(pow2(exponent));
   test.inputs.at("tensor_scale").set(0, 0, std::bit_cast<Code>(d));
@@ -151,7 +151,7 @@ RC_GTEST_PROP(Nvfp4Laws, FlushingChangesNoCodeAtTheEndsOfTheBudget, ()) {
 }
 
 RC_GTEST_PROP(Nvfp4Laws, FastLeavesAtMostTwoNeighbours, ()) {
-  const Case test = small_case({"math=fast", "min_scale=normal,subnormal"}, Values::moderate);
+  const Case test = nvfp4_case({"math=fast", "min_scale=normal,subnormal"}, Values::moderate);
   const Expectations want = expectations(test.call());
   for (const char* name : {"scales", "q"})
     RC_ASSERT(want[name].count_pinned() == want[name].codes().shape().elements());

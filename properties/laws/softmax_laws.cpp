@@ -10,7 +10,7 @@
 namespace lastbit::laws {
 namespace {
 
-Case small_case(std::vector<std::string> settings, Values values = Values::any) {
+Case softmax_case(std::vector<std::string> settings, Values values = Values::any) {
   settings.insert(settings.end(), {"batch=1..2", "rows=1..5", "cols=1..100", "math=exact"});
   return any_case("softmax", settings, values);
 }
@@ -24,7 +24,7 @@ Tensor visible_elements(Case test) {
 }
 
 RC_GTEST_PROP(Softmax, RowsSumToOneUnlessNothingIsVisible, ()) {
-  const Case test = small_case({"to=f32", "dropped=sign", "empty_row=zero"}, Values::finite);
+  const Case test = softmax_case({"to=f32", "dropped=sign", "empty_row=zero"}, Values::finite);
   const Tensors outputs = reference_outputs(test);
   const Tensor visible = visible_elements(test);
   for (int64_t line = 0; line < test.shape().lines(); ++line) {
@@ -36,7 +36,7 @@ RC_GTEST_PROP(Softmax, RowsSumToOneUnlessNothingIsVisible, ()) {
 }
 
 RC_GTEST_PROP(Softmax, HiddenValuesNeverMatter, ()) {
-  Case test = small_case({});
+  Case test = softmax_case({});
   const Tensors before = reference_outputs(test);
   const Tensor visible = visible_elements(test);
   Tensor& x = test.inputs.at("x");
@@ -53,7 +53,7 @@ RC_GTEST_PROP(Softmax, PermutingARowPermutesItsResultExactly, ()) {
   Case test =
       backward
           ? any_case("softmax_backward", {"batch=1", "rows=1..3", "cols=1..100", "dp_sum=0", "math=exact"})
-          : small_case({"causal=0", "window_left=-1", "window_right=-1", "lengths=0", "dropout=0"});
+          : softmax_case({"causal=0", "window_left=-1", "window_right=-1", "lengths=0", "dropout=0"});
   Tensors expected = reference_outputs(test);
   std::vector<int64_t> order(test.params["cols"]);
   std::iota(order.begin(), order.end(), 0);
@@ -69,7 +69,7 @@ RC_GTEST_PROP(Softmax, PermutingARowPermutesItsResultExactly, ()) {
 }
 
 RC_GTEST_PROP(Softmax, ARowDoesNotDependOnItsNeighbours, ()) {
-  Case test = small_case({});
+  Case test = softmax_case({});
   const Tensors before = reference_outputs(test);
   Rng rng = any_rng();
   const int64_t rows = test.params["rows"];
