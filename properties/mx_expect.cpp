@@ -3,112 +3,37 @@
 #include <cmath>
 
 #include "harness/base/parallel.h"
+#include "properties/mx_outputs.h"
 #include "properties/mx_values.h"
 
 namespace lastbit {
 namespace {
 
-constexpr int kBlock = ref::kMxBlockLength;
-
-bool is_infinite(const ref::Bounds& value) { return std::isinf(value.low) && value.low == value.high; }
-
-// The expectations for one axis.
-class AxisJudge {
- public:
-  AxisJudge(const Call& call, const MxValues& values, bool along_rows, Expectations& want)
-      : values_(values),
-        recipe_(mx_recipe(call.params)),
-        blocks_(mx_blocks(call.params, along_rows)),
-        q_(want[along_rows ? "q_rows" : "q_cols"]),
-        scales_(want[along_rows ? "scales_rows" : "scales_cols"]),
-        returned_scales_(call.outputs == nullptr
-                             ? nullptr
-                             : &call.outputs->at(along_rows ? "scales_rows" : "scales_cols")) {}
-
-  void expect_padding(bool any) const {
-    scales_.codes().for_each([&](int64_t row, int64_t col) {
-      if (blocks_.block_under({row, col})) return;
-      any ? scales_.anything(row, col, 0) : scales_.exactly(row, col, 0);
-    });
-  }
-
-  // The blocks that start in this row. Threads take whole rows, since two FP4 columns share a byte.
-  void expect_blocks_from(int64_t row) const {
-    std::array<double, kBlock> room{};
-    for (int64_t col = 0; col < values_.shape().cols;) {
-      const ref::BlockId id = blocks_.block_of({row, col});
-      if (blocks_.element_of(id, 0).row != row) return;
-      const std::span<const double> block = values_.block(blocks_, id, room);
-      const ref::MxBlock exact = ref::mx_quantize(block, recipe_);
-      values_.is_approximate() ? expect_range(id, block, exact) : expect_exact(id, exact);
-      col = blocks_.element_of(id, blocks_.length_of(id) - 1).col + 1;
-    }
-  }
-
- private:
-  void expect_elements(ref::BlockId id, const ref::MxBlock& block, bool open) const {
-    const int length = blocks_.length_of(id);
-    if (!open) return q_.exactly(strip_of(blocks_, id), std::span(block.codes).first(length));
-    for (int i = 0; i < length; ++i) {
-      const auto [row, col] = blocks_.element_of(id, i);
-      q_.anything(row, col, block.codes[i]);
-    }
-  }
-
-  void expect_exact(ref::BlockId id, const ref::MxBlock& block) const {
-    const ref::Cell at = blocks_.scale_of(id);
-    scales_.exactly(at.row, at.col, block.scale);
-    // The scale alone marks a poisoned block where the elements have no NaN.
-    expect_elements(id, block, block.scale == ref::kPoisonedScale && !recipe_.element->has_nan());
-  }
-
-  void expect_range(ref::BlockId id, std::span<const double> block, const ref::MxBlock& exact) const {
-    std::array<ref::Bounds, kBlock> bounds{};
-    AmaxBounds amax;
-    for (int i = 0; i < std::ssize(block); ++i)
-      amax.include(bounds[i] = values_.w_bounds(blocks_.element_of(id, i)));
-    const ref::Cell at = blocks_.scale_of(id);
-    const bool poisons = recipe_.nonfinite == ref::Nonfinite::poison;
-    if (poisons && (amax.has_nan || std::ranges::any_of(bounds, is_infinite))) return expect_exact(id, exact);
-    const double most = poisons ? std::min(amax.high, max_finite(formats::f32)) : amax.high;
-    scales_.within(at.row, at.col, exact.scale, ref::mx_scale(amax.low, recipe_),
-                   ref::mx_scale(most, recipe_));
-    if (poisons && (amax.may_have_nan || std::isinf(amax.high)))
-      scales_.or_exactly(at.row, at.col, ref::kPoisonedScale);
-
-    // Where several scales are legal, the elements are judged against the one returned.
-    Code scale = returned_scales_ != nullptr ? returned_scales_->at(at.row, at.col) : exact.scale;
-    if (!scales_.accepts(at.row, at.col, scale)) scale = exact.scale;
-    if (scale == ref::kPoisonedScale)
-      return expect_elements(id, ref::mx_quantize(std::array{double{NAN}}, recipe_),
-                             !recipe_.element->has_nan());
-    const double multiplier = ref::mx_multiplier(scale, recipe_);
-    const auto code = [&](double value) {
-      return encode(*recipe_.element, value * multiplier, Overflow::saturate);
-    };
-    for (int i = 0; i < std::ssize(block); ++i) {
-      const auto [row, col] = blocks_.element_of(id, i);
-      if (std::isnan(bounds[i].low)) {
-        q_.exactly(row, col, code(block[i]));
-        continue;
+void expect_axis(const Call& call, const MxValues& values, bool along_rows, Expectations& want) {
+  const ref::MxBlocks blocks = mx_blocks(call.params, along_rows);
+  const ScaledOutputs scaled(call, want, along_rows ? "q_rows" : "q_cols",
+                             along_rows ? "scales_rows" : "scales_cols");
+  if (!call.params.is("scale_layout", "plain"))
+    scaled.expect_padding(blocks, call.params.is("padding", "zero"));
+  const MxOutputs outputs(scaled, mx_recipe(call.params), blocks);
+  // Threads take the blocks that start in one row, since two FP4 columns share a byte.
+  parallel_for(values.shape().filled_lines(), values.shape().cols, [&](int64_t row) {
+    std::array<double, ref::kMxBlockLength> room{};
+    for (int64_t col = 0; col < values.shape().cols;) {
+      const ref::BlockId id = blocks.block_of({row, col});
+      if (blocks.element_of(id, 0).row != row) return;
+      const std::span<const double> block = values.block(blocks, id, room);
+      if (values.is_approximate()) {
+        std::array<ref::Bounds, ref::kMxBlockLength> bounds{};
+        for (int i = 0; i < std::ssize(block); ++i) bounds[i] = values.w_bounds(blocks.element_of(id, i));
+        outputs.expect_ranges(id, block, std::span(bounds).first(block.size()));
+      } else {
+        outputs.expect_exact(id, block);
       }
-      const Code low = code(bounds[i].low);
-      const Code high = code(bounds[i].high);
-      // Under a scale that is not poisoned, the reference's NaN is no answer.
-      const Code exact_code = poisons && std::isnan(block[i]) ? high : code(block[i]);
-      bounds[i].open ? q_.open_within(row, col, exact_code, low, high)
-                     : q_.within(row, col, exact_code, low, high);
-      if (bounds[i].may_be_nan && !poisons) q_.or_exactly(row, col, code(NAN));
+      col = blocks.element_of(id, blocks.length_of(id) - 1).col + 1;
     }
-  }
-
-  const MxValues& values_;
-  ref::MxRecipe recipe_;
-  ref::MxBlocks blocks_;
-  Expected& q_;
-  Expected& scales_;
-  const Tensor* returned_scales_;
-};
+  });
+}
 
 Code f32_code(double value) { return encode(formats::f32, value, Overflow::special); }
 
@@ -122,7 +47,7 @@ void expect_fast_sum(const MxValues& values, int64_t col, float exact, Expected&
     if (std::isnan(term.low)) return dbias.exactly(0, col, formats::f32.nan_code());
     sum = {sum.low + term.low, sum.high + term.high, sum.may_be_nan || term.may_be_nan,
            sum.open || term.open};
-    has_inf |= is_infinite(term);
+    has_inf |= is_surely_infinite(term);
     magnitudes += std::max(std::fabs(term.low), std::fabs(term.high));
   }
   // In any order, a term passes through at most `rows` roundings (its own product's, if that is not fused,
@@ -185,11 +110,7 @@ void expect_mx_quantize(const Call& call, Expectations& want) {
   }
   const MxValues values(call);
   for (const bool along_rows : {true, false}) {
-    if (params.is("axis", along_rows ? "cols" : "rows")) continue;
-    const AxisJudge axis(call, values, along_rows, want);
-    if (!params.is("scale_layout", "plain")) axis.expect_padding(params.is("padding", "any"));
-    parallel_for(values.shape().filled_lines(), values.shape().cols,
-                 [&](int64_t row) { axis.expect_blocks_from(row); });
+    if (!params.is("axis", along_rows ? "cols" : "rows")) expect_axis(call, values, along_rows, want);
   }
   if (params.on("dbias")) expect_dbias(values, params.is("math", "fast"), want["dbias"]);
   if (params.on("amax")) expect_amax(call, values, want["amax"]);

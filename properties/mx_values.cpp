@@ -82,14 +82,6 @@ std::optional<MxSite> mx_site_of(const Call& call, const Element& element) {
                 ref::mx_scale(amax, recipe)};
 }
 
-void AmaxBounds::include(const ref::Bounds& value) {
-  has_nan |= std::isnan(value.low);
-  may_have_nan |= has_nan || value.may_be_nan;
-  if (std::isnan(value.low)) return;
-  if (!value.may_be_nan) low = std::max({low, value.low, -value.high});
-  high = std::max({high, -value.low, value.high});
-}
-
 ref::MxRecipe mx_recipe(const Params& params) {
   return {&params.format("to"), params.as<ref::ScaleRule>("rule"), params.as<ref::Nonfinite>("nonfinite"),
           params.as<ref::ZeroScale>("zero_scale")};

@@ -38,16 +38,6 @@ class MxValues {
   std::optional<Tensor> w_;
 };
 
-// The least and the greatest that a maximum of magnitudes may be.
-struct AmaxBounds {
-  double low = 0;
-  double high = 0;
-  bool has_nan = false;
-  bool may_have_nan = false;
-
-  void include(const ref::Bounds& value);
-};
-
 // The block that an element of q or of the scales belongs to.
 struct MxSite {
   ref::Cell first;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/base/parallel.h"
+#include "properties/scaled_outputs.h"
 
 namespace lastbit {
 namespace {
@@ -18,26 +19,27 @@ class Expectation {
         tensor_(ref::nvfp4_tensor_scale(call["tensor_scale"].value(0, 0), recipe_)),
         fast_(call.params.is("math", "fast")),
         open_(!nvfp4_is_defined(call.params, call["tensor_scale"].value(0, 0))),
-        returned_(call.outputs != nullptr && call.outputs->contains("scales") ? &call.outputs->at("scales")
-                                                                              : nullptr),
-        q_(want["q"]),
-        scales_(want["scales"]) {}
+        outputs_(call, want, "q", "scales") {}
 
-  bool is_open() const { return open_; }
+  // Padding alone must not make a pass of a call whose values are all open.
+  void expect_padding(const ref::MxBlocks& layout, bool zeroed) const {
+    outputs_.expect_padding(layout, zeroed && !open_);
+  }
 
   void expect_block(const Nvfp4Block& block, ref::Cell at) const {
     const double amax = ref::max_magnitude(block.values(), recipe_.nonfinite);
     const Code scale = ref::nvfp4_scale(amax, tensor_, recipe_);
     if (open_) {
-      scales_.anything(at.row, at.col, scale);
+      outputs_.scales().anything(at.row, at.col, scale);
     } else if (fast_ && std::isfinite(amax)) {
-      const auto [low, high] = ref::nvfp4_fast_scales(amax, tensor_, recipe_);
-      scales_.within(at.row, at.col, scale, low, high);
-      // The codes must go with the scale that the kernel chose.
-      const Code chosen = returned_ != nullptr ? returned_->at(at.row, at.col) : scale;
-      if (chosen >= low && chosen <= high) return expect_codes(block, chosen);
+      outputs_.expect_scale(at, scale, {amax, amax}, [&](double largest) {
+        return ref::nvfp4_fast_scales(largest, tensor_, recipe_);
+      });
+      // -0 is accepted wherever 0 is, but the budget knows no scale with a sign.
+      const std::optional<Code> chosen = outputs_.legal_scale(at);
+      if (chosen && *chosen != e4m3.sign_bit()) return expect_codes(block, *chosen);
     } else {
-      scales_.exactly(at.row, at.col, scale);
+      outputs_.scales().exactly(at.row, at.col, scale);
     }
     expect_codes(block, scale);
   }
@@ -51,12 +53,12 @@ class Expectation {
       const int64_t col = block.first + i;
       const Code code = poisoned ? 0 : encode(e2m1, ref::nvfp4_scaled(value, multiplier), Overflow::saturate);
       if (open_ || (fast_ && (poisoned || std::isnan(value)))) {
-        q_.anything(block.row, col, code);
+        outputs_.codes().anything(block.row, col, code);
       } else if (fast_) {
-        const auto [low, high] = ref::nvfp4_fast_codes(value, scale, tensor_);
-        q_.within(block.row, col, code, low, high);
+        outputs_.expect_code({block.row, col}, code, {value, value},
+                             [&](double end) { return ref::nvfp4_fast_codes(end, scale, tensor_); });
       } else {
-        q_.exactly(block.row, col, code);
+        outputs_.codes().exactly(block.row, col, code);
       }
     }
   }
@@ -65,19 +67,8 @@ class Expectation {
   ref::TensorScale tensor_;
   bool fast_;
   bool open_;
-  const Tensor* returned_;
-  Expected& q_;
-  Expected& scales_;
+  ScaledOutputs outputs_;
 };
-
-// Padding alone must not make a pass of a call whose values are all open.
-void expect_padding(const Params& params, const ref::MxBlocks& layout, bool is_open, Expected& scales) {
-  if (params.is("scale_layout", "plain")) return;
-  const bool zeroed = params.is("padding", "zero") && !is_open;
-  scales.codes().for_each([&](int64_t row, int64_t col) {
-    if (!layout.block_under({row, col})) zeroed ? scales.exactly(row, col, 0) : scales.anything(row, col, 0);
-  });
-}
 
 }  // namespace
 
@@ -122,7 +113,8 @@ void expect_nvfp4_quantize(const Call& call, Expectations& want) {
   const Tensor& x = call["x"];
   const ref::MxBlocks layout = nvfp4_layout(call.params);
   const Expectation expectation(call, want);
-  expect_padding(call.params, layout, expectation.is_open(), want["scales"]);
+  if (!call.params.is("scale_layout", "plain"))
+    expectation.expect_padding(layout, call.params.is("padding", "zero"));
   parallel_for(x.shape().filled_lines(), x.shape().cols, [&](int64_t row) {
     for (ref::BlockId id{row, 0}; id.block < layout.blocks_in_lane(); ++id.block)
       expectation.expect_block(Nvfp4Block(x, id), layout.scale_of(id));

@@ -6,6 +6,7 @@
 #include "harness/base/text.h"
 #include "properties/dynamic_groups.h"
 #include "properties/fills.h"
+#include "properties/scaled_outputs.h"
 
 namespace lastbit {
 namespace {
@@ -69,67 +70,62 @@ class Expectation {
       : values_(call),
         recipe_(dynamic_recipe(call.params)),
         fast_(call.params.is("math", "fast")),
-        returned_(call.outputs != nullptr && call.outputs->contains("scales") ? &call.outputs->at("scales")
-                                                                              : nullptr),
-        q_(want["q"]),
-        scales_(want["scales"]) {}
+        outputs_(call, want, "q", "scales") {}
 
   GroupRule expect_scale(const GroupBounds& group, int64_t down, int64_t across) const {
-    const Format& type = scales_.codes().format();
+    Expected& scales = outputs_.scales();
+    const Format& type = scales.codes().format();
     const auto stored = [&](double scale) { return encode(type, scale, Overflow::special); };
     const ref::Flushable amax = values_.amax(group);
     GroupRule rule{.amax = amax, .scale = ref::dynamic_scale(amax.kept, recipe_)};
     const Code code = stored(rule.scale.scale);
-    scales_.exactly(down, across, code);
+    scales.exactly(down, across, code);
     if (!fast_ || std::isnan(rule.scale.scale)) return rule;
 
     const std::optional<ref::ScaleRange> allowed = ref::fast_scales(amax, recipe_);
     if (!allowed) {
-      scales_.open_within(down, across, code, 0, stored(INFINITY));
-      scales_.or_not_finite(down, across);
+      scales.open_within(down, across, code, 0, stored(INFINITY));
+      scales.or_not_finite(down, across);
       rule.kind = GroupRule::Kind::open;
       return rule;
     }
     rule.kind = GroupRule::Kind::budget;
     rule.allowed = *allowed;
-    const Code returned = returned_ != nullptr ? returned_->at(down, across) : code;
-    const double value = decode(type, returned);
+    const double value = decode(type, outputs_.returned_scale({down, across}).value_or(code));
     // A range of codes would also hold what lies between two powers of two.
     if (recipe_.power_of_two && std::isnormal(value) && value != pow2(floor_log2(value))) return rule;
-    scales_.within(down, across, code, stored(allowed->low), stored(allowed->high));
+    scales.within(down, across, code, stored(allowed->low), stored(allowed->high));
     const bool reveals_f32_scale = type == formats::f32 || (recipe_.power_of_two && std::isnormal(value));
-    if (returned_ != nullptr && reveals_f32_scale && scales_.accepts(down, across, returned))
-      rule.allowed = {value, value};
+    if (reveals_f32_scale && outputs_.legal_scale({down, across})) rule.allowed = {value, value};
     return rule;
   }
 
   void expect_code(const GroupRule& rule, int64_t line, int64_t col) const {
+    Expected& q = outputs_.codes();
     const ref::Flushable value = values_.at(line, col);
     const Code code = ref::dynamic_code(ref::dynamic_scaled(value.kept, rule.scale, recipe_), recipe_);
-    if (rule.kind == GroupRule::Kind::exact) return q_.exactly(line, col, code);
+    if (rule.kind == GroupRule::Kind::exact) return q.exactly(line, col, code);
     // The clamp to a subnormal Q leaves 0 or NaN. A value that is not finite gives NaN, or 0 under a scale of
     // 0, and flushing can decide which.
     const bool either =
         (rule.allowed.low == 0 && rule.scale.scale != 0) || (rule.allowed.high != 0 && rule.scale.scale == 0);
     if (rule.kind == GroupRule::Kind::open || (!std::isfinite(value.kept) && either)) {
-      q_.within(line, col, code, 0, 0);
-      return q_.or_exactly(line, col, ref::dynamic_code(NAN, recipe_));
+      q.within(line, col, code, 0, 0);
+      return q.or_exactly(line, col, ref::dynamic_code(NAN, recipe_));
     }
-    if (!std::isfinite(value.kept)) return q_.exactly(line, col, code);
+    if (!std::isfinite(value.kept)) return q.exactly(line, col, code);
     const auto [low, high] = ref::fast_codes(value, rule.amax, rule.allowed, recipe_);
     // Under another scale than the reference's, the reference's code may be wrong.
     const Format& to = *recipe_.to;
     const bool legal = ordinal(to, low) <= ordinal(to, code) && ordinal(to, code) <= ordinal(to, high);
-    q_.within(line, col, legal || returned_ == nullptr ? code : high, low, high);
+    q.within(line, col, legal || !outputs_.has_returned_scales() ? code : high, low, high);
   }
 
  private:
   DynamicValues values_;
   ref::DynamicRecipe recipe_;
   bool fast_;
-  const Tensor* returned_;
-  Expected& q_;
-  Expected& scales_;
+  ScaledOutputs outputs_;
 };
 
 void expect(const Call& call, Expectations& want) {
