@@ -31,7 +31,7 @@ TEST_P(Kernels, MatchTheReference) {
   const Space space(find_op(all_ops(), std::get<0>(GetParam())));
   const std::unique_ptr<Subject> subject = open_backend(all_ops(), std::get<1>(GetParam()));
   lastbit::Run run(*space.op, subject->info(), "drawn by RapidCheck");
-  EXPECT_TRUE(rc::check([&] {
+  ASSERT_TRUE(rc::check([&] {
     const Case test = *cases_in(space);
     const Verdict verdict = check(test, *subject);
     run.count(test, verdict);
@@ -40,11 +40,18 @@ TEST_P(Kernels, MatchTheReference) {
     }
     RC_ASSERT(verdict.passed());
   }));
-  // The count means something only if the cases were not all tiny, and reached every kernel.
-  if (run.passed >= 1000) {
-    EXPECT_GE(run.multi_block_cases.value_or(0) * 10, run.passed);
-    EXPECT_EQ(run.variants_not_run, std::set<std::string>());
+  // RapidCheck's own default is too few cases to reach every kernel, so seeded ones follow.
+  constexpr int64_t kEnoughCases = 1000;
+  const int64_t further = run.passed < kEnoughCases ? kEnoughCases : 0;
+  for (int64_t index = 0; index < further; ++index) {
+    const Case test = draw(space, 0, index);
+    const Verdict verdict = check(test, *subject);
+    run.count(test, verdict);
+    ASSERT_TRUE(verdict.passed()) << to_json(SavedCase{test});
   }
+  // The count means something only if the cases were not all tiny, and reached every kernel.
+  EXPECT_GE(run.multi_block_cases.value_or(0) * 10, run.passed);
+  EXPECT_EQ(run.variants_not_run, std::set<std::string>());
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, Kernels,
