@@ -20,6 +20,7 @@ Status check_command(const Options& options) {
   for (const Space& space : selection.spaces) {
     for (Subject* subject : campaign.subjects_for(*space.op, opened, selection.ops_were_named)) {
       plan.emplace_back(space_for(space, *subject), subject);
+      campaign.note_layouts_not_drawn(plan.back().first, *subject);
     }
   }
   constexpr int64_t kDefaultCases = 1000;

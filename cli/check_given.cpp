@@ -2,6 +2,7 @@
 #include "cli/reported_campaign.h"
 #include "cli/selection.h"
 #include "harness/base/text.h"
+#include "harness/draw/draw_layouts.h"
 
 namespace lastbit::cli {
 
@@ -9,6 +10,10 @@ Status check_given(const Options& options) {
   if (options.cases || options.seconds)
     fail("--cases and --time are for drawn cases, and --input gives the cases");
   if (options.values != Values::any) fail("--values limits drawn data, and --input gives the data");
+  if (options.layouts.any_is([](Layouts one) { return one == Layouts::sliced || one == Layouts::strided; }))
+    fail("--input gives each case once, so it draws no strides. Leave out --layouts, or give column_major");
+  if (!options.got.empty() && (options.layouts.any_is(needs_strides) || !options.campaign.in_place.empty()))
+    fail("--got gives the outputs, so no kernel runs. Leave out --layouts and --in-place");
   const Space space = select_one(options, "check --input");
   std::vector<std::string> settings = options.words;
   std::erase(settings, space.op->name);
@@ -29,7 +34,13 @@ Status check_given(const Options& options) {
     const Space own = space_for(space, *subject);
     GivenCases given = given_cases(own, files);
     campaign.not_run(given.unfit);
-    campaign.run(given_source(own, std::move(given.cases)), *subject);
+    CaseSource source = given_source(own, std::move(given.cases));
+    source.make = [&own, load = source.make](int64_t index) {
+      Case test = load(index);
+      lay_out_simply(own, test);
+      return test;
+    };
+    campaign.run(source, *subject);
   }
   return campaign.finish();
 }

@@ -19,8 +19,8 @@ struct Options {
   std::uint64_t seed = 0;
   bool large = false;
   bool verbose = false;
-  Values values = Values::any;
-  Layouts layouts = Layouts::any;
+  PerTensor<Values> values;
+  PerTensor<Layouts> layouts;
   CampaignOptions campaign;
   std::string corpus = "lastbit-corpus";
   std::optional<std::uint64_t> fuzz_seed;

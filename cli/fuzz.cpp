@@ -72,8 +72,10 @@ Status fuzz_command(const Options& options) {
     opened = campaign.open();
     add_sanitized_twins(opened, campaign);
     for (const Space& space : selection.spaces) {
-      for (Subject* subject : campaign.subjects_for(*space.op, opened, selection.ops_were_named))
+      for (Subject* subject : campaign.subjects_for(*space.op, opened, selection.ops_were_named)) {
         targets.push_back({space_for(space, *subject), subject});
+        campaign.note_layouts_not_drawn(space, *subject);
+      }
     }
   } catch (const Error& error) {
     logbook.store({}, {text("any case, as {}", error.what())});

@@ -94,20 +94,32 @@ void add_search(CLI::App& command, Options& options) {
 void add_values(CLI::App& command, Options& options) {
   command
       .add_option_function<std::string>(
-          "--values", [&](const std::string& words) { options.values = Values::parse(words); },
+          "--values", [&](const std::string& words) { options.values = parse_values(words); },
           "What the inputs may hold. masked: finite or -Inf; moderate: finite, with no subnormals or "
-          "extremes; pow2: positive normal powers of two. In a list such as finite,positive, all hold")
+          "extremes; pow2: positive normal powers of two. In a list such as finite,positive, all hold. For "
+          "one input: x=finite")
       ->type_name(join(kValuesNames, "|"));
+}
+
+void add_in_place(CLI::App& command, Options& options) {
+  command
+      .add_option_function<std::string>(
+          "--in-place", [&](const std::string& words) { options.campaign.in_place = parse_in_place(words); },
+          "The output has the input's memory")
+      ->type_name("OUTPUT=INPUT");
 }
 
 void add_preconditions(CLI::App& command, Options& options) {
   add_values(command, options);
-  add_parsed(command,
-             choice("--layouts", kLayoutsNames,
-                    "any: all offsets and pitches; aligned: multiples of 16 bytes; contiguous: such bases, "
-                    "and no gaps"),
-             join(kLayoutsNames, "|"),
-             [&](Value layouts) { options.layouts = static_cast<Layouts>(layouts); });
+  command
+      .add_option_function<std::string>(
+          "--layouts", [&](const std::string& words) { options.layouts = parse_layouts(words); },
+          "any: all offsets and pitches; aligned: multiples of 16 bytes; contiguous: such bases, and no "
+          "gaps; "
+          "sliced: any outer strides; strided: any strides; column_major: the last two dimensions swapped. "
+          "For each tensor: x=strided,y=contiguous")
+      ->type_name(join(kLayoutsNames, "|"));
+  add_in_place(command, options);
 }
 
 CLI::Option* add_inputs(CLI::App& command, Options& options) {
@@ -226,9 +238,10 @@ int run_program(int argc, char** argv) {
   add_subject(run, options);
   add_timeout(run, options);
 
-  add_judging(add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu",
-                  replay_command, CaseOperands::all),
-              options);
+  CLI::App& replay = add("replay", "Run saved cases, or folders of them", "PATH...", "corpus --backend emu",
+                         replay_command, CaseOperands::all);
+  add_in_place(replay, options);
+  add_judging(replay, options);
 
   add_fuzzing(
       add("fuzz", "Search for failures, guided by coverage, and keep a corpus", "[OP...] [NAME=VALUES...]",

@@ -4,6 +4,7 @@
 #include "cli/selection.h"
 #include "harness/base/text.h"
 #include "harness/campaign/case_origin.h"
+#include "harness/campaign/stated_layouts.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -24,6 +25,7 @@ Status replay_command(const Options& options) {
   std::map<std::string, SavedCases> cases_by_op;
   for (const std::string& path : list_cases(options.words)) {
     SavedCase saved = load_case(all_ops(), path);
+    put_in_place(path, options.campaign.in_place, saved.test);
     const std::string op = saved.test.op().name;
     cases_by_op[op].emplace_back(path, std::move(saved));
   }
@@ -42,10 +44,12 @@ Status replay_command(const Options& options) {
 
 Status shrink_command(const Options& options) {
   const std::string& path = options.words.front();
-  const SavedCase saved = load_case(all_ops(), path);
+  SavedCase saved = load_case(all_ops(), path);
+  put_in_place(path, options.campaign.in_place, saved.test);
   const Case& test = saved.test;
   Options with_op = options;
   with_op.words.front() = test.op().name;
+  with_op.campaign.in_place = test.in_place();
   const Space space = select_one(with_op, "shrink");
   with_op.campaign.check.is_replay = true;
   ReportedCampaign campaign(with_op, select(with_op).settings);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/base/files.h"
+#include "harness/campaign/stated_layouts.h"
 #include "harness/report/html.h"
 #include "properties/ops.h"
 
@@ -28,9 +29,11 @@ ReportedCampaign::ReportedCampaign(const Options& options, const std::vector<std
     if (!path.empty()) require_writable(path);
   }
   std::vector<std::string>& limits = report().preconditions = settings;
-  if (options.values != Values::any) limits.push_back("--values " + options.values.spell());
-  if (options.layouts != Layouts::any)
-    limits.push_back("--layouts " + kLayoutsNames[static_cast<int>(options.layouts)]);
+  for (const auto& [option, words] : {std::pair("--values ", spell(options.values)),
+                                      {"--layouts ", spell(options.layouts)},
+                                      {"--in-place ", spell(options.campaign.in_place)}}) {
+    if (!words.empty()) limits.push_back(option + words);
+  }
 }
 
 void ReportedCampaign::not_run(const std::vector<std::string>& reasons) {
@@ -63,6 +66,14 @@ std::vector<Subject*> ReportedCampaign::subjects_for(const Op& op, const OpenedS
   if (needed && able.empty()) fail("cannot run {}", unable.front());
   not_run(unable);
   return able;
+}
+
+void ReportedCampaign::note_layouts_not_drawn(const Space& space, const Subject& subject) {
+  // Our own kernels take no others.
+  if (subject.info().plugin.empty() || !report().layouts_not_drawn.empty()) return;
+  report().layouts_not_drawn = describe_layouts_not_drawn(
+      space, subject.info().abilities.strides ? "add --layouts strided"
+                                              : "use LASTBIT_STRIDED_KERNEL and --layouts strided");
 }
 
 // A check of all our own kernels has a run for each op and backend, whose details say little.
@@ -104,6 +115,7 @@ Status ReportedCampaign::finish() {
 Space space_for(Space space, const Subject& subject) {
   space.user_kernel = !subject.info().all_parameters;
   space.simplest();
+  require_takes_layouts(space, subject.info());
   return space;
 }
 

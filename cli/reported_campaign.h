@@ -16,6 +16,8 @@ class ReportedCampaign : public Campaign {
   // The subjects that the options choose. Those that cannot run are noted in the report.
   OpenedSubjects open();
 
+  void note_layouts_not_drawn(const Space& space, const Subject& subject);
+
   // The subjects that implement `op`. The others are noted in the report, and there must be one if `needed`.
   std::vector<Subject*> subjects_for(const Op& op, const OpenedSubjects& opened, bool needed);
 

@@ -5,6 +5,7 @@
 #include "cli/op_tensors.h"
 #include "harness/base/text.h"
 #include "harness/campaign/backends.h"
+#include "harness/campaign/stated_layouts.h"
 #include "properties/ops.h"
 
 namespace lastbit::cli {
@@ -76,8 +77,6 @@ Selection select(const Options& options) {
       // An op that none of the settings concerns is not what the user asked about.
       if (!selection.ops_were_named && settings.empty() && !selection.settings.empty()) continue;
       Space space(*op, settings);
-      space.values = options.values;
-      space.layouts = options.layouts;
       space.simplest();
       selection.spaces.push_back(std::move(space));
     } catch (const Error& error) {
@@ -86,6 +85,7 @@ Selection select(const Options& options) {
     }
   }
   if (selection.spaces.empty()) throw Error(join(selection.not_run, "\n"));
+  state_preconditions(selection.spaces, options.values, options.layouts, options.campaign.in_place);
   return selection;
 }
 

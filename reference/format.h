@@ -30,6 +30,7 @@ struct Format {
   int fraction_bits = 0;
   int bias = 0;
   Specials specials = Specials::none;
+  int code_bits = storage_bits;  // The rest of an element is zeros, or copies of its sign.
 
   constexpr bool is_integer() const { return kind == Kind::signed_integer || kind == Kind::unsigned_integer; }
   constexpr bool has_nan() const { return specials != Specials::none; }
@@ -38,7 +39,7 @@ struct Format {
     return kind == Kind::floating && specials != Specials::nan_as_minus_zero;
   }
 
-  constexpr Code storage_mask() const { return ~Code{0} >> (32 - storage_bits); }
+  constexpr Code storage_mask() const { return ~Code{0} >> (32 - code_bits); }
   constexpr Code magnitude_mask() const {
     if (is_integer()) return kind == Kind::signed_integer ? storage_mask() >> 1 : storage_mask();
     return (Code{1} << (exponent_bits + fraction_bits)) - 1;
@@ -83,6 +84,10 @@ inline constexpr Format int32{"int32", signed_integer, 32};
 inline constexpr Format u8{"u8", unsigned_integer, 8};
 inline constexpr Format u16{"u16", unsigned_integer, 16};
 inline constexpr Format u32{"u32", unsigned_integer, 32};
+// For indexes and masks. No parameter names them, so all_formats() leaves them out. An int64 holds the values
+// of an int32, since a Code has 32 bits.
+inline constexpr Format int64{.name = "int64", .kind = signed_integer, .storage_bits = 64, .code_bits = 32};
+inline constexpr Format boolean{.name = "bool", .kind = unsigned_integer, .storage_bits = 8, .code_bits = 1};
 }  // namespace formats
 
 std::span<const Format* const> all_formats();

@@ -10,18 +10,26 @@
 namespace lb::emu {
 namespace {
 
-std::size_t bytes_of(const lb_tensor& tensor) {
-  const std::int64_t lines = tensor.batch * tensor.rows;
-  if (lines == 0 || tensor.cols == 0) return 0;
-  return (lines - 1) * tensor.pitch + (tensor.cols * element_bits(tensor.format) + 7) / 8;
+// From the first element to the end of the last.
+std::size_t bytes_of(const lb_tensor& tensor, const lb_view& view) {
+  const int bits = element_bits(tensor.format);
+  std::int64_t bytes = (bits + 7) / 8;
+  for (int i = 0; i < view.rank; ++i) {
+    const std::int64_t units = bits == 4 && i == view.rank - 1 ? (view.extents[i] + 1) / 2 : view.extents[i];
+    if (units == 0) return 0;
+    bytes += (units - 1) * view.strides[i];
+  }
+  return bytes;
 }
 
 class WatchedTensors {
  public:
   explicit WatchedTensors(const lb_call& call)
       : tensors_(call.tensors, call.tensor_count), scratch_(call.scratch) {
-    for (const lb_tensor& tensor : tensors_) {
-      if (tensor.data != nullptr) watch_buffer(tensor.name, tensor.data, bytes_of(tensor));
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      const lb_view& view = call.views[i];
+      if (view.data != nullptr && view.in_place_of == nullptr)
+        watch_buffer(tensors_[i].name, view.data, bytes_of(tensors_[i], view));
     }
     if (scratch_ != nullptr) watch_buffer("the scratch space", scratch_, call.scratch_bytes);
   }

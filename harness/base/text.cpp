@@ -76,7 +76,7 @@ std::string counted(std::int64_t count, std::string_view noun) {
 }
 
 std::string hex_digits(const Format& format, Code code) {
-  return text("{:0{}x}", code, format.storage_bits / 4);
+  return text("{:0{}x}", code, (format.code_bits + 3) / 4);
 }
 
 std::string describe_value(double value) {

@@ -19,6 +19,7 @@ class ReferenceSubject final : public Subject {
     info_.name = "ref";
     info_.all_parameters = true;
     info_.is_reference = true;
+    info_.abilities.strides = true;
     for (const Op& op : ops) info_.variants_by_op[op.name];
   }
 

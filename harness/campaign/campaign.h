@@ -19,6 +19,7 @@ struct CampaignOptions {
   // Set when the subject is a Python function, which no command line can name.
   std::function<std::string(const std::string& path)> python_replay = {};
   std::vector<std::string> allowed_hazards = {};  // For the replay command.
+  InPlace in_place = {};                          // For that too.
   std::function<void(const Run&)> on_run = [](const Run&) {};
 };
 

@@ -215,6 +215,7 @@ std::string Campaign::replay_command(const std::string& path, const SubjectInfo&
   if (options_.check.timeout_seconds != CheckOptions{}.timeout_seconds) {
     command += text(" --timeout {}", options_.check.timeout_seconds);
   }
+  if (!options_.in_place.empty()) command += " --in-place " + shell_quote(spell(options_.in_place));
   if (!options_.allowed_hazards.empty()) command += " --allow " + join(options_.allowed_hazards, ",");
   return command + (options_.check.exact_allocations ? " --exact-allocations" : "");
 }

@@ -21,10 +21,13 @@ constexpr int64_t kMostCopies = 4096;
 Case first_usable(const Space& space, std::uint64_t seed, int64_t index, const char* need,
                   const std::function<bool(Case&, Rng&, int draws)>& enlarge) {
   constexpr int64_t kMostElementsDrawn = 1 << 26;
+  if (space.layouts.any_is([](Layouts layouts) { return layouts == Layouts::column_major; }))
+    fail("it needs tensors that lie in rows, and not column_major ones");
   Rng rng(hash(hash(seed, need), index));
   int64_t elements = 0;
   for (int draws = 0; draws < kDraws && elements < kMostElementsDrawn; ++draws) {
     Case test = draw(space, rng.next(), index);
+    for (auto& [name, layout] : test.layouts) layout.nesting = {};
     elements += test.shape().elements();
     if (test.shape().elements() > 0 && enlarge(test, rng, draws)) return test;
   }
@@ -86,11 +89,11 @@ int64_t copies_of(const Case& test) {
 
 }  // namespace
 
-void fill_inputs(Case& test, Values values, Rng& rng) {
+void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng) {
   test.inputs.clear();  // First, since they may be vast.
   test.inputs = typical_inputs(test.specs(), rng);
   for (const TensorSpec& spec : test.specs()) {
-    if (spec.is_read()) confine(spec, values, test.inputs.at(spec.name));
+    if (spec.is_read()) confine(spec, values.of(spec.name), test.inputs.at(spec.name));
   }
 }
 
@@ -109,11 +112,16 @@ void keep_around(std::vector<int64_t> places, int64_t margin, const Axis& axis, 
 }
 
 Case draw_with_huge_pitch(const Space& space, std::uint64_t seed, int64_t index, bool gaps_take_memory) {
-  if (space.layouts == Layouts::contiguous) fail("it needs gaps between rows");
+  const auto is_dense = [&](const TensorSpec& spec) {
+    return space.layouts.of(spec.name) == Layouts::contiguous;
+  };
+  if (!space.layouts.any_is([](Layouts layouts) { return layouts != Layouts::contiguous; }))
+    fail("it needs gaps between rows");
   return first_usable(space, seed, index, "a tensor of 2 to 4,096 rows", [&](Case& test, Rng& rng, int) {
     TensorSpecs specs = test.specs();
-    std::erase_if(specs, [](const TensorSpec& spec) {
-      return spec.shape.filled_lines() < 2 || spec.shape.lines() > kMostCopies;
+    std::erase_if(specs, [&](const TensorSpec& spec) {
+      return is_dense(spec) || space.in_place.contains(spec.name) || spec.shape.filled_lines() < 2 ||
+             spec.shape.lines() > kMostCopies;
     });
     if (specs.empty()) return false;
     // A pitch that overflows alone, in every tensor, shows most faults. The rest hide behind a test of size.

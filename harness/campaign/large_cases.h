@@ -19,7 +19,7 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
 Case draw_device_filling(const Space& space, std::uint64_t seed, int64_t index);
 
 // Every element differs from its neighbours and from zero, so one from the wrong place shows.
-void fill_inputs(Case& test, Values values, Rng& rng);
+void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng);
 
 // Keeps what is within `edges` of the places, in whole steps, and makes gaps of the rest.
 void keep_around(std::vector<int64_t> places, int64_t margin, const Axis& axis, int64_t length, Case& test);

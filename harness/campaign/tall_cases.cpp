@@ -6,6 +6,7 @@
 #include "harness/base/text.h"
 #include "harness/campaign/large_cases.h"
 #include "harness/draw/draw.h"
+#include "harness/draw/draw_layouts.h"
 #include "harness/judge/run_once.h"
 
 namespace lastbit {
@@ -42,7 +43,9 @@ class TallDraw {
 
   // Gaps of zero bits spare the reference nearly all the work.
   std::optional<Axis> axis(const SubjectInfo& subject) const {
-    if (!space_.op->axes || !subject.abilities.large_tensors || space_.values.implies(Values::positive))
+    if (!space_.op->axes || !subject.abilities.large_tensors ||
+        space_.values.any_is([](Values values) { return values.implies(Values::positive); }) ||
+        space_.layouts.any_is([](Layouts layouts) { return layouts == Layouts::column_major; }))
       return std::nullopt;
     const Axes axes = space_.op->axes(small_.params);
     const auto found = std::ranges::find(axes, space_.op->params[extent_].name, &Axis::extent);
@@ -75,7 +78,7 @@ Case narrowest(const Space& space, std::uint64_t seed) {
         ValueSet(space.constraints[i].empty() ? 1 : space.constraints[i].at_or_above(1).value_or(0));
   Case test = draw(narrow, seed, 0);
   test.thread_order = 0;
-  if (space.layouts != Layouts::aligned) test.layouts.clear();
+  if (space.layouts != Layouts::aligned) lay_out_simply(space, test);
   return test;
 }
 

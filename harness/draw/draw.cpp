@@ -5,6 +5,7 @@
 
 #include "harness/draw/draw_extents.h"
 #include "harness/draw/draw_input.h"
+#include "harness/draw/draw_layouts.h"
 
 namespace lastbit {
 namespace {
@@ -107,54 +108,6 @@ std::optional<Params> draw_vast_reduction(const Space& space, Choices& choices) 
   return params;
 }
 
-enum class LayoutStyle { contiguous, aligned, one_apart, one_odd, all_odd, odd_alike, odd_pitches };
-
-Layout draw_layout(const Format& format, bool odd, bool padded, Choices& choices) {
-  const int64_t per_vector = 16 / unit_bytes(format);
-  Layout layout{.pad_rows = padded};
-  if (padded && choices.one_in(4)) layout.offset = per_vector * (1 + choices.below(3));
-  // A slice of a wider tensor: the fast path, and yet its rows must not be taken for one.
-  if (padded && choices.below(3) > 0) layout.gap = per_vector * (1 + choices.below(3));
-  if (!odd) return layout;
-  // Bit 0 moves the base and bit 1 the pitch: an aligned first row says nothing about the second.
-  const int64_t what = 1 + choices.below(3);
-  if ((what & 1) != 0) layout.offset = 1 + choices.below(per_vector - 1);
-  if ((what & 2) != 0) layout.gap = 1 + choices.below(per_vector + 1);
-  return layout;
-}
-
-std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, DrawStyle draw_style,
-                                           Choices& choices) {
-  using enum LayoutStyle;
-  const LayoutStyle style = space.layouts == Layouts::aligned      ? aligned
-                            : space.layouts == Layouts::contiguous ? contiguous
-                            : draw_style == DrawStyle::usual
-                                ? choices.pick({contiguous, contiguous, one_apart})
-                                : choices.pick({contiguous, contiguous, aligned, aligned, one_odd, one_odd,
-                                                one_odd, all_odd, odd_alike, odd_pitches});
-  std::map<std::string, Layout> layouts;
-  if (style == contiguous) return layouts;
-  if (style == odd_alike) {
-    // The same slice of each tensor. A kernel may then peel its rows and keep to vectors.
-    const Layout shared = draw_layout(*specs.front().format, true, choices.one_in(2), choices);
-    for (const TensorSpec& spec : specs) layouts[spec.name] = shared;
-    return layouts;
-  }
-  if (style == odd_pitches) {
-    // The first columns of wider tensors, each of another width.
-    for (const TensorSpec& spec : specs) layouts[spec.name] = {.gap = choices.below(18)};
-    return layouts;
-  }
-  const TensorSpec* chosen = &specs[choices.below(std::ssize(specs))];
-  if (style == one_apart)
-    return {{chosen->name, draw_layout(*chosen->format, choices.one_in(2), true, choices)}};
-  for (const TensorSpec& spec : specs) {
-    const bool odd = style == all_odd || (style == one_odd && &spec == chosen);
-    layouts[spec.name] = draw_layout(*spec.format, odd, style == aligned || !choices.one_in(3), choices);
-  }
-  return layouts;
-}
-
 }  // namespace
 
 Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
@@ -165,12 +118,14 @@ Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   if (!vast)
     (draw_style == DrawStyle::usual ? draw_round_extents : draw_extents)(space, drawn.params, choices);
   const TensorSpecs specs = drawn.specs();
-  drawn.layouts = draw_layouts(space, specs, draw_style, choices);
+  drawn.layouts = draw_layouts(space, specs, draw_style == DrawStyle::usual, choices);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
   for (const TensorSpec& spec : specs) {
     if (!spec.is_read()) continue;
-    drawn.inputs.emplace(spec.name, (vast ? draw_aimed_input : draw_input)(spec, space.values, choices));
+    drawn.inputs.emplace(spec.name,
+                         (vast ? draw_aimed_input : draw_input)(spec, space.values.of(spec.name), choices));
   }
+  share_memory(space, drawn);
   return drawn;
 }
 

@@ -146,12 +146,13 @@ bool satisfies(const Format& format, Code code, Values values) {
   return restricted(format, code, values) == code;
 }
 
-bool satisfies(const Tensors& tensors, Values values) {
+bool satisfies(const Tensors& tensors, const PerTensor<Values>& values) {
   bool all = true;
   for (const auto& entry : tensors) {
     const Tensor& tensor = entry.second;
+    const Values own = values.of(entry.first);
     tensor.for_each(
-        [&](int64_t line, int64_t col) { all &= satisfies(tensor.format(), tensor.at(line, col), values); });
+        [&](int64_t line, int64_t col) { all &= satisfies(tensor.format(), tensor.at(line, col), own); });
   }
   return all;
 }

@@ -21,7 +21,7 @@ void fill_normal(Tensor& tensor, Rng& rng, int exponent = 0);
 const std::vector<Fill>& generic_fills();
 
 bool satisfies(const Format& format, Code code, Values values);
-bool satisfies(const Tensors& tensors, Values values);
+bool satisfies(const Tensors& tensors, const PerTensor<Values>& values);
 
 // Replaces what `values` rules out, keeping sign and fraction where it can.
 Code restricted(const Format& format, Code code, Values values);

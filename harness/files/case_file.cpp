@@ -8,6 +8,7 @@
 #include "harness/base/files.h"
 #include "harness/base/json.h"
 #include "harness/base/text.h"
+#include "harness/files/layout_json.h"
 #include "harness/judge/verdict.h"
 
 namespace lastbit {
@@ -17,8 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFormatName = "lastbit-case";
 constexpr int64_t kMaxFileBytes = int64_t{1} << 30;
-constexpr int64_t kMaxOffset = 1 << 20;
-constexpr int64_t kMaxPitch = int64_t{1} << 48;
 
 // Codes in row-major order, with CODE*N for a run. Strings break at the ends of rows where they can.
 Json codes_to_json(const Tensor& tensor) {
@@ -57,7 +56,7 @@ Repeat parse_run(std::string_view word, const Format& format, const std::string&
   }
   if (parsed.ec != std::errc() || parsed.ptr != end || run.code > format.storage_mask() || run.length < 1) {
     fail("{}: '{}' is not a code of {}. Write up to {} hex digits, and *N to repeat them", place,
-         word.substr(0, 40), format.name, format.storage_bits / 4);
+         word.substr(0, 40), format.name, hex_digits(format, 0).size());
   }
   return run;
 }
@@ -103,21 +102,9 @@ Params params_from_json(const Op& op, const JsonView& json) {
   return params;
 }
 
-Layout layout_from_json(const JsonView& json, const TensorSpec& spec) {
-  const int64_t unit = unit_bytes(*spec.format);
-  const int64_t width = row_bytes(*spec.format, spec.shape.cols);
-  const int64_t offset = json.has("offset") ? json["offset"].count(kMaxOffset) : 0;
-  const int64_t pitch = json.has("pitch") ? json["pitch"].count(kMaxPitch) : width;
-  if (offset % unit != 0 || pitch % unit != 0 || pitch < width) {
-    fail("{}: offset and pitch are bytes, and must be multiples of {}, with a pitch of at least {}",
-         json.place(), unit, width);
-  }
-  const bool padded = pitch % 16 == 0 && pitch > width;
-  return {offset / unit, padded, (pitch - round_up(width, padded ? 16 : 1)) / unit};
-}
-
 void tensor_from_json(const JsonView& json, const TensorSpec& spec, SavedCase& saved) {
-  std::vector<std::string> keys{"offset", "pitch"};
+  std::vector<std::string> keys{"offset", "pitch", "strides"};
+  if (!spec.is_read()) keys.emplace_back("in_place_of");
   if (spec.is_read()) keys.emplace_back("data");
   if (spec.is_written()) keys.emplace_back("expected");
   json.allow_keys(keys);
@@ -125,6 +112,17 @@ void tensor_from_json(const JsonView& json, const TensorSpec& spec, SavedCase& s
     saved.test.layouts[spec.name] = layout;
   if (spec.is_read()) saved.test.inputs.emplace(spec.name, codes_from_json(json["data"], spec));
   if (json.has("expected")) saved.expected.emplace(spec.name, codes_from_json(json["expected"], spec));
+}
+
+// A key of the case that version 1 lacks, or empty.
+std::string key_of_version_2(const JsonView& root) {
+  if (root.has("calls")) return "calls";
+  for (const auto& [name, tensor] : root["tensors"].members()) {
+    for (const char* key : {"strides", "in_place_of"}) {
+      if (tensor.has(key)) return key;
+    }
+  }
+  return "";
 }
 
 Json known_failure_to_json(const KnownFailure& known) {
@@ -189,7 +187,7 @@ void add_cases_under(const fs::path& folder, std::set<fs::path>& seen, std::vect
 
 std::string to_json(const SavedCase& saved) {
   const Case& test = saved.test;
-  Json json{{"format", kFormatName}, {"version", saved.calls > 1 ? 2 : 1}, {"op", test.op().name}};
+  Json json{{"format", kFormatName}, {"version", 1}, {"op", test.op().name}};
   if (!saved.note.empty()) json["note"] = saved.note;
   if (!saved.source.empty()) json["source"] = saved.source;
   if (saved.known_failure) json["known_failure"] = known_failure_to_json(*saved.known_failure);
@@ -204,14 +202,11 @@ std::string to_json(const SavedCase& saved) {
   if (!test.zero_gaps.empty()) json["stretch"]["extent"] = test.zero_gaps.extent;
   for (const auto [before, length] : test.zero_gaps.gaps) json["stretch"]["gaps"].push_back({before, length});
   for (const TensorSpec& spec : test.specs()) {
-    Json& entry = json["tensors"][spec.name] = Json::object();
-    const Layout layout = test.layout(spec.name);
-    const int64_t pitch = layout.pitch_bytes(*spec.format, spec.shape.cols);
-    if (layout.offset != 0) entry["offset"] = layout.offset_bytes(*spec.format);
-    if (pitch != row_bytes(*spec.format, spec.shape.cols)) entry["pitch"] = pitch;
+    Json& entry = json["tensors"][spec.name] = layout_to_json(test.layout(spec.name), spec);
     if (spec.is_read()) entry["data"] = codes_to_json(test.inputs.at(spec.name));
     if (saved.expected.contains(spec.name)) entry["expected"] = codes_to_json(saved.expected.at(spec.name));
   }
+  if (!key_of_version_2(JsonView(json, "")).empty()) json["version"] = 2;
   return dump_json(json);
 }
 
@@ -227,7 +222,6 @@ SavedCase from_json(Ops ops, std::string_view json) {
   }
   root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "params",
                    "thread_order", "calls", "stretch", "tensors"});
-  if (root.has("calls") && version < 2) fail("\"calls\" needs \"version\": 2");
   if (root.has("$schema")) root["$schema"].string();  // For editors.
 
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
@@ -245,6 +239,9 @@ SavedCase from_json(Ops ops, std::string_view json) {
     require_fits(*spec.format, spec.shape);
     if (spec.is_read() || tensors.has(spec.name)) tensor_from_json(tensors[spec.name], spec, saved);
   }
+  if (const std::string key = key_of_version_2(root); !key.empty() && version < 2)
+    fail("\"{}\" needs \"version\": 2", key);
+  require_possible_layouts(saved.test);
   return saved;
 }
 

@@ -12,14 +12,17 @@ namespace {
 constexpr int64_t kBaseAlignment = 256;
 constexpr int64_t kMaxGuardBytes = 16 << 10;
 
+// Every bit of an element, as far as a Code has them.
+Code stored_mask(const Format& format) { return ~Code{0} >> (32 - std::min(format.storage_bits, 32)); }
+
 // The bytes around a tensor repeat one word, in phase with the arena.
 class Surroundings {
  public:
   Surroundings(const TensorSpec& spec, Poison poison) {
     const Format& format = *spec.format;
-    const Code element =
-        spec.role == Role::input && poison == Poison::large ? format.max_code() : poison_code(format, poison);
-    words_.fill(element * (~Code{0} / format.storage_mask()));
+    const bool is_largest = spec.role == Role::input && poison == Poison::large;
+    const Code element = is_largest ? format.max_code() : poison_code(format, poison);
+    words_.fill(element * (~Code{0} / stored_mask(format)));
   }
 
   void paint(Arena arena, int64_t begin, int64_t end) const {
@@ -46,17 +49,44 @@ class Surroundings {
   std::array<std::uint32_t, kBytesAtOnce / 4 + 1> words_;
 };
 
-int64_t row_begin(const Placement& place, int64_t line) { return place.begin + line * place.pitch; }
-
-// A kernel must ignore the spare half of an FP4 row's last byte, so it holds poison too.
-std::uint8_t last_input_byte(const Tensor& tensor, int64_t line, Poison poison) {
-  const std::uint8_t byte = tensor.row(line).back();
-  return tensor.has_spare_nibble() ? (byte & 0x0F) | poison_code(tensor.format(), poison) << 4 : byte;
+// Calls visit(byte in the tensor, byte in the arena, count) for each run of bytes that is whole in both.
+template <class Visit>
+void each_run(const Placement& place, const Visit& visit) {
+  if (place.end == place.begin) return;
+  const View& view = place.view;
+  const int64_t width = view.extents[view.rank - 1] * view.unit;
+  const bool is_rows = view.is_rows();
+  for (int64_t line = 0; line < place.batch * place.rows; ++line) {
+    const int64_t first = place.begin + (is_rows ? line * place.pitch : view.line_offset(line));
+    if (view.step() == view.unit) {
+      visit(line * width, first, width);
+      continue;
+    }
+    for (int64_t i = 0; i * view.unit < width; ++i)
+      visit(line * width + i * view.unit, first + i * view.step(), view.unit);
+  }
 }
 
-std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& place, Poison poison,
-                                       Arena arena) {
-  const Surroundings around(spec, poison);
+// A kernel must ignore the spare half of an FP4 row's last byte, so it holds poison too.
+Tensor with_spare_poison(Tensor tensor, Poison poison) {
+  for (int64_t line = 0; line < tensor.shape().lines(); ++line)
+    tensor.set(line, tensor.shape().cols, poison_code(tensor.format(), poison));
+  return tensor;
+}
+
+// The first byte between the elements that has changed, in a tensor of any strides.
+std::optional<int64_t> first_change_in_gaps(const Surroundings& around, const Placement& place, Arena arena) {
+  // From an aligned byte on, so that the copy is in phase with the arena.
+  const int64_t origin = place.guard_begin;
+  std::vector<std::uint8_t> copy(arena.begin() + origin, arena.begin() + place.end);
+  each_run(place,
+           [&](int64_t, int64_t at, int64_t bytes) { around.paint(copy, at - origin, at - origin + bytes); });
+  const std::optional<int64_t> at = around.first_change(copy, place.begin - origin, place.end - origin);
+  return at ? std::optional(origin + *at) : std::nullopt;
+}
+
+std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& place,
+                                       const Surroundings& around, Arena arena) {
   const auto damage = [&](int64_t position, const std::string& where) {
     return Damage{spec.name, false, text("0x{:02x} was written {}", arena[position], where)};
   };
@@ -64,9 +94,15 @@ std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& 
     return damage(*at, text("{} before the start of {}", counted(place.begin - *at, "byte"), spec.name));
   }
   const int64_t width = row_bytes(*spec.format, spec.shape.cols);
-  for (int64_t line = 0; place.pitch > width && line + 1 < spec.shape.filled_lines(); ++line) {
-    const int64_t row_end = row_begin(place, line) + width;
-    if (const auto at = around.first_change(arena, row_end, row_begin(place, line + 1))) {
+  const bool is_rows = place.view.is_rows();
+  if (const auto at = is_rows ? std::nullopt : first_change_in_gaps(around, place, arena)) {
+    return damage(*at, text("between the elements of {}, {} after its start", spec.name,
+                            counted(*at - place.begin, "byte")));
+  }
+  for (int64_t line = 0; is_rows && place.pitch > width && line + 1 < spec.shape.filled_lines(); ++line) {
+    const int64_t row = place.begin + line * place.pitch;
+    const int64_t row_end = row + width;
+    if (const auto at = around.first_change(arena, row_end, row + place.pitch)) {
       return damage(*at, text("to byte {} of the gap after row {} of {}", *at - row_end, line, spec.name));
     }
   }
@@ -77,25 +113,77 @@ std::optional<Damage> find_stray_write(const TensorSpec& spec, const Placement& 
 }
 
 std::optional<Damage> find_changed_input(const std::string& name, const Tensor& input, const Placement& place,
-                                         Poison poison, Arena arena) {
-  for (int64_t line = 0; line < input.shape().filled_lines(); ++line) {
-    const auto row = input.row(line);
-    const std::uint8_t* now = &arena[row_begin(place, line)];
-    if (std::memcmp(row.data(), now, row.size() - 1) == 0 &&
-        now[row.size() - 1] == last_input_byte(input, line, poison)) {
-      continue;
-    }
-    const int64_t byte = std::mismatch(row.begin(), row.end() - 1, now).first - row.begin();
-    const int64_t col = byte * 8 / input.format().storage_bits;
-    return Damage{name, true, text("{}{} was overwritten", name, input.shape().describe_index(line, col))};
+                                         Arena arena) {
+  std::optional<int64_t> changed;
+  each_run(place, [&](int64_t byte, int64_t at, int64_t bytes) {
+    const auto run = input.bytes().subspan(byte, bytes);
+    if (changed || std::memcmp(run.data(), &arena[at], bytes) == 0) return;
+    changed = byte + (std::mismatch(run.begin(), run.end(), &arena[at]).first - run.begin());
+  });
+  if (!changed) return std::nullopt;
+  const int64_t width = row_bytes(input.format(), input.shape().cols);
+  const int64_t col = *changed % width * 8 / input.format().storage_bits;
+  return Damage{name, true,
+                text("{}{} was overwritten", name, input.shape().describe_index(*changed / width, col))};
+}
+
+Placement place_after(int64_t arena_bytes, const TensorSpec& spec, const Layout& layout) {
+  const Format& format = *spec.format;
+  const Shape& shape = spec.shape;
+  const View view = layout.view(format, shape);
+  require_fits(formats::u8, Shape::of(view.span()));
+  const int64_t pitch = layout.pitch_of(format, shape);
+  // Room for a whole stray row, where that is cheap.
+  const int64_t row = view.is_rows() ? pitch : std::ranges::max(view.strides);
+  const int64_t guard = round_up(std::clamp(row, kBaseAlignment, kMaxGuardBytes), kBaseAlignment);
+  const int64_t begin = arena_bytes + guard + layout.offset_bytes(format);
+  const int64_t end = begin + view.span();
+  return {spec.name,
+          std::string(format.name),
+          shape.batch,
+          shape.rows,
+          shape.cols,
+          pitch,
+          view,
+          arena_bytes,
+          begin,
+          end,
+          round_up(end + guard, kBaseAlignment)};
+}
+
+void place_tensors(const Case& test, Invocation& invocation) {
+  const TensorSpecs specs = test.specs();
+  const InPlace in_place = test.in_place();
+  std::vector<Placement>& places = invocation.tensors;
+  places.resize(specs.size());
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    if (in_place.contains(specs[i].name)) continue;
+    places[i] = place_after(invocation.arena_bytes, specs[i], test.layout(specs[i].name));
+    invocation.arena_bytes = places[i].guard_end;
   }
-  return std::nullopt;
+  const auto position = [&](const std::string& name) {
+    return std::ranges::find(specs, name, &TensorSpec::name) - specs.begin();
+  };
+  for (const auto& [output, input] : in_place) {
+    Placement& place = places[position(output)] = places[position(input)];
+    place.name = output;
+    place.format = specs[position(output)].format->name;
+    place.in_place_of = position(input);
+  }
 }
 
 }  // namespace
 
 Code poison_code(const Format& format, Poison poison) {
-  return (poison == Poison::ones ? 0xFFFFFFFFU : 0x55555555U) & format.storage_mask();
+  return (poison == Poison::ones ? 0xFFFFFFFFU : 0x55555555U) & stored_mask(format);
+}
+
+std::optional<Tensor> held_before(const Case& test, const TensorSpec& output) {
+  const std::string input = output.is_read() ? output.name : test.layout(output.name).in_place_of;
+  if (input.empty()) return std::nullopt;
+  Tensor held(*output.format, output.shape);
+  std::ranges::copy(test.inputs.at(input).bytes(), held.bytes().begin());
+  return held;
 }
 
 std::vector<Argument> arguments_of(const Params& params) {
@@ -115,73 +203,69 @@ Invocation plan_invocation(const Case& test, Poison poison) {
   invocation.schedule = std::uint64_t{test.thread_order} * 2 + (poison == Poison::ones ? 0 : 1);
   invocation.scratch_poison = static_cast<std::uint8_t>(poison_code(formats::u8, poison));
   invocation.arguments = arguments_of(test.zero_gaps.applied_to(test.params));
-  for (const TensorSpec& spec : test.specs()) {
-    const Format& format = *spec.format;
-    const Shape& shape = spec.shape;
-    const Layout layout = test.layout(spec.name);
-    const int64_t pitch = arena_pitch(layout, format, shape.cols);
-    require_fits(formats::u8, Shape::of(shape.batch, shape.cols == 0 ? 0 : shape.rows, pitch));
-    // Room for a whole stray row, where that is cheap.
-    const int64_t guard = round_up(std::clamp(pitch, kBaseAlignment, kMaxGuardBytes), kBaseAlignment);
-    const int64_t begin = invocation.arena_bytes + guard + layout.offset_bytes(format);
-    const int64_t end =
-        shape.elements() == 0 ? begin : begin + (shape.lines() - 1) * pitch + row_bytes(format, shape.cols);
-    const int64_t guard_end = round_up(end + guard, kBaseAlignment);
-    invocation.tensors.push_back({spec.name, std::string(format.name), shape.batch, shape.rows, shape.cols,
-                                  pitch, invocation.arena_bytes, begin, end, guard_end});
-    invocation.arena_bytes = guard_end;
+  if (!is_large(test)) {
+    place_tensors(test, invocation);
+    return invocation;
   }
+  place_tensors(held_in_arena(test), invocation);
   invocation.large_tensors = plan_large_tensors(test, invocation.tensors);
   return invocation;
 }
 
 Tensor read_tensor(const TensorSpec& spec, const Placement& place, Arena arena) {
   Tensor tensor(*spec.format, spec.shape);
-  for (int64_t line = 0; line < spec.shape.filled_lines(); ++line) {
-    const auto row = tensor.row(line);
-    std::memcpy(row.data(), &arena[row_begin(place, line)], row.size());
-  }
+  each_run(place, [&](int64_t byte, int64_t at, int64_t bytes) {
+    std::memcpy(&tensor.bytes()[byte], &arena[at], bytes);
+  });
   return tensor;
 }
 
 void write_tensor(const Tensor& tensor, const Placement& place, Arena arena) {
-  for (int64_t line = 0; line < tensor.shape().filled_lines(); ++line) {
-    const auto row = tensor.row(line);
-    std::memcpy(&arena[row_begin(place, line)], row.data(), row.size());
-  }
+  each_run(place, [&](int64_t byte, int64_t at, int64_t bytes) {
+    std::memcpy(&arena[at], &tensor.bytes()[byte], bytes);
+  });
 }
 
 void write_arena(const Case& test, const Invocation& invocation, Poison poison, Arena arena) {
-  auto place = invocation.tensors.begin();
-  for (const TensorSpec& spec : test.specs()) {
+  const TensorSpecs specs = test.specs();
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const TensorSpec& spec = specs[i];
+    const Placement& place = invocation.tensors[i];
+    if (place.in_place_of) continue;
     const Surroundings around(spec, poison);
-    const int64_t width = row_bytes(*spec.format, spec.shape.cols);
-    const bool rows_cover_it = spec.is_read() && place->pitch == width;
-    around.paint(arena, place->guard_begin, rows_cover_it ? place->begin : place->end);
-    around.paint(arena, place->end, place->guard_end);
-    if (spec.is_read()) {
-      const Tensor& input = test.inputs.at(spec.name);
-      write_tensor(input, *place, arena);
-      for (int64_t line = 0; input.has_spare_nibble() && line < spec.shape.lines(); ++line) {
-        arena[row_begin(*place, line) + width - 1] = last_input_byte(input, line, poison);
-      }
+    const bool rows_cover_it =
+        spec.is_read() && place.view.is_rows() && place.pitch == row_bytes(*spec.format, spec.shape.cols);
+    around.paint(arena, place.guard_begin, rows_cover_it ? place.begin : place.end);
+    around.paint(arena, place.end, place.guard_end);
+    if (!spec.is_read()) continue;
+    const Tensor& input = test.inputs.at(spec.name);
+    if (input.has_spare_nibble()) {
+      write_tensor(with_spare_poison(input, poison), place, arena);
+    } else {
+      write_tensor(input, place, arena);
     }
-    ++place;
   }
 }
 
 ArenaContents read_arena(const Case& test, const Invocation& invocation, Poison poison, Arena arena) {
   ArenaContents contents;
-  auto place = invocation.tensors.begin();
-  for (const TensorSpec& spec : test.specs()) {
-    std::optional<Damage> damage = find_stray_write(spec, *place, poison, arena);
+  const TensorSpecs specs = test.specs();
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const TensorSpec& spec = specs[i];
+    const Placement& place = invocation.tensors[i];
+    // Its output answers for this memory.
+    if (std::ranges::count(invocation.tensors, std::optional(i), &Placement::in_place_of) > 0) continue;
+    std::optional<Damage> damage =
+        find_stray_write(spec, place, Surroundings(specs[invocation.owner_of(i)], poison), arena);
     if (spec.is_written()) {
-      contents.outputs.emplace(spec.name, read_tensor(spec, *place, arena));
+      contents.outputs.emplace(spec.name, read_tensor(spec, place, arena));
     } else if (!damage) {
-      damage = find_changed_input(spec.name, test.inputs.at(spec.name), *place, poison, arena);
+      const Tensor& input = test.inputs.at(spec.name);
+      damage = input.has_spare_nibble()
+                   ? find_changed_input(spec.name, with_spare_poison(input, poison), place, arena)
+                   : find_changed_input(spec.name, input, place, arena);
     }
     if (damage) contents.damage.push_back(*damage);
-    ++place;
   }
   return contents;
 }

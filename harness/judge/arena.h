@@ -14,6 +14,10 @@ inline constexpr Poison kPoisons[] = {Poison::ones, Poison::large};
 // What an element of an output holds before the call.
 Code poison_code(const Format& format, Poison poison);
 
+// What an output holds before the call, unless that is poison: itself as an input, or the bits of the input
+// that it is in place of.
+std::optional<Tensor> held_before(const Case& test, const TensorSpec& output);
+
 std::vector<Argument> arguments_of(const Params& params);
 
 Invocation plan_invocation(const Case& test, Poison poison);
@@ -33,7 +37,7 @@ struct ArenaContents {
 
 ArenaContents read_arena(const Case& test, const Invocation& invocation, Poison poison, Arena arena);
 
-// Copies between a tensor and its rows in an arena.
+// Copies between a tensor and its place in an arena.
 Tensor read_tensor(const TensorSpec& spec, const Placement& place, Arena arena);
 void write_tensor(const Tensor& tensor, const Placement& place, Arena arena);
 

@@ -57,8 +57,10 @@ Outline::Outline(const Case& test) : params(test.zero_gaps.applied_to(test.param
   constexpr int64_t kVectorBytes = 16;
   for (const TensorSpec& spec : test.specs()) {
     const Layout layout = test.layout(spec.name);
-    const int64_t pitch = layout.pitch_bytes(*spec.format, spec.shape.cols);
-    const bool has_rows = spec.shape.lines() > 1;
+    const View view = layout.view(*spec.format, spec.shape);
+    layouts.merge(view.oddities(spec.name));
+    const bool has_rows = spec.shape.lines() > 1 && view.step() == view.unit;
+    const int64_t pitch = layout.pitch_of(*spec.format, spec.shape);
     if (layout.offset_bytes(*spec.format) % kVectorBytes != 0)
       layouts.insert(spec.name + " at an unaligned address");
     if (has_rows && pitch % kVectorBytes != 0) layouts.insert("unaligned rows in " + spec.name);

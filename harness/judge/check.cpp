@@ -39,12 +39,25 @@ void examine(const Case& test, const Tensors& outputs, Subject& subject, const C
 }
 
 Tensor untouched_output(const Case& test, const TensorSpec& spec) {
-  return spec.is_read() ? test.inputs.at(spec.name) : Tensor(*spec.format, spec.shape);
+  return held_before(test, spec).value_or(Tensor(*spec.format, spec.shape));
 }
 
 bool has_untouched(const Expectations& want, const Tensors& outputs) {
   return std::ranges::any_of(outputs,
                              [&](const auto& entry) { return want[entry.first].must_be_untouched(); });
+}
+
+void add_in_place_hint(const Case& test, Failure& failure) {
+  const TensorSpecs specs = test.specs();
+  const auto input = std::ranges::find(specs, failure.tensor, &TensorSpec::name);
+  const InPlace taken = test.in_place();
+  for (const TensorSpec& output : specs) {
+    if (output.is_scale || taken.contains(output.name) || !can_share_memory(output, *input)) continue;
+    return failure.facts.push_back(
+        {"hint", text("if the kernel is meant to write {0} over {1}, say so: --in-place {0}={1}, or "
+                      "in_place={{\"{0}\": \"{1}\"}}",
+                      output.name, input->name)});
+  }
 }
 
 void call_and_judge(const Case& test, Subject& subject, const CheckOptions& options, Verdict& verdict,
@@ -93,6 +106,7 @@ Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   if (verdict.failures.empty()) return verdict;
   for (const auto& [name, input] : test.inputs) specials.add_input(input);
   for (Failure& failure : verdict.failures) {
+    if (failure.kind == Failure::Kind::input_changed) add_in_place_hint(test, failure);
     if (failure.element && !verdict.suspicion.empty()) {
       std::erase_if(failure.facts, [](const Fact& fact) { return fact.is_guess; });
       failure.facts.push_back({"suspect", verdict.suspicion});

@@ -13,6 +13,7 @@ constexpr int kRepeats = 4;
 
 // The line of a larger tensor that holds this line of its first part.
 int64_t line_in(const Shape& whole, const Shape& part, int64_t line) {
+  if (whole.rank > 3) return whole.line_of(part.index_of(line, 0));
   return line / part.rows * whole.rows + line % part.rows;
 }
 

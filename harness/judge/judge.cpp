@@ -43,10 +43,10 @@ class Ties {
 
 std::optional<Failure> judge_untouched(const Case& test, const TensorSpec& spec, Returned returned) {
   const Tensor& got = returned.outputs->at(spec.name);
+  const std::optional<Tensor> held = held_before(test, spec);
   std::optional<Failure> failure;
   got.for_each([&](int64_t line, int64_t col) {
-    const Code before =
-        spec.is_read() ? test.inputs.at(spec.name).at(line, col) : poison_code(*spec.format, returned.poison);
+    const Code before = held ? held->at(line, col) : poison_code(*spec.format, returned.poison);
     if (failure || got.at(line, col) == before) return;
     failure = {.kind = Failure::Kind::stray_write,
                .tensor = spec.name,
@@ -69,6 +69,25 @@ std::optional<Failure> judge_spare_nibbles(const TensorSpec& spec, const Tensor&
                    text("row {} has an odd number of elements and ends in the byte 0x{:02x}", line, byte)}}};
   }
   return std::nullopt;
+}
+
+// An int64 or a bool has more bits than its code, and they must be right too.
+std::optional<Failure> judge_stray_values(const TensorSpec& spec, const Expected& expected,
+                                          const Tensor& got) {
+  std::optional<Failure> failure;
+  if (spec.format->code_bits == spec.format->storage_bits) return failure;
+  got.for_each([&](int64_t line, int64_t col) {
+    const std::optional<int64_t> value = got.stray_value(line, col);
+    if (failure || !value || expected.is_open(line, col)) return;
+    failure = {.kind = Failure::Kind::wrong_value,
+               .tensor = spec.name,
+               .symptom = "spare",
+               .headline = text("wrong value in {}", spec.name),
+               .facts = {{"element", spec.name + spec.shape.describe_index(line, col)},
+                         {"expected", expected.describe(line, col)},
+                         {"actual", text("0x{:x} ({})", static_cast<std::uint64_t>(*value), *value)}}};
+  });
+  return failure;
 }
 
 Failure describe_wrong(const Case& test, const TensorSpec& spec, const Expected& expected, Returned returned,
@@ -137,7 +156,8 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
     pattern.add(spec, wrong, severity, severity == Severity::near && ties.has(wrong));
     mapper->add(wrong, severity);
   });
-  if (!mapper) return judge_spare_nibbles(spec, got);
+  if (!mapper)
+    return got.has_spare_nibble() ? judge_spare_nibbles(spec, got) : judge_stray_values(spec, expected, got);
   Failure failure =
       describe_wrong(test, spec, expected, returned, {spec.name, worst.line, worst.col}, worst_severity);
   pattern.close(spec);

@@ -58,7 +58,13 @@ Grid grid_of(const Case& test, std::size_t tensor, const TensorSpec& spec, const
       grid.bytes.push_back({row_bytes(*spec.format, in_case), row_bytes(*spec.format, in_call),
                             row_bytes(*spec.format, length)});
     } else if (dimension == &Shape::batch) {
-      grid.lines.push_back({in_case * small.rows, in_call * small.rows, length * small.rows});
+      // The window recurs for each index of the dimensions before the stretched one.
+      int64_t times = 1;
+      for (int i = 0; small.extent(i) == large.extent(i); ++i) times *= small.extent(i);
+      for (int64_t i = 0; i < times; ++i) {
+        grid.lines.push_back({(i * small.batch + in_case) / times * small.rows,
+                              (i * large.batch + in_call) / times * small.rows, length / times * small.rows});
+      }
     } else {
       for (int64_t b = 0; b < small.batch; ++b)
         grid.lines.push_back({b * small.rows + in_case, b * large.rows + in_call, length});
@@ -90,6 +96,15 @@ void add_rows(Grid grid, const Placement& place, int64_t width, int64_t large_wi
   }
 }
 
+// The bytes of each gap between rows that the arena leaves out.
+int64_t surplus_gap(const Case& test, const TensorSpec& spec) {
+  const Layout layout = test.layout(spec.name);
+  const int64_t gap =
+      layout.pitch_bytes(*spec.format, spec.shape.cols) - row_bytes(*spec.format, spec.shape.cols);
+  const bool has_own_rows = layout.nesting == Nesting{} && layout.in_place_of.empty();
+  return has_own_rows && gap >= kHugeGapBytes ? (gap / kMargin - 2) * kMargin : 0;
+}
+
 }  // namespace
 
 int64_t Shape::* differing_dimension(const Shape& one, const Shape& other) {
@@ -99,10 +114,22 @@ int64_t Shape::* differing_dimension(const Shape& one, const Shape& other) {
   return nullptr;
 }
 
-int64_t arena_pitch(const Layout& layout, const Format& format, int64_t cols) {
-  const int64_t pitch = layout.pitch_bytes(format, cols);
-  const int64_t gap = pitch - row_bytes(format, cols);
-  return gap < kHugeGapBytes ? pitch : pitch - (gap / kMargin - 2) * kMargin;
+bool is_large(const Case& test) {
+  if (!test.zero_gaps.empty()) return true;
+  // The widest elements have 8 bytes, and padding adds less than a vector.
+  const auto may_be_huge = [](const auto& entry) { return entry.second.gap * 8 + 16 >= kHugeGapBytes; };
+  return std::ranges::any_of(test.layouts, may_be_huge) &&
+         std::ranges::any_of(test.specs(),
+                             [&](const TensorSpec& spec) { return surplus_gap(test, spec) > 0; });
+}
+
+Case held_in_arena(const Case& test) {
+  Case held{.params = test.params, .layouts = test.layouts};
+  for (const TensorSpec& spec : test.specs()) {
+    if (const int64_t surplus = surplus_gap(test, spec); surplus > 0)
+      held.layouts[spec.name].gap -= surplus / unit_bytes(*spec.format);
+  }
+  return held;
 }
 
 std::vector<LargeTensor> plan_large_tensors(const Case& test, const std::vector<Placement>& places) {
@@ -114,10 +141,11 @@ std::vector<LargeTensor> plan_large_tensors(const Case& test, const std::vector<
     const Placement& place = places[i];
     const Shape& large = in_call[i].shape;
     const int64_t pitch = test.layout(spec.name).pitch_bytes(*spec.format, large.cols);
-    if (large == spec.shape && pitch == place.pitch) continue;
+    if (place.in_place_of || (large == spec.shape && surplus_gap(test, spec) == 0)) continue;
     LargeTensor& large_tensor =
         large_tensors.emplace_back(LargeTensor{i, large.batch, large.rows, large.cols, pitch,
                                                kImpossibleBytes, large != spec.shape, spec.is_read()});
+    large_tensor.view = View::of_rows(*spec.format, large, pitch);
     if (large.filled_lines() > kImpossibleBytes / std::max<int64_t>(pitch, 1)) continue;
     const int64_t large_width = row_bytes(*spec.format, large.cols);
     const int64_t end = large.elements() == 0 ? 0 : (large.lines() - 1) * pitch + large_width;

@@ -7,9 +7,11 @@
 
 namespace lastbit {
 
-// The pitch at which the arena holds a tensor: the layout's own, or for a huge one a small one that is
-// equally aligned.
-int64_t arena_pitch(const Layout& layout, const Format& format, int64_t cols);
+// Whether the case has any such tensor. No other case needs the rest of this file.
+bool is_large(const Case& test);
+
+// The case as the arena holds it, without its data: each huge pitch is a small one that is equally aligned.
+Case held_in_arena(const Case& test);
 
 // One for each tensor that needs it, given where the arena holds them.
 std::vector<LargeTensor> plan_large_tensors(const Case& test, const std::vector<Placement>& places);

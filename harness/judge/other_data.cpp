@@ -37,7 +37,10 @@ Case with_other_data(Case test) {
   const std::string main = test.specs().front().name;
   for (auto& [name, input] : test.inputs) {
     // Other integers are sizes and masks.
-    if (name == main || !input.format().is_integer()) input = other_than(input);
+    if (name != main && input.format().is_integer()) continue;
+    const unsigned repeated = test.layout(name).nesting.repeated;
+    input = other_than(input);
+    repeat_along(repeated, input);
   }
   return test;
 }

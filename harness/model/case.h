@@ -1,22 +1,10 @@
 // One call of one op, complete: a case needs no generator or seed to run again.
 #pragma once
 
-#include "harness/model/op.h"
+#include "harness/model/layout.h"
+#include "harness/model/preconditions.h"
 
 namespace lastbit {
-
-// Where a tensor lies, in elements (bytes for FP4), so that it survives a change of width or format.
-struct Layout {
-  int64_t offset = 0;     // From a 256-byte boundary to the first element.
-  bool pad_rows = false;  // Rounds the pitch up to 16 bytes first.
-  int64_t gap = 0;        // Added to the pitch.
-
-  int64_t offset_bytes(const Format& format) const { return offset * unit_bytes(format); }
-  int64_t pitch_bytes(const Format& format, int64_t cols) const {
-    return round_up(row_bytes(format, cols), pad_rows ? 16 : 1) + gap * unit_bytes(format);
-  }
-  bool operator==(const Layout&) const = default;
-};
 
 struct Case {
   Params params;
@@ -29,10 +17,15 @@ struct Case {
   TensorSpecs specs() const { return op().tensors(params); }
   Call call(const Tensors* outputs = nullptr) const { return {params, inputs, outputs, &zero_gaps}; }
 
-  Layout layout(const std::string& name) const {
-    const auto found = layouts.find(name);
-    return found == layouts.end() ? Layout{} : found->second;
-  }
+  // As the call has it. A stride is 0 only where the data repeats, and an output is in place only where it
+  // fits, so no edit of the data or the parameters can make a case that memory cannot hold.
+  Layout layout(const std::string& name) const;
+  View view(const TensorSpec& spec) const { return layout(spec.name).view(*spec.format, spec.shape); }
+
+  std::set<std::string> oddities() const;  // Those of each tensor's view.
+
+  InPlace in_place() const;
+  void put_in_place(const InPlace& pairs);  // Throws if an output does not fit.
 
   // The shape of the main input, by which reports size a case.
   Shape shape() const { return specs().front().shape; }

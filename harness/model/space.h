@@ -2,45 +2,9 @@
 // Drawing and shrinking both stay inside it.
 #pragma once
 
-#include "harness/model/op.h"
+#include "harness/model/preconditions.h"
 
 namespace lastbit {
-
-// What a kernel's floating-point inputs may hold: a set of conditions, all of which are met.
-class Values {
- public:
-  static const Values any, no_nan, masked, finite, moderate, positive, pow2;
-
-  constexpr Values() = default;
-  static Values parse(std::string_view words);  // "finite,positive". Throws, naming the legal words.
-  std::string spell() const;                    // In the fewest words.
-
-  constexpr Values operator&(Values other) const { return Values(banned_ | other.banned_); }
-  constexpr bool implies(Values other) const { return (*this & other) == *this; }
-  constexpr bool operator==(const Values&) const = default;
-
- private:
-  static constexpr unsigned kNan = 1, kPlusInf = 2, kMinusInf = 4, kExtreme = 8, kZeroOrLess = 16,
-                            kNotPow2 = 32;
-
-  constexpr explicit Values(unsigned banned) : banned_(banned) {}
-
-  unsigned banned_ = 0;
-};
-
-inline constexpr Values Values::any{};
-inline constexpr Values Values::no_nan{kNan};
-inline constexpr Values Values::masked = no_nan & Values(kPlusInf);
-inline constexpr Values Values::finite = masked & Values(kMinusInf);
-inline constexpr Values Values::moderate = finite & Values(kExtreme);
-inline constexpr Values Values::positive = no_nan & Values(kMinusInf | kZeroOrLess);
-inline constexpr Values Values::pow2 = finite & positive & Values(kNotPow2);
-
-enum class Layouts { any, aligned, contiguous };
-
-inline const std::vector<std::string> kValuesNames{"any",    "finite",   "moderate", "no_nan",
-                                                   "masked", "positive", "pow2"};
-inline const std::vector<std::string> kLayoutsNames{"any", "aligned", "contiguous"};
 
 // A value, a list, a range or a list of ranges: "32", "e4m3,e5m2", "32..4096:32".
 class ValueSet {
@@ -73,8 +37,9 @@ struct Space {
   const Op* op;
   std::vector<ValueSet> constraints;  // By parameter.
   const Preset* preset = nullptr;
-  Values values = Values::any;
-  Layouts layouts = Layouts::any;
+  PerTensor<Values> values;
+  PerTensor<Layouts> layouts;
+  InPlace in_place;
   // Somebody else's kernel keeps the defaults of the parameters that were not given. Ours takes any value.
   bool user_kernel = false;
 

@@ -28,15 +28,48 @@ void each_offset(const Strip& strip, std::size_t pitch, std::size_t count, const
 
 }  // namespace
 
+Shape Shape::from_dims(const std::vector<int64_t>& dims) {
+  const int rank = static_cast<int>(dims.size());
+  if (rank < 1 || rank > kMaxRank) fail("a tensor has 1 to {} dimensions, and not {}", kMaxRank, rank);
+  Shape shape{rank, 1, rank > 1 ? dims[rank - 2] : 1, dims.back()};
+  for (int i = 0; i < rank - 2; ++i) {
+    if (__builtin_mul_overflow(shape.batch, dims[i], &shape.batch))
+      fail("a tensor of {} is too large", join_numbers(dims, "x"));
+    if (rank > 3) shape.outer[i] = dims[i];
+  }
+  return shape;
+}
+
+int64_t Shape::extent(int dimension) const {
+  if (dimension >= rank - 2) return dimension == rank - 1 ? cols : rows;
+  return rank == 3 ? batch : outer[dimension];
+}
+
 std::vector<int64_t> Shape::dims() const {
-  const std::vector<int64_t> all{batch, rows, cols};
-  return {all.end() - rank, all.end()};
+  std::vector<int64_t> all(rank);
+  for (int i = 0; i < rank; ++i) all[i] = extent(i);
+  return all;
+}
+
+std::vector<int64_t> Shape::index_of(int64_t line, int64_t col) const {
+  std::vector<int64_t> index(rank, col);
+  for (int i = rank - 2; i >= 0; --i) {
+    index[i] = i == 0 ? line : line % extent(i);
+    if (i > 0) line /= extent(i);
+  }
+  return index;
+}
+
+int64_t Shape::line_of(const std::vector<int64_t>& index) const {
+  int64_t line = 0;
+  for (int i = 0; i + 1 < rank; ++i) line = line * extent(i) + index[i];
+  return line;
 }
 
 std::string Shape::describe() const { return join_numbers(dims(), "x"); }
 
 std::string Shape::describe_index(int64_t line, int64_t col) const {
-  return "[" + join_numbers(Shape{rank, line / rows, line % rows, col}.dims(), ", ") + "]";
+  return "[" + join_numbers(index_of(line, col), ", ") + "]";
 }
 
 void require_fits(const Format& format, const Shape& shape) {
@@ -55,6 +88,14 @@ Tensor::Tensor(const Format& format, const Shape& shape)
     : format_(&format), shape_(shape), pitch_(row_bytes(format, shape.cols)) {
   require_fits(format, shape);
   bytes_ = ZeroedArray<std::uint8_t>(shape.lines() * pitch_);
+}
+
+std::optional<int64_t> Tensor::stray_value(int64_t line, int64_t col) const {
+  const Code code = at(line, col);
+  if (code > format_->storage_mask()) return code;
+  if (format_->storage_bits < 64) return std::nullopt;
+  const auto whole = read<int64_t>(&row(line)[8 * col]);
+  return whole == static_cast<std::int32_t>(code) ? std::nullopt : std::optional(whole);
 }
 
 void Tensor::get(Strip strip, std::span<Code> codes) const {

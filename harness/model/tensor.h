@@ -2,9 +2,11 @@
 // (batch * rows + row) and column.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <cstring>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -27,22 +29,32 @@ constexpr int64_t row_bytes(const Format& format, int64_t cols) {
 // What addresses and pitches are aligned to.
 constexpr int64_t unit_bytes(const Format& format) { return row_bytes(format, 1); }
 
+inline constexpr int kMaxRank = 6;
+
 struct Shape {
   int rank = 2;  // How many of the extents, counted from the last, a file or a report shows.
   int64_t batch = 1;
   int64_t rows = 1;
   int64_t cols = 1;
+  // Above rank 3: the leading extents, whose product is `batch`. Otherwise zeros.
+  std::array<int64_t, kMaxRank - 2> outer = {};
 
   static Shape of(int64_t cols) { return {1, 1, 1, cols}; }
   static Shape of(int64_t rows, int64_t cols) { return {2, 1, rows, cols}; }
   static Shape of(int64_t batch, int64_t rows, int64_t cols) { return {3, batch, rows, cols}; }
+  static Shape from_dims(const std::vector<int64_t>& dims);  // Throws unless there are 1 to kMaxRank.
 
   int64_t lines() const { return batch * rows; }
   int64_t elements() const { return lines() * cols; }
   // Loops run to this, so that 2^40 empty rows take no time.
   int64_t filled_lines() const { return cols == 0 ? 0 : lines(); }
 
+  int64_t extent(int dimension) const;  // The outermost is 0.
   std::vector<int64_t> dims() const;
+  // Between a line and column, and an index in the tensor's own dimensions.
+  std::vector<int64_t> index_of(int64_t line, int64_t col) const;
+  int64_t line_of(const std::vector<int64_t>& index) const;
+
   std::string describe() const;                                 // "37x100"
   std::string describe_index(int64_t line, int64_t col) const;  // "[3, 99]"
   bool operator==(const Shape&) const = default;
@@ -79,7 +91,8 @@ class Tensor {
       case 4: return start[col / 2] >> (col % 2 * 4) & 0xFU;
       case 8: return start[col];
       case 16: return read<std::uint16_t>(start + 2 * col);
-      default: return read<std::uint32_t>(start + 4 * col);
+      case 32: return read<std::uint32_t>(start + 4 * col);
+      default: return read<std::uint32_t>(start + 8 * col);
     }
   }
 
@@ -89,11 +102,17 @@ class Tensor {
       case 4: start[col / 2] = (start[col / 2] & (0xF0U >> (col % 2 * 4))) | code << (col % 2 * 4); break;
       case 8: start[col] = static_cast<std::uint8_t>(code); break;
       case 16: std::memcpy(start + 2 * col, &code, 2); break;
-      default: std::memcpy(start + 4 * col, &code, 4);
+      case 32: std::memcpy(start + 4 * col, &code, 4); break;
+      default:
+        const int64_t extended = static_cast<std::int32_t>(code);
+        std::memcpy(start + 8 * col, &extended, 8);
     }
   }
 
   double value(int64_t line, int64_t col) const { return decode(*format_, at(line, col)); }
+
+  // An int64 or a bool as it is in memory, if that is no code of its format.
+  std::optional<int64_t> stray_value(int64_t line, int64_t col) const;
 
   // As at(), set() and value() on each element of a strip as long as the span, and several times faster.
   void get(Strip strip, std::span<Code> codes) const;

@@ -2,7 +2,7 @@
 #include <array>
 
 #include "harness/base/text.h"
-#include "harness/model/space.h"
+#include "harness/model/preconditions.h"
 
 namespace lastbit {
 namespace {

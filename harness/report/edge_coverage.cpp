@@ -107,7 +107,7 @@ void EdgeCoverage::add_geometry(const Case& test, const TensorSpecs& called) {
     const Layout layout = test.layout(spec.name);
     count_remainder(offsets[spec.name], layout.offset_bytes(format), kAlignmentModulus, unit_bytes(format));
     if (spec.shape.lines() > 1) {
-      count_remainder(pitches[spec.name], layout.pitch_bytes(format, spec.shape.cols), kAlignmentModulus,
+      count_remainder(pitches[spec.name], layout.pitch_of(format, spec.shape), kAlignmentModulus,
                       unit_bytes(format));
     }
   }

@@ -25,6 +25,14 @@ std::string describe_data(const std::string& name, const Tensors& inputs) {
   return join(shown) + (nonzero < total ? ", and the rest is 0" : "");
 }
 
+// In elements, as PyTorch counts them.
+std::string describe_strides(const TensorSpec& spec, const View& view) {
+  std::vector<std::string> strides;
+  for (const int64_t stride : view.stride_list()) strides.push_back(std::to_string(stride / view.unit));
+  return text("is {} with strides of ({}) {}", spec.shape.describe(), join(strides),
+              spec.format->storage_bits < 8 ? "bytes" : "elements");
+}
+
 // The extents, the formats and what is off its default come first. The rest is detail.
 std::vector<Fact> describe_parameters(const Params& params) {
   std::vector<std::string> shown;
@@ -71,7 +79,9 @@ Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from, Kind of_ki
       variants_not_run(on.variants_by_op.at(of.name)) {}
 
 void Run::count(const Case& test, const Verdict& verdict) {
-  if (verdict.refusal && verdict.failures.empty()) {
+  const bool is_refused = verdict.refusal && verdict.failures.empty();
+  (is_refused ? strides_refused : strides_judged).merge(test.oddities());
+  if (is_refused) {
     constexpr std::size_t kMaxReasons = 8;
     const bool listed = refusals.size() < kMaxReasons || refusals.contains(*verdict.refusal) ||
                         verdict.refusal == kTooLittleMemory;
@@ -126,6 +136,8 @@ Run& Run::operator+=(const Run& other) {
   variants_not_run.insert(other.variants_not_run.begin(), other.variants_not_run.end());
   for (const std::string& variant : variants_run) variants_not_run.erase(variant);
   outputs_not_judged.insert(other.outputs_not_judged.begin(), other.outputs_not_judged.end());
+  strides_judged.insert(other.strides_judged.begin(), other.strides_judged.end());
+  strides_refused.insert(other.strides_refused.begin(), other.strides_refused.end());
   edges += other.edges;
   edges_of_failures += other.edges_of_failures;
   seconds += other.seconds;
@@ -145,6 +157,9 @@ std::string Run::shortfall() const {
   if (refused() > shown) return "most cases were refused";
   if (passed + known_failures == 0) return "no case ran";
   if (kind == Kind::saved) return "";
+  for (const std::string& oddity : strides_refused) {
+    if (!strides_judged.contains(oddity)) return "every case with " + oddity + " was refused";
+  }
   if (known_failures > shown) return "most cases were excused as known failures";
   if (shown == 0) return "every case was empty";
   return open_elements == output_elements ? "no output element was judged" : "";
@@ -183,14 +198,23 @@ std::vector<Fact> describe_case(const Case& test) {
   if (!test.zero_gaps.empty()) facts.push_back({"stretch", test.zero_gaps.describe(test.params)});
   for (const TensorSpec& spec : test.specs()) {
     const Layout layout = test.layout(spec.name);
+    if (!layout.in_place_of.empty()) {
+      facts.push_back({"layout", text("{} is in place of {}", spec.name, layout.in_place_of)});
+      continue;
+    }
+    const View view = layout.view(*spec.format, spec.shape);
     const int64_t width = row_bytes(*spec.format, spec.shape.cols);
-    const int64_t pitch = layout.pitch_bytes(*spec.format, spec.shape.cols);
+    const int64_t pitch = layout.pitch_of(*spec.format, spec.shape);
     std::vector<std::string> oddities;
     if (layout.offset != 0) {
       oddities.push_back(
           text("starts {} past an aligned address", counted(layout.offset_bytes(*spec.format), "byte")));
     }
-    if (pitch != width) oddities.push_back(text("has rows of {}, {} apart", counted(width, "byte"), pitch));
+    if (!view.is_rows()) {
+      oddities.push_back(describe_strides(spec, view));
+    } else if (pitch != width) {
+      oddities.push_back(text("has rows of {}, {} apart", counted(width, "byte"), pitch));
+    }
     if (!oddities.empty()) facts.push_back({"layout", spec.name + " " + join(oddities, ", and ")});
   }
   for (const TensorSpec& spec : test.specs()) {

@@ -43,6 +43,9 @@ struct Run {
   std::optional<int64_t> multi_block_cases;  // Nothing if the subject does not report its launches.
   std::set<std::string> variants_run;
   std::set<std::string> variants_not_run;
+  // View::oddities() of the cases that were judged, and of those that were refused.
+  std::set<std::string> strides_judged;
+  std::set<std::string> strides_refused;
   std::set<std::string> outputs_not_judged;  // The subject left them out.
   std::vector<std::string> notes;            // Further lines for the reader.
   std::set<std::string> caveats;             // What a pass does not show, beyond what the counts say.
@@ -94,6 +97,7 @@ struct Report {
   std::vector<Finding> findings;
   std::vector<std::string> not_run;
   std::vector<std::string> preconditions;  // Those that the user stated.
+  std::string layouts_not_drawn;           // A line for a pass, with how to ask for them.
   bool lists_edges = false;                // Whether the text says what each op reached.
 
   Status status() const;

@@ -149,6 +149,8 @@ std::string closing_text(const Report& report, Detail detail) {
   out += "\n";
   if (report.lists_edges) out += describe_edges(report.runs);
   if (!report.preconditions.empty()) out += "Limited to: " + join(report.preconditions, " ") + "\n";
+  if (!report.layouts_not_drawn.empty() && report.status() == Status::passed)
+    out += report.layouts_not_drawn + "\n";
   for (const std::string& what : report.not_run) out += "Not run: " + what + "\n";
   out += text("{}: {}", status_word(report.status()), describe_totals(report));
   if (const auto thin = std::ranges::count(report.runs, Status::not_run, &Run::status); thin > 0)

@@ -124,6 +124,8 @@ Json to_json(const Run& run) {
           {"variants_run", run.variants_run},
           {"variants_not_run", run.variants_not_run},
           {"outputs_not_judged", run.outputs_not_judged},
+          {"strides_judged", run.strides_judged},
+          {"strides_refused", run.strides_refused},
           {"notes", run.notes},
           {"reach", edges_to_json(run.edges)},
           {"reach_of_failures", edges_to_json(run.edges_of_failures)},
@@ -157,6 +159,10 @@ Run run_from_json(const JsonView& json) {
   run.variants_run = strings_of<std::set<std::string>>(json["variants_run"]);
   run.variants_not_run = strings_of<std::set<std::string>>(json["variants_not_run"]);
   run.outputs_not_judged = strings_of<std::set<std::string>>(json["outputs_not_judged"]);
+  if (json.has("strides_judged")) {
+    run.strides_judged = strings_of<std::set<std::string>>(json["strides_judged"]);
+    run.strides_refused = strings_of<std::set<std::string>>(json["strides_refused"]);
+  }
   run.notes = strings_of<std::vector<std::string>>(json["notes"]);
   run.edges = edges_from_json(json["reach"]);
   run.edges_of_failures = edges_from_json(json["reach_of_failures"]);

@@ -17,7 +17,7 @@ Tensor fitted(const Tensor& old, const TensorSpec& spec, bool keep_end) {
 
 }  // namespace
 
-Case with_params(const Case& from, const Params& params, Values values, bool keep_end) {
+Case with_params(const Case& from, const Params& params, const PerTensor<Values>& values, bool keep_end) {
   Case next{
       .params = params, .thread_order = from.thread_order, .zero_gaps = from.zero_gaps.fitted_to(params)};
   for (const TensorSpec& spec : next.specs()) {
@@ -26,13 +26,13 @@ Case with_params(const Case& from, const Params& params, Values values, bool kee
     const auto old = from.inputs.find(spec.name);
     Tensor tensor =
         old == from.inputs.end() ? Tensor(*spec.format, spec.shape) : fitted(old->second, spec, keep_end);
-    restrict_values(tensor, values);
+    restrict_values(tensor, values.of(spec.name));
     next.inputs.emplace(spec.name, std::move(tensor));
   }
   return next;
 }
 
-Case folded(const Case& from, const Params& params, Values values) {
+Case folded(const Case& from, const Params& params, const PerTensor<Values>& values) {
   Case next = with_params(from, params, values, false);
   for (auto& [name, tensor] : next.inputs) {
     const Tensor& old = from.inputs.at(name);
@@ -44,7 +44,7 @@ Case folded(const Case& from, const Params& params, Values values) {
       const int64_t at = line * shape.cols + col;
       return at % spacing != 0 ? 0 : old.at(at / spacing / old_shape.cols, at / spacing % old_shape.cols);
     });
-    restrict_values(tensor, values);
+    restrict_values(tensor, values.of(name));
   }
   return next;
 }

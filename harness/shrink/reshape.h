@@ -7,10 +7,10 @@
 namespace lastbit {
 
 // Each input keeps its start, or its end, in each dimension. What is new is zero.
-Case with_params(const Case& from, const Params& params, Values values, bool keep_end);
+Case with_params(const Case& from, const Params& params, const PerTensor<Values>& values, bool keep_end);
 
 // As with_params, but an input whose size stays or is multiplied keeps all its elements, in order and evenly
 // spaced.
-Case folded(const Case& from, const Params& params, Values values);
+Case folded(const Case& from, const Params& params, const PerTensor<Values>& values);
 
 }  // namespace lastbit

@@ -16,11 +16,11 @@ constexpr int kRestarts = 3;
 constexpr int64_t kLargestToLeave = 1 << 16;
 
 // The rows, and the values of the fullest input, beyond what is read at a glance.
-std::pair<int64_t, int64_t> excess(const Case& test, Values allowed) {
+std::pair<int64_t, int64_t> excess(const Case& test, const PerTensor<Values>& allowed) {
   int64_t most = kReadableValues;
   for (const auto& entry : test.inputs) {
     const Tensor& tensor = entry.second;
-    const Code blank = blank_code(tensor.format(), allowed);
+    const Code blank = blank_code(tensor.format(), allowed.of(entry.first));
     int64_t values = 0;
     tensor.for_each([&](int64_t line, int64_t col) { values += tensor.at(line, col) != blank ? 1 : 0; });
     most = std::max(most, values);

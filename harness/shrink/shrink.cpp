@@ -7,6 +7,7 @@
 #include "harness/base/stopwatch.h"
 #include "harness/draw/fill.h"
 #include "harness/shrink/reshape.h"
+#include "harness/shrink/simpler_layouts.h"
 
 namespace lastbit {
 namespace {
@@ -27,7 +28,7 @@ auto complexity(const Format& format, Code code) {
 
 std::vector<Code> simpler_codes(const Format& format, Code code) {
   const Code one = encode(format, 1, Overflow::saturate);
-  const int fraction_bits = format.is_integer() ? format.storage_bits - 1 : format.fraction_bits;
+  const int fraction_bits = format.is_integer() ? format.code_bits - 1 : format.fraction_bits;
   const Code fraction_mask = (Code{1} << fraction_bits) - 1;
   const Code rest = code & (fraction_mask | format.sign_bit());
   std::vector<Code> codes{one, code & format.magnitude_mask(), code & ~fraction_mask};
@@ -144,21 +145,9 @@ class Candidates {
   }
 
   void reset_layouts() {
-    const bool aligned = space_.layouts == Layouts::aligned;
     for (const auto& [name, old] : from_->layouts) {
-      std::vector<Layout> layouts{
-          {0, aligned && old.pad_rows, 0}, {0, old.pad_rows, old.gap}, {old.offset, old.pad_rows, 0}};
-      if (!aligned) {
-        layouts.push_back({old.offset, false, old.gap});
-        layouts.push_back({std::min<int64_t>(old.offset, 1), old.pad_rows, old.gap});
-        layouts.push_back({old.offset, old.pad_rows, std::min<int64_t>(old.gap, 1)});
-      }
-      // The simplest huge gap is one that overflows 32 bits alone, since the case then needs few rows.
-      if (old.gap >= 1 << 18)
-        layouts.push_back({old.offset, old.pad_rows, (int64_t{1} << 32) + old.gap % 256});
-      for (const Layout& layout : layouts) {
-        if (layout != old) edit([name = name, layout](Case& next) { next.layouts[name] = layout; });
-      }
+      for (const Layout& layout : simpler_layouts(old, space_.layouts.of(name)))
+        edit([name = name, layout](Case& next) { next.layouts[name] = layout; });
     }
   }
 
@@ -167,7 +156,10 @@ class Candidates {
     edit([=](Case& next) {
       Tensor& tensor = next.inputs.at(name);
       const int64_t cols = tensor.shape().cols;
+      const unsigned repeated = next.layout(name).nesting.repeated;
       for (int64_t at = first; at < last; ++at) tensor.set(at / cols, at % cols, code);
+      // Of the elements that share memory, only the first can be set.
+      repeat_along(repeated, tensor);
     });
   }
 
@@ -177,14 +169,14 @@ class Candidates {
     const int64_t cols = shape.cols;
     for (const auto& [name, tensor] : from_->inputs) {
       if (tensor.shape() == shape &&
-          tensor.at(to / cols, to % cols) != blank_code(tensor.format(), space_.values))
+          tensor.at(to / cols, to % cols) != blank_code(tensor.format(), space_.values.of(name)))
         return;
     }
     edit([=, values = space_.values](Case& next) {
       for (auto& [name, tensor] : next.inputs) {
         if (tensor.shape() != shape) continue;
         tensor.set(to / cols, to % cols, tensor.at(from / cols, from % cols));
-        tensor.set(from / cols, from % cols, blank_code(tensor.format(), values));
+        tensor.set(from / cols, from % cols, blank_code(tensor.format(), values.of(name)));
       }
     });
   }
@@ -193,7 +185,8 @@ class Candidates {
     const Format& format = tensor.format();
     const int64_t cols = tensor.shape().cols;
     const Code one = encode(format, 1, Overflow::saturate);
-    const Code blank = blank_code(format, space_.values);
+    const Values values = space_.values.of(name);
+    const Code blank = blank_code(format, values);
     std::vector<int64_t> marked;
     bool only_ones = true;
     tensor.for_each([&](int64_t line, int64_t col) {
@@ -227,7 +220,7 @@ class Candidates {
         if (place >= 0 && place < at) move_element(tensor.shape(), at, place);
       }
       for (const Code simpler : simpler_codes(format, code)) {
-        if (satisfies(format, simpler, space_.values)) overwrite(name, at, at + 1, simpler);
+        if (satisfies(format, simpler, values)) overwrite(name, at, at + 1, simpler);
       }
     }
   }
@@ -260,7 +253,7 @@ Shrunk shrink(Case failing, const Space& space, const std::function<bool(const C
     if (watch.seconds() > seconds) return {*best, false};
     next %= candidates.size();
     Case candidate = candidates[next]();
-    if (still_fails(candidate)) {
+    if (candidate != *best && still_fails(candidate)) {
       const int64_t elements = candidate.shape().elements();
       if (elements > kCheapElements && elements <= best->shape().elements() / 2) next = 0;
       best = std::make_shared<const Case>(std::move(candidate));

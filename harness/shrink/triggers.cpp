@@ -6,6 +6,7 @@
 #include "harness/draw/in_space.h"
 #include "harness/shrink/reshape.h"
 #include "harness/shrink/same_cause.h"
+#include "harness/shrink/simpler_layouts.h"
 
 namespace lastbit {
 namespace {
@@ -80,10 +81,19 @@ std::vector<Trigger> common_values(const Case& test) {
   return triggers;
 }
 
-Trigger odd_layouts(const Space& space) {
-  return {[pads = space.layouts == Layouts::aligned](const Case& from) {
+// Only what one pitch cannot describe, so that a known fault of strides hides none of alignment.
+Trigger odd_strides(const Space& space) {
+  return {[layouts = space.layouts](const Case& from) {
     Case next = from;
-    for (auto& [name, layout] : next.layouts) layout = {.pad_rows = pads && layout.pad_rows};
+    for (auto& [name, layout] : next.layouts) layout.nesting = simplified(layout, layouts.of(name)).nesting;
+    return if_changed(from, std::move(next));
+  }};
+}
+
+Trigger odd_layouts(const Space& space) {
+  return {[layouts = space.layouts](const Case& from) {
+    Case next = from;
+    for (auto& [name, layout] : next.layouts) layout = simplified(layout, layouts.of(name));
     return if_changed(from, std::move(next));
   }};
 }
@@ -158,7 +168,7 @@ std::vector<Trigger> find_triggers(const Case& failing, const Space& space,
       failing.zero_gaps.empty() ? failing.op().extents() : std::vector<std::size_t>();
 
   add_first(rare_values(failing));
-  add_first({odd_layouts(space)});
+  add_first({odd_strides(space), odd_layouts(space)});
   for (const std::size_t extent : extents) {
     std::vector<Trigger> tails;
     for (Value tile = 2; tile <= kWidestTile; tile *= 2) tails.push_back(tail(extent, tile, space));

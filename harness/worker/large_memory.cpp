@@ -82,10 +82,6 @@ std::vector<std::uint8_t*> LargeMemory::on_host(const Invocation& invocation) {
 std::vector<std::uint8_t*> LargeMemory::lay_out(const Device& device, const Invocation& invocation,
                                                 Arena arena, std::vector<Transfer>& transfers) {
   mappings_.clear();
-  if (invocation.large_tensors.empty()) {
-    device_memory_ = {};
-    return {};
-  }
   std::vector<std::uint8_t*> firsts = device.is_host() ? on_host(invocation) : on_device(device, invocation);
   auto first = firsts.begin();
   for (const LargeTensor& large_tensor : invocation.large_tensors) {

@@ -34,6 +34,15 @@ decltype(&lb_caveat) caveats_of(const lb_subject& subject) {
   return library == nullptr ? nullptr : reinterpret_cast<decltype(&lb_caveat)>(dlsym(library, "lb_caveat"));
 }
 
+static_assert(LB_MAX_RANK == kMaxRank);
+
+void set_dimensions(const View& from, int64_t cols, lb_view& view) {
+  view.rank = from.rank;
+  std::ranges::copy(from.extents, view.extents);
+  std::ranges::copy(from.strides, view.strides);
+  view.extents[view.rank - 1] = cols;
+}
+
 Outcome& outcome_of(const lb_call* call) { return *static_cast<Outcome*>(call->harness); }
 
 // By the ABI (lb_call::explain), the words before a colon name the kind of failure.
@@ -86,16 +95,24 @@ BoundCall::BoundCall(const lb_subject& subject, const Invocation& invocation, vo
   for (const Placement& place : invocation.tensors) {
     tensors_.push_back({place.name.c_str(), place.format.c_str(), nullptr, place.batch, place.rows,
                         place.cols, place.pitch});
+    lb_view& view = views_.emplace_back();
+    set_dimensions(place.view, place.cols, view);
+    if (place.in_place_of) view.in_place_of = invocation.tensors[*place.in_place_of].name.c_str();
   }
   for (const LargeTensor& large : invocation.large_tensors) {
-    lb_tensor& tensor = tensors_[large.tensor];
-    tensor = {tensor.name, tensor.format, nullptr, large.batch, large.rows, large.cols, large.pitch};
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      if (invocation.owner_of(i) != large.tensor) continue;
+      lb_tensor& tensor = tensors_[i];
+      tensor = {tensor.name, tensor.format, nullptr, large.batch, large.rows, large.cols, large.pitch};
+      set_dimensions(large.view, large.cols, views_[i]);
+    }
   }
   call_.op = invocation.op.c_str();
   call_.params = params_.data();
   call_.param_count = params_.size();
   call_.tensors = tensors_.data();
   call_.tensor_count = tensors_.size();
+  call_.views = views_.data();
   call_.stream = stream;
   call_.schedule = invocation.schedule;
   call_.harness = &outcome_;
@@ -145,7 +162,8 @@ PluginSubject::PluginSubject(const lb_subject& subject)
                      .late_inputs = launcher_.can(Launch::late_inputs),
                      .graphs = launcher_.can(Launch::graph) && !has(LB_SUBJECT_NO_GRAPHS),
                      .repeatable = has(LB_SUBJECT_REPEATABLE),
-                     .batch_invariant = has(LB_SUBJECT_BATCH_INVARIANT)};
+                     .batch_invariant = has(LB_SUBJECT_BATCH_INVARIANT),
+                     .strides = has(LB_SUBJECT_STRIDES) && (subject.abi_version & 0xFFFFU) >= 1};
   for (const std::string& op : words_of(subject.ops)) {
     std::set<std::string>& variants = info_.variants_by_op[op];
     for (std::size_t i = 0; subject.variant != nullptr; ++i) {
@@ -171,6 +189,12 @@ Outcome PluginSubject::run(const Invocation& invocation, double /*timeout_second
 Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
   const Stopwatch watch;
   Outcome outcome;
+  for (const Placement& place : invocation.tensors) {
+    if (info_.abilities.strides || place.view.is_rows()) continue;
+    outcome.status = Outcome::Status::unsupported;
+    outcome.message = place.name + " does not lie in rows, and the subject has not set LB_SUBJECT_STRIDES";
+    return outcome;
+  }
   try {
     outcome = transfer_and_run(invocation, arena);
     for (std::size_t i = 0; caveat_ != nullptr && i < kMostCaveats && caveat_(i) != nullptr; ++i)
@@ -186,17 +210,34 @@ Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
   return outcome;
 }
 
+void PluginSubject::set_large_tensors(const Invocation& invocation, Arena arena, BoundCall& call,
+                                      std::vector<Transfer>& transfers) {
+  if (!large_memory_) large_memory_.emplace();
+  const std::vector<std::uint8_t*> firsts = large_memory_->lay_out(device_, invocation, arena, transfers);
+  for (std::size_t i = 0; i < firsts.size(); ++i) {
+    const std::size_t large = invocation.large_tensors[i].tensor;
+    for (std::size_t tensor = 0; tensor < invocation.tensors.size(); ++tensor) {
+      if (invocation.owner_of(tensor) == large) call.set_data(tensor, firsts[i]);
+    }
+  }
+}
+
 Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena arena) {
   std::vector<Transfer> transfers;
   std::vector<Device::Buffer> exact_buffers;
   BoundCall call(subject_, invocation, device_.stream());
   if (invocation.exact_allocations) {
-    for (const Placement& place : invocation.tensors) {
-      const int64_t lead = place.begin % 256;
-      const int64_t bytes = lead + place.end - place.begin;
-      transfers.push_back(
-          {exact_buffers.emplace_back(device_.allocate(bytes)).get(), &arena[place.begin - lead], bytes});
-      call.set_data(transfers.size() - 1, transfers.back().device + lead);
+    std::map<int64_t, std::uint8_t*> firsts;  // By place in the arena, which two tensors may share.
+    for (std::size_t i = 0; i < invocation.tensors.size(); ++i) {
+      const Placement& place = invocation.tensors[i];
+      if (!firsts.contains(place.begin)) {
+        const int64_t lead = place.begin % 256;
+        const int64_t bytes = lead + place.end - place.begin;
+        transfers.push_back(
+            {exact_buffers.emplace_back(device_.allocate(bytes)).get(), &arena[place.begin - lead], bytes});
+        firsts[place.begin] = transfers.back().device + lead;
+      }
+      call.set_data(i, firsts[place.begin]);
     }
   } else if (device_.is_host()) {
     call.set_arena(invocation, arena.data());
@@ -205,8 +246,11 @@ Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena aren
         {device_arena_.at_least(device_, invocation.arena_bytes), arena.data(), invocation.arena_bytes});
     call.set_arena(invocation, transfers.back().device);
   }
-  const std::vector<std::uint8_t*> large = large_memory_.lay_out(device_, invocation, arena, transfers);
-  for (std::size_t i = 0; i < large.size(); ++i) call.set_data(invocation.large_tensors[i].tensor, large[i]);
+  if (invocation.large_tensors.empty()) {
+    large_memory_.reset();
+  } else {
+    set_large_tensors(invocation, arena, call, transfers);
+  }
 
   // Scratch space is poisoned and followed by a guard, unless a memory checker is to do both jobs.
   std::vector<std::uint8_t> scratch_image;
@@ -218,7 +262,7 @@ Outcome PluginSubject::transfer_and_run(const Invocation& invocation, Arena aren
     try {
       scratch = scratch_.at_least(device_, bytes);
     } catch (const Error&) {
-      if (large.empty()) throw;
+      if (!large_memory_) throw;
       throw NoRoom(kTooLittleMemory);
     }
     scratch_image.assign(std::min(bytes, kMostScratchPoisoned), invocation.scratch_poison);

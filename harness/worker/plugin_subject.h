@@ -23,7 +23,7 @@ class BoundCall {
 
   int64_t scratch_bytes() const { return static_cast<int64_t>(call_.scratch_bytes); }
   void set_scratch(void* scratch) { call_.scratch = scratch; }
-  void set_data(std::size_t tensor, void* data) { tensors_[tensor].data = data; }
+  void set_data(std::size_t tensor, void* data) { views_[tensor].data = tensors_[tensor].data = data; }
   void set_arena(const Invocation& invocation, std::uint8_t* arena);
 
   Outcome run();
@@ -32,6 +32,7 @@ class BoundCall {
   const lb_subject& subject_;
   std::vector<lb_param> params_;
   std::vector<lb_tensor> tensors_;
+  std::vector<lb_view> views_;
   lb_call call_{};
   Outcome outcome_;
 };
@@ -53,6 +54,8 @@ class PluginSubject final : public Subject {
   const Device& device() const { return device_; }
 
  private:
+  void set_large_tensors(const Invocation& invocation, Arena arena, BoundCall& call,
+                         std::vector<Transfer>& transfers);
   Outcome transfer_and_run(const Invocation& invocation, Arena arena);
 
   const lb_subject& subject_;
@@ -63,7 +66,7 @@ class PluginSubject final : public Subject {
   decltype(&lb_caveat) caveat_;  // Null unless the subject's library exports one.
   KeptBuffer device_arena_;
   KeptBuffer scratch_;
-  LargeMemory large_memory_;
+  std::optional<LargeMemory> large_memory_;  // Only while large calls follow one another.
 };
 
 }  // namespace lastbit

@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "harness/model/tensor.h"
+#include "harness/model/layout.h"
 
 namespace lastbit {
 
@@ -37,6 +37,7 @@ struct LargeTensor {
   bool has_more_elements = false;  // Than its pieces. If it is read, they are zero bits.
   bool is_read = false;
   std::vector<Pieces> pieces = {};
+  View view = {};
 };
 
 // How the work is put on a device's stream.
@@ -54,10 +55,12 @@ struct Placement {
   int64_t rows = 0;
   int64_t cols = 0;
   int64_t pitch = 0;
+  View view = {};
   int64_t guard_begin = 0;  // A multiple of 256, as is guard_end.
   int64_t begin = 0;        // The first element.
   int64_t end = 0;          // Just past the last element.
   int64_t guard_end = 0;
+  std::optional<std::size_t> in_place_of = {};  // The input that has the same place.
 };
 
 struct Invocation {
@@ -72,6 +75,9 @@ struct Invocation {
   // These two are used only as the subject's Abilities allow.
   std::vector<LargeTensor> large_tensors;
   Launch launch = Launch::plain;
+
+  // The tensor whose memory this one has: itself, unless it is in place.
+  std::size_t owner_of(std::size_t tensor) const { return tensors[tensor].in_place_of.value_or(tensor); }
 };
 
 // The refusal of a call that does not fit in the subject's memory. A run that has one did not run.
@@ -107,6 +113,7 @@ struct Abilities {
   bool graphs = false;
   bool repeatable = false;
   bool batch_invariant = false;
+  bool strides = false;  // It takes tensors that do not lie in rows.
 };
 
 struct SubjectInfo {

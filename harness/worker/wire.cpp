@@ -21,8 +21,9 @@ namespace {
   }
 
 LB_FIELDS(Argument, name, text, integer, real_bits)
-LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, guard_begin, begin, end, guard_end)
-LB_FIELDS(LargeTensor, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces)
+LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, view, guard_begin, begin, end, guard_end,
+          in_place_of)
+LB_FIELDS(LargeTensor, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces, view)
 LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
           large_tensors, launch)
 LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,

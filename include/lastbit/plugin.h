@@ -14,6 +14,9 @@
 extern "C" {
 #endif
 
+/* The release, as 10000 * major + 100 * minor + patch. lastbit/kernels/common.h has the same line. */
+#define LB_VERSION 100
+
 #define LB_ABI_MAJOR 1U
 #define LB_ABI_MINOR 1U
 #define LB_ABI_VERSION (LB_ABI_MAJOR << 16 | LB_ABI_MINOR)
@@ -33,7 +36,8 @@ typedef struct lb_param {
   float real;       /* A real parameter. */
 } lb_param;
 
-/* batch * rows rows of `cols` adjacent elements. Base and pitch are aligned to the element only. */
+/* batch * rows rows of `cols` adjacent elements. Base and pitch are aligned to the element only. `batch` is
+ * the product of all extents but the last two. With LB_SUBJECT_STRIDES, address by the lb_view instead. */
 typedef struct lb_tensor {
   const char* name;
   const char* format; /* "f32", "bf16", "e4m3", ... */
@@ -43,6 +47,18 @@ typedef struct lb_tensor {
   int64_t cols;
   int64_t pitch; /* Bytes from one row to the next. */
 } lb_tensor;
+
+#define LB_MAX_RANK 6
+
+/* A tensor in its own dimensions, outermost first. An element is at data + the sum of index * stride. FP4 has
+ * two to a byte, so its last stride leads from one pair to the next. A stride is 0 only in an input. */
+typedef struct lb_view {
+  void* data;
+  int rank;
+  int64_t extents[LB_MAX_RANK];
+  int64_t strides[LB_MAX_RANK]; /* In bytes. */
+  const char* in_place_of;      /* For an output that has an input's memory, that input's name. Or NULL. */
+} lb_view;
 
 /* Owned by the harness, and valid until the function that received it returns. */
 typedef struct lb_call {
@@ -64,6 +80,7 @@ typedef struct lb_call {
   void* harness; /* Private. */
   /* Says that the kernel does not compute this output, which is then reported as not judged. */
   void (*omit)(const struct lb_call* call, const char* output);
+  const lb_view* views; /* Since 1.1. One for each of `tensors`. */
 } lb_call;
 
 /* From device memory to device memory. The two addresses are equal modulo 16. */
@@ -114,6 +131,8 @@ typedef struct lb_device {
 #define LB_SUBJECT_REPEATABLE 4U
 /* and so does a row alone and among others. This includes LB_SUBJECT_REPEATABLE. */
 #define LB_SUBJECT_BATCH_INVARIANT 8U
+/* Since 1.1. The subject addresses by `views`, so --layouts may ask for sliced, strided and column_major. */
+#define LB_SUBJECT_STRIDES 16U
 
 /* Fields after `run` may be left zero. */
 typedef struct lb_subject {
@@ -153,6 +172,12 @@ static inline const lb_tensor* lb_find_tensor(const lb_call* call, const char* n
     if (strcmp(call->tensors[i].name, name) == 0) return &call->tensors[i];
   }
   return NULL;
+}
+
+/* NULL if the call has no such tensor. */
+static inline const lb_view* lb_find_view(const lb_call* call, const char* name) {
+  const lb_tensor* tensor = lb_find_tensor(call, name);
+  return tensor == NULL ? NULL : &call->views[tensor - call->tensors];
 }
 
 /* Whether the parameter has this value: lb_param_is(call, "rule", "floor"). */

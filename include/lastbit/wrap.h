@@ -25,6 +25,12 @@
 #define LASTBIT_FLAGS 0
 #endif
 
+#if defined(__HIP__) || defined(__CUDACC__)
+#define LB_WRAP_ANYWHERE __host__ __device__
+#else
+#define LB_WRAP_ANYWHERE
+#endif
+
 namespace lb {
 
 #if defined(__HIP__)
@@ -52,6 +58,31 @@ struct CallTensor {
   bool empty() const { return batch == 0 || rows == 0 || cols == 0; }
 };
 
+// A tensor with a stride for each dimension, outermost first. It can be passed to a kernel.
+template <class T>
+struct StridedTensor {
+  T* data;
+  int rank;
+  std::int64_t extents[LB_MAX_RANK];
+  std::int64_t strides[LB_MAX_RANK];  // In units of T. For FP4, the last leads from one pair to the next.
+
+  // With an index for each dimension.
+  template <class... Index>
+  LB_WRAP_ANYWHERE T& operator()(Index... index) const {
+    std::int64_t offset = 0;
+    int dimension = 0;
+    ((offset += index * strides[dimension++]), ...);
+    return data[offset];
+  }
+
+  LB_WRAP_ANYWHERE bool empty() const {
+    for (int i = 0; i < rank; ++i) {
+      if (extents[i] == 0) return true;
+    }
+    return false;
+  }
+};
+
 class Call {
  public:
   explicit Call(const lb_call& call) : call_(call) {}
@@ -68,17 +99,27 @@ class Call {
   // Whether an optional tensor is there.
   bool has(const char* name) const { return lb_find_tensor(&call_, name) != nullptr; }
 
-  // T is as wide as an element, or a byte.
+  // T is as wide as an element, or a byte. Refuses the case unless one stride describes the tensor.
   template <class T>
   CallTensor<T> tensor(const char* name) const {
-    const lb_tensor* found = lb_find_tensor(&call_, name);
-    if (found == nullptr) throw absent("tensor", name, call_.tensors, call_.tensor_count);
     constexpr int kBytes = sizeof(T);
-    if (kBytes != 1 && 8 * kBytes != element_bits(found->format)) {
-      throw Refusal(std::string(name) + " is " + found->format + ", and the plugin takes elements of " +
-                    std::to_string(kBytes) + " bytes");
+    const lb_tensor& found = typed(name, kBytes);
+    if (!lies_in_rows(found, *lb_find_view(&call_, name)))
+      throw Refusal(std::string(name) + " does not lie in rows, and the plugin takes it by tensor()");
+    return {static_cast<T*>(found.data), found.batch, found.rows, found.cols, found.pitch / kBytes};
+  }
+
+  // For a LASTBIT_STRIDED_KERNEL. T is as in tensor().
+  template <class T>
+  StridedTensor<T> strided(const char* name) const {
+    constexpr int kBytes = sizeof(T);
+    StridedTensor<T> made{static_cast<T*>(typed(name, kBytes).data), 0, {}, {}};
+    const lb_view& view = *lb_find_view(&call_, name);
+    for (; made.rank < view.rank; ++made.rank) {
+      made.extents[made.rank] = view.extents[made.rank];
+      made.strides[made.rank] = view.strides[made.rank] / kBytes;
     }
-    return {static_cast<T*>(found->data), found->batch, found->rows, found->cols, found->pitch / kBytes};
+    return made;
   }
 
   // The kernel does not compute this output, which is then reported as not judged.
@@ -100,6 +141,25 @@ class Call {
     return std::invalid_argument(message);
   }
 
+  const lb_tensor& typed(const char* name, int bytes) const {
+    const lb_tensor* found = lb_find_tensor(&call_, name);
+    if (found == nullptr) throw absent("tensor", name, call_.tensors, call_.tensor_count);
+    if (bytes != 1 && 8 * bytes != element_bits(found->format)) {
+      throw Refusal(std::string(name) + " is " + found->format + ", and the plugin takes elements of " +
+                    std::to_string(bytes) + " bytes");
+    }
+    return *found;
+  }
+
+  static bool lies_in_rows(const lb_tensor& tensor, const lb_view& view) {
+    if (tensor.batch == 0 || tensor.rows == 0 || tensor.cols == 0) return true;
+    std::int64_t stride = tensor.pitch;
+    for (int i = view.rank - 2; i >= 0; stride *= view.extents[i--]) {
+      if (view.extents[i] > 1 && view.strides[i] != stride) return false;
+    }
+    return tensor.cols == 1 || view.strides[view.rank - 1] == (element_bits(tensor.format) + 7) / 8;
+  }
+
   const lb_param& param(const char* name) const {
     const lb_param* found = lb_find_param(&call_, name);
     if (found == nullptr) throw absent("parameter", name, call_.params, call_.param_count);
@@ -116,6 +176,7 @@ namespace wrap {
 struct Op {
   void (*run)(const Call& call);
   std::size_t (*scratch_bytes)(const Call& call);
+  bool takes_strides;
 };
 
 inline std::map<std::string, Op>& ops() {
@@ -166,6 +227,7 @@ inline lb_subject subject(const char* name, decltype(lb_subject::run) runner, co
   made.memory = memory;
   made.scratch_bytes = scratch_bytes;
   made.flags = LASTBIT_FLAGS;
+  for (const auto& op : ops()) made.flags |= op.second.takes_strides ? LB_SUBJECT_STRIDES : 0;
   return made;
 }
 
@@ -214,6 +276,11 @@ __attribute__((weak)) const char* lb_caveat(size_t index) { return lb::emu::cave
 
 // Heads the function that computes `op`, or launches its kernels on call.stream().
 #define LASTBIT_KERNEL(op, call) LB_WRAP_DEFINE(void, run, op, call)
+
+// The same, for a kernel that takes tensors by call.strided(). --layouts may then ask for any strides.
+#define LASTBIT_STRIDED_KERNEL(op, call)                                                                \
+  [[maybe_unused]] static const bool lb_takes_strides_##op = lb::wrap::ops()[#op].takes_strides = true; \
+  LB_WRAP_DEFINE(void, run, op, call)
 
 // Heads a function that returns how many bytes of scratch space `op` needs. Tensors have no data yet.
 #define LASTBIT_SCRATCH(op, call) LB_WRAP_DEFINE(std::size_t, scratch_bytes, op, call)

@@ -43,6 +43,7 @@ struct Adapter {
   const char* op;
   lb_status (*run)(const CallView& call);
   std::size_t (*scratch_bytes)(const CallView& call) = nullptr;
+  const char* in_place = "";  // "y=x", if the launcher lets that output have that input's memory.
 };
 
 // One for each op: plugin/ops/<op>.cpp defines `<op>_adapter`.

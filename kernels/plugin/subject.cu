@@ -77,6 +77,14 @@ void report_launch(const Variant& variant, int64_t blocks) {
 lb_result run(const lb_subject* /*self*/, const lb_call* call) {
   const Adapter* adapter = find_adapter(call->op);
   if (adapter == nullptr) return LB_RESULT_UNSUPPORTED;
+  for (std::size_t i = 0; i < call->tensor_count; ++i) {
+    const char* input = call->views[i].in_place_of;
+    if (input == nullptr) continue;
+    const std::string pair = std::string(call->tensors[i].name) + "=" + input;
+    if (pair == adapter->in_place) continue;
+    call->explain(call, ("this kernel does not work in place as " + pair).c_str());
+    return LB_RESULT_UNSUPPORTED;
+  }
   running_call = call;
   observe_launches(report_launch);
   const lb_status status = adapter->run(CallView(*call));

@@ -136,8 +136,10 @@ void launch(const Params& params, const std::string& backend, const Locations& l
             std::uintptr_t stream, const std::function<std::uintptr_t(int64_t)>& allocate) {
   Invocation invocation{.op = params.op().name, .arguments = arguments_of(params)};
   for (const TensorSpec& spec : params.op().tensors(params)) {
+    const int64_t pitch = locations.at(spec.name).second;
     invocation.tensors.push_back({spec.name, std::string(spec.format->name), spec.shape.batch,
-                                  spec.shape.rows, spec.shape.cols, locations.at(spec.name).second});
+                                  spec.shape.rows, spec.shape.cols, pitch,
+                                  View::of_rows(*spec.format, spec.shape, pitch)});
   }
   BoundCall call(loaded_backend(backend), invocation, pointer(stream));
   for (std::size_t i = 0; i < invocation.tensors.size(); ++i)

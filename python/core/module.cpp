@@ -3,6 +3,7 @@
 #include "harness/campaign/campaign.h"
 #include "harness/campaign/large.h"
 #include "harness/campaign/replay.h"
+#include "harness/campaign/stated_layouts.h"
 #include "harness/campaign/tall_cases.h"
 #include "harness/dump/dump.h"
 #include "harness/identify/identify.h"
@@ -22,10 +23,9 @@ WorkerSubject* start_subject(std::vector<std::string> command,
 }
 
 Space make_space(const std::string& op, const std::vector<std::string>& settings, const std::string& values,
-                 const std::string& layouts) {
+                 const std::string& layouts, const std::string& in_place) {
   Space space(find_op(all_ops(), op), settings);
-  space.values = Values::parse(values);
-  space.layouts = static_cast<Layouts>(choice("layouts", kLayoutsNames, "").parse(layouts));
+  state_preconditions({&space, 1}, parse_values(values), parse_layouts(layouts), parse_in_place(in_place));
   space.user_kernel = true;
   space.simplest();
   return space;
@@ -56,6 +56,8 @@ class Session {
 
   void check(const Space& space, WorkerSubject& subject, const std::vector<std::string>& saved,
              std::uint64_t seed, int64_t cases, double seconds, bool large) {
+    campaign_.report().layouts_not_drawn =
+        large ? "" : describe_layouts_not_drawn(space, "add layouts=\"strided\"");
     replay_then_draw(campaign_, space, load_cases(saved), subject, large, [&](Marks& marks) {
       if (large) return run_large(campaign_, space, subject, {seed, cases});
       campaign_.run(with_tall_cases(drawn_source(space, seed, cases, seconds), space, seed, subject,
@@ -64,8 +66,10 @@ class Session {
     });
   }
 
-  void replay_saved(const std::string& path, WorkerSubject& subject) {
-    replay(campaign_, load_cases({path}), subject);
+  void replay_saved(const std::string& path, const std::string& in_place, WorkerSubject& subject) {
+    SavedCases cases = load_cases({path});
+    for (auto& [file, saved] : cases) put_in_place(file, parse_in_place(in_place), saved.test);
+    replay(campaign_, cases, subject);
   }
 
   void judge(const Space& space, const std::vector<std::string>& inputs,

@@ -92,9 +92,11 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
   Params params(op);
   for (const Param& param : op.params)
     params.set(param.name, param.parse(lb_find_param(call, param.name.c_str())->text));
-  std::vector<std::pair<std::uintptr_t, int64_t>> places;
-  for (const lb_tensor& tensor : std::span(call->tensors, call->tensor_count))
-    places.emplace_back(address_of(tensor.data), tensor.pitch);
+  std::vector<std::tuple<std::uintptr_t, std::vector<int64_t>, bool>> places;
+  for (const lb_view& view : std::span(call->views, call->tensor_count)) {
+    places.emplace_back(address_of(view.data), std::vector(view.strides, view.strides + view.rank),
+                        view.in_place_of != nullptr);
+  }
   try {
     const auto [result, reason, omitted] =
         nb::cast<std::tuple<lb_result, std::string, std::vector<std::string>>>(
@@ -125,7 +127,8 @@ void serve_function(const std::string& name, const nb::callable& call, nb::handl
                          .ops = ops.c_str(),
                          .run = run_function,
                          .device = gpu.is_none() ? nullptr : &device,
-                         .flags = LB_SUBJECT_NO_GRAPHS | (repeatable ? LB_SUBJECT_REPEATABLE : 0) |
+                         .flags = LB_SUBJECT_NO_GRAPHS | LB_SUBJECT_STRIDES |
+                                  (repeatable ? LB_SUBJECT_REPEATABLE : 0) |
                                   (batch_invariant ? LB_SUBJECT_BATCH_INVARIANT : 0),
                          .context = &function};
   PluginSubject subject(table);

@@ -36,8 +36,9 @@ TYPES = {
     "u16": "uint16",
     "u32": "uint32",
 }
+FORMATS = {name: format for format, name in TYPES.items()}  # Those that a parameter can name.
+TYPES |= {"int64": "int64", "bool": "bool"}
 UNPACKED_FP4 = "float4_e2m1fn"  # ml_dtypes's, one to a byte.
-FORMATS = {name: format for format, name in TYPES.items()}
 DLPACK_CPU = 1
 GUARD_BYTES = 256  # The least that the harness leaves after a tensor.
 
@@ -57,7 +58,7 @@ class Spec(NamedTuple):
 
     @property
     def itemsize(self) -> int:
-        return 4 if self.format.endswith("32") else 2 if self.format.endswith("16") else 1
+        return {"64": 8, "32": 4, "16": 2}.get(self.format[-2:], 1)
 
     @property
     def is_mask(self) -> bool:
@@ -67,15 +68,10 @@ class Spec(NamedTuple):
     def type_names(self) -> list[str]:
         return list(dict.fromkeys([TYPES[self.format], *(["uint8"] if self.itemsize == 1 else [])]))
 
-    def strides(self, pitch: int) -> list[int]:
-        """In bytes."""
-        rows = self.shape[-2] if len(self.shape) > 1 else 1
-        return [rows * pitch, pitch, self.itemsize][-len(self.shape) :]
-
-    def span(self, pitch: int) -> int:
+    def span(self, strides: Sequence[int]) -> int:
         """The bytes from the first element to the end of the last."""
-        lines = math.prod(self.shape[:-1])
-        return (lines - 1) * pitch + self.shape[-1] * self.itemsize if self.byte_count else 0
+        last = sum((count - 1) * stride for count, stride in zip(self.shape, strides, strict=True))
+        return last + self.itemsize if self.byte_count else 0
 
     @property
     def byte_count(self) -> int:
@@ -107,8 +103,8 @@ class Arrays(ABC):
     def empty(self, shape: Sequence[int], name: str) -> Array: ...
 
     @abstractmethod
-    def view(self, spec: Spec, address: int, pitch: int) -> Array:
-        """A tensor that the harness has laid out."""
+    def view(self, spec: Spec, address: int, strides: Sequence[int]) -> Array:
+        """A tensor that the harness has laid out. Strides are in bytes."""
 
     @abstractmethod
     def address(self, array: Array) -> int: ...
@@ -141,7 +137,7 @@ class Arrays(ABC):
         """Tells the framework of a write that it did not make."""
 
     def bits(self, array: Array) -> Array:
-        return array.view(self.dtype({1: "uint8", 2: "int16", 4: "int32"}[array.dtype.itemsize]))
+        return array.view(self.dtype({1: "uint8", 2: "int16", 4: "int32", 8: "int64"}[array.dtype.itemsize]))
 
     def assign(self, target: Array, source: Array) -> None:
         """Copies the bits of any framework's array, of as many elements."""
@@ -154,14 +150,14 @@ class Arrays(ABC):
 
 class NumpyArrays(Arrays):
     def dtype(self, name: str) -> Any:
-        return np.dtype(getattr(ml_dtypes, name, None) or getattr(np, name, np.uint8))
+        return np.dtype(getattr(ml_dtypes, name, None) or (name if name in np.sctypeDict else np.uint8))
 
     def empty(self, shape: Sequence[int], name: str) -> Array:
         return np.empty(shape, self.dtype(name))
 
-    def view(self, spec: Spec, address: int, pitch: int) -> Array:
-        memory = host_bytes(address, spec.span(pitch) + GUARD_BYTES)
-        return np.ndarray(spec.shape, self.dtype(TYPES[spec.format]), memory, 0, spec.strides(pitch))
+    def view(self, spec: Spec, address: int, strides: Sequence[int]) -> Array:
+        memory = host_bytes(address, spec.span(strides) + GUARD_BYTES)
+        return np.ndarray(spec.shape, self.dtype(TYPES[spec.format]), memory, 0, strides)
 
     def address(self, array: Array) -> int:
         return int(array.ctypes.data)
@@ -208,11 +204,11 @@ class TorchArrays(Arrays):
             return self.torch.as_tensor(memory, device=self.device)
         return self.torch.from_numpy(host_bytes(address, count))
 
-    def view(self, spec: Spec, address: int, pitch: int) -> Array:
+    def view(self, spec: Spec, address: int, strides: Sequence[int]) -> Array:
         # As in a slice of a real tensor, the storage is aligned and the offset is not.
         offset = address % 256
-        storage = self.bytes_at(address - offset, offset + spec.span(pitch) + GUARD_BYTES).untyped_storage()
-        strides = [stride // spec.itemsize for stride in spec.strides(pitch)]
+        storage = self.bytes_at(address - offset, offset + spec.span(strides) + GUARD_BYTES).untyped_storage()
+        strides = [stride // spec.itemsize for stride in strides]
         return self.empty([0], TYPES[spec.format]).set_(storage, offset // spec.itemsize, spec.shape, strides)
 
     def address(self, array: Array) -> int:

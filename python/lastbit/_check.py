@@ -3,23 +3,22 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from . import _core
 from ._arrays import Framework, arrays_named
 from ._fork_server import ForkServer
 from ._job import Job, Promises
+from ._preconditions import InPlace, Layouts, Values, spell_in_place, spell_layouts, spell_values
 from ._report import Identification, NotRun, Report, require_passed
 from ._settings import settings_of
 from ._signature import Signature
 
 Kernel: TypeAlias = Callable[..., object]
 Refuses: TypeAlias = type[BaseException] | Iterable[type[BaseException]]
-Values: TypeAlias = str | Sequence[str]  # any, finite, moderate, no_nan, masked, positive, pow2, or several.
-Layouts: TypeAlias = Literal["any", "aligned", "contiguous"]
 Result = TypeVar("Result")
 
 KEYWORDS_OF_FLAGS = {"seed": "draw_seed", "time": "seconds"}
@@ -33,6 +32,7 @@ def check(
     device: str = "cpu",
     values: Values = "any",
     layouts: Layouts = "any",
+    in_place: InPlace | None = None,
     cases: int | None = None,
     seconds: float | None = None,
     draw_seed: int = 0,
@@ -50,7 +50,9 @@ def check(
 
     `fn` gets the op's inputs by position, and by keyword any parameter or `out_NAME` buffer that it names. It
     returns the outputs as an array, a tuple or a dict. Each of `parameters` is a value, a list or a range;
-    `lastbit ops` lists them. Findings are saved under `findings`, and the next run replays them first.
+    `lastbit ops` lists them. `values` and `layouts` hold for every tensor, or are a dict by name, and
+    `in_place={"y": "x"}` gives an output an input's memory. Findings are saved under `findings`, and the next
+    run replays them first.
     """
     __tracebackhide__ = True
     if large and seconds is not None:
@@ -60,17 +62,22 @@ def check(
     require_between(
         cases=(cases, 1, 2**48), draw_seed=(draw_seed, 0, 2**64 - 1), seconds=(seconds or 1, 0.001, 1e7)
     )
-    settings, values = settings_of(parameters), spell_values(values)
-    space = make_space(op, settings, values, layouts)
+    settings = settings_of(parameters)
+    stated = {
+        "values": spell_values(values),
+        "layouts": spell_layouts(layouts),
+        "in_place": spell_in_place(in_place),
+    }
+    space = make_space(op, settings, **stated)
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     Signature(fn).require_fit(op, space.simplest())
     limits = [
         *settings,
-        *(f"{name}={word}" for name, word in (("values", values), ("layouts", layouts)) if word != "any"),
+        *(f"{name}={word}" for name, word in stated.items() if word not in ("any", "")),
     ]
     folder = Path(findings) / folder_name(job, op)
     saved = [str(path) for path in sorted(folder.glob("*.json"))]
-    session = make_session(job, timeout, jobs, folder, limits)
+    session = make_session(job, timeout, jobs, folder, limits, in_place)
     with_subject(
         job, lambda subject: session.check(space, subject, saved, draw_seed, cases, seconds or 0, bool(large))
     )
@@ -83,6 +90,7 @@ def replay(
     *,
     framework: Framework = "numpy",
     device: str = "cpu",
+    in_place: InPlace | None = None,
     refuses: Refuses = (),
     current_stream: bool = True,
     repeatable: bool = False,
@@ -92,8 +100,9 @@ def replay(
     """Calls `fn` on a saved case, or on a folder of them. Returns the report, or raises Finding or NotRun."""
     __tracebackhide__ = True
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
-    session = make_session(job, timeout, 1, Path(), [])
-    with_subject(job, lambda subject: session.replay(os.fspath(path), subject))
+    pairs = spell_in_place(in_place)
+    session = make_session(job, timeout, 1, Path(), [], in_place)
+    with_subject(job, lambda subject: session.replay(os.fspath(path), pairs, subject))
     return require_passed(Report(*session.report(f"lastbit.replay({os.fspath(path)!r}, {job.name})")))
 
 
@@ -118,7 +127,7 @@ def identify(
     require_between(
         cases=(cases, 1, 10**6), draw_seed=(draw_seed, 0, 2**64 - 1), timeout=(timeout, 0.001, 1e7)
     )
-    space = make_space(op, settings_of(parameters), spell_values(values), "any")
+    space = make_space(op, settings_of(parameters), spell_values(values))
     job = make_job(fn, refuses, framework, device, Promises(False, False, False))
     Signature(fn).require_fit(op, space.simplest())
     return Identification(
@@ -134,21 +143,14 @@ def require_between(**bounded: tuple[float, float, float]) -> None:
             raise ValueError(f"{name} must be {noun} from {least} to {most}")
 
 
-def spell_values(values: Values) -> str:
+def make_space(
+    op: str, settings: list[str], values: str = "any", layouts: str = "any", in_place: str = ""
+) -> _core.Space:
     __tracebackhide__ = True
-    names: Sequence[Any] = values if isinstance(values, list | tuple) else [values]
-    if not names or not all(isinstance(name, str) for name in names):
-        raise TypeError(f"values must be a string or a list of strings, and not {values!r}")
-    return ",".join(names)
-
-
-def make_space(op: str, settings: list[str], values: str, layouts: str) -> _core.Space:
-    __tracebackhide__ = True
-    for name, word in (("the first argument, the op,", op), ("layouts", layouts)):
-        if not isinstance(word, str):
-            raise TypeError(f"{name} must be a string, and not a {type(word).__name__}")
+    if not isinstance(op, str):
+        raise TypeError(f"the first argument, the op, must be a string, and not a {type(op).__name__}")
     try:
-        return _core.Space(op, settings, values, layouts)
+        return _core.Space(op, settings, values, layouts, in_place)
     except _core.Error as error:
         names = {setting.partition("=")[0] for setting in settings}
         for flag, keyword in KEYWORDS_OF_FLAGS.items():
@@ -172,14 +174,19 @@ def make_job(fn: Kernel, refuses: Refuses, framework: str, device: object, promi
 
 
 def make_session(
-    job: Job, timeout: float, jobs: int | None, folder: Path, limits: list[str]
+    job: Job, timeout: float, jobs: int | None, folder: Path, limits: list[str], in_place: InPlace | None
 ) -> _core.Session:
     if jobs is None:
         # On a GPU the jobs share one worker. On the CPU each has its own, and compiles everything again.
         jobs = 1 if job.device == "cpu" else min(8, len(os.sched_getaffinity(0)))
     require_between(timeout=(timeout, 0.001, 1e7), jobs=(jobs, 1, 1024))
     name = job.name if job.name.isidentifier() else "fn"
-    options = {"framework": job.framework, "device": job.device, **job.promises._asdict()}
+    options = {
+        "framework": job.framework,
+        "device": job.device,
+        "in_place": dict(in_place) if in_place else None,
+        **job.promises._asdict(),
+    }
     defaults = replay.__kwdefaults__ or {}
     where = "".join(f", {key}={value!r}" for key, value in options.items() if value != defaults[key])
     return _core.Session(

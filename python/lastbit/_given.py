@@ -128,7 +128,7 @@ class Given:
 
 @functools.cache
 def simplest_call(op: str) -> _core.Call:
-    return _core.Space(op, [], "any", "any").simplest()
+    return _core.Space(op, [], "any", "any", "").simplest()
 
 
 def is_number(value: object) -> bool:

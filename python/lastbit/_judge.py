@@ -52,7 +52,7 @@ def judge(
     with tempfile.TemporaryDirectory(prefix="lastbit-") as folder:
         try:
             session.judge(
-                make_space(op, given.settings, "any", "any"),
+                make_space(op, given.settings),
                 [as_file(Path(folder, f"the input {name}"), name, x) for name, x in given.tensors.items()],
                 [as_file(Path(folder, f"the output {name}"), name, y) for name, y in outputs.items()],
             )

@@ -86,6 +86,21 @@ def outputs_in(result: object, specs: list[Spec], buffers: Mapping[str, Array]) 
     return outputs
 
 
+def require_in_place(result: object, specs: list[Spec], in_place: Mapping[str, Array]) -> None:
+    """An output that is in place need not be returned. If it is, it must be the input's memory."""
+    if not in_place:
+        return
+    names = [spec.name for spec in specs if spec.is_written]
+    items = result if isinstance(result, tuple | list) else [result]
+    values = result if isinstance(result, Mapping) else dict(zip(names, items, strict=False))
+    for name, tensor in in_place.items():
+        array = as_array(values.get(name))
+        if array is None or 0 in tensor.shape or tuple(array.shape) != tuple(tensor.shape):
+            continue
+        if not is_one_of(array, {name: tensor}):
+            raise BadResult(f"{name} is not in place: it came back in other memory. Write it over the input")
+
+
 def is_one_of(value: object, buffers: Mapping[str, Array]) -> bool:
     array = as_array(value)
     address = arrays_for(array).address(array)

@@ -5,6 +5,7 @@ import signal
 import sys
 import traceback
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from ._gpu import Gpu
 from ._job import Job
 from ._poison import Poison
 from ._report import Unsupported
-from ._signature import BadResult, Signature, outputs_in, store
+from ._signature import BadResult, Signature, outputs_in, require_in_place, store
 
 HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
@@ -25,6 +26,9 @@ HINT = (
 FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
 FRAMES_SHOWN = 6
 STACK_SIGNAL = signal.SIGRTMIN + 7  # One that a kernel is unlikely to use.
+
+
+Place: TypeAlias = tuple[int, list[int], bool]  # An address, strides, and whether an output is in place.
 
 
 class Worker:
@@ -38,7 +42,7 @@ class Worker:
         self.earlier = EarlierResults()
 
     def call(
-        self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
+        self, call: _core.Call, places: list[Place], poison: int, may_wait: bool
     ) -> tuple[Result, str, list[str]]:
         """The result, its reason, and the outputs that were left out."""
         _torch_compile.forbid_eager_fallback(self.compilations)
@@ -50,14 +54,15 @@ class Worker:
         finally:
             sys.stdout.flush()
 
-    def compute(
-        self, call: _core.Call, places: list[tuple[int, int]], poison: int, may_wait: bool
-    ) -> list[str]:
+    def compute(self, call: _core.Call, places: list[Place], poison: int, may_wait: bool) -> list[str]:
         specs = specs_of(call)
-        tensors = {
-            spec.name: self.arrays.view(spec, *place) for spec, place in zip(specs, places, strict=True)
-        }
-        buffers = {spec.name: tensors[spec.name] for spec in self.signature.buffers(specs)}
+        tensors, buffers = {}, {}
+        for spec, (address, strides, is_in_place) in zip(specs, places, strict=True):
+            tensors[spec.name] = self.arrays.view(spec, address, strides)
+            if is_in_place:
+                buffers[spec.name] = tensors[spec.name]
+        in_place = dict(buffers)
+        buffers |= {spec.name: tensors[spec.name] for spec in self.signature.buffers(specs)}
         positional, keywords = self.signature.arguments(call, specs, lambda spec: tensors[spec.name])
 
         returned = [spec for spec in specs if spec.is_written and spec.name not in buffers]
@@ -69,6 +74,7 @@ class Worker:
         if self.gpu and may_wait:
             self.gpu.synchronize_all()
 
+        require_in_place(result, specs, in_place)
         outputs = outputs_in(result, specs, buffers)
         for spec in specs:
             if spec.name in outputs:

@@ -5,6 +5,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The release, as 10000 * major + 100 * minor + patch. lastbit/plugin.h has the same line. */
+#define LB_VERSION 100
+
 #ifdef __cplusplus
 extern "C" {
 /* Any int that a C caller passes is then a value of the enum, which the launcher can refuse. */

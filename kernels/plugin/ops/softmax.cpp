@@ -49,6 +49,6 @@ std::size_t scratch_bytes(const CallView& call) {
 
 }  // namespace
 
-extern const Adapter softmax_adapter{"softmax", run, scratch_bytes};
+extern const Adapter softmax_adapter{"softmax", run, scratch_bytes, "y=x"};
 
 }  // namespace lb::plugin
