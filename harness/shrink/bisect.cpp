@@ -44,8 +44,7 @@ std::optional<Tensors> cropped_to(const Tensors& tensors, const Half& half) {
     const auto whole = tensors.find(spec.name);
     if (whole == tensors.end()) continue;
     const Shape& from = whole->second.shape();
-    if (spec.shape.batch > from.batch || spec.shape.rows > from.rows || spec.shape.cols > from.cols)
-      return std::nullopt;
+    if (!std::ranges::equal(spec.shape.dims(), from.dims(), std::less_equal())) return std::nullopt;
     parts.emplace(spec.name, cropped(whole->second, spec.shape, half.is_end));
   }
   return parts;

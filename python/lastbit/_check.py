@@ -154,7 +154,7 @@ def make_space(
     except _core.Error as error:
         names = {setting.partition("=")[0] for setting in settings}
         for flag, keyword in KEYWORDS_OF_FLAGS.items():
-            if flag in names and flag not in _core.Space(op, [], "any", "any").simplest().parameter_names():
+            if flag in names and flag not in make_space(op, []).simplest().parameter_names():
                 raise _core.Error(f"{error}. The command line's --{flag} is {keyword}= here") from None
         raise
 
