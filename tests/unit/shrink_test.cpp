@@ -66,7 +66,7 @@ TEST(Shrink, StaysInsideThePreconditions) {
   Space space(find_op(all_ops(), "mx_quantize"), {"cols=64..4096:64", "dtype=bf16"});
   space.values = Values::moderate;
   Case start = large_case(space);
-  restrict_values(start.inputs.at("x"), space.values);
+  restrict_values(start.inputs.at("x"), space.values.of("x"));
   const Case smallest = shrink(
                             start, space,
                             [&](const Case& test) {
