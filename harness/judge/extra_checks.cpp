@@ -79,12 +79,14 @@ class ExtraChecks {
   void repeat_if_large() {
     if (test_.shape().elements() < kFillsADevice) return;
     for (int i = 0; i < kRepeats && verdict_.failures.empty(); ++i) {
+      const int64_t earlier_calls = verdict_.calls;
       Verdict aside;
       const std::optional<Tensors> again = call_again(Launch::plain, aside);
       for (Failure& failure : aside.failures) {
-        failure.facts.push_back({.label = "unstable",
-                                 .text = text("{} calls before this one were right: suspect a race", i + 2),
-                                 .is_guess = true});
+        failure.facts.push_back(
+            {.label = "unstable",
+             .text = text("{} calls before this one were right: suspect a race", earlier_calls),
+             .is_guess = true});
         verdict_.failures.push_back(std::move(failure));
       }
       if (again && verdict_.failures.empty()) compare_repeat(*again);
