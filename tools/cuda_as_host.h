@@ -5,6 +5,7 @@
 #include <device_launch_parameters.h>
 
 #define LB_EMULATOR 1
+#define __launch_bounds__(...)  // The toolkit defines it only for nvcc.
 
 namespace lb::emu {
 struct LaunchConfig {
@@ -21,3 +22,6 @@ float __uint_as_float(unsigned bits);
 long long clock64();
 template <class Value>
 Value __shfl_down_sync(unsigned mask, Value value, unsigned delta, int width = 32);
+void __syncthreads();
+template <class... Args>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, void (*kernel)(Args...));

@@ -19,7 +19,11 @@ from scanning import rewrite  # noqa: E402
 from syntax import launch_edits  # noqa: E402
 
 # They call the GPU runtime, which the emulator lacks, so they need the CUDA toolkit's headers.
-GPU_ONLY = {ROOT / "kernels/plugin/gpu.cu", ROOT / "tests/plugins/on_gpu.cu"}
+GPU_ONLY = {
+    ROOT / "kernels/plugin/gpu.cu",
+    ROOT / "tests/plugins/on_gpu.cu",
+    ROOT / "tests/plugins/green_context.cu",
+}
 # Paths that CMake defines for tests which a build with no GPU leaves out, or which are projects of their own.
 PATHS = ["EMU_BACKEND", "HIP_BACKEND", "LASTBIT_PROGRAM"]
 PATHS += ["LASTBIT_EMU_PLUGIN_quantize", "LASTBIT_GPU_PLUGIN_quantize"]
@@ -34,7 +38,8 @@ class Tidy:
         self.work.mkdir(exist_ok=True)
         entries = json.loads((build / "compile_commands.json").read_text())
         self.built = {Path(entry["file"]).resolve() for entry in entries if not entry["file"].endswith(".cu")}
-        self.overlay = self.write_overlay(sorted({*sources, ROOT / "kernels/common/launch.h"}))
+        headers = (path for name in ("examples", "kernels", "tests") for path in (ROOT / name).rglob("*.h"))
+        self.overlay = self.write_overlay(sorted({*sources, *headers}))
 
     def write_overlay(self, sources: list[Path]) -> Path:
         """Shows clang-tidy each file that has a <<<...>>> as the emulator rewrites it."""
