@@ -40,14 +40,19 @@ std::string describe_given(const Space& space, const Params& params) {
   return words;
 }
 
+void require_shape(const Space& space) {
+  const std::vector<std::string> extents = tiled_extents(space.simplest());
+  for (const std::string& name : extents) {
+    if (space.is_free(space.op->index_of(name)))
+      fail("bench needs a shape, as in {}=7168", join(extents, "=4096 "));
+  }
+}
+
 }  // namespace
 
 Status bench_command(const Options& options) {
   const Space space = select_one(options, "bench");
-  for (const char* name : {"rows", "cols"}) {
-    if (space.constraints[space.op->index_of(name)].empty())
-      fail("bench needs a shape, as in rows=4096 cols=7168");
-  }
+  require_shape(space);
   if (!options.json.empty()) require_writable(options.json);
   PluginSubject subject(subject_to_time(options));
   if (!subject.info().implements(space.op->name))

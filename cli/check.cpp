@@ -36,14 +36,16 @@ Status check_command(const Options& options) {
 
 Status sweep_command(const Options& options) {
   Options with_op = options;
-  std::erase(with_op.words, "cast");
+  const Op& cast = find_op(all_ops(), "cast");
+  std::erase(with_op.words, cast.name);
   for (const std::string& word : with_op.words) {
     if (word.find('=') == std::string::npos) fail("sweep takes the op cast only, and not '{}'", word);
-    if (word.starts_with("rows=") || word.starts_with("cols="))
+    if (const auto index = cast.find(split_setting(word).first);
+        index && cast.params[*index].kind == Param::Kind::extent)
       fail("sweep chooses its own extents. Leave out {}", word);
   }
   ReportedCampaign campaign(options, with_op.words);
-  with_op.words.emplace_back("cast");
+  with_op.words.push_back(cast.name);
   const Space space = select_one(with_op, "sweep");
   OpenedSubjects opened;
   if (options.backends.empty() && options.plugin.empty()) {

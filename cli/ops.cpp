@@ -8,17 +8,18 @@ namespace lastbit::cli {
 namespace {
 
 std::string describe(const Op& op) {
-  const Params defaults(op);
+  const Op& fullest = op.extended ? *op.extended : op;
+  const Params defaults(fullest);
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  for (const TensorSpec& spec : op.tensors(defaults))
+  for (const TensorSpec& spec : fullest.tensors(defaults))
     (spec.is_written() ? outputs : inputs).push_back(spec.name);
   std::string out = text("{}: {} -> {}\n  {}\n", op.name, join(inputs), join(outputs), op.help);
   for (const auto& [spec, format, setting] : possible_tensors(op)) {
     const char* role = !spec.is_written() ? "input" : spec.is_read() ? "in/out" : "output";
     out += text("    {:<7}{:<27}{}{}\n", role, spec.name, format, setting.empty() ? "" : ", with " + setting);
   }
-  for (const Param& param : op.params) {
+  for (const Param& param : fullest.params) {
     const std::string values = param.kind == Param::Kind::choice   ? join(param.choices, "|")
                                : param.kind == Param::Kind::extent ? "N"
                                                                    : defaults.spell(param.name);

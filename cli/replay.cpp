@@ -50,7 +50,12 @@ Status shrink_command(const Options& options) {
   Options with_op = options;
   with_op.words.front() = test.op().name;
   with_op.campaign.in_place = test.in_place();
+  // The case says which form of its op it is of.
+  if (const std::string& name = test.op().extended_by;
+      test.op().find(name) && select_one(with_op, "shrink").op != &test.op())
+    with_op.words.push_back(name + "=" + test.params.spell(name));
   const Space space = select_one(with_op, "shrink");
+  if (space.op != &test.op()) fail("{} was saved without {}, so leave that out", path, test.op().extended_by);
   with_op.campaign.check.is_replay = true;
   ReportedCampaign campaign(with_op, select(with_op).settings);
   const OpenedSubjects opened = campaign.open();

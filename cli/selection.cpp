@@ -11,9 +11,9 @@
 namespace lastbit::cli {
 namespace {
 
-bool takes(const Op& op, const std::string& setting) {
+bool takes(const Op& op, const std::string& setting, const std::vector<std::string>& all) {
   const std::string name = split_setting(setting).first;
-  return name == "preset" ? !op.presets.empty() : op.find(name).has_value();
+  return name == "preset" ? !op.presets.empty() : op_for_settings(op, all).find(name).has_value();
 }
 
 [[noreturn]] void fail_unknown_parameter(const std::vector<const Op*>& ops, const std::string& setting) {
@@ -29,6 +29,7 @@ bool takes(const Op& op, const std::string& setting) {
   std::set<std::string> names;
   for (const Op* op : ops) {
     for (const Param& param : op->params) names.insert(param.name);
+    if (op->extended) names.insert(op->extended_by);
     if (!op->presets.empty()) names.insert("preset");
   }
   fail("none of these ops has a parameter '{}'. Their parameters: {}", name,
@@ -67,12 +68,13 @@ Selection select(const Options& options) {
     for (const Op& op : all_ops()) ops.push_back(&op);
   }
   for (const std::string& setting : selection.settings) {
-    if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting); }))
+    if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting, selection.settings); }))
       fail_unknown_parameter(ops, setting);
   }
   for (const Op* op : ops) {
     std::vector<std::string> settings = selection.settings;
-    std::erase_if(settings, [&](const std::string& setting) { return !takes(*op, setting); });
+    std::erase_if(settings,
+                  [&](const std::string& setting) { return !takes(*op, setting, selection.settings); });
     try {
       // An op that none of the settings concerns is not what the user asked about.
       if (!selection.ops_were_named && settings.empty() && !selection.settings.empty()) continue;

@@ -13,7 +13,7 @@ std::string suggest_setting(const std::vector<std::string>& unexpected,
     if (!option.starts_with("--")) continue;
     const std::vector<std::string> parts = split(option.substr(2), '=');
     const std::string name = join(split(parts.front(), '-'), "_");
-    const auto has_it = [&](const Op& op) { return op.find(name).has_value(); };
+    const auto has_it = [&](const Op& op) { return op.taking({name}).find(name).has_value(); };
     if (name != "preset" && std::ranges::none_of(all_ops(), has_it)) continue;
     const auto at = std::ranges::find(words, option);
     std::string value = "VALUE";

@@ -101,7 +101,7 @@ std::vector<Finding> Bugs::findings(const Campaign& campaign) const {
   std::ranges::transform(entries_, in_order.begin(), [](const Entry& entry) { return &entry; });
   std::ranges::stable_sort(in_order, {}, [](const Entry* entry) {
     const Record& record = entry->record;
-    return std::tuple(!record.shrunk, changed_parameters(record.test).size(), record.test.shape().elements());
+    return std::tuple(!record.shrunk, changed_parameters(record.test).size(), cost_of(record.test.params));
   });
   std::vector<std::vector<const Entry*>> bugs;
   for (const Entry* entry : in_order) {

@@ -1,12 +1,11 @@
 file(GLOB kernel_sources CONFIGURE_DEPENDS */*.cu)
 list(FILTER kernel_sources EXCLUDE REGEX "/plugin/[^/]*$")
 set(LASTBIT_KERNEL_SOURCES ${kernel_sources} PARENT_SCOPE)
-file(GLOB adapter_sources CONFIGURE_DEPENDS plugin/ops/*.cpp)
-lastbit_for_each_op(adapter_declarations "extern const Adapter <op>_adapter;\n")
-lastbit_for_each_op(adapter_addresses "&<op>_adapter, ")
+lastbit_for_each_op(LASTBIT_OPS_WITH_KERNELS adapter_declarations "extern const Adapter <op>_adapter;\n")
+lastbit_for_each_op(LASTBIT_OPS_WITH_KERNELS adapter_addresses "&<op>_adapter, ")
 configure_file(plugin/adapters.cpp.in adapters.cpp @ONLY)
 
-add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${adapter_sources} ${CMAKE_CURRENT_BINARY_DIR}/adapters.cpp)
+add_library(lastbit_adapters OBJECT plugin/adapter.cpp ${op_adapters} ${CMAKE_CURRENT_BINARY_DIR}/adapters.cpp)
 target_link_libraries(lastbit_adapters PUBLIC lastbit_headers)
 
 # An archive, so that a mutant can put its own object for one op ahead of it.

@@ -1,5 +1,5 @@
-lastbit_for_each_op(op_declarations "Op <op>_op();\n")
-lastbit_for_each_op(op_calls "<op>_op(), ")
+lastbit_for_each_op(LASTBIT_OPS op_declarations "Op <op>_op();\n")
+lastbit_for_each_op(LASTBIT_OPS op_calls "<op>_op(), ")
 configure_file(ops.cpp.in ops.cpp @ONLY)
 
 file(GLOB helpers CONFIGURE_DEPENDS *.cpp)

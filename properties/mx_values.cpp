@@ -91,6 +91,11 @@ ref::MxBlocks mx_blocks(const Params& params, bool along_rows) {
   return {params["rows"], params["cols"], along_rows, params.as<ref::ScaleLayout>("scale_layout")};
 }
 
+std::vector<std::string> mx_scales_dims(const Params& params, bool along_rows) {
+  if (!params.is("scale_layout", "plain")) return {};
+  return {along_rows ? "rows" : "", along_rows ? "" : "cols"};
+}
+
 Axes mx_axes(const Params& params) {
   // A tile of scales covers 128 elements each way. Swizzled tiles follow each other along the blocks first,
   // so a cut across the blocks is a cut of the flat scales only if one tile holds every lane.

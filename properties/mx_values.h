@@ -56,6 +56,7 @@ Strip strip_of(const ref::MxBlocks& blocks, ref::BlockId id);
 ref::MxRecipe mx_recipe(const Params& params);
 ref::MxBlocks mx_blocks(const Params& params, bool along_rows);
 Shape mx_scales_shape(const Params& params, bool along_rows);
+std::vector<std::string> mx_scales_dims(const Params& params, bool along_rows);
 Axes mx_axes(const Params& params);
 
 std::vector<Preset> mx_quantize_presets();

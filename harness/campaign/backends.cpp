@@ -29,7 +29,7 @@ class ReferenceSubject final : public Subject {
               const std::function<void(Arena)>& prepare, const std::function<void(Arena)>& collect) override {
     ZeroedArray<std::uint8_t> arena(invocation.arena_bytes);
     prepare(arena);
-    const Op& op = find_op(ops_, invocation.op);
+    const Op& op = find_op(ops_, invocation.op).taking(names_of(invocation.arguments));
     Case test{Params(op)};
     for (const Argument& argument : invocation.arguments) {
       test.params.set(argument.name, op.param(argument.name).parse(argument.text));

@@ -89,7 +89,7 @@ void Campaign::run(const CaseSource& source, Subject& subject, Marks* marks) {
         usual_seconds = std::max(usual_seconds, verdict.seconds);
       for (const Failure& failure : verdict.failures) {
         Sighting* first = sightings.add({index, failure, is_changed ? std::optional(test) : std::nullopt});
-        if (first == nullptr || test.shape().elements() > kElementsWorthSavingWhole) continue;
+        if (first == nullptr || cost_of(test.params) > kElementsWorthSavingWhole) continue;
         // Saved at once, so that a run which is killed loses nothing.
         const Saved saved = save(test, failure, source.origin(index), subject.info());
         if (saved.is_new) first->unshrunk_path = saved.path;

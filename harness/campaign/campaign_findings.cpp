@@ -31,7 +31,7 @@ bool need_the_same(Cause& one, Cause& other, const Space& space,
   const Failure& b = other.finding.failure;
   if (!a.element || !b.element || a.calls > 1 || b.calls > 1 || a.specials != b.specials ||
       changed_parameters(one.smallest) != changed_parameters(other.smallest) ||
-      std::max(one.smallest.shape().elements(), other.smallest.shape().elements()) > kLargestToShrink) {
+      std::max(cost_of(one.smallest.params), cost_of(other.smallest.params)) > kLargestToShrink) {
     return false;
   }
   const auto mends = [&](Cause& by, const Case& test) {
@@ -44,7 +44,7 @@ bool need_the_same(Cause& one, Cause& other, const Space& space,
   return (mends(one, other.smallest) && !one.triggers->empty() && mends(other, one.smallest)) ||
          // A fault that needs nothing shows in every case, and so in the other too.
          (one.triggers->empty() && a.tensor == b.tensor &&
-          one.smallest.shape().elements() <= other.smallest.shape().elements());
+          cost_of(one.smallest.params) <= cost_of(other.smallest.params));
 }
 
 void absorb(Finding& finding, const Finding& other, int64_t cases) {
@@ -115,7 +115,7 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
                 {trial.source.op->name, {trial.subject.info()}, std::move(minimal.failure)},
                 kernels_of(minimal.variants.value_or(std::set<std::string>()))};
     Finding& finding = cause.finding;
-    const bool is_small = cause.smallest.shape().elements() <= kLargestToShrink;
+    const bool is_small = cost_of(cause.smallest.params) <= kLargestToShrink;
     auto group = std::ranges::find_if(groups, [&](Group& other) {
       Cause& known = other.cause;
       return minimal.variants && other.caveat.empty() &&

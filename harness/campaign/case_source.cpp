@@ -81,7 +81,7 @@ CaseSource given_source(const Space& space, std::vector<GivenCase> cases) {
       .done_after =
           [elements_before](int64_t done) { return elements_before[done] / elements_before.back(); },
       .remarks = [](const Evidence& evidence) -> std::vector<Fact> {
-        if (evidence.smallest.shape().elements() > kLargestToShrink) return {};
+        if (cost_of(evidence.smallest.params) > kLargestToShrink) return {};
         return {original_values(evidence.smallest, evidence.source.make(evidence.first_index))};
       },
   });
@@ -92,8 +92,8 @@ CaseSource sweep_source(const Params& params) {
   const int64_t codes = int64_t{1} << format.storage_bits;
   const int64_t each = std::min<int64_t>(codes, 1 << 21);
   Params sized = params;
-  sized.set("rows", 1);
-  sized.set("cols", each);
+  for (const std::size_t i : params.op().extents()) sized.set(i, 1);
+  sized.set(params.op().tensors(params).front().dims.back(), each);
   std::vector<std::string> settings;
   for (const Param& param : params.op().params) {
     if (param.kind != Param::Kind::extent) settings.push_back(param.name + "=" + params.spell(param.name));

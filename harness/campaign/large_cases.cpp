@@ -28,7 +28,7 @@ Case first_usable(const Space& space, std::uint64_t seed, int64_t index, const c
   for (int draws = 0; draws < kDraws && elements < kMostElementsDrawn; ++draws) {
     Case test = draw(space, rng.next(), index);
     for (auto& [name, layout] : test.layouts) layout.nesting = {};
-    elements += test.shape().elements();
+    elements += cost_of(test.params);
     if (test.shape().elements() > 0 && enlarge(test, rng, draws)) return test;
   }
   fail("it needs {}", need);
@@ -97,6 +97,13 @@ void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng) {
   }
 }
 
+int64_t legal_length(const Space& space, Params params, std::size_t extent, int64_t least) {
+  const std::optional<Params> longer = space.resized(params, extent, least);
+  if (!longer) return 0;
+  params.set(extent, longer->at(extent));
+  return params == *longer ? params.at(extent) : 0;
+}
+
 void keep_around(std::vector<int64_t> places, int64_t margin, const Axis& axis, int64_t length, Case& test) {
   std::ranges::sort(places);
   test.zero_gaps = {axis.extent};
@@ -157,8 +164,10 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
     const int64_t elements = index % 4 == 3 ? wrap / unit_bytes(*small.front().format) : wrap;
     if (axis->step > elements / slice) return false;
     // The drawn extent gives the tail, so that it is as ragged or as round as drawn ones are.
-    const int64_t length =
-        round_up((elements + elements / 64) / slice, std::max<int64_t>(axis->step, 128)) + drawn;
+    const int64_t length = legal_length(
+        space, test.params, space.op->index_of(axis->extent),
+        round_up((elements + elements / 64) / slice, std::max<int64_t>(axis->step, 128)) + drawn);
+    if (length == 0) return false;
     test.params.set(axis->extent, length);
     const TensorSpecs large = test.specs();
     if (bytes_of(test, large) > kMostBytesAnElement * static_cast<double>(wrap)) return false;
@@ -174,7 +183,7 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
     keep_around(places, ceil_div(std::min<int64_t>(8192, wrap / 256), slice), *axis, length, test);
     // Cheap cases are preferred, but given extents may leave none.
     const int leeway = draws / 32;
-    if (test.zero_gaps.empty() || test.shape().elements() > int64_t{1} << (20 + leeway) ||
+    if (test.zero_gaps.empty() || cost_of(test.params) > int64_t{1} << (20 + leeway) ||
         copies_of(test) > kMostCopies << leeway) {
       return false;
     }
@@ -189,8 +198,11 @@ Case draw_device_filling(const Space& space, std::uint64_t seed, int64_t index) 
     const std::optional<Axis> axis = pick_free_axis(space, test.params, rng);
     if (!axis) return false;
     const int64_t drawn = test.params[axis->extent];
-    test.params.set(axis->extent, drawn + round_up(kElements * drawn / test.shape().elements(), 128));
-    if (test.shape().elements() > 2 * kElements || bytes_of(test, test.specs()) > 16.0 * kElements)
+    const int64_t length = legal_length(space, test.params, space.op->index_of(axis->extent),
+                                        drawn + round_up(kElements * drawn / cost_of(test.params), 128));
+    test.params.set(axis->extent, length);
+    if (length == 0 || cost_of(test.params) > 2 * kElements ||
+        bytes_of(test, test.specs()) > 16.0 * kElements)
       return false;
     pick_for_extra_checks(test);
     fill_inputs(test, space.values, rng);

@@ -24,4 +24,7 @@ void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng);
 // Keeps what is within `edges` of the places, in whole steps, and makes gaps of the rest.
 void keep_around(std::vector<int64_t> places, int64_t margin, const Axis& axis, int64_t length, Case& test);
 
+// A size from `least` on that the space allows for this extent with the others as they are, or 0.
+int64_t legal_length(const Space& space, Params params, std::size_t extent, int64_t least);
+
 }  // namespace lastbit

@@ -105,6 +105,12 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
 void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, Subject& subject, bool large,
                       const std::function<void(Marks&)>& draw) {
   Report& report = campaign.report();
+  for (auto& [path, one] : saved) {
+    if (one.test.op().name != space.op->name) continue;
+    // A case may have been saved for another form of the op, and still be the same call.
+    const Params same(*space.op, one.test.params);
+    if (Params(one.test.op(), same) == one.test.params) one.test.params = same;
+  }
   const auto excluded = std::erase_if(saved, [&](const auto& entry) {
     return !in_space(space, entry.second.test) || (!large && is_huge(entry.second.test));
   });

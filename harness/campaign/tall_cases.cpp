@@ -31,14 +31,14 @@ class TallDraw {
       : space_(space), small_(std::move(small)), extent_(extent), rng_(rng) {}
 
   // The least legal size from `rows` on, or 0.
-  int64_t legal(int64_t rows) const {
-    const ValueSet& given = space_.constraints[extent_];
-    return given.empty() ? rows : given.at_or_above(rows).value_or(0);
-  }
+  int64_t legal(int64_t rows) const { return legal_length(space_, small_.params, extent_, rows); }
 
   double elements(int64_t rows) const {
-    return static_cast<double>(rows) * static_cast<double>(small_.shape().elements()) /
-           static_cast<double>(small_.params.at(extent_));
+    Params tall = small_.params;
+    tall.set(extent_, rows);
+    return std::max(static_cast<double>(cost_of(tall)), static_cast<double>(rows) *
+                                                            static_cast<double>(small_.shape().elements()) /
+                                                            static_cast<double>(small_.params.at(extent_)));
   }
 
   // Gaps of zero bits spare the reference nearly all the work.
@@ -72,10 +72,14 @@ class TallDraw {
 };
 
 Case narrowest(const Space& space, std::uint64_t seed) {
-  Space narrow = space;
+  const Params simplest = space.simplest();
+  Params least = simplest;
   for (const std::size_t i : space.op->extents())
-    narrow.constraints[i] =
-        ValueSet(space.constraints[i].empty() ? 1 : space.constraints[i].at_or_above(1).value_or(0));
+    least.set(i, space.constraints[i].empty() ? 1 : space.constraints[i].at_or_above(1).value_or(0));
+  least = space.clamp(least).value_or(simplest);
+  Space narrow = space;
+  for (const std::size_t i : space.op->extents()) narrow.constraints[i] = ValueSet(least.at(i));
+  narrow.examples = {least};
   Case test = draw(narrow, seed, 0);
   test.thread_order = 0;
   if (space.layouts != Layouts::aligned) lay_out_simply(space, test);
@@ -103,6 +107,7 @@ TallCases draw_tall_cases(const Space& space, std::uint64_t seed, int64_t run_ca
     const Case small = narrowest(space, rng.next());
     if (small.shape().elements() == 0) continue;
     const TallDraw draw(space, small, extent, rng);
+    if (draw.legal(kGridLimit) == 0) continue;
     const std::optional<Axis> axis = draw.axis(subject.info());
     const double most = !axis ? kMostUnstretched : on_host ? kMostOnHost : kMostOnDevice;
     const std::size_t before = tall.cases.size();

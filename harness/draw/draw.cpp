@@ -91,7 +91,7 @@ Params draw_params(const Space& space, DrawStyle draw_style, Choices& choices) {
                     : space.is_free(i) ? draw_free_value(*space.op, param, fallback, draw_style, choices)
                                        : fallback);
     }
-    if (space.op->conflict_in(params).empty()) return params;
+    if (space.op->conflict_in(space.fitted(params)).empty()) return params;
   }
   return space.simplest();
 }
@@ -104,19 +104,66 @@ std::optional<Params> draw_vast_reduction(const Space& space, Choices& choices) 
     const auto [name, word] = split_setting(setting);
     params.set(name, space.op->param(name).parse(word));
   }
-  if (!draw_vast_extents(space, params, choices) || space.clamp(params) != params) return std::nullopt;
+  if (!draw_vast_extents(space, params, choices) || !space.allows(params)) return std::nullopt;
   return params;
+}
+
+struct DrawnCall {
+  Params params;
+  DrawStyle style;
+  bool is_vast = false;
+};
+
+DrawnCall draw_any_call(const Space& space, Choices& choices) {
+  if (const std::optional<Params> vast = draw_vast_reduction(space, choices))
+    return {*vast, DrawStyle::plain, true};
+  const DrawStyle style = pick_draw_style(*space.op, choices);
+  Params params = draw_params(space, style, choices);
+  (style == DrawStyle::usual ? draw_round_extents : draw_extents)(space, params, choices);
+  return {params, style};
+}
+
+std::array<std::uint8_t, kDrawBytes> draw_bytes(Rng& rng) {
+  std::array<std::uint8_t, kDrawBytes> bytes{};
+  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(rng.next());
+  return bytes;
+}
+
+// Drawing again keeps the edges that a draw aims at, so moving a call is the last resort.
+DrawnCall draw_call(const Space& space, Choices& choices) {
+  constexpr int kAttempts = 48;
+  const auto settle = [&](DrawnCall& call) {
+    const std::optional<Params> near = space.clamp(call.params);
+    if (near) call.params = *near;
+    return near.has_value();
+  };
+  DrawnCall call = draw_any_call(space, choices);
+  if (settle(call)) return call;
+  Rng rng(choices.bits(8));
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    const auto bytes = draw_bytes(rng);
+    Choices again(bytes);
+    call = draw_any_call(space, again);
+    if (settle(call)) return call;
+  }
+  return {draw_near(space, call.params, rng), call.style};
+}
+
+void fill_jointly(const Space& space, const TensorSpecs& specs, Case& drawn, Choices& choices) {
+  if (space.op->joint_fills.empty() || !choices.one_in(2)) return;
+  Rng rng(choices.bits(4));
+  choices.pick(space.op->joint_fills)(drawn.params, drawn.inputs, rng);
+  for (const TensorSpec& spec : specs) {
+    if (spec.is_read()) confine(spec, space.values.of(spec.name), drawn.inputs.at(spec.name));
+  }
 }
 
 }  // namespace
 
 Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   Choices choices(bytes);
-  const std::optional<Params> vast = draw_vast_reduction(space, choices);
-  const DrawStyle draw_style = vast ? DrawStyle::plain : pick_draw_style(*space.op, choices);
-  Case drawn{vast ? *vast : draw_params(space, draw_style, choices)};
-  if (!vast)
-    (draw_style == DrawStyle::usual ? draw_round_extents : draw_extents)(space, drawn.params, choices);
+  const auto [params, draw_style, vast] = draw_call(space, choices);
+  Case drawn{params};
   const TensorSpecs specs = drawn.specs();
   drawn.layouts = draw_layouts(space, specs, draw_style == DrawStyle::usual, choices);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
@@ -125,15 +172,14 @@ Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
     drawn.inputs.emplace(spec.name,
                          (vast ? draw_aimed_input : draw_input)(spec, space.values.of(spec.name), choices));
   }
+  fill_jointly(space, specs, drawn, choices);
   share_memory(space, drawn);
   return drawn;
 }
 
 Case draw(const Space& space, std::uint64_t seed, int64_t index) {
   Rng rng(hash(hash(seed, space.op->name), index));
-  std::array<std::uint8_t, kDrawBytes> bytes{};
-  for (std::uint8_t& byte : bytes) byte = static_cast<std::uint8_t>(rng.next());
-  return draw(space, bytes);
+  return draw(space, draw_bytes(rng));
 }
 
 }  // namespace lastbit

@@ -89,9 +89,7 @@ double draw_given_extents(const Space& space, int64_t budget, Params& params, Ch
   return elements;
 }
 
-}  // namespace
-
-void draw_extents(const Space& space, Params& params, Choices& choices) {
+void draw_apart(const Space& space, Params& params, Choices& choices) {
   int64_t budget = choices.pick(kBudgets);
   const double given_elements = draw_given_extents(space, budget, params, choices);
   if (given_elements > 1)
@@ -122,9 +120,60 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
   if (choices.one_in(32)) params.set(choices.pick(free), 0);
 }
 
+// Extents that are equal share what the others leave of a budget.
+void draw_tied(const Space& space, std::size_t leader, Params& params, Choices& choices) {
+  const ValueSet& given = space.constraints[leader];
+  if (given.empty() ? params.at(leader) == 0 : !is_a_limit(given)) return;
+  double room = kRoomForLimits * static_cast<double>(choices.pick(kBudgets));
+  int equal = 0;
+  for (const std::size_t i : space.op->extents()) {
+    if (i == leader || (space.ties.contains(i) && space.ties.at(i) == leader)) {
+      ++equal;
+    } else {
+      room /= static_cast<double>(std::max<Value>(params.at(i), 1));
+    }
+  }
+  const auto limit = static_cast<int64_t>(std::max(std::pow(room, 1.0 / equal), kLeastRoom));
+  const int64_t size = draw_extent(space.op->params[leader], limit, true, choices);
+  params.set(leader, given.empty() ? size : given.at_or_below(std::max(size, least_of(given))));
+}
+
+// Where what was given makes an op's own draw much dearer, the other extents pay for it.
+void move_into_space(const Space& space, Params& params, Choices& choices) {
+  const int64_t most = std::max(2 * cost_of(params), kBudgets.back());
+  std::vector<std::size_t> free;
+  for (const std::size_t i : space.op->extents()) {
+    const ValueSet& given = space.constraints[i];
+    if (space.is_free(i)) free.push_back(i);
+    if (given.empty() || given.contains(params.at(i))) continue;
+    params.set(i, is_a_limit(given) ? given.at_or_below(std::max(params.at(i), least_of(given)))
+                                    : given[choices.below(given.size())]);
+  }
+  while (!free.empty() && cost_of(space.fitted(params)) > most) {
+    const std::size_t largest = std::ranges::max(free, {}, [&](std::size_t i) { return params.at(i); });
+    if (params.at(largest) <= kLeastRoom) return;
+    params.set(largest, ceil_div(params.at(largest), 2));
+  }
+}
+
+}  // namespace
+
+void draw_extents(const Space& space, Params& params, Choices& choices) {
+  if (!space.op->draw_extents) return draw_budgeted_extents(space, params, choices);
+  space.op->draw_extents(space, params, choices);
+  move_into_space(space, params, choices);
+}
+
+void draw_budgeted_extents(const Space& space, Params& params, Choices& choices) {
+  draw_apart(space, params, choices);
+  for (const auto [follower, leader] : space.ties) draw_tied(space, leader, params, choices);
+  for (const auto [follower, leader] : space.ties) params.set(follower, params.at(leader));
+}
+
 void draw_round_extents(const Space& space, Params& params, Choices& choices) {
   const std::vector<std::size_t> extents = space.op->extents();
-  if (std::ranges::any_of(extents, [&](std::size_t i) { return !space.constraints[i].empty(); }))
+  if (space.op->draw_extents ||
+      !std::ranges::all_of(extents, [&](std::size_t i) { return space.is_free(i); }))
     return draw_extents(space, params, choices);
   int64_t room = 1 << 15;
   const int64_t unit = choices.pick({16, 16, 128, 512});
@@ -155,14 +204,32 @@ bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
   return room <= 1;
 }
 
+Params draw_near(const Space& space, const Params& wanted, Rng& rng) {
+  std::optional<Params> params;
+  if (!space.examples.empty()) params = space.clamp(space.examples[rng.below(std::ssize(space.examples))]);
+  if (!params) params = space.simplest();
+  Params with_options = wanted;
+  for (const std::size_t i : space.op->extents()) with_options.set(i, params->at(i));
+  params = space.clamp(with_options).value_or(*params);
+  const int64_t most = std::max(cost_of(*params), kBudgets.back());
+  for (const std::size_t i : space.op->extents()) {
+    if (rng.one_in(2)) continue;
+    const std::optional<Params> nearer = space.resized(*params, i, std::max<Value>(wanted.at(i), 1));
+    if (nearer && cost_of(*nearer) <= most) params = nearer;
+  }
+  return *params;
+}
+
 double largest_draw(const Space& space) {
   double elements = 1;
   for (const std::size_t i : space.op->extents()) {
-    const ValueSet& given = space.constraints[i];
+    const ValueSet& given = space.constraints[space.ties.contains(i) ? space.ties.at(i) : i];
     elements *= given.empty()       ? 3
                 : is_a_limit(given) ? kLeastRoom * static_cast<double>(least_of(given))
                                     : static_cast<double>(given.at_or_below(INT64_MAX));
   }
+  if (!space.examples.empty())
+    elements = std::max(elements, static_cast<double>(cost_of(space.examples.back())));
   return std::max<double>(
       elements, space.op->whole_reduction.empty() ? kRoomForLimits * kBudgets.back() : kVastElements);
 }

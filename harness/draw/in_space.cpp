@@ -32,6 +32,7 @@ bool is_among(Layouts layouts, const TensorSpec& spec, const Layout& layout) {
 }  // namespace
 
 bool in_space(const Space& space, const Case& test) {
+  if (&test.op() != space.op) return false;
   const Params called = test.zero_gaps.applied_to(test.params);
   if (space.clamp(called) != called || !satisfies(test.inputs, space.values)) return false;
   return std::ranges::all_of(test.specs(), [&](const TensorSpec& spec) {

@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kLargestToSave = 1 << 20;
 
 std::string conventions_of(const Observation& whole, const Observation& part) {
-  if (part.test.shape().elements() > kLargestToSave) return "";
+  if (cost_of(part.test.params) > kLargestToSave) return "";
   const Guesser guesser(whole.test.params);
   return other_conventions(guesser, part, [&](const Guess& guess) -> Retrial {
     const auto is_wrong = [&](const Observation& probe) { return !guesser.explains(guess, probe); };

@@ -86,9 +86,12 @@ Tensor codes_from_json(const JsonView& lines, const TensorSpec& spec) {
   return tensor;
 }
 
-Params params_from_json(const Op& op, const JsonView& json) {
+Params params_from_json(const Op& named, const JsonView& json) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : json.members()) names.push_back(name);
+  const Op& op = named.taking(names);
   Params params(op);
-  for (const auto& [name, value] : json.members()) op.index_of(name);
+  for (const std::string& name : names) op.index_of(name);
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     const Param& param = op.params[i];
     if (!json.has(param.name)) {

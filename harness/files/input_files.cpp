@@ -90,6 +90,7 @@ std::vector<GivenCase> cases_for(Space space, StoredTensors named, const MainInp
     try {
       take_extents(with_extents, inputs, params);
       require_matching_inputs(params, inputs, main.tensor);
+      if (const std::string obstacle = space.obstacle(params); !obstacle.empty()) throw Error(obstacle);
     } catch (const Error& error) {
       if (switched_on.empty()) throw;
       fail("{}. (The tensors in the file set {}. If the call did not, give 0 there.)", error.what(),
@@ -142,10 +143,15 @@ void take_format(Space& space, const StoredTensor& main) {
 void set_extents(Params& params, const std::map<std::string, Shape>& shapes, const Op::ReadInput& read) {
   const Op& op = params.op();
   if (op.extents_from) return op.extents_from(shapes, read, params);
-  const Shape& main = shapes.at(op.tensors(params).front().name);
-  if (op.find("batch")) params.set("batch", main.batch);
-  params.set("rows", main.rows);
-  params.set("cols", main.cols);
+  // The first input that has an extent sets it. The caller confirms that the others agree.
+  std::set<std::string> known{""};
+  for (const TensorSpec& spec : op.tensors(params)) {
+    if (!shapes.contains(spec.name)) continue;
+    const std::vector<int64_t> sizes = shapes.at(spec.name).dims();
+    for (std::size_t i = 0; i < spec.dims.size(); ++i) {
+      if (known.insert(spec.dims[i]).second) params.set(spec.dims[i], sizes[i]);
+    }
+  }
 }
 
 GivenCases given_cases(const Space& space, const GivenFiles& files) {

@@ -19,6 +19,7 @@ bool has_shape(const StoredTensor& stored, const TensorSpec& spec) {
   if (shape.batch == spec.shape.batch && shape.rows == spec.shape.rows &&
       width(shape.cols) == width(spec.shape.cols))
     return true;
+  if (spec.may_be_flat && stored.dims.size() == 1 && shape.cols == spec.shape.elements()) return true;
   // One value for each row is often saved without its last dimension.
   if (spec.shape.cols == 1 && spec.format->storage_bits >= 8 && shape.elements() == spec.shape.elements())
     return true;

@@ -50,7 +50,8 @@ Case with_other_data(Case test) {
 std::optional<Failure> call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
                                             const CheckOptions& options, Verdict& verdict) {
   const int64_t elements = test.shape().elements();
-  const bool picked = options.is_replay || elements <= kAlwaysUpTo || is_picked_for_extra_checks(test);
+  const bool picked =
+      options.is_replay || cost_of(test.params) <= kAlwaysUpTo || is_picked_for_extra_checks(test);
   if (!picked || elements == 0 || !test.zero_gaps.empty() || subject.info().is_reference) return std::nullopt;
   const Case other = with_other_data(test);
   Verdict aside;

@@ -53,6 +53,22 @@ void Expected::untouched() {
   std::ranges::fill(rules_, Rule::exact);
 }
 
+void Expected::insert(int64_t first_line, const Expected& part) {
+  untouched_ = part.untouched_;
+  if (part.rules_.empty()) return;
+  const int64_t first = index(first_line, 0);
+  std::ranges::copy(part.codes_.bytes(), codes_.row(first_line).data());
+  std::ranges::copy(part.rules_, rules_.begin() + first);
+  if (!part.ranges_.empty()) {
+    std::call_once(ranges_allocated_, [&] { ranges_ = ZeroedArray<Range>(rules_.size()); });
+    std::ranges::copy(part.ranges_, ranges_.begin() + first);
+  }
+  if (!part.seconds_.empty()) {
+    std::call_once(seconds_allocated_, [&] { seconds_ = ZeroedArray<Choice>(rules_.size()); });
+    std::ranges::copy(part.seconds_, seconds_.begin() + first);
+  }
+}
+
 Expected::Choice Expected::first_choice(int64_t line, int64_t col) const {
   const Rule rule = rules_[index(line, col)];
   if (rule == Rule::range || rule == Rule::signed_range || rule == Rule::open_range)

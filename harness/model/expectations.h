@@ -42,6 +42,9 @@ class Expected {
   // The call must not write this output at all.
   void untouched();
 
+  // All that `part` says, for the lines from `first_line` on.
+  void insert(int64_t first_line, const Expected& part);
+
   bool must_be_untouched() const { return untouched_; }
   const Tensor& codes() const { return codes_; }
   Tensor take_codes() && { return std::move(codes_); }

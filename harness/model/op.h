@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 
 #include "harness/base/random.h"
 #include "harness/model/expectations.h"
@@ -11,8 +12,12 @@
 
 namespace lastbit {
 
+struct Space;
+
 // Sets every element of an input.
 using Fill = std::function<void(Tensor&, Rng&)>;
+// Rewrites inputs that have been drawn one by one.
+using JointFill = std::function<void(const Params&, Tensors& inputs, Rng&)>;
 
 enum class Role { input, output, in_out };
 
@@ -38,11 +43,19 @@ struct TensorSpec {
   // Inputs: moves any code into what the op is defined on, where that is not every code.
   std::function<Code(Code)> confine = {};
 
+  // The extent that each dimension equals, or "" for one that equals none. Empty if none does.
+  std::vector<std::string> dims = {};
+  // Files and arrays may also hold it in one dimension, a row after a row.
+  bool may_be_flat = false;
+
   bool is_read() const { return role != Role::output; }
   bool is_written() const { return role != Role::input; }
 };
 
 using TensorSpecs = std::vector<TensorSpec>;
+
+// `spec` with these `dims`.
+TensorSpec along(std::vector<std::string> dims, TensorSpec spec);
 
 struct Call {
   const Params& params;
@@ -119,6 +132,9 @@ struct Op {
 
   // Why these values cannot go together, or empty. Prefer making every combination legal.
   std::function<std::string(const Params&)> conflict = {};
+  // Moves extents to near ones that go together, where `Param::multiple_of` cannot say it: one count of heads
+  // divides another. It must leave legal values alone.
+  std::function<void(Params&)> fit = {};
 
   // The main input comes first, and outputs are in their public order. An optional input is listed when the
   // switch of its name is on.
@@ -129,9 +145,18 @@ struct Op {
   // far larger than the rest, since a reduction in stages has limits that only they reach.
   std::vector<std::string> whole_reduction = {};
 
+  // Sets every extent of a drawn case, where one budget of elements for their product does not suit. The
+  // harness then moves them into the space.
+  std::function<void(const Space&, Params&, Choices&)> draw_extents = {};
+  // The work of judging a call, as the elements of an elementwise op that takes as long. By default, those of
+  // the main input.
+  std::function<int64_t(const Params&)> cost = {};
+  // Patterns across inputs, such as products that cancel. Half of the drawn cases get one.
+  std::vector<JointFill> joint_fills = {};
+
   // The parameter that names the main input's format, if any does.
   std::string format_param = "dtype";
-  // Sets the extents from given inputs. By default batch, rows and cols are those of the main input.
+  // Sets the extents from given inputs. By default they follow from the inputs' `dims`.
   // `read` loads an input, for a shape that follows from a small input's values.
   using ReadInput = std::function<Tensor(const std::string& name)>;
   std::function<void(const std::map<std::string, Shape>&, const ReadInput& read, Params&)> extents_from = {};
@@ -148,17 +173,29 @@ struct Op {
   std::function<std::vector<Params>(const Params&, std::uint64_t entropy)> extra_calls = {};
   std::function<std::vector<Statistic>(const Call&, std::span<const Call> extra_calls)> statistics = {};
 
+  // The same op with more parameters, `extended_by` among them. It stands in wherever that one is named, so
+  // that other calls, their kernels and their saved cases never meet the additions.
+  std::string extended_by = {};
+  std::shared_ptr<const Op> extended = {};
+  const Op& taking(const std::vector<std::string>& param_names) const;
+
   std::optional<std::size_t> find(std::string_view param_name) const;
   std::size_t index_of(std::string_view param_name) const;  // Throws, naming the op's parameters.
   const Param& param(std::string_view param_name) const { return params[index_of(param_name)]; }
-  std::vector<std::size_t> extents() const;  // Their positions in `params`, outermost first.
-  std::string conflict_in(const Params& values) const { return conflict ? conflict(values) : ""; }
+  std::vector<std::size_t> extents() const;             // Their positions in `params`, outermost first.
+  std::string conflict_in(const Params& values) const;  // By `conflict`, `multiple_of` or `fit`.
 };
 
 using Ops = std::span<const Op>;
 
 // Throws, naming the ops that there are.
 const Op& find_op(Ops ops, std::string_view name);
+
+int64_t cost_of(const Params& params);
+
+// The extents in which a kernel tiles a call, outermost first: those of the main input's last two dimensions,
+// and those that only another matrix has.
+std::vector<std::string> tiled_extents(const Params& params);
 
 // Runs the op's `expect`.
 Expectations expectations(const Call& call);

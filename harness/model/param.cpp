@@ -110,6 +110,11 @@ Param Param::for_user_kernels(std::string_view word) && {
   return std::move(*this);
 }
 
+Param Param::in_multiples_of(std::function<Value(const Params&)> rule) && {
+  multiple_of = std::move(rule);
+  return std::move(*this);
+}
+
 Param choice(std::string name, std::vector<std::string> choices, std::string help) {
   return {.name = std::move(name),
           .kind = Param::Kind::choice,
@@ -159,6 +164,13 @@ Param seed(std::string name, std::string help) {
 
 Params::Params(const Op& op) : op_(&op), values_(op.params.size()) {
   for (std::size_t i = 0; i < values_.size(); ++i) values_[i] = default_at(i);
+}
+
+Params::Params(const Op& op, const Params& other) : op_(&op), values_(op.params.size()) {
+  for (std::size_t i = 0; i < values_.size(); ++i) {
+    const auto same = other.op().find(op.params[i].name);
+    values_[i] = same ? other.at(*same) : default_at(i);
+  }
 }
 
 Value Params::default_at(std::size_t index) const {

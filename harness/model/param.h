@@ -34,6 +34,10 @@ struct Param {
   std::function<std::string(const Params&)> default_text = {};
   // The default when judging somebody else's kernel, where that differs.
   std::optional<Value> user_kernel_default = {};
+  // For an extent: what it must be a multiple of, given the parameters that are not extents.
+  std::function<Value(const Params&)> multiple_of = {};
+
+  Value multiple_in(const Params& params) const { return multiple_of ? multiple_of(params) : 1; }
 
   // Throws, naming the legal values.
   Value parse(std::string_view word) const;
@@ -43,6 +47,7 @@ struct Param {
 
   Param defaulting_to(std::function<std::string(const Params&)> rule) &&;
   Param for_user_kernels(std::string_view word) &&;
+  Param in_multiples_of(std::function<Value(const Params&)> rule) &&;
 };
 
 // The first choice, or the first of `worth_drawing`, is the default.
@@ -58,6 +63,8 @@ Param seed(std::string name, std::string help);
 class Params {
  public:
   explicit Params(const Op& op);  // The defaults.
+  // The values in `other` of the parameters that both ops have, and defaults for the rest.
+  Params(const Op& op, const Params& other);
 
   const Op& op() const { return *op_; }
 

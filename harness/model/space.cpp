@@ -35,6 +35,34 @@ std::string without_commas(std::string number) {
        number, join(split(number, ','), " and "), without_commas(number));
 }
 
+// The extent that the setting NAME=`words` ties the parameter to, if it is such a setting.
+std::optional<std::size_t> tie_in(const Op& op, std::size_t index, const std::string& words) {
+  const auto other = op.find(words);
+  if (!other || op.params[index].kind != Param::Kind::extent) return std::nullopt;
+  if (op.params[*other].kind != Param::Kind::extent)
+    fail("{} can be tied only to another extent, and {} is not one", op.params[index].name, words);
+  return other;
+}
+
+// Leads each tie to the end of its chain.
+void shorten_ties(const Op& op, std::map<std::size_t, std::size_t>& ties) {
+  for (auto& [follower, leader] : ties) {
+    for (std::size_t steps = 0; ties.contains(leader); ++steps) {
+      if (steps == ties.size()) fail("{} is tied to itself", op.params[leader].name);
+      leader = ties.at(leader);
+    }
+  }
+}
+
+// As Space::fitted, but a value that was given is to be taken or refused as it is.
+Params completed(const Space& space, const Params& params) {
+  Params fitted = space.fitted(params);
+  for (std::size_t i = 0; i < space.constraints.size(); ++i) {
+    if (!space.constraints[i].empty()) fitted.set(i, params.at(i));
+  }
+  return fitted;
+}
+
 }  // namespace
 
 // Of lists that were meant, hardly any spell a multiple of 512 and end in no power of two, as 8,192 does.
@@ -109,28 +137,42 @@ std::pair<std::string, std::string> split_setting(std::string_view setting) {
   return {std::string(setting.substr(0, equals)), std::string(setting.substr(equals + 1))};
 }
 
+const Op& op_for_settings(const Op& op, const std::vector<std::string>& settings) {
+  std::vector<std::string> names(settings.size());
+  std::ranges::transform(settings, names.begin(),
+                         [](const std::string& word) { return split_setting(word).first; });
+  return op.taking(names);
+}
+
 Space::Space(const Op& of, const std::vector<std::string>& settings)
-    : op(&of), constraints(of.params.size()) {
+    : op(&op_for_settings(of, settings)), constraints(op->params.size()) {
   for (const std::string& setting : settings) {
     const auto [name, words] = split_setting(setting);
     if (name == "preset") {
       if (preset != nullptr) fail("preset is given twice, and a run takes one");
-      preset = &find_preset(of, words);
+      preset = &find_preset(*op, words);
       continue;
     }
-    const std::size_t index = of.index_of(name);
-    if (!constraints[index].empty()) fail("{0} is given twice. Write a list as {0}=A,B", name);
-    constraints[index] = ValueSet(of.params[index], words);
+    const std::size_t index = op->index_of(name);
+    if (!constraints[index].empty() || ties.contains(index))
+      fail("{0} is given twice. Write a list as {0}=A,B", name);
+    if (const auto leader = tie_in(*op, index, words)) {
+      ties[index] = *leader;
+    } else {
+      constraints[index] = ValueSet(op->params[index], words);
+    }
   }
+  shorten_ties(*op, ties);
   if (preset == nullptr) return;
-  const Space from_preset(of, preset->settings);
+  const Space from_preset(*op, preset->settings);
   for (std::size_t i = 0; i < constraints.size(); ++i) {
     if (constraints[i].empty()) constraints[i] = from_preset.constraints[i];
   }
 }
 
 bool Space::is_free(std::size_t index) const {
-  return constraints[index].empty() && (!user_kernel || op->params[index].kind == Param::Kind::extent);
+  return constraints[index].empty() && !ties.contains(index) &&
+         (!user_kernel || op->params[index].kind == Param::Kind::extent);
 }
 
 Value Space::default_at(const Params& params, std::size_t index) const {
@@ -144,7 +186,8 @@ std::optional<Params> Space::clamp(Params params) const {
       params.set(i,
                  constraints[i].empty() ? default_at(params, i) : constraints[i].at_or_below(params.at(i)));
   }
-  if (!op->conflict_in(params).empty()) return std::nullopt;
+  params = fitted(std::move(params));
+  if (!obstacle(params).empty()) return std::nullopt;
   return params;
 }
 
@@ -171,13 +214,17 @@ std::vector<Params> Space::combinations() const {
     }
     all = std::move(extended);
   }
-  const std::string first_conflict = op->conflict_in(all.front());
-  std::erase_if(all, [&](const Params& params) { return !op->conflict_in(params).empty(); });
+  for (Params& params : all) params = completed(*this, params);
+  const std::string first_conflict = obstacle(all.front());
+  std::erase_if(all, [&](const Params& params) { return !obstacle(params).empty(); });
   if (all.empty()) fail("{}: {}", op->name, first_conflict);
   return all;
 }
 
 Params Space::simplest() const {
+  for (const Params& example : examples) {
+    if (const auto params = clamp(example)) return *params;
+  }
   // The first attempt takes first values and defaults. Later ones try others at random.
   constexpr int kAttempts = 4096;
   Rng rng(0);
@@ -193,10 +240,10 @@ Params Space::simplest() const {
         params.set(i, vary ? rng.below(choices) : default_at(params, i));
       }
     }
-    const std::string conflict = op->conflict_in(params);
-    if (conflict.empty()) return params;
-    if (attempt == 0) first_conflict = conflict;
+    if (Params near = fitted(params); obstacle(near).empty()) return near;
+    if (attempt == 0) first_conflict = obstacle(completed(*this, params));
   }
+  if (const std::vector<Params> found = search_for_calls(*this); !found.empty()) return found.front();
   fail("{}: {}", op->name, first_conflict);
 }
 

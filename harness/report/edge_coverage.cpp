@@ -97,10 +97,10 @@ EdgeCoverage::EdgeCoverage(const Case& test) {
 }
 
 void EdgeCoverage::add_geometry(const Case& test, const TensorSpecs& called) {
-  const Shape shape = called.front().shape;
-  if (shape.elements() == 0) return;
-  count_remainder(tails["cols"], shape.cols, kTailModulus, 1);
-  if (shape.rank > 1) count_remainder(tails["rows"], shape.rows, kTailModulus, 1);
+  if (called.front().shape.elements() == 0) return;
+  const Params params = test.zero_gaps.applied_to(test.params);
+  for (const std::string& extent : tiled_extents(params))
+    count_remainder(tails[extent], params[extent], kTailModulus, 1);
   for (const TensorSpec& spec : called) {
     if (spec.shape.elements() == 0) continue;
     const Format& format = *spec.format;

@@ -54,12 +54,13 @@ void bisect(Params params, const Space& space, int64_t elements,
             const std::function<bool(const Half&)>& take) {
   const auto cut = [&](std::size_t extent) {
     const Value size = params.at(extent);
-    if (size < 2 || elements_of(params) <= elements) return false;
+    if (size < 2 || cost_of(params) <= elements) return false;
     const auto start = static_cast<Value>(std::bit_floor<std::uint64_t>(size - 1));
     for (const bool is_end : {false, true}) {
       Half half{params, is_end};
       half.params.set(extent, is_end ? size - start : start);
-      if (space.clamp(half.params) != half.params || !take(half)) continue;
+      half.params = space.fitted(half.params);
+      if (half.params.at(extent) >= size || !space.allows(half.params) || !take(half)) continue;
       params = half.params;
       return true;
     }

@@ -92,7 +92,7 @@ Minimal minimize(Case failing, const Failure& failure, const Space& space, Subje
   constexpr int64_t kCheapToShrink = 1 << 19;
   if (failing.zero_gaps.empty())
     failing = bisected(std::move(failing), failure, space, kCheapToShrink, still_fails);
-  if (failing.shape().elements() > kLargestToShrink) {
+  if (cost_of(failing.params) > kLargestToShrink) {
     const std::string caveat =
         text("; it is too large to save, and no half of {} fails", failing.shape().describe());
     Failure as_cut = failure;

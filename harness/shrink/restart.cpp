@@ -39,10 +39,18 @@ Space with_options_of(const Case& test, const Space& space) {
   return near;
 }
 
-Space with_two_rows(Space space) {
-  const std::vector<std::size_t> extents = space.op->extents();
+Params with_two_rows(Params params) {
+  const std::vector<std::size_t> extents = params.op().extents();
   for (std::size_t outer = 0; outer + 1 < extents.size(); ++outer)
-    space.constraints[extents[outer]] = ValueSet(outer + 2 == extents.size() ? kReadableLines : 1);
+    params.set(extents[outer], outer + 2 == extents.size() ? kReadableLines : 1);
+  return params;
+}
+
+Space with_outer_extents_of(const Params& params, Space space) {
+  const std::vector<std::size_t> extents = space.op->extents();
+  for (const std::size_t outer : std::span(extents).first(extents.size() - 1))
+    space.constraints[outer] = ValueSet(params.at(outer));
+  space.examples = {params};
   return space;
 }
 
@@ -53,18 +61,21 @@ Shrunk shrink_with_restarts(Case failing, const Space& space,
   const Stopwatch watch;
   Shrunk best = shrink(std::move(failing), space, still_fails, seconds);
   const Case& smallest = best.smallest;
-  if (!best.finished || !smallest.zero_gaps.empty() || smallest.shape().elements() > kLargestToLeave)
+  if (!best.finished || !smallest.zero_gaps.empty() || cost_of(smallest.params) > kLargestToLeave)
     return best;
 
+  const Params two_rows = with_two_rows(smallest.params);
+  if (!space.allows(two_rows)) return best;
+
   // Another option, such as the other axis, may show the fault in fewer rows, so those are tried last.
-  const Space near = with_two_rows(with_options_of(smallest, space));
-  const Space far = with_two_rows(space);
+  const Space near = with_outer_extents_of(two_rows, with_options_of(smallest, space));
+  const Space far = with_outer_extents_of(two_rows, space);
   const std::pair<int64_t, int64_t> none{0, 0};
   for (int index = 0, restarts = 0; index < kDraws && restarts < kRestarts &&
                                     excess(smallest, space.values) != none && watch.seconds() < seconds;
        ++index) {
     Case other = draw(index < kDraws * 2 / 3 ? near : far, 0, index);
-    if (other.shape().elements() > kLargestToLeave || space.clamp(other.params) != other.params ||
+    if (cost_of(other.params) > kLargestToLeave || space.clamp(other.params) != other.params ||
         !still_fails(other))
       continue;
     ++restarts;

@@ -96,7 +96,8 @@ class Candidates {
     }
     std::vector<Value> tried;
     for (const Value size : sizes) {
-      const auto params = clamped(index, size);
+      auto params = clamped(index, size);
+      if (!params && size > 0) params = space_.resized(from_->params, index, size);
       if (size < 1 || !params || params->at(index) >= old || std::ranges::count(tried, params->at(index)) > 0)
         continue;
       tried.push_back(params->at(index));
@@ -117,7 +118,7 @@ class Candidates {
         if (space_.clamp(params) != params || Case{params}.shape().elements() != from_->shape().elements())
           continue;
         fold(params);
-        if (from_->shape().lines() <= 2 || from_->shape().elements() > kCheapElements) continue;
+        if (from_->shape().lines() <= 2 || cost_of(from_->params) > kCheapElements) continue;
         // A thread takes a row or a run of columns, so it may take a longer row to reach the same thread.
         params.set(extents[inner], params.at(extents[inner]) * (from_->shape().cols < 8 ? 32 : 4));
         if (space_.clamp(params) == params) fold(params);
@@ -254,8 +255,8 @@ Shrunk shrink(Case failing, const Space& space, const std::function<bool(const C
     next %= candidates.size();
     Case candidate = candidates[next]();
     if (candidate != *best && still_fails(candidate)) {
-      const int64_t elements = candidate.shape().elements();
-      if (elements > kCheapElements && elements <= best->shape().elements() / 2) next = 0;
+      const int64_t elements = cost_of(candidate.params);
+      if (elements > kCheapElements && elements <= cost_of(best->params) / 2) next = 0;
       best = std::make_shared<const Case>(std::move(candidate));
       candidates = smaller(best, space);
       failures = 0;

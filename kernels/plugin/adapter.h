@@ -46,7 +46,10 @@ struct Adapter {
   const char* in_place = "";  // "y=x", if the launcher lets that output have that input's memory.
 };
 
-// One for each op: plugin/ops/<op>.cpp defines `<op>_adapter`.
+// With batched=1 it runs the adapter once for each matrix.
+lb_status run_adapter(const Adapter& adapter, const lb_call& call);
+
+// One for each op that has a kernel: plugin/ops/<op>.cpp defines `<op>_adapter`.
 std::span<const Adapter* const> all_adapters();
 
 // A subject that runs every adapter, in host memory until the caller says otherwise.

@@ -87,7 +87,7 @@ lb_result run(const lb_subject* /*self*/, const lb_call* call) {
   }
   running_call = call;
   observe_launches(report_launch);
-  const lb_status status = adapter->run(CallView(*call));
+  const lb_status status = run_adapter(*adapter, *call);
   observe_launches(nullptr);
   if (status == LB_OK) return LB_RESULT_OK;
   call->explain(call, lb_last_error());

@@ -10,3 +10,7 @@ target_compile_definitions(lastbit_laws PRIVATE LASTBIT_VECTORS="${PROJECT_SOURC
 add_dependencies(lastbit_laws lastbit-worker lastbit_backend_emu)
 # Seeded, so that CI fails only for a reason. Run the program by hand for fresh cases.
 gtest_discover_tests(lastbit_laws PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_success=1000")
+
+list(JOIN LASTBIT_OPS_WITH_KERNELS " " ops_with_kernels)
+set_source_files_properties(kernels_match_reference.cpp PROPERTIES
+  COMPILE_DEFINITIONS "LASTBIT_OPS_WITH_KERNELS=\"${ops_with_kernels}\"")

@@ -55,7 +55,7 @@ TEST_P(Kernels, MatchTheReference) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Emulated, Kernels,
-                         testing::Combine(testing::ValuesIn(names_of(all_ops())),
+                         testing::Combine(testing::ValuesIn(words_of(LASTBIT_OPS_WITH_KERNELS)),
                                           testing::Values("emu", "emu64")),
                          [](const auto& test) {
                            return std::get<0>(test.param) + "_" + std::get<1>(test.param);

@@ -4,6 +4,7 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
+#include "properties/dims.h"
 #include "properties/fills.h"
 
 namespace lastbit {
@@ -30,7 +31,7 @@ TensorSpecs tensors(const Params& params) {
   const Format& to = params.format("to");
   TensorSpec x{"x", Role::input, &params.format("dtype"), shape};
   if (is_wide(*x.format)) x.fills = {rounding_edges(to)};
-  return {x, {"y", Role::output, &to, shape}};
+  return {along(kMatrix, x), along(kMatrix, {"y", Role::output, &to, shape})};
 }
 
 void expect(const Call& call, Expectations& want) {

@@ -4,6 +4,8 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
+#include "properties/batched.h"
+#include "properties/dims.h"
 #include "properties/dynamic_groups.h"
 #include "properties/fills.h"
 #include "properties/scaled_outputs.h"
@@ -26,7 +28,8 @@ void fill_smoothing_factors(Tensor& smooth, Rng& rng) {
 
 TensorSpecs tensors(const Params& params) {
   const DynamicGroups groups(params);
-  TensorSpecs specs{{"x", Role::input, &params.format("dtype"), groups.x, {scaled_rounding_edges(params)}}};
+  TensorSpecs specs{
+      along(kMatrix, {"x", Role::input, &params.format("dtype"), groups.x, {scaled_rounding_edges(params)}})};
   if (params.on("smooth")) {
     specs.push_back({"smooth",
                      Role::input,
@@ -34,10 +37,13 @@ TensorSpecs tensors(const Params& params) {
                      Shape::of(groups.x.cols),
                      {fill_mostly_ones, fill_smoothing_factors},
                      fill_smoothing_factors});
+    specs.back().dims = {"cols"};
   }
   TensorSpec q{"q", Role::output, &params.format("to"), groups.x};
   TensorSpec scales{"scales", Role::output, &params.format("scale_type"), groups.scales};
   scales.is_scale = true;
+  q.dims = kMatrix;
+  scales.dims = {params["group_rows"] == 1 ? "rows" : "", params["group"] == 1 ? "cols" : ""};
   q.block = Shape::of(groups.rows, groups.cols);
   scales.in_short_block = [=](int64_t down, int64_t across) {
     return (down + 1) * groups.rows > groups.x.rows || (across + 1) * groups.cols > groups.x.cols;
@@ -197,7 +203,7 @@ Op dynamic_quantize_op() {
   using Limits = std::numeric_limits<float>;
   constexpr Value kMaxGroup = Value{1} << 48;
   const std::vector<std::string> floors{"0", "1e-12", "1e-10", "1e-8", "0x1p-23", "1e-6", "1e-5", "1e-4"};
-  return {
+  Op op{
       .name = "dynamic_quantize",
       .help =
           "Quantizes rows, groups, blocks or a whole tensor, each under a scale from its largest magnitude.",
@@ -250,6 +256,7 @@ Op dynamic_quantize_op() {
       .expect = expect,
       .explain = explain,
   };
+  return with_batches(std::move(op), {"smooth"});
 }
 
 }  // namespace lastbit

@@ -2,6 +2,8 @@
 
 #include "harness/base/parallel.h"
 
+#include "properties/batched.h"
+#include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/mx_values.h"
 
@@ -35,14 +37,14 @@ TensorSpecs tensors(const Params& params) {
   y.in_short_block = [blocks = blocks_of(params)](int64_t row, int64_t col) {
     return blocks.is_short(blocks.block_of({row, col}));
   };
-  return {{"q", Role::input, &element, shape},
-          {"scales",
-           Role::input,
-           &formats::e8m0,
-           mx_scales_shape(params, along_rows),
-           {scales_at_range_ends(element, to), fill_usual_scales},
-           fill_usual_scales},
-          y};
+  return {along(kMatrix, {"q", Role::input, &element, shape}),
+          along(mx_scales_dims(params, along_rows), {"scales",
+                                                     Role::input,
+                                                     &formats::e8m0,
+                                                     mx_scales_shape(params, along_rows),
+                                                     {scales_at_range_ends(element, to), fill_usual_scales},
+                                                     fill_usual_scales}),
+          along(kMatrix, y)};
 }
 
 void expect(const Call& call, Expectations& want) {
@@ -70,7 +72,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
 }  // namespace
 
 Op mx_dequantize_op() {
-  return {
+  Op op{
       .name = "mx_dequantize",
       .help = "Multiplies each element by its block's power-of-two scale.",
       .params =
@@ -89,6 +91,7 @@ Op mx_dequantize_op() {
       .expect = expect,
       .explain = explain,
   };
+  return with_batches(std::move(op));
 }
 
 }  // namespace lastbit

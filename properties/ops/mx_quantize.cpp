@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "harness/base/text.h"
+#include "properties/batched.h"
+#include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/mx_values.h"
 
@@ -31,6 +33,8 @@ void add_axis(const Params& params, bool along_rows, TensorSpecs& specs) {
   TensorSpec q{"q_" + axis, Role::output, &params.format("to"), specs.front().shape};
   TensorSpec scales{"scales_" + axis, Role::output, &formats::e8m0, mx_scales_shape(params, along_rows)};
   scales.is_scale = true;
+  q.dims = kMatrix;
+  scales.dims = mx_scales_dims(params, along_rows);
   q.block = along_rows ? Shape::of(1, kBlock) : Shape::of(kBlock, 1);
   if (params.is("scale_layout", "swizzled")) scales.block = Shape::of(1, 512);  // A tile of 128x4.
   const ref::MxBlocks blocks = mx_blocks(params, along_rows);
@@ -49,14 +53,15 @@ TensorSpecs tensors(const Params& params) {
   if (!params.is("axis", "cols")) edges.push_back(scale_edges(params.format("to"), 1, kBlock));
   if (!params.is("axis", "rows")) edges.push_back(scale_edges(params.format("to"), kBlock, 1));
 
-  TensorSpecs specs{{"x", Role::input, &dtype, shape, edges}};
+  TensorSpecs specs{along(kMatrix, {"x", Role::input, &dtype, shape, edges})};
   if (ref::uses_sigmoid(params.as<ref::Activation>("act"))) specs[0].fills = {fill_activation_range};
   edges.emplace_back(fill_ones);
-  if (params.on("backward")) specs.push_back({"grad", Role::input, &dtype, shape, edges});
+  if (params.on("backward")) specs.push_back(along(kMatrix, {"grad", Role::input, &dtype, shape, edges}));
   if (params.on("noop")) specs.push_back({"noop", Role::input, &formats::f32, Shape::of(1), {fill_flag}});
   if (!params.is("axis", "cols")) add_axis(params, true, specs);
   if (!params.is("axis", "rows")) add_axis(params, false, specs);
-  if (params.on("dbias")) specs.push_back({"dbias", Role::output, &formats::f32, Shape::of(shape.cols)});
+  if (params.on("dbias"))
+    specs.push_back(along({"cols"}, {"dbias", Role::output, &formats::f32, Shape::of(shape.cols)}));
   if (params.on("amax")) specs.push_back({"amax", Role::in_out, &formats::f32, Shape::of(1)});
   return specs;
 }
@@ -105,7 +110,7 @@ Axes axes(const Params& params) {
 }  // namespace
 
 Op mx_quantize_op() {
-  return {
+  Op op{
       .name = "mx_quantize",
       .help = "Quantizes blocks of 32 elements, each under one power-of-two scale.",
       .params =
@@ -144,6 +149,7 @@ Op mx_quantize_op() {
       .expect = expect_mx_quantize,
       .explain = explain,
   };
+  return with_batches(std::move(op), {"noop"});
 }
 
 }  // namespace lastbit

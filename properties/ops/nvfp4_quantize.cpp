@@ -3,7 +3,9 @@
 
 #include "harness/base/text.h"
 #include "harness/draw/fill.h"
+#include "properties/batched.h"
 #include "properties/deviations.h"
+#include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/nvfp4_call.h"
 #include "properties/nvfp4_fills.h"
@@ -44,7 +46,8 @@ TensorSpecs tensors(const Params& params) {
     const std::optional<ref::BlockId> id = layout.block_under({row, col});
     return id && layout.is_short(*id);
   };
-  return {x, tensor_scale, q, scales};
+  if (params.is("scale_layout", "plain")) scales.dims = {"rows", ""};
+  return {along(kMatrix, x), tensor_scale, along(kMatrix, q), scales};
 }
 
 // What the reference makes of one block.
@@ -152,7 +155,7 @@ Axes axes(const Params& params) {
 }  // namespace
 
 Op nvfp4_quantize_op() {
-  return {
+  Op op{
       .name = "nvfp4_quantize",
       .help = "Quantizes blocks of 16 elements to FP4, each under an E4M3 scale and all under one f32 scale.",
       .params =
@@ -191,6 +194,7 @@ Op nvfp4_quantize_op() {
       .expect = expect_nvfp4_quantize,
       .explain = explain,
   };
+  return with_batches(std::move(op), {"tensor_scale"});
 }
 
 }  // namespace lastbit

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "harness/base/parallel.h"
+#include "properties/dims.h"
 #include "properties/packed_scales.h"
 
 namespace lastbit {
@@ -35,15 +36,10 @@ TensorSpecs tensors(const Params& params) {
   TensorSpec packed{"packed", Role::output, &formats::int32,
                     Shape::of(batch, extents.words(), round_up(mn, kWord))};
   packed.in_short_block = [=](int64_t, int64_t col) { return col >= mn / kWord * kWord; };
-  return {scales_input(mn_major ? Shape::of(batch, k, mn) : Shape::of(batch, mn, k)), packed};
-}
-
-void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInput& /*read*/, Params& params) {
-  const Shape& x = shapes.at("x");
-  const bool mn_major = params.is("major", "mn");
-  params.set("batch", x.batch);
-  params.set("rows", mn_major ? x.cols : x.rows);
-  params.set("cols", mn_major ? x.rows : x.cols);
+  packed.dims = {"batch", "", ""};
+  return {mn_major ? along({"batch", "cols", "rows"}, scales_input(Shape::of(batch, k, mn)))
+                   : along(kMatrices, scales_input(Shape::of(batch, mn, k))),
+          packed};
 }
 
 void expect(const Call& call, Expectations& want) {
@@ -88,7 +84,6 @@ Op pack_scales_op() {
       .conventions = {{"padding", {}, "any"}},
       .tensors = tensors,
       .axes = axes,
-      .extents_from = extents_from,
       .expect = expect,
       .explain = explain,
   };

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "harness/base/parallel.h"
+#include "properties/dims.h"
 #include "properties/packed_scales.h"
 
 namespace lastbit {
@@ -86,15 +87,16 @@ Fill scattered_sizes(const Params& params) {
 }
 
 TensorSpecs tensors(const Params& params) {
-  return {
-      scales_input(Shape::of(params["rows"], params["cols"])),
-      {"ks",
-       Role::input,
-       &formats::int32,
-       Shape::of(params["batch"]),
-       {matching_sizes(params, Sizes::whole), matching_sizes(params, Sizes::ragged), scattered_sizes(params)},
-       matching_sizes(params, Sizes::typical)},
-      {"packed", Role::output, &formats::int32, Shape::of(packed_rows(params), params["cols"])}};
+  return {along(kMatrix, scales_input(Shape::of(params["rows"], params["cols"]))),
+          along({"batch"}, {"ks",
+                            Role::input,
+                            &formats::int32,
+                            Shape::of(params["batch"]),
+                            {matching_sizes(params, Sizes::whole), matching_sizes(params, Sizes::ragged),
+                             scattered_sizes(params)},
+                            matching_sizes(params, Sizes::typical)}),
+          along({"", "cols"},
+                {"packed", Role::output, &formats::int32, Shape::of(packed_rows(params), params["cols"])})};
 }
 
 void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInput& read, Params& params) {

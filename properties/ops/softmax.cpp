@@ -3,6 +3,7 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
+#include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/keep_statistics.h"
 #include "properties/softmax_inputs.h"
@@ -183,16 +184,19 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
 
 TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
-  TensorSpecs specs{
-      {"x", Role::input, &params.format("dtype"), shape, inputs::score_fills(params.real("scale"))}};
+  TensorSpecs specs{along(kMatrices, {"x", Role::input, &params.format("dtype"), shape,
+                                      inputs::score_fills(params.real("scale"))})};
   if (params.on("lengths")) {
-    specs.push_back({"lengths", Role::input, &formats::int32, Shape::of(shape.batch),
-                     inputs::length_fills(shape.cols), inputs::constant(static_cast<double>(shape.cols))});
+    specs.push_back(along(
+        {"batch"}, {"lengths", Role::input, &formats::int32, Shape::of(shape.batch),
+                    inputs::length_fills(shape.cols), inputs::constant(static_cast<double>(shape.cols))}));
   }
   if (params.on("mask"))
-    specs.push_back({"mask", Role::input, &formats::u8, shape, inputs::mask_fills(), inputs::constant(1)});
-  specs.push_back({"y", Role::output, &params.format("to"), shape});
-  specs.push_back({"lse", Role::output, &formats::f32, Shape::of(shape.batch, shape.rows)});
+    specs.push_back(along(
+        kMatrices, {"mask", Role::input, &formats::u8, shape, inputs::mask_fills(), inputs::constant(1)}));
+  specs.push_back(along(kMatrices, {"y", Role::output, &params.format("to"), shape}));
+  specs.push_back(
+      along({"batch", "rows"}, {"lse", Role::output, &formats::f32, Shape::of(shape.batch, shape.rows)}));
   return specs;
 }
 

@@ -2,6 +2,7 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
+#include "properties/dims.h"
 #include "properties/softmax_inputs.h"
 #include "reference/softmax_ranges.h"
 
@@ -15,14 +16,20 @@ TensorSpecs tensors(const Params& params) {
   const Format* format = &params.format("dtype");
   const Fill typical = inputs::probabilities(0, params.real("dropout"));
   TensorSpecs specs{
-      {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, 0.3)}, typical},
-      {"dy", Role::input, format, shape, {inputs::fill_nearly_constant, inputs::score_fills(1).front()}}};
+      along(kMatrices,
+            {"y", Role::input, format, shape, {typical, inputs::probabilities(0.3, 0.3)}, typical}),
+      along(kMatrices, {"dy",
+                        Role::input,
+                        format,
+                        shape,
+                        {inputs::fill_nearly_constant, inputs::score_fills(1).front()}})};
   // Only dropout sets a sign bit. The exact recipe says what one means all the same.
   if (params.real("dropout") == 0 && params.is("math", "fast"))
     specs.front().confine = [format](Code code) { return code & format->magnitude_mask(); };
   if (params.on("dp_sum"))
-    specs.push_back({"dp_sum", Role::input, &formats::f32, Shape::of(shape.batch, shape.rows)});
-  specs.push_back({"dx", Role::output, format, shape});
+    specs.push_back(
+        along({"batch", "rows"}, {"dp_sum", Role::input, &formats::f32, Shape::of(shape.batch, shape.rows)}));
+  specs.push_back(along(kMatrices, {"dx", Role::output, format, shape}));
   return specs;
 }
 

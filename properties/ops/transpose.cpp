@@ -4,6 +4,7 @@
 
 #include "harness/base/parallel.h"
 #include "harness/model/op.h"
+#include "properties/dims.h"
 
 namespace lastbit {
 namespace {
@@ -23,7 +24,8 @@ TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
   TensorSpec y{"y", Role::output, format, Shape::of(shape.batch, shape.cols, shape.rows)};
   y.nan_bits_matter = true;
-  return {{"x", Role::input, format, shape, {fill_any_bits}, fill_any_bits}, y};
+  y.dims = {"batch", "cols", "rows"};
+  return {along(kMatrices, {"x", Role::input, format, shape, {fill_any_bits}, fill_any_bits}), y};
 }
 
 void expect(const Call& call, Expectations& want) {

@@ -45,29 +45,22 @@ nb::object parameter(const Params& params, const std::string& name) {
 }
 
 auto tensors(const Params& params) {
-  std::vector<std::tuple<std::string, std::string, std::vector<int64_t>, bool, bool>> all;
+  std::vector<std::tuple<std::string, std::string, std::vector<int64_t>, bool, bool, bool>> all;
   for (const TensorSpec& spec : params.op().tensors(params)) {
     std::vector<int64_t> dims = spec.shape.dims();
     dims.back() = row_bytes(*spec.format, dims.back()) / unit_bytes(*spec.format);
-    all.emplace_back(spec.name, spec.format->name, dims, spec.is_read(), spec.is_written());
+    all.emplace_back(spec.name, spec.format->name, dims, spec.is_read(), spec.is_written(), spec.may_be_flat);
   }
   return all;
 }
 
 // How many leading dimensions each tensor has in common with the main input, whatever the extents.
-std::vector<int64_t> shared_dims(Params params) {
-  const Op& op = params.op();
-  for (std::size_t i = 0; i < op.params.size(); ++i) {
-    if (op.params[i].kind == Param::Kind::extent) params.set(i, 1001 + 2 * static_cast<Value>(i));
-  }
-  const TensorSpecs specs = op.tensors(params);
-  std::vector<int64_t> leading = specs.front().shape.dims();
-  leading.pop_back();
+std::vector<int64_t> shared_dims(const Params& params) {
+  const TensorSpecs specs = params.op().tensors(params);
+  const auto leading = std::span(specs.front().dims).first(specs.front().dims.size() - 1);
   std::vector<int64_t> counts;
-  for (const TensorSpec& spec : specs) {
-    const std::vector<int64_t> dims = spec.shape.dims();
-    counts.push_back(std::ranges::mismatch(leading, dims).in1 - leading.begin());
-  }
+  for (const TensorSpec& spec : specs)
+    counts.push_back(std::ranges::mismatch(leading, spec.dims).in1 - leading.begin());
   return counts;
 }
 
@@ -75,8 +68,8 @@ std::vector<int64_t> shared_dims(Params params) {
 Params call_for(const std::string& op_name, const std::vector<std::string>& settings,
                 const std::vector<Given>& positional, std::map<std::string, Given> named,
                 const std::function<nb::bytes(const std::string&, int64_t)>& read_bytes) {
-  const Op& op = find_op(all_ops(), op_name);
-  Space space(op, settings);
+  Space space(find_op(all_ops(), op_name), settings);
+  const Op& op = *space.op;
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     const Param& param = op.params[i];
     if (space.constraints[i].size() > 1) fail("give one value for {}, and not a list or a range", param.name);
@@ -116,6 +109,7 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
   for (std::size_t i = 0; i < op.params.size(); ++i) {
     if (!space.constraints[i].empty()) params.set(i, space.constraints[i][0]);
   }
+  if (const std::string obstacle = space.obstacle(params); !obstacle.empty()) throw Error(obstacle);
   return params;
 }
 

@@ -35,7 +35,7 @@ SavedCases load_cases(const std::vector<std::string>& paths) {
   SavedCases cases;
   for (const std::string& path : list_cases(paths)) {
     const Op& op = cases.emplace_back(path, load_case(all_ops(), path)).second.test.op();
-    if (const Op& first = cases.front().second.test.op(); &op != &first)
+    if (const Op& first = cases.front().second.test.op(); op.name != first.name)
       fail("one function computes one op, and these cases are of {} and {}", first.name, op.name);
   }
   return cases;
@@ -112,7 +112,10 @@ NB_MODULE(_core, module) {
   bind_serving(module);
   bind_poisoned_numpy(module);
 
-  nb::class_<Space>(module, "Space").def(nb::new_(&make_space)).def("simplest", &Space::simplest);
+  nb::class_<Space>(module, "Space")
+      .def(nb::new_(&make_space))
+      .def("simplest", &Space::simplest)
+      .def("require", &Space::require);
   const nb::class_<WorkerSubject> subject(module, "Subject");
   module.def("start_subject", start_subject, Unlocked());
   nb::class_<Session>(module, "Session")

@@ -88,7 +88,7 @@ struct Function {
 
 lb_result run_function(const lb_subject* self, const lb_call* call) {
   const Function& function = *static_cast<Function*>(self->context);
-  const Op& op = find_op(all_ops(), call->op);
+  const Op& op = find_op(all_ops(), call->op).taking(names_of(function.invocation->arguments));
   Params params(op);
   for (const Param& param : op.params)
     params.set(param.name, param.parse(lb_find_param(call, param.name.c_str())->text));

@@ -55,6 +55,10 @@ class Spec(NamedTuple):
     shape: list[int]
     is_read: bool
     is_written: bool
+    may_be_flat: bool
+
+    def is_flat_form(self, array: Array) -> bool:
+        return self.may_be_flat and tuple(array.shape) == (math.prod(self.shape),)
 
     @property
     def itemsize(self) -> int:

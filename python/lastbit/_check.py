@@ -16,6 +16,7 @@ from ._preconditions import InPlace, Layouts, Values, spell_in_place, spell_layo
 from ._report import Identification, NotRun, Report, require_passed
 from ._settings import settings_of
 from ._signature import Signature
+from ._where import require
 
 Kernel: TypeAlias = Callable[..., object]
 Refuses: TypeAlias = type[BaseException] | Iterable[type[BaseException]]
@@ -33,6 +34,7 @@ def check(
     values: Values = "any",
     layouts: Layouts = "any",
     in_place: InPlace | None = None,
+    where: Callable[..., object] | None = None,
     cases: int | None = None,
     seconds: float | None = None,
     draw_seed: int = 0,
@@ -50,9 +52,10 @@ def check(
 
     `fn` gets the op's inputs by position, and by keyword any parameter or `out_NAME` buffer that it names. It
     returns the outputs as an array, a tuple or a dict. Each of `parameters` is a value, a list or a range;
-    `lastbit ops` lists them. `values` and `layouts` hold for every tensor, or are a dict by name, and
-    `in_place={"y": "x"}` gives an output an input's memory. Findings are saved under `findings`, and the next
-    run replays them first.
+    `lastbit ops` lists them. An extent may also name another, which it then equals. `where` gets the
+    parameters that it names, and only calls for which it is true are made. `values` and `layouts` hold for
+    every tensor, or are a dict by name, and `in_place={"y": "x"}` gives an output an input's memory. Findings
+    are saved under `findings`, and the next run replays them first.
     """
     __tracebackhide__ = True
     if large and seconds is not None:
@@ -69,10 +72,12 @@ def check(
         "in_place": spell_in_place(in_place),
     }
     space = make_space(op, settings, **stated)
+    conditions = [] if where is None else [require(space, where)]
     job = make_job(fn, refuses, framework, device, Promises(current_stream, repeatable, batch_invariant))
     Signature(fn).require_fit(op, space.simplest())
     limits = [
         *settings,
+        *conditions,
         *(f"{name}={word}" for name, word in stated.items() if word not in ("any", "")),
     ]
     folder = Path(findings) / folder_name(job, op)

@@ -101,7 +101,7 @@ def as_rows(arrays: Arrays, spec: Spec, tensor: Array) -> Array:
         )
     lines, cols = math.prod(spec.shape[:-1]), spec.shape[-1]
     if math.prod(tensor.shape) != lines * cols or (
-        len(spec.shape) > 1 and tensor.ndim > 0 and tensor.shape[-1] != cols
+        len(spec.shape) > 1 and tensor.ndim > 0 and tensor.shape[-1] != cols and not spec.is_flat_form(tensor)
     ):
         raise ValueError(f"{spec.name} must be of shape {spec.shape} here, and is {list(tensor.shape)}")
     if spec.is_written and arrays is NUMPY and not tensor.flags.writeable:

@@ -114,7 +114,9 @@ def store(arrays: Arrays, spec: Spec, output: Array, target: Array) -> None:
         legal = " or ".join(spec.type_names)
         raise BadResult(f"wrong type of {spec.name}: it is {type_name(output.dtype)}, and must be {legal}")
     # Dimensions of 1 are a matter of taste: scales as [R] or [R, 1].
-    if [n for n in output.shape if n != 1] != [n for n in spec.shape if n != 1]:
+    if [n for n in output.shape if n != 1] != [n for n in spec.shape if n != 1] and not spec.is_flat_form(
+        output
+    ):
         packed = ", two to a byte" if spec.format == "e2m1" else ""
         raise BadResult(
             f"wrong shape of {spec.name}: it is {list(output.shape)}, and must be {spec.shape}{packed}"

@@ -13,8 +13,8 @@ from zoo import baseline_fails, hunt, plugin_of
 MUTANTS = all_mutants()
 
 
-def test_every_op_has_mutants():
-    assert {mutant.op for mutant in MUTANTS} == {path.stem for path in ROOT.glob("properties/ops/*.cpp")}
+def test_every_kernel_has_mutants():
+    assert {mutant.op for mutant in MUTANTS} == {path.stem for path in ROOT.glob("kernels/plugin/ops/*.cpp")}
     assert len(MUTANTS) >= 60
 
 
