@@ -6,11 +6,11 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-set(sources base/files base/json base/parallel base/text base/zeroed_array model/expectations model/op model/param
-  model/space model/tensor model/values model/zero_gaps files/case_file files/checkpoint files/npy files/safetensors
-  files/tensor_file files/zip)
+set(sources base/files base/json base/parallel base/text base/zeroed_array files/case_file files/checkpoint files/npy
+  files/safetensors files/tensor_file files/zip)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
-add_executable(fuzz-parsers parsers.cpp ${sources} ${root}/reference/format.cpp)
+file(GLOB model CONFIGURE_DEPENDS ${root}/harness/model/*.cpp)
+add_executable(fuzz-parsers parsers.cpp ${sources} ${model} ${root}/reference/format.cpp)
 # Most of the time goes to headers, which one unit reads once.
 set_target_properties(fuzz-parsers PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_include_directories(fuzz-parsers PRIVATE ${root})
