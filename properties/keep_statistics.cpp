@@ -33,6 +33,20 @@ Rates agreement(Rates keep) {
   return {of(std::clamp(0.5, keep.least, keep.most)), std::max(of(keep.least), of(keep.most))};
 }
 
+// Where a kernel has code of its own, which the rest of a mask would drown.
+struct Part {
+  const char* words;
+  bool (*holds)(const Shape& shape, int64_t line, int64_t col);
+};
+
+constexpr Part kParts[] = {
+    {"of the first column", [](const Shape&, int64_t, int64_t col) { return col == 0; }},
+    {"of the last column", [](const Shape& shape, int64_t, int64_t col) { return col == shape.cols - 1; }},
+    {"after the last multiple of 32 columns",
+     [](const Shape& shape, int64_t, int64_t col) { return col >= shape.cols / 32 * 32; }},
+    {"of the last row", [](const Shape& shape, int64_t line, int64_t) { return line == shape.lines() - 1; }},
+};
+
 struct Lag {
   const char* axis;
   int64_t batches = 0;
@@ -87,6 +101,17 @@ std::vector<Statistic> keep_statistics(const std::string& tensor, const SeenMask
   for (const OtherMask& other : others) count_kept(other.mask);
   statistics.push_back({tensor, "rate", "dropout keeps the wrong share", "elements are kept", rates.least,
                         rates.most, kept.trials, kept.hits});
+
+  for (const Part& part : kParts) {
+    Tally tally;
+    for (int64_t at = 0; at < std::ssize(mask.fates); ++at) {
+      if (part.holds(mask.shape, at / mask.shape.cols, at % mask.shape.cols))
+        tally.add(mask.fates[at] != Fate::unseen, mask.fates[at] == Fate::kept);
+    }
+    statistics.push_back({tensor, "part", "dropout keeps the wrong share in places",
+                          text("the elements {} are kept", part.words), rates.least, rates.most, tally.trials,
+                          tally.hits});
+  }
 
   const auto add_pairs = [&, agreeing = agreement(rates)](const std::string& across, const std::string& pairs,
                                                           const Tally& tally) {

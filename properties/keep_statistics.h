@@ -19,8 +19,9 @@ struct OtherMask {
   SeenMask mask;
 };
 
-// First how many elements of all the masks are kept, which is due within 1/256 of `keep`. Then how often
-// pairs of elements share their fate: within `mask`, and between it and each of the others.
+// First how many elements of all the masks are kept, which is due within 1/256 of `keep`, and how many at its
+// edges. Then how often pairs of elements share their fate: within `mask`, and between it and each of the
+// others.
 std::vector<Statistic> keep_statistics(const std::string& tensor, const SeenMask& mask, double keep,
                                        std::span<const OtherMask> others);
 

@@ -50,6 +50,12 @@ SoftmaxRanges coarse_ranges(std::span<const float> scores, double scale, double 
     // Less than this rounds to 0, even when dropout has rescaled it by 2^24.
     ranges.p[j] = {0, most < 0x1p-175 ? 0 : std::min(most + kTiny, 1 + kExcess)};
   }
+  // The row sums to 1, so an element that is alone has it all.
+  const auto may_be_positive = [](const ResultRange& range) { return range.high > 0; };
+  if (!ranges.may_overflow && std::ranges::count_if(ranges.p, may_be_positive) == 1) {
+    std::ranges::find_if(ranges.p, may_be_positive)->low = 1 - kExcess;
+    ranges.is_coarse = false;
+  }
   return ranges;
 }
 

@@ -29,7 +29,9 @@ bool need_the_same(Cause& one, Cause& other, const Space& space,
                    const std::function<bool(const Case&)>& passes) {
   const Failure& a = one.finding.failure;
   const Failure& b = other.finding.failure;
-  if (!a.element || !b.element || a.calls > 1 || b.calls > 1 || a.specials != b.specials ||
+  // A tile of -Inf and a row that +Inf poisons both need an infinity, and only one of them is a convention.
+  const bool has_other_specials = a.specials.has_inf() && b.specials.has_inf() && a.specials != b.specials;
+  if (!a.element || !b.element || a.calls > 1 || b.calls > 1 || has_other_specials ||
       changed_parameters(one.smallest) != changed_parameters(other.smallest) ||
       std::max(cost_of(one.smallest.params), cost_of(other.smallest.params)) > kLargestToShrink) {
     return false;
@@ -44,7 +46,8 @@ bool need_the_same(Cause& one, Cause& other, const Space& space,
   return (mends(one, other.smallest) && !one.triggers->empty() && mends(other, one.smallest)) ||
          // A fault that needs nothing shows in every case, and so in the other too.
          (one.triggers->empty() && a.tensor == b.tensor &&
-          cost_of(one.smallest.params) <= cost_of(other.smallest.params));
+          (one.smallest.zero_gaps.empty() ? cost_of(one.smallest.params) <= cost_of(other.smallest.params)
+                                          : !other.smallest.zero_gaps.empty()));
 }
 
 void absorb(Finding& finding, const Finding& other, int64_t cases) {

@@ -74,7 +74,7 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
       verdict.failures.insert(verdict.failures.begin(), *changed);
     if (excused && verdict.failures.empty()) {
       ++summary.known_failures;
-      summary.caveats.insert(text("known to fail, and does: {}: {}", path, known->reason));
+      summary.notes.push_back(text("known to fail, and does: {}: {}", path, known->reason));
       continue;
     }
     if (verdict.refusal && verdict.failures.empty()) {

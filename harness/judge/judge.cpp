@@ -30,9 +30,10 @@ class Ties {
     const double ratio = input_->value(element.line, element.col) / middle;
     int exponent = 0;
     if (std::frexp(ratio, &exponent) == 0.5) return true;
-    return scales_ != nullptr &&
-           static_cast<float>(ratio) ==
-               scales_->value(element.line / output_.block.rows, element.col / output_.block.cols);
+    if (scales_ == nullptr) return false;
+    // The kernel's quotient is an f32, and may be a tie where the true one is a rounding away.
+    const double scale = scales_->value(element.line / output_.block.rows, element.col / output_.block.cols);
+    return std::abs(ratio / scale - 1) < 0x1p-22;
   }
 
  private:
@@ -164,10 +165,12 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
   failure.map = pattern.first_map = pattern.clearest_map = mapper->finish(worst);
   failure.pattern = std::move(pattern);
   if (again != nullptr && failure.kind == Failure::Kind::wrong_value && differs(expected, got, *again)) {
-    failure.facts.push_back({.label = "unstable",
-                             .text = "a second call, with other bytes around the tensors and another thread "
-                                     "order, gave another result: suspect a stray read or a race",
-                             .is_guess = true});
+    failure.facts.push_back(
+        {.label = "unstable",
+         .text =
+             "a second call, with other bytes around the tensors and another thread "
+             "order, gave another result: suspect a stray read or a race, or state that an earlier call left",
+         .is_guess = true});
   }
   return failure;
 }

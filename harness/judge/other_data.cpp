@@ -67,12 +67,21 @@ std::optional<Failure> call_with_other_data(const Case& test, const Tensors& fir
   const Expectations want = expectations(other.call(&*outputs));
   std::optional<Failure> failure = judge(other, want, {&*outputs, kPoisons[0]});
   if (!failure) return std::nullopt;
+  // A wrong result may equal the first by chance, but hardly twice. Zeros are what any fault leaves.
+  const Tensor& earlier = first.at(failure->tensor);
+  bool is_stale = is_unchanged(failure->tensor) && earlier != Tensor(earlier.format(), earlier.shape());
+  if (is_stale) {
+    const std::optional<Tensors> again =
+        run_once(with_other_data(other), subject, options, kPoisons[0], aside = {});
+    add_calls(aside, verdict);
+    is_stale = again && again->at(failure->tensor) == earlier;
+  }
   // Any other wrong value is an ordinary fault, which has cases of its own.
-  if (!options.is_replay && !is_unchanged(failure->tensor)) return std::nullopt;
+  if (!options.is_replay && !is_stale) return std::nullopt;
   failure->kind = Failure::Kind::stale;
   failure->symptom.clear();
-  failure->headline = is_unchanged(failure->tensor) ? failure->tensor + " is that of an earlier call"
-                                                    : failure->headline + ", in a later call";
+  failure->headline =
+      is_stale ? failure->tensor + " is that of an earlier call" : failure->headline + ", in a later call";
   failure->facts.insert(
       failure->facts.begin(),
       {"later", "this is in a second call, with other data at the same addresses. The first was right"});

@@ -4,6 +4,7 @@
 
 #include "harness/base/stopwatch.h"
 #include "harness/base/text.h"
+#include "harness/draw/fill.h"
 #include "harness/judge/statistics.h"
 #include "harness/shrink/bisect.h"
 #include "harness/shrink/restart.h"
@@ -53,6 +54,11 @@ const char* precondition_for(const Failure& failure) {
   if (all([](const Specials& one) { return one.has_nan; })) return "no_nan";
   if (all([](const Specials& one) { return one.has_nan || one.has_plus_inf; })) return "masked";
   return all([](const Specials& one) { return one.has_nan || one.has_inf(); }) ? "finite" : nullptr;
+}
+
+Case without_special_values(Case test) {
+  for (auto& [name, input] : test.inputs) restrict_values(input, Values::finite);
+  return test;
 }
 
 }  // namespace
@@ -124,7 +130,9 @@ Minimal minimize(Case failing, const Failure& failure, const Space& space, Subje
         {"rate", text("{} of {} of this case failed", seen.failures, counted(seen.checks, "check"))});
   }
   add_known_deviations(space, minimal.smallest, seen.outputs, minimal.failure);
-  if (const char* values = finished && space.user_kernel ? precondition_for(minimal.failure) : nullptr) {
+  // A NaN may be there only to keep the symptom of a fault that any value shows.
+  const char* values = finished && space.user_kernel ? precondition_for(minimal.failure) : nullptr;
+  if (values != nullptr && check(without_special_values(minimal.smallest), subject, quick).passed()) {
     minimal.failure.facts.push_back(
         {"hint", text("if the kernel is not meant for such values, say so: --values {0}, or values=\"{0}\"",
                       values)});

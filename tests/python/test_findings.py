@@ -131,3 +131,38 @@ def test_the_case_line_has_only_what_matters():
     assert (
         json.loads(Path(raised.value.report.findings[0]["case"]).read_text())["params"]["window_left"] == -1
     )
+
+
+def test_a_pure_function_is_not_said_to_remember():
+    def flushing(x):
+        return to_bf16(np.where(np.abs(x) < 2, 0, x))
+
+    with pytest.raises(lastbit.Finding) as raised:
+        lastbit.check("cast", flushing, to="bf16", rows=1, cols=range(1, 4), values="moderate", cases=100)
+    assert "earlier call" not in str(raised.value)
+
+
+def test_a_fault_of_size_is_one_finding_with_no_hint_about_nan():
+    def kernel(x):
+        y = x.transpose(0, 2, 1).copy()
+        y[65535:] = 0
+        return y
+
+    assert "hint:" not in finding_of("transpose", kernel, rows=range(1, 9), cols=range(1, 9), cases=200)
+
+
+def test_ties_are_named_under_a_scale():
+    def rounding_away(x):
+        scales = np.abs(x).max(-1, keepdims=True) / np.float32(127)
+        scaled = np.divide(x, scales, out=np.zeros_like(x), where=scales > 0)
+        return np.trunc(scaled.astype(np.float64) + np.copysign(0.5, scaled)).astype(np.int8), scales
+
+    options = {"rows": range(1, 9), "cols": range(1, 99), "values": "moderate", "math": "exact", "cases": 100}
+    assert "rounded from a tie" in finding_of("dynamic_quantize", rounding_away, **options)["pattern:"]
+
+
+def test_the_one_large_score_of_a_row_has_all_its_probability():
+    x = np.float32([[[3e8, 2e8, 1e8]]])
+    lastbit.judge("softmax", x, got=np.float32([[[1, 0, 0]]]))
+    with pytest.raises(lastbit.Finding):
+        lastbit.judge("softmax", x, got=np.zeros_like(x))

@@ -92,6 +92,16 @@ def test_one_mask_for_all_rows_shows_in_small_cases():
         lastbit.check("softmax", same_rows, **DROPOUT, rows=2, cols=16, cases=200)
 
 
+def test_a_column_that_is_never_dropped_shows_over_the_run():
+    def kernel(x, dropout, seed, offset):
+        y = dropping(0.1)(x, dropout, seed, offset)
+        y[..., -1] = dropping(0)(x, dropout, seed, offset)[..., -1]
+        return y
+
+    finding = finding_of("softmax", kernel, **DROPOUT, rows=16, cols=48, cases=150)
+    assert "of the last column" in finding["expected:"]
+
+
 def quietly(*arguments, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
