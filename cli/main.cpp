@@ -95,7 +95,8 @@ void add_values(CLI::App& command, Options& options) {
   command
       .add_option_function<std::string>(
           "--values", [&](const std::string& words) { options.values = parse_values(words); },
-          "What the inputs may hold. masked: finite or -Inf; moderate: finite, with no subnormals or "
+          "What the inputs may hold. finite: no NaN or Inf; masked: finite or -Inf; moderate: finite, with "
+          "no subnormals or "
           "extremes; pow2: positive normal powers of two. In a list such as finite,positive, all hold. For "
           "one input: x=finite")
       ->type_name(join(kValuesNames, "|"));

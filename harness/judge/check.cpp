@@ -67,11 +67,8 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
   if (options.observe) options.observe(*first);
   Expectations want = expectations(test.call(&*first));
   const Returned one{&*first, kPoisons[0]};
-  const bool is_right = verdict.failures.empty() && !judge(test, want, one);
-  std::optional<Failure> stale =
-      is_right ? call_with_other_data(test, *first, subject, options, verdict) : std::nullopt;
   // On the host a stretched call takes long, and its size alone is in question.
-  const bool once = is_right && !test.zero_gaps.empty() && subject.info().device.empty();
+  const bool once = !test.zero_gaps.empty() && subject.info().device.empty() && !judge(test, want, one);
   const std::optional<Tensors> second =
       once ? first : run_once(test, subject, options, kPoisons[1], verdict, Launch::plain, &*first);
   if (!second) return;
@@ -84,7 +81,7 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
     return;
   }
   tally_outputs(want, *first, verdict);
-  std::optional<Failure> failure = is_right ? std::move(stale) : judge(test, want, one, two);
+  std::optional<Failure> failure = judge(test, want, one, two);
   if (!failure) {
     // An expectation may follow the outputs, so it holds for the second call only if they are the same.
     if (*first != *second) want = expectations(test.call(two.outputs));
@@ -93,6 +90,7 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
   if (failure) verdict.failures.push_back(std::move(*failure));
   if (verdict.failures.empty() && test.op().statistics) examine(test, *first, subject, options, verdict);
   if (verdict.passed()) run_extra_checks(test, want, *first, *second, subject, options, verdict);
+  if (verdict.passed()) call_with_other_data(test, *first, subject, options, verdict);
   if (verdict.failures.empty()) return;
   for (const auto& [name, output] : *first) specials.add_expected(want[name].codes());
 }

@@ -165,12 +165,10 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
   failure.map = pattern.first_map = pattern.clearest_map = mapper->finish(worst);
   failure.pattern = std::move(pattern);
   if (again != nullptr && failure.kind == Failure::Kind::wrong_value && differs(expected, got, *again)) {
-    failure.facts.push_back(
-        {.label = "unstable",
-         .text =
-             "a second call, with other bytes around the tensors and another thread "
-             "order, gave another result: suspect a stray read or a race, or state that an earlier call left",
-         .is_guess = true});
+    failure.facts.push_back({.label = "unstable",
+                             .text = "a second call, with other bytes around the tensors and another thread "
+                                     "order, gave another result: suspect a stray read or a race",
+                             .is_guess = true});
   }
   return failure;
 }

@@ -45,47 +45,63 @@ Case with_other_data(Case test) {
   return test;
 }
 
+std::optional<Tensors> call(const Case& test, Subject& subject, const CheckOptions& options,
+                            Verdict& verdict) {
+  Verdict aside;
+  std::optional<Tensors> outputs = run_once(test, subject, options, kPoisons[0], aside);
+  add_calls(aside, verdict);
+  return outputs;
+}
+
+std::optional<Failure> wrong_in(const Case& test, const std::optional<Tensors>& outputs) {
+  if (!outputs) return std::nullopt;
+  return judge(test, expectations(test.call(&*outputs)), {&*outputs, kPoisons[0]});
+}
+
+void add_stale(Failure failure, bool is_unchanged, const char* which_call, Verdict& verdict) {
+  failure.kind = Failure::Kind::stale;
+  failure.symptom.clear();
+  failure.headline =
+      is_unchanged ? failure.tensor + " is that of an earlier call" : failure.headline + ", in a later call";
+  failure.facts.insert(failure.facts.begin(),
+                       {"later", std::string("the first calls were right. This is in ") + which_call});
+  verdict.failures.push_back(std::move(failure));
+}
+
 }  // namespace
 
-std::optional<Failure> call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
-                                            const CheckOptions& options, Verdict& verdict) {
+void call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
+                          const CheckOptions& options, Verdict& verdict) {
   const int64_t elements = test.shape().elements();
   const bool picked =
       options.is_replay || cost_of(test.params) <= kAlwaysUpTo || is_picked_for_extra_checks(test);
-  if (!picked || elements == 0 || !test.zero_gaps.empty() || subject.info().is_reference) return std::nullopt;
+  if (!picked || elements == 0 || !test.zero_gaps.empty() || subject.info().is_reference) return;
   const Case other = with_other_data(test);
-  Verdict aside;
-  const std::optional<Tensors> outputs = run_once(other, subject, options, kPoisons[0], aside);
-  add_calls(aside, verdict);
-  if (!outputs) return std::nullopt;
+  const std::optional<Tensors> outputs = call(other, subject, options, verdict);
+  if (!outputs) return;
 
-  // Among drawn cases, a kernel that keeps only part of its work fails the next case of that shape.
-  const auto is_unchanged = [&](const std::string& name) { return outputs->at(name) == first.at(name); };
+  // Zeros are what any fault leaves.
+  const auto is_unchanged = [&](const std::string& name, const Tensors& later) {
+    const Tensor& earlier = first.at(name);
+    return later.at(name) == earlier && earlier != Tensor(earlier.format(), earlier.shape());
+  };
+  // Among drawn cases, any other wrong value has cases of its own, as has a kernel that keeps part of its
+  // work.
   if (!options.is_replay &&
-      std::ranges::none_of(*outputs, [&](const auto& entry) { return is_unchanged(entry.first); }))
-    return std::nullopt;
-  const Expectations want = expectations(other.call(&*outputs));
-  std::optional<Failure> failure = judge(other, want, {&*outputs, kPoisons[0]});
-  if (!failure) return std::nullopt;
-  // A wrong result may equal the first by chance, but hardly twice. Zeros are what any fault leaves.
-  const Tensor& earlier = first.at(failure->tensor);
-  bool is_stale = is_unchanged(failure->tensor) && earlier != Tensor(earlier.format(), earlier.shape());
-  if (is_stale) {
-    const std::optional<Tensors> again =
-        run_once(with_other_data(other), subject, options, kPoisons[0], aside = {});
-    add_calls(aside, verdict);
-    is_stale = again && again->at(failure->tensor) == earlier;
+      std::ranges::none_of(*outputs, [&](const auto& entry) { return is_unchanged(entry.first, *outputs); }))
+    return;
+  if (std::optional<Failure> failure = wrong_in(other, outputs)) {
+    // A wrong result may equal the first by chance, but hardly twice.
+    const std::optional<Tensors> third = is_unchanged(failure->tensor, *outputs)
+                                             ? call(with_other_data(other), subject, options, verdict)
+                                             : std::nullopt;
+    const bool is_stale = third && is_unchanged(failure->tensor, *third);
+    if (is_stale || options.is_replay)
+      add_stale(std::move(*failure), is_stale, "one with other data at the same addresses", verdict);
+  } else if (options.is_replay) {
+    if (std::optional<Failure> again = wrong_in(test, call(test, subject, options, verdict)))
+      add_stale(std::move(*again), false, "one that follows a call with other data", verdict);
   }
-  // Any other wrong value is an ordinary fault, which has cases of its own.
-  if (!options.is_replay && !is_stale) return std::nullopt;
-  failure->kind = Failure::Kind::stale;
-  failure->symptom.clear();
-  failure->headline =
-      is_stale ? failure->tensor + " is that of an earlier call" : failure->headline + ", in a later call";
-  failure->facts.insert(
-      failure->facts.begin(),
-      {"later", "this is in a second call, with other data at the same addresses. The first was right"});
-  return failure;
 }
 
 }  // namespace lastbit

@@ -5,9 +5,9 @@
 
 namespace lastbit {
 
-// For a case whose first call gave `first`. The data follows from the case, so a saved case has this call
-// too.
-std::optional<Failure> call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
-                                            const CheckOptions& options, Verdict& verdict);
+// For a case that has passed, and whose first call gave `first`. The data follows from the case, so a saved
+// case has this call too.
+void call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
+                          const CheckOptions& options, Verdict& verdict);
 
 }  // namespace lastbit

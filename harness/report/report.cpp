@@ -161,8 +161,9 @@ std::string Run::shortfall() const {
     if (!strides_judged.contains(oddity)) return "every case with " + oddity + " was refused";
   }
   if (known_failures > shown) return "most cases were excused as known failures";
-  if (shown == 0) return "every case was empty";
-  return open_elements == output_elements ? "no output element was judged" : "";
+  // Drawn cases are all empty only if the user has asked for that.
+  if (shown == 0) return kind == Kind::drawn ? "" : "every case was empty";
+  return open_elements == output_elements ? "a run judged no output element" : "";
 }
 
 Status Run::status() const {

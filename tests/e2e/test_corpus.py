@@ -121,8 +121,10 @@ def test_the_schema_and_the_program_agree_on_each_change():
 
 
 def test_a_newer_version_is_named_before_its_unknown_keys(lastbit):
-    case = EVERY_KEY | {"version": 2, "later": 1}
-    assert "version 2, and this lastbit reads version 1" in lastbit("replay", save(case), status=2).stderr
+    case = EVERY_KEY | {"version": 3, "later": 1}
+    assert (
+        "version 3, and this lastbit reads versions 1 to 2" in lastbit("replay", save(case), status=2).stderr
+    )
 
 
 def reordered(value):

@@ -146,7 +146,7 @@ def test_the_heat_maps_count_the_cases_and_those_that_failed(lastbit):
             [*COPY, "refuses-most", "cols=1"],
             2,
             "partial",
-            "NOT RUN: no case ran, or too few to show anything",
+            "NOT RUN: most cases were refused",
         ),
         ([*COPY, "does-nothing"], 1, "bad", "FAIL"),
     ],

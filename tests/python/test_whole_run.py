@@ -245,3 +245,23 @@ def test_a_mark_is_kept_and_the_run_goes_on():
     with pytest.raises(lastbit.Finding, match="sign wrong"):
         lastbit.check("cast", overflowing(True), **options, cases=100)
     assert path.read_text() == marked
+
+
+def test_a_maximum_that_is_never_reset_fails_its_saved_case():
+    def with_running_maximum():
+        peaks = {}
+
+        def kernel(x):
+            peak = peaks.setdefault(x.shape, np.zeros((len(x), 1), np.float32))
+            scales = np.maximum(peak, np.abs(x).max(-1, keepdims=True), out=peak) / np.float32(127)
+            return np.rint(np.divide(x, scales, out=np.zeros_like(x), where=scales > 0)).astype(
+                np.int8
+            ), scales
+
+        return kernel
+
+    with pytest.raises(lastbit.Finding) as raised:
+        lastbit.check("dynamic_quantize", with_running_maximum(), rows=1, cols=2, values="moderate", cases=20)
+    for finding in raised.value.report.findings:
+        with pytest.raises(lastbit.Finding, match="the first calls were right"):
+            lastbit.replay(finding["case"], with_running_maximum())
