@@ -125,8 +125,7 @@ def test_a_corpus_is_merged_resumed_and_replayed(old):
 @each_stored("reports/*.json")
 def test_a_report_keeps_its_keys_and_its_verdict(today, name):
     stored, new = read(STORED / name), read(today / name)
-    # The release did not say what `notes` holds, so that list may be empty where it was not.
-    assert typed_keys(stored) - typed_keys(new) <= {(".runs[].notes[]", "str")}
+    assert typed_keys(stored) - typed_keys(new) == set()
     assert (new["format"], new["version"]) == (stored["format"], stored["version"])
     if stored["format"] == "lastbit-report":
         assert verdicts(new) == verdicts(stored)

@@ -52,7 +52,7 @@ TEST(CaseFile, ReadsVersion1) {
 
 TEST(CaseFile, AMistakeIsNamed) {
   const std::array<std::string, 3> mistakes[] = {
-      {"\"version\": 1", "\"version\": 2", "version 2, and this lastbit reads version 1"},
+      {"\"version\": 1", "\"version\": 3", "version 3, and this lastbit reads versions 1 to 2"},
       {"\"note\"", "\"nose\"", "unknown key 'nose'"},
       {"\"note\"", "\"source\"", "'source' appears twice"},
       {"\"cast\"", "\"cats\"", "unknown op 'cats'"},
