@@ -166,8 +166,8 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
 
 void draw_budgeted_extents(const Space& space, Params& params, Choices& choices) {
   draw_apart(space, params, choices);
-  for (const auto [follower, leader] : space.ties) draw_tied(space, leader, params, choices);
-  for (const auto [follower, leader] : space.ties) params.set(follower, params.at(leader));
+  for (const auto& [follower, leader] : space.ties) draw_tied(space, leader, params, choices);
+  for (const auto& [follower, leader] : space.ties) params.set(follower, params.at(leader));
 }
 
 void draw_round_extents(const Space& space, Params& params, Choices& choices) {

@@ -50,12 +50,12 @@ std::vector<Value> sizes_from(Value least, std::size_t extent, const Space& spac
 Params Space::fitted(Params params) const {
   for (std::size_t i = 0; i < constraints.size(); ++i) {
     Value multiple = op->params[i].multiple_in(params);
-    for (const auto [follower, leader] : ties) {
+    for (const auto& [follower, leader] : ties) {
       if (leader == i) multiple = std::lcm(multiple, op->params[follower].multiple_in(params));
     }
     if (multiple > 1) params.set(i, nearest_multiple(params.at(i), multiple, constraints[i]));
   }
-  for (const auto [follower, leader] : ties) params.set(follower, params.at(leader));
+  for (const auto& [follower, leader] : ties) params.set(follower, params.at(leader));
   if (op->fit) op->fit(params);
   return params;
 }

@@ -7,8 +7,8 @@ namespace lastbit {
 namespace {
 
 constexpr std::size_t kEnoughCalls = 48;
-constexpr int kUsualTrials = 8000;
-constexpr int kMostTrials = 40'000;
+constexpr int kUsualTrials = 4000;
+constexpr int kMostTrials = 20'000;  // For a `where` that none has met yet.
 // If those find nothing, each extent takes every size up to this.
 constexpr Value kLargestSwept = 1 << 16;
 constexpr int64_t kCheap = 150'000;
@@ -68,10 +68,12 @@ std::vector<Params> search_for_calls(const Space& space) {
   Rng rng(0);
   const Params defaults(*space.op);
   consider(defaults);
-  for (int trial = 0; cheap < kEnoughCalls && trial < (found.empty() ? kMostTrials : kUsualTrials); ++trial)
+  const auto trials = [&] { return space.where && found.empty() ? kMostTrials : kUsualTrials; };
+  for (int trial = 0; cheap < kEnoughCalls && trial < trials(); ++trial)
     consider(likely_call(space, defaults, rng));
-  for (const std::size_t extent : space.op->extents()) {
-    for (Value size = 1; space.where && found.empty() && size <= kLargestSwept; ++size) {
+  const std::vector<std::size_t> extents = space.op->extents();
+  for (Value size = 1; space.where && found.empty() && size <= kLargestSwept; ++size) {
+    for (const std::size_t extent : extents) {
       Params params = defaults;
       params.set(extent, size);
       consider(params);

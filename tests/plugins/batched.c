@@ -17,8 +17,9 @@ static lb_result quantize(const lb_call* call, int64_t matrix, int64_t rows) {
   params[lb_find_param(call, "batched") - call->params].text = "0";
   params[lb_find_param(call, "rows") - call->params].integer = rows;
   for (int i = 0; i < kTensors; ++i) {
-    const int64_t lines = strcmp(tensors[i].name, "scales_rows") == 0 ? 1 : tensors[i].rows;
-    tensors[i].data = (char*)tensors[i].data + matrix * lines * tensors[i].pitch;
+    const int is_scales = strcmp(tensors[i].name, "scales_rows") == 0;
+    tensors[i].data = (char*)tensors[i].data + matrix * (is_scales ? 1 : tensors[i].rows) * tensors[i].pitch;
+    if (is_scales) tensors[i].pitch = 0;
   }
   return emu->run(emu, &one);
 }

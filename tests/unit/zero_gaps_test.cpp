@@ -17,7 +17,8 @@ int64_t unwritten_from = INT64_MAX;  // A byte of each output.
 
 // The reference as a plugin. It sees the whole call, and knows nothing of stretches.
 lb_result run_reference(const lb_subject* /*self*/, const lb_call* call) {
-  Case whole{Params(find_op(all_ops(), call->op))};
+  Case whole{
+      Params(find_op(all_ops(), call->op).taking(names_of(std::span(call->params, call->param_count))))};
   for (const lb_param& param : std::span(call->params, call->param_count))
     whole.params.set(param.name, whole.op().param(param.name).parse(param.text));
   const auto row_in_call = [&](const std::string& name, int64_t line) {
@@ -45,8 +46,9 @@ const lb_subject kReference{LB_ABI_VERSION, "whole", "", run_reference};
 TEST(ZeroGaps, EveryOpsAxesKeepItsResults) {
   PluginSubject subject(kReference);
   for (const Op& op : all_ops()) {
-    for (int64_t index = 0; index < 24; ++index) {
-      const Case test = draw_stretched(Space(op), 0, index, kBits);
+    for (int64_t index = 0; index < (op.extended ? 36 : 24); ++index) {
+      const Space space = index < 24 ? Space(op) : Space(op, {op.extended_by + "=1"});
+      const Case test = draw_stretched(space, 0, index, kBits);
       const Verdict verdict = check(test, subject);
       EXPECT_TRUE(verdict.passed()) << test.params.describe() << "; " << test.zero_gaps.describe(test.params);
     }
