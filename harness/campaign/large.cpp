@@ -52,17 +52,17 @@ void run_large(Campaign& campaign, const Space& space, Subject& subject, const L
   const SubjectInfo& info = subject.info();
   if (!info.abilities.large_tensors)
     return add_empty_run(campaign, space, subject, "large", "this subject cannot be given large tensors");
+  const auto note_not_run = [&](const std::string& note) {
+    std::vector<std::string>& not_run = campaign.report().not_run;
+    if (std::ranges::count(not_run, note) == 0) not_run.push_back(note);
+  };
+  if (space.layouts.any_is(needs_strides)) note_not_run("strides beyond a pitch: large cases lie in rows");
   const bool on_device = !info.device.empty();
   const std::uint64_t seed = options.seed;
   run_part(campaign, space, subject, seed,
            {"with huge pitches", ceil_div(options.cases, on_device ? 4 : 1),
             [&](int64_t index) { return draw_with_huge_pitch(space, seed, index, on_device); }, !on_device});
-  if (!on_device) {
-    const std::string note = text("over 2^31 elements on {}: that needs a device", info.label());
-    std::vector<std::string>& not_run = campaign.report().not_run;
-    if (std::ranges::count(not_run, note) == 0) not_run.push_back(note);
-    return;
-  }
+  if (!on_device) return note_not_run(text("over 2^31 elements on {}: that needs a device", info.label()));
   for (const int bits : {31, 32}) {
     run_part(campaign, space, subject, seed,
              {text("past 2^{}", bits), ceil_div(options.cases, 20),

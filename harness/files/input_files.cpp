@@ -116,8 +116,9 @@ Case GivenCase::load() const {
 
 Shape fold(std::vector<int64_t> dims, int rank, int64_t elements_each) {
   for (; std::ssize(dims) > rank; dims.erase(dims.begin())) dims[1] *= dims[0];
-  dims.insert(dims.begin(), 3 - dims.size(), 1);
-  return {rank, dims[0], dims[1], dims[2] * elements_each};
+  dims.insert(dims.begin(), rank - dims.size(), 1);
+  dims.back() *= elements_each;
+  return Shape::from_dims(dims);
 }
 
 void take_format(Space& space, const StoredTensor& main) {

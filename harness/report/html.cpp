@@ -33,6 +33,8 @@ Markup banner(const Report& report, std::string_view command) {
   Markup limits;
   if (!report.preconditions.empty())
     limits = markup("<p>Limited to <code>{}</code></p>", join(report.preconditions, " "));
+  if (status == Status::passed && !report.layouts_not_drawn.empty())
+    limits += markup("<p>{}</p>", report.layouts_not_drawn);
   return markup(R"(<header class="{}"><h1><b>{}</b>{}</h1><p>{}</p>{}<pre class="command">{}</pre></header>)"
                 "\n",
                 tone(status, clean), status_word(status), caveat, describe_totals(report), limits, command);

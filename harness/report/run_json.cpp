@@ -34,11 +34,10 @@ EdgeCoverage edges_from_json(const JsonView& json) {
 }
 
 Shape shape_from_json(const JsonView& json) {
-  const std::vector<JsonView> dims = json.elements();
-  if (dims.size() == 1) return Shape::of(dims[0].count());
-  if (dims.size() == 2) return Shape::of(dims[0].count(), dims[1].count());
-  if (dims.size() != 3) fail("{} must have 1 to 3 extents", json.place());
-  return Shape::of(dims[0].count(), dims[1].count(), dims[2].count());
+  std::vector<int64_t> dims;
+  for (const JsonView& extent : json.elements()) dims.push_back(extent.count());
+  if (dims.empty() || dims.size() > kMaxRank) fail("{} must have 1 to {} extents", json.place(), kMaxRank);
+  return Shape::from_dims(dims);
 }
 
 Json map_to_json(const SharedMap& map) {

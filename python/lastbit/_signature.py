@@ -86,19 +86,24 @@ def outputs_in(result: object, specs: list[Spec], buffers: Mapping[str, Array]) 
     return outputs
 
 
-def require_in_place(result: object, specs: list[Spec], in_place: Mapping[str, Array]) -> None:
+def without_in_place(result: object, specs: list[Spec], in_place: Mapping[str, Array]) -> object:
     """An output that is in place need not be returned. If it is, it must be the input's memory."""
     if not in_place:
-        return
-    names = [spec.name for spec in specs if spec.is_written]
-    items = result if isinstance(result, tuple | list) else [result]
-    values = result if isinstance(result, Mapping) else dict(zip(names, items, strict=False))
-    for name, tensor in in_place.items():
-        array = as_array(values.get(name))
-        if array is None or 0 in tensor.shape or tuple(array.shape) != tuple(tensor.shape):
-            continue
-        if not is_one_of(array, {name: tensor}):
+        return result
+
+    def is_in_place(name: object, value: object) -> bool:
+        array, tensor = as_array(value), in_place.get(str(name))
+        if array is None or tensor is None or tuple(array.shape) != tuple(tensor.shape):
+            return False
+        if 0 not in tensor.shape and not is_one_of(array, {str(name): tensor}):
             raise BadResult(f"{name} is not in place: it came back in other memory. Write it over the input")
+        return True
+
+    if isinstance(result, Mapping):
+        return {name: value for name, value in result.items() if not is_in_place(name, value)}
+    names = (spec.name for spec in specs if spec.is_written)
+    items = result if isinstance(result, tuple | list) else [result]
+    return [item for item in items if not is_in_place(next(names, None), item)]
 
 
 def is_one_of(value: object, buffers: Mapping[str, Array]) -> bool:

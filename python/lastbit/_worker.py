@@ -17,7 +17,7 @@ from ._gpu import Gpu
 from ._job import Job
 from ._poison import Poison
 from ._report import Unsupported
-from ._signature import BadResult, Signature, outputs_in, require_in_place, store
+from ._signature import BadResult, Signature, outputs_in, store, without_in_place
 
 HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
@@ -74,8 +74,7 @@ class Worker:
         if self.gpu and may_wait:
             self.gpu.synchronize_all()
 
-        require_in_place(result, specs, in_place)
-        outputs = outputs_in(result, specs, buffers)
+        outputs = outputs_in(without_in_place(result, specs, in_place), specs, buffers)
         for spec in specs:
             if spec.name in outputs:
                 store(self.arrays, spec, outputs[spec.name], tensors[spec.name])

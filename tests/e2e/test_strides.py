@@ -41,7 +41,8 @@ def test_a_kernel_that_follows_its_strides_passes(lastbit, layouts):
 def test_a_pass_says_which_layouts_were_not_drawn(lastbit):
     out = lastbit("check", *CHECK, env=with_fault("adjacent")).stdout
     assert "Layouts not drawn: sliced, strided, column_major. To draw all, add --layouts strided\n" in out
-    assert "Layouts not drawn for y: " in lastbit("check", *CHECK, "--layouts", "x=strided").stdout
+    out = lastbit("check", *CHECK, "--layouts", "x=strided", "--html", "page.html").stdout
+    assert "Layouts not drawn for y: " in out and "Layouts not drawn for y: " in Path("page.html").read_text()
     assert "not drawn" not in lastbit("check", *CHECK, "--layouts", "strided").stdout
 
 
@@ -120,9 +121,8 @@ def test_our_softmax_works_in_place(lastbit, more):
 
 
 def test_in_place_draws_only_formats_that_fit(lastbit):
-    lastbit(
-        "check", "softmax", "rows=1..3", "cols=1..40", "--backend", "emu", "--in-place", "y=x", "--cases", 60
-    )
+    small = ("softmax", "rows=1..3", "cols=1..40", "--cases", 60)
+    assert "refused" not in lastbit("check", *small, "--backend", "emu", "--in-place", "y=x").stdout
 
 
 def test_our_other_kernels_refuse_to_work_in_place(lastbit):

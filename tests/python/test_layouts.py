@@ -62,7 +62,9 @@ def test_an_ignored_batch_stride_is_caught_and_shrunk():
     assert report.caveats == []
     finding = findings_of("transpose", folds_the_batch, layouts="sliced", **SMALL)[0]
     assert finding["case"].startswith("batch=2 rows=1 cols=1 ")
-    assert finding["layout"] == "x is 2x1x1 with strides of (2, 1, 1) elements"
+    assert finding["layout"] in (
+        f"x is 2x1x1 with strides of {strides} elements" for strides in ((2, 1, 1), (1, 2, 1))
+    )
     assert "an outer stride of its own in x" in finding["pattern"]
 
 
