@@ -3,7 +3,8 @@
 
 namespace {
 
-const std::string kSmall = "transpose batch=1..3 rows=2 cols=2 --cases 50 --jobs 1 --findings strided-findings ";
+const std::string kSmall =
+    "transpose batch=1..3 rows=2 cols=2 --cases 50 --jobs 1 --findings strided-findings ";
 
 TEST(StridedPlugin, PassesWithAnyStrides) {
   EXPECT_KERNEL_PASSES(strided, kSmall + "--layouts x=strided,y=column_major --values x=finite");
