@@ -74,16 +74,16 @@ bool View::is_rows() const {
 std::set<std::string> View::oddities(const std::string& name) const {
   std::set<std::string> found;
   if (is_rows() || span() == 0) return found;
-  std::optional<int64_t> even;  // The stride that would keep all rows evenly spaced.
+  int64_t even = rank > 1 ? strides[rank - 2] : 0;  // The stride that one pitch would give a dimension.
   for (int i = rank - 1; i >= 0; --i) {
-    if (extents[i] == 1) continue;
-    if (strides[i] == 0) found.insert("a stride of 0 in " + name);
-    if (i == rank - 1) {
-      if (strides[i] != unit) found.insert("elements that are not adjacent in the rows of " + name);
-      continue;
+    const bool is_last = i == rank - 1;
+    if (extents[i] > 1) {
+      if (strides[i] == 0) found.insert("a stride of 0 in " + name);
+      if (is_last && strides[i] != unit)
+        found.insert("elements that are not adjacent in the rows of " + name);
+      if (!is_last && strides[i] != even) found.insert("an outer stride of its own in " + name);
     }
-    if (even && strides[i] != *even) found.insert("an outer stride of its own in " + name);
-    even = bounded_product(strides[i], extents[i]);
+    if (!is_last) even = bounded_product(even, extents[i]);
   }
   return found;
 }

@@ -199,7 +199,7 @@ def test_six_dimensions_of_indexes_and_masks_are_viewed_and_stored(framework, fo
     arrays = arrays_named(framework)
     memory = (np.arange(2048) % 3 * -(2**40)).astype(format)
     wanted = memory[256:448].reshape(2, 2, 3, 2, 2, 4).transpose(3, 0, 5, 1, 4, 2)[:, :, ::2]
-    spec = Spec("x", format, list(wanted.shape), True, True)
+    spec = Spec("x", format, list(wanted.shape), True, True, False)
     view = arrays.view(spec, wanted.ctypes.data, wanted.strides)
     assert str(view.dtype).endswith(format) and view.tolist() == wanted.tolist()
     other = np.flip(wanted).copy()
