@@ -34,6 +34,7 @@ Value draw_real(const Param& param, Choices& choices) {
 // A usual call is the default one as a model makes it: narrow, round and dense. It gets the most tuned
 // kernels, so it is often off by one option or one layout, which their conditions must notice.
 enum class DrawStyle { independent, plain, usual, everything_on };
+constexpr std::size_t kFewParams = 6;
 
 Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyle draw_style,
                       Choices& choices) {
@@ -74,7 +75,7 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyl
 
 DrawStyle pick_draw_style(const Op& op, Choices& choices) {
   if (choices.one_in(7)) return DrawStyle::usual;
-  if (op.params.size() <= 6) return DrawStyle::independent;
+  if (op.params.size() <= kFewParams) return DrawStyle::independent;
   return choices.pick({DrawStyle::plain, DrawStyle::independent, DrawStyle::everything_on});
 }
 
@@ -114,7 +115,14 @@ struct DrawnCall {
   bool is_vast = false;
 };
 
-DrawnCall draw_any_call(const Space& space, Choices& choices) {
+// A fast path wants round sizes and dense tensors, and has code of its own for each option. Where options are
+// drawn, some calls are usual in all but those.
+DrawnCall draw_any_call(const Space& space, bool is_round, Choices& choices) {
+  if (is_round) {
+    Params params = draw_params(space, DrawStyle::independent, choices);
+    draw_round_extents(space, params, choices);
+    return {params, DrawStyle::usual};
+  }
   if (const std::optional<Params> vast = draw_vast_reduction(space, choices))
     return {*vast, DrawStyle::plain, true};
   const DrawStyle style = pick_draw_style(*space.op, choices);
@@ -130,20 +138,20 @@ std::array<std::uint8_t, kDrawBytes> draw_bytes(Rng& rng) {
 }
 
 // Drawing again keeps the edges that a draw aims at, so moving a call is the last resort.
-DrawnCall draw_call(const Space& space, Choices& choices) {
+DrawnCall draw_call(const Space& space, bool is_round, Choices& choices) {
   constexpr int kAttempts = 48;
   const auto settle = [&](DrawnCall& call) {
     const std::optional<Params> near = space.clamp(call.params);
     if (near) call.params = *near;
     return near.has_value();
   };
-  DrawnCall call = draw_any_call(space, choices);
+  DrawnCall call = draw_any_call(space, is_round, choices);
   if (settle(call)) return call;
   Rng rng(choices.bits(8));
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const auto bytes = draw_bytes(rng);
     Choices again(bytes);
-    call = draw_any_call(space, again);
+    call = draw_any_call(space, is_round, again);
     if (settle(call)) return call;
   }
   return {draw_near(space, call.params, rng), call.style};
@@ -162,10 +170,15 @@ void fill_jointly(const Space& space, const TensorSpecs& specs, Case& drawn, Cho
 
 Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   Choices choices(bytes);
-  const auto [params, draw_style, vast] = draw_call(space, choices);
+  // These come from the last bytes, so that an input which ends sooner, as a corpus's do, keeps its case.
+  Choices last(bytes.subspan(std::min(bytes.size(), kDrawBytes - 8)));
+  const bool is_round = last.one_in(4) && !space.user_kernel && space.op->params.size() > kFewParams;
+  const auto [params, draw_style, vast] = draw_call(space, is_round, choices);
   Case drawn{params};
   const TensorSpecs specs = drawn.specs();
   drawn.layouts = draw_layouts(space, specs, draw_style == DrawStyle::usual, choices);
+  if (is_round && last.one_in(2)) misalign_one(space, drawn, last);
+  if (!is_round && last.one_in(8)) pad_rows_to_tiles(space, drawn, last);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
   for (const TensorSpec& spec : specs) {
     if (!spec.is_read()) continue;

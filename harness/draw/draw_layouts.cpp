@@ -94,7 +94,40 @@ Layout draw_column_major(const TensorSpec& spec, Choices& choices) {
   return layout;
 }
 
+bool has_any_layouts(const Space& space, const TensorSpecs& specs) {
+  return std::ranges::all_of(
+      specs, [&](const TensorSpec& spec) { return space.layouts.of(spec.name) == Layouts::any; });
+}
+
 }  // namespace
+
+void misalign_one(const Space& space, Case& test, Choices& choices) {
+  const TensorSpecs specs = test.specs();
+  if (!has_any_layouts(space, specs)) return;
+  const TensorSpec& odd = specs[choices.below(std::ssize(specs))];
+  test.layouts = {{odd.name, draw_layout(*odd.format, true, false, choices)}};
+}
+
+void pad_rows_to_tiles(const Space& space, Case& test, Choices& choices) {
+  const TensorSpecs specs = test.specs();
+  const std::size_t width = space.op->extents().back();
+  const std::vector<Value>& edges = space.op->params[width].edges;
+  const int64_t block =
+      std::ranges::max(specs, {}, [](const TensorSpec& spec) { return spec.block.cols; }).block.cols;
+  const bool has_blocks = block > 1 && block < test.params.at(width);
+  if (!has_any_layouts(space, specs) || (edges.empty() && !has_blocks)) return;
+  const int64_t tile = has_blocks && (edges.empty() || !choices.one_in(4)) ? block : choices.pick(edges);
+  Params wider = test.params;
+  wider.set(width, round_up(wider.at(width), tile));
+  const TensorSpecs padded = space.op->tensors(wider);
+  if (wider == test.params || padded.size() != specs.size()) return;
+  test.layouts.clear();
+  for (std::size_t i = 0; i < specs.size(); ++i) {
+    const Format& format = *specs[i].format;
+    const int64_t gap = row_bytes(format, padded[i].shape.cols) - row_bytes(format, specs[i].shape.cols);
+    if (gap > 0) test.layouts[specs[i].name] = {.gap = gap / unit_bytes(format)};
+  }
+}
 
 std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs& specs, bool is_usual,
                                            Choices& choices) {
