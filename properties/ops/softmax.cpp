@@ -182,6 +182,15 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return facts;
 }
 
+// Dropout comes after the normalising, and must pass over a row that has nothing to normalise.
+void empty_a_row_under_dropout(const Params& params, Tensors& inputs, Rng& rng) {
+  Tensor& x = inputs.at("x");
+  if (params.real("dropout") == 0 || x.shape().lines() < 2) return;
+  const int64_t line = rng.below(x.shape().lines());
+  const Code hidden = encode(x.format(), -HUGE_VAL, Overflow::special);
+  for (int64_t col = 0; col < x.shape().cols; ++col) x.set(line, col, hidden);
+}
+
 TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["batch"], params["rows"], params["cols"]);
   TensorSpecs specs{along(kMatrices, {"x", Role::input, &params.format("dtype"), shape,
@@ -239,6 +248,7 @@ Op softmax_op() {
       .conventions = {{"align"}, {"rng", {}, "unknown"}, {"dropped"}, {"empty_row"}, {"math", {}, "fast"}},
       .tensors = tensors,
       .axes = axes,
+      .joint_fills = {empty_a_row_under_dropout},
       .expect = expect,
       .explain = explain,
       .extra_calls = extra_calls,
