@@ -56,6 +56,7 @@ void each_run(const Placement& place, const Visit& visit) {
   const View& view = place.view;
   const int64_t width = view.extents[view.rank - 1] * view.unit;
   const bool is_rows = view.is_rows();
+  if (is_rows && place.pitch == width) return visit(0, place.begin, place.end - place.begin);
   for (int64_t line = 0; line < place.batch * place.rows; ++line) {
     const int64_t first = place.begin + (is_rows ? line * place.pitch : view.line_offset(line));
     if (view.step() == view.unit) {
