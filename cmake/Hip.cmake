@@ -1,4 +1,4 @@
-# The search for a HIP compiler, and rules that use it (docs/hip.md). CMake's own HIP language is not used: it
+# Finds a HIP compiler, with rules that use it (docs/guides/amd.md). CMake's own HIP language is not used: it
 # needs files that only ROCm has, and stops the whole configuration where AUTO should go on without it.
 set(LASTBIT_HIP_ARCHITECTURES "" CACHE STRING "AMD GPUs to build for. Empty: gfx90a, gfx942 and gfx950")
 set(LASTBIT_HIP_CLANG "" CACHE STRING "A plain Clang to use with the system's HIP headers, in place of ROCm")

@@ -1,4 +1,4 @@
-# An op is a set of files named after it (docs/adding-an-op.md), so adding one edits no list.
+# An op is a set of files named after it (docs/internals/adding-an-op.md), so adding one edits no list.
 file(GLOB op_descriptions CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/properties/ops/*.cpp)
 list(TRANSFORM op_descriptions REPLACE "^.*/(.*)\\.cpp$" "\\1" OUTPUT_VARIABLE LASTBIT_OPS)
 # The others only judge other people's kernels.

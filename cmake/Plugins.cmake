@@ -1,4 +1,4 @@
-# For users, by find_package(lastbit) or add_subdirectory. See docs/plugins.md.
+# For users, by find_package(lastbit) or add_subdirectory. See docs/guides/plugins.md.
 include(${CMAKE_CURRENT_LIST_DIR}/Emulator.cmake)
 include(CheckLanguage)
 

@@ -1,4 +1,4 @@
-# find_package(lastbit). It needs no other package: see docs/kernels.md and docs/plugins.md.
+# find_package(lastbit). It needs no other package: see docs/guides/library.md and docs/guides/plugins.md.
 include(${CMAKE_CURRENT_LIST_DIR}/lastbitTargets.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/../../../share/lastbit/cmake/Plugins.cmake)
 

@@ -1,4 +1,4 @@
-// Groups findings into distinct bugs (docs/fuzzing.md, "One entry a bug").
+// Groups findings into distinct bugs (docs/guides/fuzzing.md, "One entry a bug").
 #pragma once
 
 #include <list>

@@ -1,6 +1,6 @@
-// The folder in which fuzzing keeps its state (docs/fuzzing.md). Each file is written whole, and is named by
-// its contents or by its only writer, or is joined with what it replaces, so any number of processes may
-// share the folder with no lock.
+// The folder in which fuzzing keeps its state (docs/guides/fuzzing.md). Each file is written whole, and is
+// named by its contents or by its only writer, or is joined with what it replaces, so any number of processes
+// may share the folder with no lock.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,5 @@
-// Counts in a dropout mask whose generator is unknown (docs/ops/softmax.md, "An unknown generator").
+// Counts in a dropout mask whose generator is unknown
+// (docs/reference/ops/softmax.md, "An unknown generator").
 #pragma once
 
 #include "harness/model/op.h"

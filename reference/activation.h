@@ -1,4 +1,4 @@
-// The activations of mx_quantize and their derivatives (docs/ops/activations.md).
+// The activations of mx_quantize and their derivatives (docs/reference/ops/activations.md).
 #pragma once
 
 namespace lastbit::ref {

@@ -1,4 +1,4 @@
-// docs/ops/cast.md.
+// docs/reference/ops/cast.md.
 #pragma once
 
 #include "reference/format.h"

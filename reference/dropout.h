@@ -1,4 +1,4 @@
-// Philox, and which elements dropout keeps (docs/ops/softmax.md, "Dropout").
+// Philox, and which elements dropout keeps (docs/reference/ops/softmax.md, "Dropout").
 #pragma once
 
 #include <array>

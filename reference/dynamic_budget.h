@@ -1,4 +1,4 @@
-// What math=fast allows dynamic_quantize: the error budget of docs/ops/dynamic_quantize.md.
+// What math=fast allows dynamic_quantize: the error budget of docs/reference/ops/dynamic_quantize.md.
 #pragma once
 
 #include <optional>

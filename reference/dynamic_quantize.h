@@ -1,5 +1,5 @@
-// One group of a dynamically quantized tensor (docs/ops/dynamic_quantize.md). Every double that goes in or
-// comes out holds an f32 value.
+// One group of a dynamically quantized tensor (docs/reference/ops/dynamic_quantize.md). Every double that
+// goes in or comes out holds an f32 value.
 #pragma once
 
 #include "reference/mx.h"

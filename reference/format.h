@@ -1,4 +1,4 @@
-// Number formats as data, with one decode and one encode for all of them (docs/ops/cast.md).
+// Number formats as data, with one decode and one encode for all of them (docs/reference/ops/cast.md).
 #pragma once
 
 #include <bit>

@@ -1,4 +1,4 @@
-// One block of an MX tensor (docs/ops/mx.md).
+// One block of an MX tensor (docs/reference/ops/mx.md).
 #pragma once
 
 #include <array>

@@ -1,4 +1,5 @@
-// How a matrix divides into MX blocks, and where their scales lie (docs/ops/mx.md, "Scale layouts").
+// How a matrix divides into MX blocks, and where their scales lie
+// (docs/reference/ops/mx.md, "Scale layouts").
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// One block of an NVFP4 tensor (docs/ops/nvfp4_quantize.md). Every double that goes in or comes out holds an
-// f32 value.
+// One block of an NVFP4 tensor (docs/reference/ops/nvfp4_quantize.md). Every double that goes in or comes out
+// holds an f32 value.
 #pragma once
 
 #include "reference/mx.h"

@@ -1,4 +1,4 @@
-// Exponents of f32 scales, four to a word (docs/ops/pack_scales.md).
+// Exponents of f32 scales, four to a word (docs/reference/ops/pack_scales.md).
 #pragma once
 
 #include <span>

@@ -1,5 +1,5 @@
-// Which elements a softmax sees, and the exact recipes (docs/ops/softmax.md). Arithmetic on `float` is meant
-// literally: each operation is one IEEE rounding to f32.
+// Which elements a softmax sees, and the exact recipes (docs/reference/ops/softmax.md). Arithmetic on `float`
+// is meant literally: each operation is one IEEE rounding to f32.
 #pragma once
 
 #include <span>

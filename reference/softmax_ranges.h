@@ -1,4 +1,4 @@
-// What an honest f32 softmax may return (docs/ops/softmax.md, "The fast ranges", derives each term).
+// What an honest f32 softmax may return (docs/reference/ops/softmax.md, "The fast ranges").
 #pragma once
 
 #include "reference/softmax.h"

@@ -1,4 +1,4 @@
-// docs/ops/transpose.md
+// docs/reference/ops/transpose.md
 #pragma once
 
 #include <cstdint>

@@ -44,7 +44,7 @@ install_packages() {
   as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Where there is no ROCm, installs what can stand in for it (docs/hip.md) and sets $hip_clang to the compiler.
+# Where there is no ROCm, installs a stand-in (docs/guides/amd.md) and sets $hip_clang to the compiler.
 install_hip() {
   local version=22 can_have=can_install
   hip_clang=

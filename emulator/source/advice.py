@@ -90,4 +90,7 @@ def advice(source: str, errors: str) -> str:
         return f"the emulator runs no inline assembly or GPU builtins: {GUARD}, with plain C++ under #else."
     if re.search(r"error: .*warpSize|note: .*(?:non-const.*warpSize|warpSize.*not const)", errors):
         return "warpSize is a constant only in a plugin FOR HIP with one width. Add a plugin for each width."
-    return f"if a GPU's compiler accepts this, the emulator lacks something (docs/emulator.md): {GUARD}."
+    return (
+        "if a GPU's compiler accepts this, the emulator lacks something "
+        f"(docs/reference/emulator.md): {GUARD}."
+    )

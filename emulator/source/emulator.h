@@ -1,5 +1,5 @@
 // Runs CUDA kernels on the CPU, a fiber to a thread, and reports what a GPU would refuse or leave undefined.
-// One launch runs at a time in a process. See docs/emulator.md.
+// One launch runs at a time in a process. See docs/reference/emulator.md.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,4 @@
-# A project of its own, which uses an installed lastbit: see docs/plugins.md.
+# A project of its own, which uses an installed lastbit: see docs/guides/plugins.md.
 cmake_minimum_required(VERSION 3.22)
 project(quantize LANGUAGES CXX)
 find_package(lastbit REQUIRED)

@@ -1,4 +1,4 @@
-// Times a subject beside a device copy of as many bytes (docs/performance.md).
+// Times a subject beside a device copy of as many bytes (docs/evidence/performance.md).
 #pragma once
 
 #include "harness/judge/verdict.h"

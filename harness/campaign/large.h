@@ -1,4 +1,4 @@
-// The large tier: offsets and sizes that do not fit in 32 bits (docs/beyond-values.md).
+// The large tier: offsets and sizes that do not fit in 32 bits (docs/reference/checks.md).
 #pragma once
 
 #include "harness/campaign/campaign.h"

@@ -1,5 +1,5 @@
-// The cases of the large tier (docs/beyond-values.md). Each is a drawn case, made large in one way. All throw
-// Error if the space has no such case.
+// The cases of the large tier (docs/reference/checks.md). Each is a drawn case, made large in one way. All
+// throw Error if the space has no such case.
 #pragma once
 
 #include "harness/model/case.h"

@@ -1,4 +1,5 @@
-// Which failures a known failure excuses, beside that of its own case (docs/cases.md, "Known failures").
+// Which failures a known failure excuses, beside that of its own case
+// (docs/reference/cases.md, "Known failures").
 #pragma once
 
 #include <mutex>

@@ -1,4 +1,4 @@
-// Judges outputs that were recorded elsewhere, with no kernel at hand (docs/dumps.md).
+// Judges outputs that were recorded elsewhere, with no kernel at hand (docs/guides/dumps.md).
 #pragma once
 
 #include "harness/campaign/campaign.h"

@@ -1,4 +1,5 @@
-// The saved form of a case (docs/cases.md). Every later release must read every version written so far.
+// The saved form of a case (docs/reference/cases.md). Every later release must read every version written so
+// far.
 #pragma once
 
 #include "harness/model/case.h"

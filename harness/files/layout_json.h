@@ -1,4 +1,4 @@
-// The keys of a saved tensor that say where it lies (docs/cases.md).
+// The keys of a saved tensor that say where it lies (docs/reference/cases.md).
 #pragma once
 
 #include "harness/base/json.h"

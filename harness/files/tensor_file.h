@@ -1,4 +1,5 @@
-// Tensors in the files that people save (docs/files.md). Opening a file reads and checks its header only.
+// Tensors in the files that people save (docs/reference/tensor-files.md). Opening a file reads and checks its
+// header only.
 #pragma once
 
 #include <memory>

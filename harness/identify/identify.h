@@ -1,4 +1,4 @@
-// Finds the conventions that a kernel has built in, by probing it as a black box (docs/identify.md).
+// Finds the conventions that a kernel has built in, by probing it as a black box (docs/guides/identify.md).
 #pragma once
 
 #include "harness/judge/check.h"

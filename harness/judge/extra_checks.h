@@ -1,4 +1,4 @@
-// Faults that the values of a plain call do not show (docs/beyond-values.md).
+// Faults that the values of a plain call do not show (docs/reference/checks.md).
 #pragma once
 
 #include "harness/judge/run_once.h"

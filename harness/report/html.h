@@ -1,4 +1,4 @@
-// The report as one page, which needs no script and no other file (docs/cli.md, "The page").
+// The report as one page, which needs no script and no other file (docs/reference/reports.md).
 #pragma once
 
 #include "harness/report/markup.h"

@@ -1,4 +1,4 @@
-// One run as JSON, which is part of the report's format (docs/cli.md, "Reports"), and a failure's maps.
+// One run as JSON, which is part of the report's format (docs/reference/reports.md), and a failure's maps.
 #pragma once
 
 #include "harness/base/json.h"

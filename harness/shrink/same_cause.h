@@ -1,4 +1,4 @@
-// Whether two failures are one bug (docs/fuzzing.md, "One entry a bug").
+// Whether two failures are one bug (docs/guides/fuzzing.md, "One entry a bug").
 #pragma once
 
 #include "harness/judge/verdict.h"

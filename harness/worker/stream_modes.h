@@ -1,4 +1,4 @@
-// The ways in which a call is put on a device's stream (docs/beyond-values.md).
+// The ways in which a call is put on a device's stream (docs/reference/checks.md).
 #pragma once
 
 #include "harness/worker/device.h"

@@ -1,4 +1,4 @@
-/* lastbit's GPU kernels, as C functions. docs/ops/ defines each result bit for bit.
+/* lastbit's GPU kernels, as C functions. docs/reference/ops/ defines each result bit for bit.
  *
  * A launcher is asynchronous on `stream`, allocates nothing and can be captured in a graph. A bad argument
  * returns a status before anything is written. Tensors may have any extent from 0 up, need only the

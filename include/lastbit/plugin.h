@@ -1,5 +1,5 @@
 /* The contract between the lastbit harness and a kernel under test. Plain C, and the only header that a
- * plugin needs. A plugin is a shared library that exports lb_subjects(). See docs/plugins.md.
+ * plugin needs. A plugin is a shared library that exports lb_subjects(). See docs/guides/plugins.md.
  *
  * Compatibility: a minor version only appends fields to lb_call, lb_subject and lb_device, and the harness
  * reads no field newer than a subject's abi_version. Another major version is refused. */
@@ -109,7 +109,7 @@ typedef struct lb_device {
   /* A device-to-device copy by a kernel. Addresses and size are multiples of 16. */
   const char* (*copy_by_kernel)(void* context, void* to, const void* from, size_t bytes, void* stream);
 
-  /* For the checks of streams and graphs (docs/beyond-values.md). Each may be NULL. */
+  /* For the checks of streams and graphs (docs/reference/checks.md). Each may be NULL. */
   /* Waits for every stream of the device. Both checks need it. */
   const char* (*synchronize_all)(void* context);
   /* Enqueues work that takes at least this long, and leaves the device free for other streams. */

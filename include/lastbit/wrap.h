@@ -1,4 +1,5 @@
-// Makes a plugin of a kernel. C++17, for nvcc, a HIP compiler, the emulator or the host. See docs/plugins.md.
+// Makes a plugin of a kernel. C++17, for nvcc, a HIP compiler, the emulator or the host. See
+// docs/guides/plugins.md.
 //
 //   LASTBIT_KERNEL(cast, call) {
 //     const auto x = call.tensor<const float>("x");

@@ -1,4 +1,4 @@
-// docs/ops/cast.md. Every format widens to f32 exactly, so the pack is the only rounding.
+// docs/reference/ops/cast.md. Every format widens to f32 exactly, so the pack is the only rounding.
 #include "kernels/common/chunk_grid.h"
 #include "kernels/common/formats.h"
 

@@ -1,6 +1,6 @@
 // Included ahead of each source when a plain Clang and a distribution's HIP headers stand in for ROCm.
 // It restores what old headers expect of the compiler, and defines the few functions of ROCm's device library
-// that our kernels reach. A call to any other is an error at link time. See docs/hip.md.
+// that our kernels reach. A call to any other is an error at link time. See docs/guides/amd.md.
 #pragma once
 
 #include <hip/hip_version.h>

@@ -1,5 +1,5 @@
-// docs/ops/dynamic_quantize.md. A group that fits a thread block is read once and waits in registers for its
-// scale. A larger one is read twice, and its partial maxima pass through scratch space.
+// docs/reference/ops/dynamic_quantize.md. A group that fits a thread block is read once and waits in
+// registers for its scale. A larger one is read twice, and its partial maxima pass through scratch space.
 #include <cmath>
 #include <initializer_list>
 #include <utility>

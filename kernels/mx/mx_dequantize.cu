@@ -1,5 +1,5 @@
-// docs/ops/mx.md. Every element is a multiple of 2^-17, so its product with a scale is exact in f32 or
-// overflows, and the pack is the only rounding.
+// docs/reference/ops/mx.md. Every element is a multiple of 2^-17, so its product with a scale is exact in f32
+// or overflows, and the pack is the only rounding.
 #include "kernels/common/chunk_grid.h"
 #include "kernels/common/formats.h"
 #include "kernels/common/mx_scales.h"

@@ -1,4 +1,5 @@
-// The launcher of mx_quantize (docs/ops/mx.md), and the small kernels before and after the main one.
+// The launcher of mx_quantize (docs/reference/ops/mx.md), and the small kernels before and after the main
+// one.
 #include "kernels/mx/mx_quantize.h"
 
 namespace lb::ops::mx_quantize {

@@ -1,4 +1,4 @@
-// What the kernels of mx_quantize share. docs/ops/mx.md says which one runs when.
+// What the kernels of mx_quantize share. mx_quantize.cu chooses among them.
 #pragma once
 
 #include "kernels/common/formats.h"

@@ -1,4 +1,4 @@
-// docs/ops/nvfp4_quantize.md. A block is a strip, so no thread needs another's maximum.
+// docs/reference/ops/nvfp4_quantize.md. A block is a strip, so no thread needs another's maximum.
 #include "kernels/common/formats.h"
 #include "kernels/common/mx_scales.h"
 #include "kernels/common/strip.h"

@@ -1,4 +1,4 @@
-// docs/ops/pack_scales.md. A quad is four adjacent values of m, whose words make one 16-byte store.
+// docs/reference/ops/pack_scales.md. A quad is four adjacent values of m, whose words make one 16-byte store.
 #include "lastbit/kernels/pack_scales.h"
 
 #include "kernels/common/batches.h"

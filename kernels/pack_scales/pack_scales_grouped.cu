@@ -1,5 +1,5 @@
-// docs/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each block works out from
-// `ks` which rows of x its words come from. So no value in `ks` can move a store.
+// docs/reference/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each block
+// works out from `ks` which rows of x its words come from. So no value in `ks` can move a store.
 #include <optional>
 
 #include "kernels/common/chunk_grid.h"

@@ -1,4 +1,6 @@
-// docs/ops/softmax.md
+// docs/reference/ops/softmax.md. Rows that softmax_runs.h can take are held by a team: some lanes, a block or
+// a cluster. The rest take a strategy of row_passes.h. Chunks are aligned to the input's address, and not to
+// column 0, so odd widths and offsets keep 16-byte loads.
 #include "lastbit/kernels/softmax.h"
 
 #include <optional>

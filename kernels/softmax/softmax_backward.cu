@@ -1,4 +1,5 @@
-// docs/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest term.
+// docs/reference/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest
+// term.
 #include "kernels/rows/row_launch.h"
 #include "lastbit/device/team_max.h"
 #include "lastbit/kernels/softmax.h"

@@ -1,4 +1,4 @@
-// The exponential and the logarithm of docs/ops/softmax.md, "The exact recipe".
+// The exponential and the logarithm of docs/reference/ops/softmax.md, "The exact recipe".
 #pragma once
 
 #include "kernels/rows/row_passes.h"

@@ -1,5 +1,6 @@
-// docs/ops/transpose.md. Global memory sees aligned 16-byte vectors whatever the layout: rows that start
-// elsewhere are shifted in registers.
+// docs/reference/ops/transpose.md. Global memory sees aligned 16-byte vectors whatever the layout: rows that
+// start elsewhere are shifted in registers. There are four kernels: aligned tiles, small ones
+// (transpose_small.cu), shifted tiles for any other layout, and a gather for thin matrices.
 #include "lastbit/kernels/transpose.h"
 
 #include "kernels/common/batches.h"

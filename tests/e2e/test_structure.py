@@ -117,6 +117,26 @@ def test_a_missing_page_or_heading_is_noticed(tmp_path):
     assert broken_links(page) == [("page.md", "run"), ("gone.md", "")]
 
 
+def test_pages_that_the_source_names_exist():
+    """So do the headings that it quotes after them. The files of an earlier release keep their old paths."""
+    folders = "bench cli cmake corpus emulator examples fuzz harness include kernels properties python"
+    files = [ROOT / name for name in ("dev", "CMakeLists.txt", "pyproject.toml")]
+    for folder in f"{folders} reference tests tools .ci .github".split():
+        files += [path for path in (ROOT / folder).rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    named = [
+        (path, *found)
+        for path in files
+        if not path.is_relative_to(ROOT / "tests/released")
+        for found in re.findall(
+            r'(?<![\w/])(docs/[\w/-]+(?:\.md)?)(?:, "([^"]+)")?', path.read_text(errors="replace")
+        )
+    ]
+    assert len(named) > 50
+    for path, page, heading in named:
+        assert (ROOT / page).exists(), f"{path} names {page}"
+        assert not heading or heading in headings(ROOT / page), f"{path} names {page}, {heading}"
+
+
 def test_every_page_is_two_clicks_from_the_readme():
     def linked(page):
         return {(page.parent / path).resolve() for path, _ in links_of(page) if path.endswith(".md")}

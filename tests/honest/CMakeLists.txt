@@ -1,4 +1,4 @@
-# Correct kernels in other people's styles (docs/zoo.md), built as a user would build them.
+# Correct kernels in other people's styles (docs/evidence/zoo.md), built as a user would build them.
 set(LASTBIT_PLUGIN_SANITIZED OFF)
 if(NOT LASTBIT_HAS_CUDA OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12.8)  # Which brought FP4 and E8M0.
   set(LASTBIT_PLUGIN_GPU OFF)

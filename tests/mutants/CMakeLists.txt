@@ -1,5 +1,5 @@
 # Each <op>/<name>.mutant is a small edit of production source, and becomes a plugin for the emulator
-# (docs/zoo.md). Nothing here reaches the product's libraries.
+# (docs/evidence/zoo.md). Nothing here reaches the product's libraries.
 add_custom_target(mutants)
 
 function(lastbit_mutants group)

@@ -1,5 +1,5 @@
 // The steps between an attention kernel's two matrix products, on a thread's share of a tile.
-// See docs/attention-blocks.md.
+// See docs/guides/library.md.
 #pragma once
 
 #include "lastbit/device/approximate.h"

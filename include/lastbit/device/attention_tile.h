@@ -1,5 +1,5 @@
 // A thread's share of a tile of scores is a plain `float[Rows][Cols]`. This says where it lies, which of its
-// elements are visible, and which other threads hold the rest of its rows. See docs/attention-blocks.md.
+// elements are visible, and which other threads hold the rest of its rows. See docs/guides/library.md.
 #pragma once
 
 #include "lastbit/device/simt.h"

@@ -1,4 +1,5 @@
-// The scale of a dynamically quantized group, and the codes under it (docs/ops/dynamic_quantize.md).
+// The scale of a dynamically quantized group, and the codes under it
+// (docs/reference/ops/dynamic_quantize.md).
 #pragma once
 
 #include <bit>

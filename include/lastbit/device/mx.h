@@ -1,4 +1,4 @@
-// The scale of an MX block, and the codes under it (docs/ops/mx.md).
+// The scale of an MX block, and the codes under it (docs/reference/ops/mx.md).
 #pragma once
 
 #include <bit>

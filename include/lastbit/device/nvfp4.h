@@ -1,4 +1,4 @@
-// The scale of an NVFP4 block, and the codes under it (docs/ops/nvfp4_quantize.md).
+// The scale of an NVFP4 block, and the codes under it (docs/reference/ops/nvfp4_quantize.md).
 #pragma once
 
 #include "lastbit/device/magnitudes.h"

@@ -1,5 +1,6 @@
 // dynamic_quantize as the last step of your own kernel. A thread block holds a tile of f32 accumulators, and
-// each row of the tile becomes one group: a scale, and a code for each column (docs/ops/dynamic_quantize.md).
+// each row of the tile becomes one group: a scale, and a code for each column
+// (docs/reference/ops/dynamic_quantize.md).
 #pragma once
 
 #include "lastbit/device/dynamic_scale.h"

@@ -1,4 +1,4 @@
-/* docs/ops/cast.md */
+/* docs/reference/ops/cast.md */
 #ifndef LASTBIT_KERNELS_CAST_H
 #define LASTBIT_KERNELS_CAST_H
 

@@ -1,4 +1,4 @@
-/* docs/ops/dynamic_quantize.md */
+/* docs/reference/ops/dynamic_quantize.md */
 #ifndef LASTBIT_KERNELS_DYNAMIC_QUANTIZE_H
 #define LASTBIT_KERNELS_DYNAMIC_QUANTIZE_H
 

@@ -1,4 +1,4 @@
-/* docs/ops/mx.md */
+/* docs/reference/ops/mx.md */
 #ifndef LASTBIT_KERNELS_MX_H
 #define LASTBIT_KERNELS_MX_H
 

@@ -1,4 +1,4 @@
-/* docs/ops/nvfp4_quantize.md */
+/* docs/reference/ops/nvfp4_quantize.md */
 #ifndef LASTBIT_KERNELS_NVFP4_H
 #define LASTBIT_KERNELS_NVFP4_H
 

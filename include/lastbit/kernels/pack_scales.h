@@ -1,4 +1,4 @@
-/* docs/ops/pack_scales.md */
+/* docs/reference/ops/pack_scales.md */
 #ifndef LASTBIT_KERNELS_PACK_SCALES_H
 #define LASTBIT_KERNELS_PACK_SCALES_H
 

@@ -1,4 +1,4 @@
-/* docs/ops/softmax.md */
+/* docs/reference/ops/softmax.md */
 #ifndef LASTBIT_KERNELS_SOFTMAX_H
 #define LASTBIT_KERNELS_SOFTMAX_H
 

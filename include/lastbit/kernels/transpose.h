@@ -1,4 +1,4 @@
-/* docs/ops/transpose.md */
+/* docs/reference/ops/transpose.md */
 #ifndef LASTBIT_KERNELS_TRANSPOSE_H
 #define LASTBIT_KERNELS_TRANSPOSE_H
 
