@@ -127,7 +127,7 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
               need_the_same(known, cause, space, passes));
     });
     if (is_small)
-      shrunk_.push_back({cause.smallest, sighting.failure.signature(),
+      shrunk_.push_back({cause.smallest, finding.failure.signature(),
                          group == groups.end() ? report_.findings.size() : group->place});
     if (group != groups.end()) {
       group->cases += sighting.cases;

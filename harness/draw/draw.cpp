@@ -33,7 +33,11 @@ Value draw_real(const Param& param, Choices& choices) {
 // most, or the call with every feature on, in which features meet that were written apart.
 // A usual call is the default one as a model makes it: narrow, round and dense. It gets the most tuned
 // kernels, so it is often off by one option or one layout, which their conditions must notice.
-enum class DrawStyle { independent, plain, usual, everything_on };
+// A fast path has code of its own for each option, so a round call is usual in all but those.
+enum class DrawStyle { independent, plain, usual, round, everything_on };
+
+bool is_round(DrawStyle style) { return style == DrawStyle::usual || style == DrawStyle::round; }
+
 constexpr std::size_t kFewParams = 6;
 
 Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyle draw_style,
@@ -115,19 +119,13 @@ struct DrawnCall {
   bool is_vast = false;
 };
 
-// A fast path wants round sizes and dense tensors, and has code of its own for each option. Where options are
-// drawn, some calls are usual in all but those.
-DrawnCall draw_any_call(const Space& space, bool is_round, Choices& choices) {
-  if (is_round) {
-    Params params = draw_params(space, DrawStyle::independent, choices);
-    draw_round_extents(space, params, choices);
-    return {params, DrawStyle::usual};
-  }
+DrawnCall draw_any_call(const Space& space, bool may_be_round, Choices& choices) {
   if (const std::optional<Params> vast = draw_vast_reduction(space, choices))
     return {*vast, DrawStyle::plain, true};
-  const DrawStyle style = pick_draw_style(*space.op, choices);
-  Params params = draw_params(space, style, choices);
-  (style == DrawStyle::usual ? draw_round_extents : draw_extents)(space, params, choices);
+  DrawStyle style = pick_draw_style(*space.op, choices);
+  if (may_be_round && style != DrawStyle::usual) style = DrawStyle::round;
+  Params params = draw_params(space, style == DrawStyle::round ? DrawStyle::independent : style, choices);
+  (is_round(style) ? draw_round_extents : draw_extents)(space, params, choices);
   return {params, style};
 }
 
@@ -138,20 +136,20 @@ std::array<std::uint8_t, kDrawBytes> draw_bytes(Rng& rng) {
 }
 
 // Drawing again keeps the edges that a draw aims at, so moving a call is the last resort.
-DrawnCall draw_call(const Space& space, bool is_round, Choices& choices) {
+DrawnCall draw_call(const Space& space, bool may_be_round, Choices& choices) {
   constexpr int kAttempts = 48;
   const auto settle = [&](DrawnCall& call) {
     const std::optional<Params> near = space.clamp(call.params);
     if (near) call.params = *near;
     return near.has_value();
   };
-  DrawnCall call = draw_any_call(space, is_round, choices);
+  DrawnCall call = draw_any_call(space, may_be_round, choices);
   if (settle(call)) return call;
   Rng rng(choices.bits(8));
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const auto bytes = draw_bytes(rng);
     Choices again(bytes);
-    call = draw_any_call(space, is_round, again);
+    call = draw_any_call(space, may_be_round, again);
     if (settle(call)) return call;
   }
   return {draw_near(space, call.params, rng), call.style};
@@ -172,13 +170,13 @@ Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   Choices choices(bytes);
   // These come from the last bytes, so that an input which ends sooner, as a corpus's do, keeps its case.
   Choices last(bytes.subspan(std::min(bytes.size(), kDrawBytes - 8)));
-  const bool is_round = last.one_in(4) && !space.user_kernel && space.op->params.size() > kFewParams;
-  const auto [params, draw_style, vast] = draw_call(space, is_round, choices);
+  const bool may_be_round = last.one_in(4) && !space.user_kernel && space.op->params.size() > kFewParams;
+  const auto [params, draw_style, vast] = draw_call(space, may_be_round, choices);
   Case drawn{params};
   const TensorSpecs specs = drawn.specs();
-  drawn.layouts = draw_layouts(space, specs, draw_style == DrawStyle::usual, choices);
-  if (is_round && last.one_in(2)) misalign_one(space, drawn, last);
-  if (!is_round && last.one_in(8)) pad_rows_to_tiles(space, drawn, last);
+  drawn.layouts = draw_layouts(space, specs, is_round(draw_style), choices);
+  if (draw_style == DrawStyle::round && last.one_in(2)) misalign_one(space, drawn, last);
+  if (!is_round(draw_style) && last.one_in(4)) pad_rows_to_tiles(space, drawn, last);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
   for (const TensorSpec& spec : specs) {
     if (!spec.is_read()) continue;

@@ -33,18 +33,6 @@ Tensor other_than(const Tensor& input) {
   return other;
 }
 
-Case with_other_data(Case test) {
-  const std::string main = test.specs().front().name;
-  for (auto& [name, input] : test.inputs) {
-    // Other integers are sizes and masks.
-    if (name != main && input.format().is_integer()) continue;
-    const unsigned repeated = test.layout(name).nesting.repeated;
-    input = other_than(input);
-    repeat_along(repeated, input);
-  }
-  return test;
-}
-
 std::optional<Tensors> call(const Case& test, Subject& subject, const CheckOptions& options,
                             Verdict& verdict) {
   Verdict aside;
@@ -69,6 +57,18 @@ void add_stale(Failure failure, bool is_unchanged, const char* which_call, Verdi
 }
 
 }  // namespace
+
+Case with_other_data(Case test) {
+  const std::string main = test.specs().front().name;
+  for (auto& [name, input] : test.inputs) {
+    // Other integers are sizes and masks.
+    if (name != main && input.format().is_integer()) continue;
+    const unsigned repeated = test.layout(name).nesting.repeated;
+    input = other_than(input);
+    repeat_along(repeated, input);
+  }
+  return test;
+}
 
 void call_with_other_data(const Case& test, const Tensors& first, Subject& subject,
                           const CheckOptions& options, Verdict& verdict) {

@@ -5,6 +5,9 @@
 
 namespace lastbit {
 
+// The same call, on data that meets any precondition that its own does.
+Case with_other_data(Case test);
+
 // For a case that has passed, and whose first call gave `first`. The data follows from the case, so a saved
 // case has this call too.
 void call_with_other_data(const Case& test, const Tensors& first, Subject& subject,

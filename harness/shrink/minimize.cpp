@@ -5,6 +5,7 @@
 #include "harness/base/stopwatch.h"
 #include "harness/base/text.h"
 #include "harness/draw/fill.h"
+#include "harness/judge/other_data.h"
 #include "harness/judge/statistics.h"
 #include "harness/shrink/bisect.h"
 #include "harness/shrink/restart.h"
@@ -80,6 +81,14 @@ Minimal minimize(Case failing, const Failure& failure, const Space& space, Subje
                  const MinimizeOptions& options) {
   if (failure.calls > 1)
     return {std::move(failing), failure, "; it takes many calls to show, and is not shrunk"};
+  if (failure.kind == Failure::Kind::stale) {
+    // A result that is wrong with no call before it only happened to equal an earlier one.
+    Case other = with_other_data(failing);
+    subject.restart();
+    const Verdict alone = check(other, subject, options.check);
+    const auto wrong = std::ranges::find(alone.failures, Failure::Kind::wrong_value, &Failure::kind);
+    if (wrong != alone.failures.end()) return minimize(std::move(other), *wrong, space, subject, options);
+  }
   const std::string signature = failure.signature();
   const CheckOptions quick = with_short_timeout(options.check, options.usual_seconds);
   // A step may not add special values, or make the result special: that would turn a bug into a convention.

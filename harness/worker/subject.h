@@ -142,6 +142,9 @@ class Subject {
   virtual Outcome run(const Invocation& invocation, double timeout_seconds,
                       const std::function<void(Arena)>& prepare,
                       const std::function<void(Arena)>& collect) = 0;
+
+  // The next call runs in a new process, which has none of the state that earlier calls left.
+  virtual void restart() {}
 };
 
 }  // namespace lastbit

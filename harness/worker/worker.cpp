@@ -81,6 +81,12 @@ std::shared_ptr<WorkerProcess> WorkerSubject::start() const {
   return worker;
 }
 
+void WorkerSubject::restart() {
+  const std::scoped_lock pools(pools_mutex_);
+  idle_workers_.clear();
+  if (device_worker_) device_worker_ = start();
+}
+
 std::optional<Outcome> WorkerSubject::call(const Invocation& invocation, int slot, double timeout_seconds) {
   const bool on_device = !info_.device.empty();
   std::unique_lock pools(pools_mutex_);

@@ -24,6 +24,7 @@ class WorkerSubject final : public Subject {
   const SubjectInfo& info() const override { return info_; }
   Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
               const std::function<void(Arena)>& collect) override;
+  void restart() override;
 
  private:
   std::shared_ptr<WorkerProcess> start() const;

@@ -185,7 +185,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
 // Dropout comes after the normalising, and must pass over a row that has nothing to normalise.
 void empty_a_row_under_dropout(const Params& params, Tensors& inputs, Rng& rng) {
   Tensor& x = inputs.at("x");
-  if (params.real("dropout") == 0 || x.shape().lines() < 2) return;
+  if (params.real("dropout") == 0 || x.shape().lines() == 0) return;
   const int64_t line = rng.below(x.shape().lines());
   const Code hidden = encode(x.format(), -HUGE_VAL, Overflow::special);
   for (int64_t col = 0; col < x.shape().cols; ++col) x.set(line, col, hidden);

@@ -142,6 +142,18 @@ def test_a_pure_function_is_not_said_to_remember():
     assert "earlier call" not in str(raised.value)
 
 
+def test_a_scale_that_is_wrong_and_constant_is_not_said_to_be_remembered():
+    def padding_with_ones(x):
+        outputs = lastbit.run("mx_quantize", np.hstack([x, np.ones_like(x)]), preset="ocp")
+        return outputs["q_rows"][:, : x.shape[1]].copy(), outputs["scales_rows"]
+
+    with pytest.raises(lastbit.Finding) as raised:
+        lastbit.check(
+            "mx_quantize", padding_with_ones, preset="ocp", rows=1, cols=1, values="moderate", cases=200
+        )
+    assert "earlier call" not in str(raised.value)
+
+
 def test_a_fault_of_size_is_one_finding_with_no_hint_about_nan():
     def kernel(x):
         y = x.transpose(0, 2, 1).copy()
