@@ -68,6 +68,8 @@ class Tidy:
 
     def passes(self, source: Path) -> bool:
         command = [self.program, "--quiet", f"--vfsoverlay={self.overlay}", "--extra-arg=-w", str(source)]
+        # A source is read once for each way in which it is built, and PyPI's clang-tidy has no ASan header.
+        command.append("--extra-arg=-fno-sanitize=all")
         command += ["-p", str(self.build)] if source in self.built else ["--", *self.flags(source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:

@@ -102,8 +102,10 @@ bool has_any_layouts(const Space& space, const TensorSpecs& specs) {
 }  // namespace
 
 void misalign_one(const Space& space, Case& test, Choices& choices) {
-  const TensorSpecs specs = test.specs();
+  TensorSpecs specs = test.specs();
   if (!has_any_layouts(space, specs)) return;
+  // Inputs are few beside the outputs, and are the ones that a caller slices.
+  if (choices.one_in(2)) std::erase_if(specs, std::not_fn(&TensorSpec::is_read));
   const TensorSpec& odd = specs[choices.below(std::ssize(specs))];
   test.layouts = {{odd.name, draw_layout(*odd.format, true, false, choices)}};
 }
