@@ -250,12 +250,14 @@ std::string explain_peek(int lanes, int byte, bool on_own_stream = true) {
   static std::string explanation;
   explanation.clear();
   const lb_tensor x{"x", "f32", arena + 512, 1, 2, 3, 16};
+  const lb_view view{x.data, 2, {2, 3}, {16, 4}};
   const lb_param params[] = {{"byte", "", byte}, {"own_stream", "", on_own_stream}};
   const lb_call call{.params = params,
                      .tensors = &x,
                      .tensor_count = 1,
                      .explain = [](const lb_call*, const char* message) { explanation = message; },
-                     .launched = [](const lb_call*, const char*, std::uint64_t) {}};
+                     .launched = [](const lb_call*, const char*, std::uint64_t) {},
+                     .views = &view};
   const auto run = [](const lb_subject*, const lb_call* given) {
     int unused = 0;
     const char* at = static_cast<const char*>(given->tensors->data) + given->params[0].integer;
