@@ -6,8 +6,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
-set(sources base/files base/json base/parallel base/text base/zeroed_array files/case_file files/checkpoint files/npy
-  files/safetensors files/tensor_file files/zip)
+set(sources base/files base/json base/parallel base/text base/zeroed_array files/case_file files/checkpoint
+  files/layout_json files/npy
+  files/safetensors files/tensor_file files/zip judge/large_tensor)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
 file(GLOB model CONFIGURE_DEPENDS ${root}/harness/model/*.cpp)
 add_executable(fuzz-parsers parsers.cpp ${sources} ${model} ${root}/reference/format.cpp)
