@@ -122,7 +122,9 @@ void pad_rows_to_tiles(const Space& space, Case& test, Choices& choices) {
   Params wider = test.params;
   wider.set(width, round_up(wider.at(width), tile));
   const TensorSpecs padded = space.op->tensors(wider);
-  if (wider == test.params || padded.size() != specs.size()) return;
+  // Many short rows, each padded to a long tile, would take gigabytes.
+  constexpr int64_t kMostElements = 1 << 21;
+  if (wider == test.params || padded.size() != specs.size() || cost_of(wider) > kMostElements) return;
   test.layouts.clear();
   for (std::size_t i = 0; i < specs.size(); ++i) {
     const Format& format = *specs[i].format;

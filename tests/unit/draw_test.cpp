@@ -7,6 +7,7 @@
 
 #include "harness/draw/draw_extents.h"
 #include "harness/draw/fill.h"
+#include "harness/judge/arena.h"
 #include "properties/ops.h"
 
 namespace lastbit {
@@ -126,6 +127,12 @@ TEST(Draw, PreconditionsHold) {
       });
     }
   }
+}
+
+TEST(Draw, PaddingKeepsACaseSmall) {
+  const Space space(find_op(all_ops(), "softmax"));
+  for (int64_t index = 0; index < 1000; ++index)
+    EXPECT_LT(plan_invocation(draw(space, 0, index), Poison::ones).arena_bytes, 64 << 20) << index;
 }
 
 }  // namespace
