@@ -19,7 +19,8 @@ target_compile_definitions(lastbit_python PRIVATE LASTBIT_VERSION="${PROJECT_VER
 set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
 file(MAKE_DIRECTORY ${package})
-file(GLOB modules CONFIGURE_DEPENDS lastbit/*.py)
+file(GLOB modules CONFIGURE_DEPENDS lastbit/*)
+list(FILTER modules EXCLUDE REGEX "/__pycache__$")
 foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/bin ${PROJECT_BINARY_DIR}/lib)
   cmake_path(GET path FILENAME name)
   file(CREATE_LINK ${path} ${package}/${name} SYMBOLIC)
