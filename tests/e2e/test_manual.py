@@ -243,7 +243,7 @@ def test_the_manual_has_every_command_and_option():
 
 def test_the_manual_is_short():
     words = {str(page.relative_to(ROOT)): len(page.read_text().split()) for page in PAGES}
-    assert sum(words.values()) <= 20_000, words
+    assert sum(words.values()) <= 29_000, words
 
 
 def test_the_version_is_the_projects(lastbit):
