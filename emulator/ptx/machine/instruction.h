@@ -1,0 +1,81 @@
+// A decoded instruction: a function over the lanes of a warp, and where its operands lie.
+#pragma once
+
+#include <bit>
+
+#include "emulator/ptx/types.h"
+
+namespace lb::ptx {
+
+inline constexpr int kLanes = 32;
+using Lanes = u32;  // A bit for each lane.
+inline constexpr Lanes kAllLanes = ~Lanes{0};
+
+constexpr Lanes lane_bit(int lane) { return Lanes{1} << lane; }
+constexpr bool has_lane(Lanes lanes, int lane) { return (lanes >> lane & 1) != 0; }
+
+template <class F>
+void for_each_lane(Lanes lanes, F visit) {
+  for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
+}
+
+// A register, or a constant that stands in every lane.
+struct Operand {
+  u32 offset = 0;  // In bytes, into its file.
+  bool is_constant = false;
+  u8 bits = 32;  // 1 for a predicate.
+  bool is_destination = false;
+  bool is_negated = false;  // !p
+};
+
+// The lanes that an instruction waits for. It then runs once for them all, and orders their accesses.
+enum class Meeting : u8 {
+  none,
+  mask,  // Those of its last operand.
+  warp,  // All that have not left the kernel: .sync.aligned.
+};
+
+// How unwritten bits pass from sources to destinations.
+enum class Taint : u8 {
+  lanewise,  // From any source to all bits of every destination, within each lane.
+  own,       // The handler sees to it.
+  // Finer rules for what moves bits about: see taint.cpp.
+  moved,
+  moved_by_last,
+  moved_by_last_two,
+  bit_and,
+  bit_or,
+  bit_xor,
+  select,
+};
+
+struct Warp;
+struct Instruction;
+// `active` is never empty. A handler leaves the registers of other lanes alone.
+using Handler = void (*)(Warp& warp, const Instruction& instruction, Lanes active);
+
+struct Instruction {
+  static constexpr u32 kUnguarded = ~u32{0};
+
+  Handler run = nullptr;
+  const Operand* operands = nullptr;  // In the order in which the decoder was asked for them.
+  u64 mode = 0;                       // The handler's own: see mode_as().
+  s32 displacement = 0;               // Of its address.
+  u32 guard = kUnguarded;             // The offset of a predicate.
+  u16 operand_count = 0;
+  Lanes guard_flip = 0;  // All lanes for @!p.
+  Space space = Space::generic;
+  Meeting meeting = Meeting::none;
+  Taint taint = Taint::lanewise;
+
+  const Operand& operator[](int index) const { return operands[index]; }
+
+  template <class Mode>
+  Mode mode_as() const {
+    Mode value;
+    __builtin_memcpy(static_cast<void*>(&value), &mode, sizeof value);
+    return value;
+  }
+};
+
+}  // namespace lb::ptx
