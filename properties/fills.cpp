@@ -40,7 +40,8 @@ void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t fi
   const Format& from = tensor.format();
   const double scale = pow2(any_scale_exponent(from, to, rng));
   // The rules are exact, but the rounding of rceil's product can absorb a step.
-  const Code amax = near_edge(from, scale_boundary(to, rng) * scale, rng.one_in(4) ? pow2(-24) : 0, rng);
+  const double budget = rng.one_in(4) ? pow2(-24) : 0;
+  const Code amax = near_edge(from, scale_boundary(to, rng) * scale, budget, rng);
   const int64_t largest = rng.one_in(4) ? block.elements() - 1 : rng.below(block.elements());
   for (int64_t at = 0; at < block.elements(); ++at) {
     const Code edge = rounding_edge(from, to, scale, rng);

@@ -69,10 +69,13 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyl
   switch (param.kind) {
     case Param::Kind::choice: return choices.below(std::ssize(param.choices));
     case Param::Kind::seed: return draw_seed(choices);
-    case Param::Kind::integer:
-      if (!choices.one_in(3)) return choices.pick(param.edges);
-      return std::clamp(choices.pick(param.edges) + choices.below(81) - 40, static_cast<Value>(param.least),
+    case Param::Kind::integer: {
+      const bool is_near = choices.one_in(3);
+      const Value edge = choices.pick(param.edges);
+      if (!is_near) return edge;
+      return std::clamp(edge + choices.below(81) - 40, static_cast<Value>(param.least),
                         static_cast<Value>(param.most));
+    }
     default: return draw_real(param, choices);
   }
 }

@@ -40,7 +40,8 @@ int64_t draw_extent(const Param& param, int64_t limit, bool last, Choices& choic
 void draw_thin(const Space& space, const std::vector<std::size_t>& free, int64_t least, Params& params,
                Choices& choices) {
   for (const std::size_t i : free) params.set(i, 1);
-  params.set(choices.pick(free), 1 + choices.below(least < kLongExtent / 4 ? 4 : 2));
+  const int64_t lines = 1 + choices.below(least < kLongExtent / 4 ? 4 : 2);
+  params.set(choices.pick(free), lines);
   const std::size_t longest = choices.one_in(3) ? choices.pick(free) : free.front();
   // Mostly early in the binade: that is just past a likely limit, and cheaper.
   const int64_t span = std::min(least, kLongExtent / 2);
@@ -194,7 +195,8 @@ bool draw_vast_extents(const Space& space, Params& params, Choices& choices) {
   const std::vector<std::size_t> extents = space.op->extents();
   // The widths of real models, few of which are a power of two.
   const int64_t binade = choices.pick({4096, 8192});
-  const int64_t width = binade + choices.below(binade / 128) * 128 + choices.pick({0, 0, 0, 1, -1});
+  const int64_t round_width = binade + choices.below(binade / 128) * 128;
+  const int64_t width = round_width + choices.pick({0, 0, 0, 1, -1});
   int64_t room = kVastElements;
   for (const std::size_t i : std::views::reverse(extents)) {
     const int64_t size = i == extents.back() ? width : std::max<int64_t>(room, 1);

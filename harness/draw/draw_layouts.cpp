@@ -52,8 +52,9 @@ std::map<std::string, Layout> draw_rows(LayoutStyle style, const TensorSpecs& sp
 void draw_slice(const TensorSpec& spec, Nesting& nesting, Choices& choices) {
   const int64_t per_vector = 16 / unit_bytes(*spec.format);
   for (int level = 2; level < spec.shape.rank; ++level) {
-    if (choices.below(4) > 0)
-      nesting.gaps[level - 2] = choices.pick({per_vector, int64_t{1}}) * (1 + choices.below(5));
+    if (choices.below(4) == 0) continue;
+    const int64_t unit = choices.pick({per_vector, int64_t{1}});
+    nesting.gaps[level - 2] = unit * (1 + choices.below(5));
   }
 }
 

@@ -20,12 +20,19 @@ Value likely_size(Value other, Rng& rng) {
     case 1: return 1 + rng.below(64);
     case 2: return 1 + rng.below(Value{1} << rng.between(1, 22));
     case 3: return Value{1} << rng.between(0, 22);
-    case 4: return rng.between(1, 20) * rng.pick<Value>({10, 100, 1000, 10'000});
-    case 5:
-      return other * rng.pick({1, 1, 2, 3, 4, 8}) / rng.pick({1, 1, 2, 3, 4, 8}) + rng.pick({0, 0, 1, -1});
+    case 4: {
+      const Value digits = rng.between(1, 20);
+      return digits * rng.pick<Value>({10, 100, 1000, 10'000});
+    }
+    case 5: {
+      const Value multiple = other * rng.pick({1, 1, 2, 3, 4, 8});
+      const Value share = multiple / rng.pick({1, 1, 2, 3, 4, 8});
+      return share + rng.pick({0, 0, 1, -1});
+    }
     default: {
       const Value odd = 1 + 2 * rng.below(Value{1} << rng.between(0, 5));
-      return (odd << rng.between(1, 12)) + rng.pick({0, 0, 0, 1, -1});
+      const Value round = odd << rng.between(1, 12);
+      return round + rng.pick({0, 0, 0, 1, -1});
     }
   }
 }
