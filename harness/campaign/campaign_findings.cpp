@@ -7,7 +7,6 @@
 #include "harness/base/text.h"
 #include "harness/campaign/campaign.h"
 #include "harness/campaign/case_origin.h"
-#include "harness/draw/in_space.h"
 #include "harness/shrink/minimize.h"
 #include "harness/shrink/same_cause.h"
 
@@ -16,46 +15,43 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The failures of one run that have one cause.
 struct Cause {
-  Case smallest;
-  Finding finding;
-  std::set<std::string> kernels;
-  std::optional<std::vector<Trigger>> triggers = {};  // Found when they are first needed.
+  Minimal minimal;
+  std::string first_seen;
+  int64_t cases;
+  std::size_t place = 0;  // Of its finding in the report.
+  KnownTriggers needs = {};
+
+  ShrunkFailure shrunk() const {
+    return {minimal.smallest, minimal.failure,
+            kernels_of(minimal.variants.value_or(std::set<std::string>()))};
+  }
+  std::string origin() const {
+    return first_seen + (cases > 1 ? text(", and {} more", with_commas(cases - 1)) : "") + minimal.caveat;
+  }
+  void absorb(const Cause& other, Finding& finding) {
+    const Failure& failure = other.minimal.failure;
+    if (failure.tensor == finding.failure.tensor) finding.failure.pattern += failure.pattern;
+    if (failure.headline != finding.failure.headline)
+      finding.failure.facts.push_back(
+          {"also", text("{}, in {}", failure.headline, counted(other.cases, "case"))});
+    cases += other.cases;
+    finding.origin = origin();
+  }
 };
 
-// A fault that spoils values does so by a little in one case and by much in the next. Two such failures have
-// one cause if they need the same things: whatever one cannot do without also mends the other when it goes.
-bool need_the_same(Cause& one, Cause& other, const Space& space,
-                   const std::function<bool(const Case&)>& passes) {
-  const Failure& a = one.finding.failure;
-  const Failure& b = other.finding.failure;
-  // A tile of -Inf and a row that +Inf poisons both need an infinity, and only one of them is a convention.
-  const bool has_other_specials = a.specials.has_inf() && b.specials.has_inf() && a.specials != b.specials;
-  if (!a.element || !b.element || a.calls > 1 || b.calls > 1 || has_other_specials ||
-      changed_parameters(one.smallest) != changed_parameters(other.smallest) ||
-      std::max(cost_of(one.smallest.params), cost_of(other.smallest.params)) > kLargestToShrink) {
-    return false;
-  }
-  const auto mends = [&](Cause& by, const Case& test) {
-    if (!by.triggers) by.triggers = find_triggers(by.smallest, space, passes);
-    return std::ranges::all_of(*by.triggers, [&](const Trigger& trigger) {
-      const std::optional<Case> without = trigger.removed_from(test);
-      return without && in_space(space, *without) && passes(*without);
-    });
-  };
-  return (mends(one, other.smallest) && !one.triggers->empty() && mends(other, one.smallest)) ||
-         // A fault that needs nothing shows in every case, and so in the other too.
-         (one.triggers->empty() && a.tensor == b.tensor &&
-          (one.smallest.zero_gaps.empty() ? cost_of(one.smallest.params) <= cost_of(other.smallest.params)
-                                          : !other.smallest.zero_gaps.empty()));
-}
-
-void absorb(Finding& finding, const Finding& other, int64_t cases) {
-  if (other.failure.tensor == finding.failure.tensor) finding.failure.pattern += other.failure.pattern;
-  if (other.failure.headline != finding.failure.headline) {
-    finding.failure.facts.push_back(
-        {"also", text("{}, in {}", other.failure.headline, counted(cases, "case"))});
-  }
+// Null if `cause` is a new one.
+Cause* find_same(std::vector<Cause>& known, Cause& cause, const Space& space, Subject& subject,
+                 const CheckOptions& options) {
+  if (!cause.minimal.variants) return nullptr;
+  const auto passes = [&](const Case& test) { return check(test, subject, options).passed(); };
+  const auto same = std::ranges::find_if(known, [&](Cause& other) {
+    return other.minimal.caveat.empty() &&
+           (same_cause(other.shrunk(), cause.shrunk()) ||
+            need_the_same(other.shrunk(), other.needs, cause.shrunk(), cause.needs, space, passes));
+  });
+  return same == known.end() ? nullptr : &*same;
 }
 
 }  // namespace
@@ -89,21 +85,7 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
   if (trial.marks != nullptr) {
     minimizing.is_marked = std::bind_front(&Marks::has_part_in, trial.marks);
   }
-  const auto passes = [&](const Case& test) {
-    return check(test, trial.subject, with_short_timeout(options_.check, trial.usual_seconds)).passed();
-  };
-
-  struct Group {
-    Cause cause;
-    std::size_t place;
-    std::string first_seen;
-    std::string caveat;
-    int64_t cases;
-    std::string origin() const {
-      return first_seen + (cases > 1 ? text(", and {} more", with_commas(cases - 1)) : "") + caveat;
-    }
-  };
-  std::vector<Group> groups;
+  std::vector<Cause> causes;
   const auto add = [&](Sighting& sighting) {
     const Progress progress(
         text("shrinking a finding of {} on {}", trial.source.op->name, trial.subject.info().name));
@@ -111,42 +93,30 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
     const std::string first_seen =
         text("{} ({})", trial.source.origin(sighting.index), first.shape().describe());
     const Space space = trial.source.shrink_space(first);
-    Minimal minimal = options_.shrink
-                          ? minimize(std::move(first), sighting.failure, space, trial.subject, minimizing)
-                          : Minimal{std::move(first), sighting.failure, "; not shrunk"};
-    Cause cause{std::move(minimal.smallest),
-                {trial.source.op->name, {trial.subject.info()}, std::move(minimal.failure)},
-                kernels_of(minimal.variants.value_or(std::set<std::string>()))};
-    Finding& finding = cause.finding;
-    const bool is_small = cost_of(cause.smallest.params) <= kLargestToShrink;
-    auto group = std::ranges::find_if(groups, [&](Group& other) {
-      Cause& known = other.cause;
-      return minimal.variants && other.caveat.empty() &&
-             (same_cause({known.smallest, known.finding.failure, known.kernels},
-                         {cause.smallest, finding.failure, cause.kernels}) ||
-              need_the_same(known, cause, space, passes));
-    });
+    Cause cause{options_.shrink
+                    ? minimize(std::move(first), sighting.failure, space, trial.subject, minimizing)
+                    : Minimal{std::move(first), sighting.failure, "; not shrunk"},
+                first_seen, sighting.cases, report_.findings.size()};
+    const Case& smallest = cause.minimal.smallest;
+    const Failure& failure = cause.minimal.failure;
+    const bool is_small = cost_of(smallest.params) <= kLargestToShrink;
+    Cause* const same = find_same(causes, cause, space, trial.subject,
+                                  with_short_timeout(options_.check, trial.usual_seconds));
     if (is_small)
-      shrunk_.push_back({cause.smallest, finding.failure.signature(),
-                         group == groups.end() ? report_.findings.size() : group->place});
-    if (group != groups.end()) {
-      group->cases += sighting.cases;
-      absorb(report_.findings[group->place], finding, sighting.cases);
-      report_.findings[group->place].origin = group->origin();
-      return;
-    }
+      shrunk_.push_back({smallest, failure.signature(), same == nullptr ? cause.place : same->place});
+    if (same != nullptr) return same->absorb(cause, report_.findings[same->place]);
+
+    Finding finding{trial.source.op->name, {trial.subject.info()}, failure};
     if (trial.source.remarks) {
-      const Evidence evidence{trial.source,   trial.subject,  options_.check,
-                              space,          sighting.index, sighting.indexes,
-                              sighting.cases, cause.smallest, finding.failure};
+      const Evidence evidence{trial.source,     trial.subject,  options_.check, space,  sighting.index,
+                              sighting.indexes, sighting.cases, smallest,       failure};
       for (Fact& remark : trial.source.remarks(evidence)) finding.failure.facts.push_back(std::move(remark));
     }
-    Group& added = groups.emplace_back(
-        Group{std::move(cause), report_.findings.size(), first_seen, minimal.caveat, sighting.cases});
-    Finding& listed = report_.findings.emplace_back(added.cause.finding);
-    listed.setup = describe_case(added.cause.smallest);
-    listed.origin = added.origin();
-    if (is_small) save(added.cause.smallest, trial.subject.info(), listed);
+    finding.setup = describe_case(smallest);
+    finding.origin = cause.origin();
+    Finding& listed = report_.findings.emplace_back(std::move(finding));
+    if (is_small) save(smallest, trial.subject.info(), listed);
+    causes.push_back(std::move(cause));
   };
 
   for (Sighting& sighting : sightings) {

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "harness/draw/in_space.h"
+#include "harness/shrink/minimize.h"
+
 namespace lastbit {
 
 std::set<std::string> kernels_of(const std::set<std::string>& variants) {
@@ -38,6 +41,36 @@ bool same_cause(const ShrunkFailure& one, const ShrunkFailure& other) {
          std::ranges::all_of(specs, [&](const TensorSpec& spec) {
            return one.test.layout(spec.name) == other.test.layout(spec.name);
          });
+}
+
+bool need_the_same(const ShrunkFailure& one, KnownTriggers& one_needs, const ShrunkFailure& other,
+                   KnownTriggers& other_needs, const Space& space,
+                   const std::function<bool(const Case&)>& passes) {
+  const Failure& a = one.failure;
+  const Failure& b = other.failure;
+  // A tile of -Inf and a row that +Inf poisons both need an infinity, and only one of them is a convention.
+  const bool has_other_specials = a.specials.has_inf() && b.specials.has_inf() && a.specials != b.specials;
+  if (!a.element || !b.element || a.calls > 1 || b.calls > 1 || has_other_specials ||
+      changed_parameters(one.test) != changed_parameters(other.test) ||
+      std::max(cost_of(one.test.params), cost_of(other.test.params)) > kLargestToShrink) {
+    return false;
+  }
+  const auto mend = [&](const std::vector<Trigger>& triggers, const Case& test) {
+    return std::ranges::all_of(triggers, [&](const Trigger& trigger) {
+      const std::optional<Case> without = trigger.removed_from(test);
+      return without && in_space(space, *without) && passes(*without);
+    });
+  };
+  if (!one_needs) one_needs = find_triggers(one.test, space, passes);
+  // A fault that needs nothing shows in every case, and so in the other too.
+  if (one_needs->empty()) {
+    return a.tensor == b.tensor &&
+           (one.test.zero_gaps.empty() ? cost_of(one.test.params) <= cost_of(other.test.params)
+                                       : !other.test.zero_gaps.empty());
+  }
+  if (!mend(*one_needs, other.test)) return false;
+  if (!other_needs) other_needs = find_triggers(other.test, space, passes);
+  return mend(*other_needs, one.test);
 }
 
 }  // namespace lastbit

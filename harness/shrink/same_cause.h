@@ -2,7 +2,7 @@
 #pragma once
 
 #include "harness/judge/verdict.h"
-#include "harness/model/case.h"
+#include "harness/shrink/triggers.h"
 
 namespace lastbit {
 
@@ -22,6 +22,16 @@ struct ShrunkFailure {
   std::set<std::string> kernels = {};  // Empty if the subject does not tell.
 };
 
+// By the looks of the two alone.
 bool same_cause(const ShrunkFailure& one, const ShrunkFailure& other);
+
+// What a shrunk failure needs. Finding that out calls the subject, so it is done once, and only if asked.
+using KnownTriggers = std::optional<std::vector<Trigger>>;
+
+// A fault that spoils values does so by a little in one case and by much in the next. Two such failures have
+// one cause if they need the same things: whatever one cannot do without also mends the other when it goes.
+bool need_the_same(const ShrunkFailure& one, KnownTriggers& one_needs, const ShrunkFailure& other,
+                   KnownTriggers& other_needs, const Space& space,
+                   const std::function<bool(const Case&)>& passes);
 
 }  // namespace lastbit
