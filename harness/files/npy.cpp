@@ -16,7 +16,8 @@ const Format* format_of(std::string_view type) {
   static const std::map<std::string_view, const Format*> known{
       {"f4", &formats::f32},   {"f2", &formats::f16}, {"V2", &formats::bf16}, {"f1", &formats::e5m2},
       {"V1", &formats::u8},    {"b1", &formats::u8},  {"i1", &formats::int8}, {"i2", &formats::int16},
-      {"i4", &formats::int32}, {"u1", &formats::u8},  {"u2", &formats::u16},  {"u4", &formats::u32}};
+      {"i4", &formats::int32}, {"u1", &formats::u8},  {"u2", &formats::u16},  {"u4", &formats::u32},
+      {"i8", &formats::int64}};
   const auto found = known.find(type);
   return found == known.end() ? nullptr : found->second;
 }

@@ -28,6 +28,7 @@ constexpr TypeName kTypes[] = {
     {"I8", &formats::int8},
     {"I16", &formats::int16},
     {"I32", &formats::int32},
+    {"I64", &formats::int64},
     {"U8", &formats::u8},
     {"U16", &formats::u16},
     {"U32", &formats::u32},
@@ -36,8 +37,8 @@ constexpr TypeName kTypes[] = {
 };
 
 // Of the types that no op takes. A type from a later release of the format has no entry.
-constexpr std::pair<std::string_view, int> kOtherBits[] = {{"F64", 64}, {"I64", 64},    {"U64", 64},
-                                                           {"C64", 64}, {"F6_E2M3", 6}, {"F6_E3M2", 6}};
+constexpr std::pair<std::string_view, int> kOtherBits[] = {
+    {"F64", 64}, {"U64", 64}, {"C64", 64}, {"F6_E2M3", 6}, {"F6_E3M2", 6}};
 
 void require_size(const StoredTensor& tensor) {
   int bits = tensor.format != nullptr ? tensor.format->storage_bits : 0;

@@ -38,6 +38,15 @@ void require_data(const StoredTensor& tensor) {
        with_commas(tensor.offset));
 }
 
+void require_codes(const Tensor& tensor, const std::string& label) {
+  tensor.for_each([&](int64_t line, int64_t col) {
+    if (const auto value = tensor.stray_value(line, col)) {
+      fail("{}{} is {}, and lastbit's {} holds {}", label, tensor.shape().describe_index(line, col), *value,
+           tensor.format().name, tensor.format() == formats::boolean ? "0 or 1" : "the values of an int32");
+    }
+  });
+}
+
 [[noreturn]] void fail_pickled() {
   // safetensors refuses views and tensors that share memory, so each is copied.
   throw Error(
@@ -138,6 +147,7 @@ Tensor StoredTensor::read(const Format& as, const Shape& shape) const {
   const int64_t unit = unit_bytes(as);
   for (auto at = data.begin(); big_endian && at != data.end(); at += unit) std::reverse(at, at + unit);
   if (column_major) to_row_major(data, dims, unit);
+  if (as == formats::int64 || as == formats::boolean) require_codes(tensor, label());
   return tensor;
 }
 
