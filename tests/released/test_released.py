@@ -151,3 +151,10 @@ def test_a_users_python_tests_pass(old):
     (old / "python-findings").rename(old / "lastbit-findings")  # Git ignores that name.
     shutil.copy(HERE / "test_mine.py.in", old / "test_mine.py")
     assert "7 passed" in run(old, sys.executable, "-m", "pytest", "-q", "test_mine.py")
+
+
+def test_a_stored_benchmark_still_becomes_a_table(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("<!-- bench.report -->\n<!-- end -->\n")
+    subprocess.run([sys.executable, "-m", "bench.report", STORED / "peers.json", page], cwd=ROOT, check=True)
+    assert "| `cast` |  | 16384x16384 | 805 | 185.5 | 93 | **103.0** |" in page.read_text()
