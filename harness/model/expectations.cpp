@@ -95,6 +95,7 @@ bool Expected::allows(Choice choice, Code code) const {
 bool Expected::accepts(int64_t line, int64_t col, Code code) const {
   const Code wanted = codes_.at(line, col);
   const Rule rule = rules_[index(line, col)];
+  if (rule == Rule::kept) return code == wanted;
   if (code == wanted || rule == Rule::anything || allows({Rule::exact, {wanted, wanted}}, code)) return true;
   const bool sign_fits = rule != Rule::signed_range || ((code ^ wanted) & codes_.format().sign_bit()) == 0;
   return (sign_fits && allows(first_choice(line, col), code)) || allows(second_choice(line, col), code);
@@ -103,6 +104,7 @@ bool Expected::accepts(int64_t line, int64_t col, Code code) const {
 std::string Expected::describe(Choice choice) const {
   if (choice.rule == Rule::not_finite) return "NaN or Inf";
   std::string low = describe_code(codes_.format(), choice.range.low);
+  if (choice.rule == Rule::kept) return low + ", as it was before the call";
   if (choice.range.low == choice.range.high) return low;
   return text("{} to {}", low, describe_code(codes_.format(), choice.range.high));
 }

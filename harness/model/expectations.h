@@ -17,6 +17,9 @@ class Expected {
   void exactly(int64_t line, int64_t col, Code code) { set(line, col, code, Rule::exact); }
   void exactly(Strip strip, std::span<const Code> codes);
 
+  // These very bits, even of a NaN: the call leaves the element alone.
+  void keeps(int64_t line, int64_t col, Code code) { set(line, col, code, Rule::kept); }
+
   // Any code from `low` to `high` by value, and either zero if the range holds 0.
   void within(int64_t line, int64_t col, Code code, Code low, Code high);
 
@@ -63,7 +66,16 @@ class Expected {
   std::optional<int64_t> count_pinned() const;
 
  private:
-  enum class Rule : std::uint8_t { unset, exact, range, signed_range, not_finite, open_range, anything };
+  enum class Rule : std::uint8_t {
+    unset,
+    exact,
+    kept,
+    range,
+    signed_range,
+    not_finite,
+    open_range,
+    anything
+  };
   struct Range {
     Code low;
     Code high;
@@ -104,7 +116,12 @@ class Expectations {
   Expected& operator[](const std::string& name) { return outputs_.at(name); }
   const Expected& operator[](const std::string& name) const { return outputs_.at(name); }
 
+  // The outputs break a condition that no single element shows.
+  void reject(std::string why) { objections_.push_back(std::move(why)); }
+  const std::vector<std::string>& objections() const { return objections_; }
+
  private:
+  std::vector<std::string> objections_;
   std::map<std::string, Expected> outputs_;
 };
 

@@ -12,6 +12,7 @@
 
 namespace lastbit {
 
+struct Definition;
 struct Space;
 
 // Sets every element of an input.
@@ -47,6 +48,13 @@ struct TensorSpec {
   std::vector<std::string> dims = {};
   // Files and arrays may also hold it in one dimension, a row after a row.
   bool may_be_flat = false;
+  // It has one element, and Python sees it with no dimension.
+  bool is_scalar = false;
+  // Inputs whose elements go together, as a permutation's do: this alone draws it, and nothing patches it.
+  Fill own_draw = {};
+  // With `own_draw`: makes a cropped or edited tensor legal again, and leaves a legal one alone. Without it,
+  // the tensor is never edited, and is drawn again when its shape changes.
+  std::function<void(Tensor&)> mend = {};
 
   bool is_read() const { return role != Role::output; }
   bool is_written() const { return role != Role::input; }
@@ -77,8 +85,9 @@ struct Call {
 struct Fact {
   std::string label;
   std::string text;
-  bool is_detail = false;  // Left out of the text, unless that is verbose.
-  bool is_guess = false;   // At the cause. It gives way to what the subject itself suspects.
+  bool is_detail = false;    // Left out of the text, unless that is verbose.
+  bool is_guess = false;     // At the cause. It gives way to what the subject itself suspects.
+  bool comes_first = false;  // Ahead of the case.
 };
 
 struct Element {
@@ -121,6 +130,14 @@ struct Convention {
   // The candidates. For a choice they default to all, and a call with an unlisted one is taken at its word.
   std::vector<std::string> values = {};
   std::string otherwise = {};  // A value that accepts whatever the others do, and more.
+};
+
+// Narrower arithmetic than the op expects, which a kernel's author may admit by name.
+struct Allowance {
+  std::string name;
+  std::string argument;  // What to write to admit it.
+  std::string help;      // Completes "if the kernel is meant to".
+  std::function<void(const Call&, Expectations&)> expect;
 };
 
 struct Op {
@@ -177,6 +194,13 @@ struct Op {
   // that other calls, their kernels and their saved cases never meet the additions.
   std::string extended_by = {};
   std::shared_ptr<const Op> extended = {};
+
+  // Set for a user's own op. Every value of its parameters is drawn, and its saved cases carry this.
+  std::shared_ptr<const Definition> definition = {};
+  // Those that are not admitted yet. A finding that one explains says so.
+  std::vector<Allowance> allowances = {};
+  // Overwrites the elements that a call does not use, in the copy of the inputs that a kernel gets.
+  std::function<void(const Params&, Tensors& inputs)> spoil_unused = {};
   const Op& taking(const std::vector<std::string>& param_names) const;
 
   std::optional<std::size_t> find(std::string_view param_name) const;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "harness/model/definition.h"
 #include "harness/model/layout.h"
 
 namespace lastbit {
@@ -75,6 +76,7 @@ struct Invocation {
   // These two are used only as the subject's Abilities allow.
   std::vector<LargeTensor> large_tensors;
   Launch launch = Launch::plain;
+  Definition definition = {};  // Of a user's own op. Otherwise it has no name.
 
   // The tensor whose memory this one has: itself, unless it is in place.
   std::size_t owner_of(std::size_t tensor) const { return tensors[tensor].in_place_of.value_or(tensor); }

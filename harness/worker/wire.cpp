@@ -25,7 +25,10 @@ LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, view, guard_begin, 
           in_place_of)
 LB_FIELDS(LargeTensor, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces, view)
 LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
-          large_tensors, launch)
+          large_tensors, launch, definition)
+LB_FIELDS(Definition::Parameter, name, values)
+LB_FIELDS(Definition::Operand, name, spec)
+LB_FIELDS(Definition, name, extents, parameters, inputs, weights, returns)
 LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,
           was_killed, capture_failed)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
