@@ -158,13 +158,31 @@ DrawnCall draw_call(const Space& space, bool may_be_round, Choices& choices) {
   return {draw_near(space, call.params, rng), call.style};
 }
 
+void confine_inputs(const Space& space, const TensorSpecs& specs, Case& drawn) {
+  for (const TensorSpec& spec : specs) {
+    if (spec.is_read()) confine(spec, space.values.of(spec.name), drawn.inputs.at(spec.name));
+  }
+}
+
 void fill_jointly(const Space& space, const TensorSpecs& specs, Case& drawn, Choices& choices) {
   if (space.op->joint_fills.empty() || !choices.one_in(2)) return;
   Rng rng(choices.bits(4));
   choices.pick(space.op->joint_fills)(drawn.params, drawn.inputs, rng);
+  confine_inputs(space, specs, drawn);
+}
+
+// Whether the op drew the inputs itself.
+bool draw_together(const Space& space, const TensorSpecs& specs, Case& drawn, Choices& choices) {
+  if (!space.op->draw_inputs) return false;
+  Tensors inputs;
   for (const TensorSpec& spec : specs) {
-    if (spec.is_read()) confine(spec, space.values.of(spec.name), drawn.inputs.at(spec.name));
+    if (spec.is_read()) inputs.try_emplace(spec.name, *spec.format, spec.shape);
   }
+  Rng rng(choices.bits(4));
+  if (!space.op->draw_inputs(drawn.params, inputs, rng)) return false;
+  drawn.inputs = std::move(inputs);
+  confine_inputs(space, specs, drawn);
+  return true;
 }
 
 }  // namespace
@@ -181,12 +199,14 @@ Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
   if (draw_style == DrawStyle::round && last.one_in(2)) misalign_one(space, drawn, last);
   if (!is_round(draw_style) && last.one_in(4)) pad_rows_to_tiles(space, drawn, last);
   drawn.thread_order = static_cast<std::uint32_t>(choices.one_in(2) ? choices.bits(1) : 0);
-  for (const TensorSpec& spec : specs) {
-    if (!spec.is_read()) continue;
-    drawn.inputs.emplace(spec.name,
-                         (vast ? draw_aimed_input : draw_input)(spec, space.values.of(spec.name), choices));
+  if (!draw_together(space, specs, drawn, choices)) {
+    for (const TensorSpec& spec : specs) {
+      if (!spec.is_read()) continue;
+      drawn.inputs.emplace(spec.name,
+                           (vast ? draw_aimed_input : draw_input)(spec, space.values.of(spec.name), choices));
+    }
+    fill_jointly(space, specs, drawn, choices);
   }
-  fill_jointly(space, specs, drawn, choices);
   share_memory(space, drawn);
   return drawn;
 }

@@ -13,6 +13,7 @@
 namespace lastbit {
 
 struct Definition;
+struct Probing;
 struct Space;
 
 // Sets every element of an input.
@@ -201,6 +202,13 @@ struct Op {
   std::vector<Allowance> allowances = {};
   // Overwrites the elements that a call does not use, in the copy of the inputs that a kernel gets.
   std::function<void(const Params&, Tensors& inputs)> spoil_unused = {};
+
+  // Draws all inputs together, from zero bits and with no patches, so that a large case can be cheap to draw
+  // and to judge. False leaves the case to the inputs' own fills.
+  std::function<bool(const Params&, Tensors& inputs, Rng&)> draw_inputs = {};
+  // How `identify` reads what no list of `conventions` could hold (probing.h).
+  std::shared_ptr<const Probing> probing = {};
+
   const Op& taking(const std::vector<std::string>& param_names) const;
 
   std::optional<std::size_t> find(std::string_view param_name) const;
