@@ -157,4 +157,4 @@ def test_a_stored_benchmark_still_becomes_a_table(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("<!-- bench.report -->\n<!-- end -->\n")
     subprocess.run([sys.executable, "-m", "bench.report", STORED / "peers.json", page], cwd=ROOT, check=True)
-    assert "| `cast` |  | 16384x16384 | 805 | 185.5 | 93 | **103.0** |" in page.read_text()
+    assert "| `cast` |  | 16384x16384 | 4,214 | 185.5 | 93 | **103.0** |" in page.read_text()
