@@ -49,11 +49,12 @@ struct Variable {
   std::size_t bytes = 0;
 };
 
-// Memory that is the device's. A global address is the host's own pointer. Regions may overlap.
+// Memory that is the device's.
 struct Region {
   std::string name;
   const void* data = nullptr;
   std::size_t bytes = 0;
+  std::uint64_t address = 0;  // As the kernel sees it, if that is not `data`.
 };
 
 struct Launch {
@@ -61,6 +62,7 @@ struct Launch {
   Dim3 block;
   Dim3 cluster = {0, 0, 0};  // Zeros: what the kernel requires, or else none.
   std::size_t dynamic_shared_bytes = 0;
+  bool is_cooperative = false;
   std::span<const std::byte> arguments;  // Laid out by Kernel::parameters.
   std::span<const Region> regions;       // With the module's variables, all that the kernel may touch.
 
@@ -105,7 +107,8 @@ struct Outcome {
 
   bool tolerated_race = false;
   bool tolerated_unwritten_read = false;
-  bool could_fuse = false;        // A pair ran that ptxas may fuse: the result may depend on Launch::fuse.
+  bool could_fuse = false;        // Fusing, which ptxas may do, changes a value: see Launch::fuse.
+  SourceLine fusion;              // The first such addition.
   std::vector<std::string> open;  // Instructions that ran, and whose exact bits the executor does not know.
   std::string printed;            // By printf().
   std::uint64_t steps = 0;        // Warp instructions.
