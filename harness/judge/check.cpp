@@ -95,12 +95,27 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
   for (const auto& [name, output] : *first) specials.add_expected(want[name].codes());
 }
 
+// A verdict that the other choice reverses says nothing of what a GPU would do.
+void withdraw_if_left_open(const Case& test, Subject& subject, CheckOptions options, Verdict& verdict) {
+  if (verdict.trace.left_open.empty() || verdict.refusal) return;
+  options.other_choice = true;
+  options.observe = {};
+  Verdict other;
+  Specials specials;
+  call_and_judge(test, subject, options, other, specials);
+  add_calls(other, verdict);
+  if (other.failures.empty() == verdict.failures.empty()) return;
+  verdict.failures.clear();
+  verdict.refusal = "the verdict depends on " + verdict.trace.left_open;
+}
+
 }  // namespace
 
 Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   Verdict verdict;
   Specials specials;
   call_and_judge(test, subject, options, verdict, specials);
+  withdraw_if_left_open(test, subject, options, verdict);
   if (verdict.failures.empty()) return verdict;
   for (const auto& [name, input] : test.inputs) specials.add_input(input);
   for (Failure& failure : verdict.failures) {

@@ -15,6 +15,7 @@ struct CheckOptions {
   int64_t repeat = 0;  // Each repeat of a case makes other random choices.
   // Sees the outputs of the first call, right or wrong.
   std::function<void(const Tensors&)> observe = {};
+  bool other_choice = false;  // Wherever a compiled kernel leaves one open.
 };
 
 // Runs the case under each poison, confirms that guards and inputs are intact, and judges the outputs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/base/text.h"
+#include "lastbit/trace.h"
 
 namespace lastbit {
 namespace {
@@ -61,6 +62,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   Invocation invocation = plan_invocation(test, poison);
   invocation.exact_allocations = options.exact_allocations;
   invocation.launch = launch;
+  if (options.other_choice) invocation.schedule |= LB_SCHEDULE_OTHER_CHOICE;
   if (!invocation.large_tensors.empty() && !subject.info().abilities.large_tensors) {
     verdict.refusal = "this subject cannot be given large tensors";
     return std::nullopt;
@@ -84,6 +86,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   verdict.variants.merge(outcome.variants);
   verdict.caveats.merge(outcome.caveats);
   if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);
+  verdict.trace += outcome.trace;
   verdict.most_blocks = std::max(verdict.most_blocks, outcome.most_blocks);
   verdict.seconds = std::max(verdict.seconds, outcome.seconds);
   verdict.ruined_process = outcome.ruins_process();

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/judge/pattern.h"
+#include "harness/worker/kernel_trace.h"
 
 namespace lastbit {
 
@@ -78,6 +79,7 @@ struct Verdict {
   std::vector<Stall> stalls;
   std::vector<Statistic> statistics;
   std::vector<std::uint32_t> coverage;
+  KernelTrace trace;
   int64_t calls = 0;
   std::uint64_t most_blocks = 0;
   int64_t output_elements = 0;

@@ -106,6 +106,7 @@ void Run::count(const Case& test, const Verdict& verdict) {
   lacks_a_main_part |= omits_a_main_output(called, verdict.omitted);
   edges.add_geometry(test, called);
   if (!verdict.passed()) edges_of_failures.add_geometry(test, called);
+  trace += verdict.trace;
   if (verdict.most_blocks > 0)
     multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
   for (const std::string& variant : verdict.variants) {
@@ -138,6 +139,7 @@ Run& Run::operator+=(const Run& other) {
   outputs_not_judged.insert(other.outputs_not_judged.begin(), other.outputs_not_judged.end());
   strides_judged.insert(other.strides_judged.begin(), other.strides_judged.end());
   strides_refused.insert(other.strides_refused.begin(), other.strides_refused.end());
+  trace += other.trace;
   edges += other.edges;
   edges_of_failures += other.edges_of_failures;
   seconds += other.seconds;
@@ -157,6 +159,7 @@ std::string Run::shortfall() const {
   if (refused() > shown) return "most cases were refused";
   if (passed + known_failures == 0) return "no case ran";
   if (kind == Kind::saved) return "";
+  if (trace.is_kept && !multi_block_cases && shown > 0) return "no kernel was launched";
   for (const std::string& oddity : strides_refused) {
     if (!strides_judged.contains(oddity)) return "every case with " + oddity + " was refused";
   }

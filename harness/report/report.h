@@ -43,6 +43,7 @@ struct Run {
   std::optional<int64_t> multi_block_cases;  // Nothing if the subject does not report its launches.
   std::set<std::string> variants_run;
   std::set<std::string> variants_not_run;
+  KernelTrace trace;
   // View::oddities() of the cases that were judged, and of those that were refused.
   std::set<std::string> strides_judged;
   std::set<std::string> strides_refused;

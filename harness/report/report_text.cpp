@@ -73,6 +73,8 @@ std::vector<std::string> describe_coverage(const Run& run) {
   if (judged > 0) lines.push_back(join(sizes, "; "));
   if (judged > 0 && run.kind == Run::Kind::drawn && !run.variants_not_run.empty())
     lines.push_back("variants not run: " + some_of(run.variants_not_run));
+  if (const std::string idle = run.trace.describe_lines_not_run(); !idle.empty() && run.failed == 0)
+    lines.push_back("source lines that never ran: " + idle);
   if (!run.tightness.empty()) lines.push_back(describe_tightness(run.tightness));
   if (run.open_elements > 0 && !is_mostly_open(run)) lines.push_back(describe_open(run));
   for (const auto& [remark, cases] : run.remarks) lines.push_back(counted(cases, "case") + " " + remark);

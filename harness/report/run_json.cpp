@@ -82,6 +82,15 @@ SharedMap map_from_json(const JsonView& json) {
   return std::make_shared<const WrongMap>(std::move(map));
 }
 
+SourceLines lines_from_json(const JsonView& json) {
+  SourceLines lines;
+  for (const auto& [file, numbers] : json.members()) {
+    for (const JsonView& number : numbers.elements())
+      lines[file].insert(static_cast<int>(number.count(INT32_MAX)));
+  }
+  return lines;
+}
+
 }  // namespace
 
 Json maps_to_json(const Failure& failure) {
@@ -122,6 +131,8 @@ Json to_json(const Run& run) {
           {"multi_block_cases", run.multi_block_cases ? Json(*run.multi_block_cases) : Json()},
           {"variants_run", run.variants_run},
           {"variants_not_run", run.variants_not_run},
+          {"trace",
+           run.trace.is_kept ? Json{{"lines", run.trace.lines}, {"lines_run", run.trace.lines_run}} : Json()},
           {"outputs_not_judged", run.outputs_not_judged},
           {"strides_judged", run.strides_judged},
           {"strides_refused", run.strides_refused},
@@ -162,6 +173,9 @@ Run run_from_json(const JsonView& json) {
     run.strides_judged = strings_of<std::set<std::string>>(json["strides_judged"]);
     run.strides_refused = strings_of<std::set<std::string>>(json["strides_refused"]);
   }
+  if (json.has("trace") && !json["trace"].raw().is_null())
+    run.trace = {true, lines_from_json(json["trace"]["lines"]), lines_from_json(json["trace"]["lines_run"]),
+                 ""};
   run.notes = strings_of<std::vector<std::string>>(json["notes"]);
   run.edges = edges_from_json(json["reach"]);
   run.edges_of_failures = edges_from_json(json["reach_of_failures"]);

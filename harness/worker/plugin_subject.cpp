@@ -27,11 +27,22 @@ const lb_device& device_of(const lb_subject& subject) {
   return *load_subjects(backend_library(memory)).front()->device;
 }
 
-decltype(&lb_caveat) caveats_of(const lb_subject& subject) {
+void* export_of(const lb_subject& subject, const char* name) {
   Dl_info where;
   if (dladdr(reinterpret_cast<void*>(subject.run), &where) == 0) return nullptr;
   void* library = dlopen(where.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-  return library == nullptr ? nullptr : reinterpret_cast<decltype(&lb_caveat)>(dlsym(library, "lb_caveat"));
+  return library == nullptr ? nullptr : dlsym(library, name);
+}
+
+void take_trace(const lb_trace* trace, Outcome& outcome) {
+  if (trace == nullptr) return;
+  outcome.coverage.assign(trace->branches, trace->branches + trace->branch_count);
+  outcome.trace.is_kept = true;
+  for (const lb_line& line : std::span(trace->lines, trace->line_count)) {
+    outcome.trace.lines[line.file].insert(line.number);
+    if (line.ran != 0) outcome.trace.lines_run[line.file].insert(line.number);
+  }
+  if (trace->left_open != nullptr) outcome.trace.left_open = printable(trace->left_open);
 }
 
 static_assert(LB_MAX_RANK == kMaxRank);
@@ -153,7 +164,8 @@ PluginSubject::PluginSubject(const lb_subject& subject)
       device_(device_of(subject)),
       // A borrowed device is one of ours, however old the subject is.
       launcher_(device_, subject.device != nullptr ? subject.abi_version : LB_ABI_VERSION),
-      caveat_(caveats_of(subject)) {
+      caveat_(reinterpret_cast<decltype(&lb_caveat)>(export_of(subject, "lb_caveat"))),
+      latest_trace_(reinterpret_cast<decltype(&lb_latest_trace)>(export_of(subject, "lb_latest_trace"))) {
   info_.name = subject.name;
   info_.device = device_.description();
   const auto has = [&](unsigned flag) { return (subject.flags & flag) != 0; };
@@ -199,6 +211,7 @@ Outcome PluginSubject::run_in(const Invocation& invocation, Arena arena) {
     outcome = transfer_and_run(invocation, arena);
     for (std::size_t i = 0; caveat_ != nullptr && i < kMostCaveats && caveat_(i) != nullptr; ++i)
       outcome.caveats.insert(printable(caveat_(i)));
+    if (latest_trace_ != nullptr) take_trace(latest_trace_(), outcome);
   } catch (const DeviceFault& fault) {
     outcome.status = Outcome::Status::fault;
     take_reason(fault.what(), outcome);

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "harness/worker/large_memory.h"
+#include "lastbit/trace.h"
 
 namespace lastbit {
 
@@ -63,7 +64,9 @@ class PluginSubject final : public Subject {
   SubjectInfo info_;
   std::mutex mutex_;
   Launcher launcher_;
-  decltype(&lb_caveat) caveat_;  // Null unless the subject's library exports one.
+  // Each is null unless the subject's library exports it.
+  decltype(&lb_caveat) caveat_;
+  decltype(&lb_latest_trace) latest_trace_;
   KeptBuffer device_arena_;
   KeptBuffer scratch_;
   std::optional<LargeMemory> large_memory_;  // Only while large calls follow one another.

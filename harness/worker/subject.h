@@ -7,6 +7,7 @@
 
 #include "harness/model/definition.h"
 #include "harness/model/layout.h"
+#include "harness/worker/kernel_trace.h"
 
 namespace lastbit {
 
@@ -99,6 +100,7 @@ struct Outcome {
   std::set<std::string> caveats;        // What the subject knows that a pass does not show.
   bool was_killed = false;              // Of a crash: by SIGKILL, which a kernel seldom causes itself.
   bool capture_failed = false;          // Of a graph. Its replay never began.
+  KernelTrace trace = {};
 
   bool ruins_process() const { return status >= Status::fault; }
 

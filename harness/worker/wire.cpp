@@ -29,8 +29,9 @@ LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poi
 LB_FIELDS(Definition::Parameter, name, values)
 LB_FIELDS(Definition::Operand, name, spec)
 LB_FIELDS(Definition, name, extents, parameters, inputs, weights, returns)
+LB_FIELDS(KernelTrace, is_kept, lines, lines_run, left_open)
 LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,
-          was_killed, capture_failed)
+          was_killed, capture_failed, trace)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
 LB_FIELDS(Greeting, subject_names, info, error, pid)
 LB_FIELDS(Request, invocation, slot)

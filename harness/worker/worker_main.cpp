@@ -23,7 +23,7 @@ int run_worker(const std::string& plugin, const std::string& name) {
   }
   serve(greeting, [&](const Invocation& invocation, Arena arena) {
     Outcome outcome = subject->run_in(invocation, arena);
-    outcome.coverage = take_coverage();
+    if (!outcome.trace.is_kept) outcome.coverage = take_coverage();
     return outcome;
   });
   return 0;
