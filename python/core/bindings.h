@@ -19,6 +19,9 @@ void bind_calls(nb::module_& module);
 // The worker's side: a Python function as a plugin's subject.
 void bind_serving(nb::module_& module);
 
+// The submodule `ranges`: range arithmetic over arrays.
+void bind_ranges(nb::module_& module);
+
 // Makes NumPy fill the memory that this thread allocates from now on.
 void bind_poisoned_numpy(nb::module_& module);
 

@@ -111,6 +111,7 @@ NB_MODULE(_core, module) {
   bind_calls(module);
   bind_serving(module);
   bind_poisoned_numpy(module);
+  bind_ranges(module);
 
   nb::class_<Space>(module, "Space")
       .def(nb::new_(&make_space))
