@@ -1,0 +1,263 @@
+"""Instruction forms, legal or not, in the notation of probe.py. record.py asks ptxas which are legal."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from operands import bits_of
+
+ROUNDING = "{,.rn,.rz,.rm,.rp}"
+REALS = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
+INTEGERS = ("u16", "u32", "u64", "s16", "s32", "s64")
+UNTYPED = ("b16", "b32", "b64")
+COMPARISON = "{eq,ne,lt,le,gt,ge,lo,ls,hi,hs,equ,neu,ltu,leu,gtu,geu,num,nan}"
+FP8, INT8, INT4 = ("e4m3", "e5m2"), ("s8", "u8"), ("s4", "u4")
+
+
+def expand(pattern: str) -> Iterator[str]:
+    """As a shell expands braces. «» stand for PTX's own."""
+    parts = re.split(r"\{(.*?)\}", pattern)
+    for chosen in itertools.product(*(part.split(",") if i % 2 else [part] for i, part in enumerate(parts))):
+        yield "".join(chosen).replace("«", "{").replace("»", "}")
+
+
+def plain(opcode: str, kind: str, sources: int) -> str:
+    return f"{opcode}.{kind} <={kind}>" + f", <{kind}>" * sources
+
+
+def arithmetic() -> Iterator[str]:
+    for t in REALS:
+        yield plain(f"{{add,sub,mul}}{ROUNDING}{{,.ftz}}{{,.sat,.relu}}", t, 2)
+        yield plain(f"{{fma,mad}}{ROUNDING}{{,.ftz}}{{,.sat}}{{,.relu}}", t, 3)
+        yield plain("{min,max}{,.ftz}{,.NaN}{,.xorsign.abs,.abs,.xorsign}", t, 2)
+        yield plain("max", t, 3)
+        yield plain("{abs,neg}{,.ftz}", t, 1)
+        yield plain("copysign", t, 2)
+        yield plain("div{,.rn,.rz,.rm,.rp,.approx,.full}{,.ftz}", t, 2)
+        yield plain("{rcp,sqrt,rsqrt,ex2,lg2,sin,cos,tanh}{,.rn,.rz,.rm,.rp,.approx}{,.ftz}", t, 1)
+        yield f"testp.{{finite,infinite,number,notanumber,normal,subnormal}}.{t} <=pred>, <{t}>"
+    # ptxas works out approximations of constants itself.
+    constants = (
+        "0f{43E00000,42FE0000,40400000,40C00000,3F7FFFFF,C0490FDB,3B7FFFFF,7F000001,00000011,80000000}"
+    )
+    yield f"div.{{approx,full}}{{,.ftz}}.f32 <=f32>, <f32>, {constants}"
+    yield f"mov.b32 word, {constants}; div.full.f32 <=f32>, <f32>, word"
+    yield f"{{rcp,sqrt,rsqrt,ex2,lg2,sin,cos,tanh}}.approx{{,.ftz}}.f32 <=f32>, {constants}"
+
+
+def comparisons() -> Iterator[str]:
+    for t in (*REALS, *INTEGERS, *UNTYPED):
+        sources = f"<{t}>, <{t}>"
+        for results in ("<=pred>", "<=pred>|<=pred>"):
+            yield f"setp.{COMPARISON}{{,.ftz}}.{t} {results}, {sources}"
+            yield f"setp.{{eq,ltu}}.{{and,or,xor}}.{t} {results}, {sources}, {{,!}}<pred>"
+        for d in (*REALS, "u16", "s16", "u32", "s32"):
+            yield f"set.{COMPARISON}{{,.ftz}}.{d}.{t} <={d}>, {sources}"
+            yield f"set.ne.{{and,or,xor}}.{d}.{t} <={d}>, {sources}, !<pred>"
+
+
+def conversions() -> Iterator[str]:
+    types = ("f16", "bf16", "f32", "f64", "u8", "s8", *INTEGERS)
+    for d, t in itertools.product(types, types):
+        yield f"cvt{{,.rn,.rz,.rm,.rp,.rni,.rzi,.rmi,.rpi}}{{,.ftz}}{{,.sat}}.{d}.{t} <={d}>, <{t}>"
+    for d in ("u8", "s8", "u16", "s16"):
+        yield f"cvt.rni.{d}.f32 <=b32>, <f32>"
+        yield f"cvt.rn.f32.{d} <=f32>, <b32>"
+        yield f"cvt.{{,sat.}}{d}.s32 <=b32>, <b32>"
+        yield f"cvt.s32.{d} <=b32>, <b32>"
+    options = "{,.rn,.rz,.rm,.rna}{,.ftz,.sat}{,.relu}{,.satfinite}"
+    for d in ("f16", "bf16", "f32"):
+        for t in ("f16", "f32", "f64"):
+            yield f"cvt{options}.{d}.{t} <={d}>, <{t}>"
+    yield f"cvt{options}.tf32.f32 <=b32>, <f32>"
+    for d in ("f16x2", "bf16x2", "e4m3x2", "e5m2x2"):
+        yield f"cvt{options}.{d}.f32 <={d}>, <f32>, <f32>"
+        for t in ("f16x2", "bf16x2", "e4m3x2", "e5m2x2"):
+            yield f"cvt{options}.{d}.{t} <={d}>, <{t}>"
+    yield "cvt.{rn,rz}.satfinite.{e2m3x2,e3m2x2,ue8m0x2}.f32 <=b16>, <f32>, <f32>"
+    yield "cvt.pack.sat.{u16,s16}.s32 <=b32>, <s32>, <s32>"
+    yield "cvt.pack.sat.{u8,s8,u4,s4,u2,s2}.s32.b32 <=b32>, <s32>, <s32>, <b32>"
+
+
+def integers() -> Iterator[str]:
+    for t in (*INTEGERS, *UNTYPED, "u16x2", "s16x2"):
+        yield plain("{add,sub}{,.sat}", t, 2)
+        yield plain("{mul,mul24}.{lo,hi}", t, 2)
+        yield plain("{mad,mad24}.{lo,hi}{,.sat}", t, 3)
+        yield plain("{div,rem,min,max,min.relu,max.relu,and,or,xor}", t, 2)
+        yield plain("{abs,neg,not,cnot,brev,mov}", t, 1)
+        yield plain("sad", t, 3)
+        yield f"{{popc,clz,bfind,bfind.shiftamt}}.{t} <=b32>, <{t}>"
+        yield f"{{shl,shr,szext.clamp,szext.wrap}}.{t} <={t}>, <{t}>, <amount>"
+        yield f"bfe.{t} <={t}>, <{t}>, <byte>, <byte>"
+        yield f"bfi.{t} <={t}>, <{t}>, <{t}>, <byte>, <byte>"
+    for t in ("u16", "s16", "u32", "s32"):
+        wide = f"{t[0]}{2 * bits_of(t)}"
+        yield f"mul.wide.{t} <={wide}>, <{t}>, <{t}>"
+        yield f"mad.wide.{t} <={wide}>, <{t}>, <{t}>, <{wide}>"
+    for t in ("u32", "s32", "u64", "s64"):
+        for first, then in (("add", "addc"), ("sub", "subc")):
+            yield f"{plain(f'{first}.cc', t, 2)}; {plain(f'{then}.cc', t, 2)}; {plain(then, t, 2)}"
+        for half in ("lo", "hi"):
+            yield "; ".join(plain(op, t, 3) for op in (f"mad.{half}.cc", f"madc.{half}.cc", f"madc.{half}"))
+    for t in (*INTEGERS, *UNTYPED, "f32", "f64"):
+        yield f"selp.{t} <={t}>, <{t}>, <{t}>, <pred>"
+        yield f"slct.{t}.s32 <={t}>, <{t}>, <{t}>, <s32>"
+        yield f"slct{{,.ftz}}.{t}.f32 <={t}>, <{t}>, <{t}>, <f32>"
+    yield plain("{and,or,xor}", "pred", 2)
+    yield plain("{not,mov}", "pred", 1)
+    yield "prmt.b32{,.f4e,.b4e,.rc8,.ecl,.ecr,.rc16} <=b32>, <b32>, <b32>, <b32>"
+    yield plain("lop3", "b32", 3) + ", {0,1,30,128,150,202,232,255}"
+    yield "lop3.{and,or}.b32 <=b32>|<=pred>, <b32>, <b32>, <b32>, 128, <pred>"
+    yield "shf.{l,r}.{clamp,wrap}.b32 <=b32>, <b32>, <b32>, <amount>"
+    yield "bmsk.{clamp,wrap}.b32 <=b32>, <amount>, <amount>"
+    yield "fns.b32 <=b32>, <b32>, <few>, {0,1,2,5,-1,-3}"
+    yield "{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32} <=b32>, <b32>, <b32>, <b32>"
+    for whole, part, count in (("b32", "b16", 2), ("b64", "b32", 2), ("b64", "b16", 4)):
+        yield f"mov.{whole} <={whole}>, <{part}*{count}>"
+        yield f"mov.{whole} <={part}*{count}>, <{whole}>"
+
+
+def collectives() -> Iterator[str]:
+    clamp = "{<b32>,0,31,0x181F,0x1800}"
+    yield f"shfl.sync.{{up,down,bfly,idx}}.b32 <=b32>{{,|<=pred>}}, <b32>, <amount>, {clamp}, -1"
+    members = "{-1,<halves>}"
+    yield f"vote.sync.{{all,any,uni}}.pred <=pred>, {{,!}}{{<rare>,<usual>}}, {members}"
+    yield f"vote.sync.ballot.b32 <=b32>, {{,!}}<pred>, {members}"
+    for t, values in (("b32", "mov.b32 word, <few>"), ("b64", "mul.wide.u32 wide, <few>, 0x80000000")):
+        value = values.split()[1]
+        yield f"{values}; match.any.sync.{t} <=b32>, {value} {members}"
+        yield f"{values}; match.all.sync.{t} <=b32>{{,|<=pred>}}, {value} {members}"
+    yield f"redux.sync.{{add,min,max,and,or,xor}}.{{u32,s32,b32,f32}} <=b32>, <b32>, {members}"
+    yield "activemask.b32 <=b32>"
+    yield "elect.sync <=b32>|<=pred>, -1"
+    yield "bar.red.popc.u32 <=b32>, 0, {,!}<pred>"
+    yield "bar.red.{and,or}.pred <=pred>, 0, {,!}<mostly>"
+
+
+def memory() -> Iterator[str]:
+    for space in ("global", "shared"):
+        for t in (*INTEGERS, *UNTYPED, *REALS):
+            operation = f"{space}.{{add,min,max,inc,dec,and,or,xor,exch}}{'.noftz' * ('f16' in t)}.{t}"
+            yield f"atom.{operation} <={t}>, [<+{space} {t}>], <{t}>"
+            yield f"red.{operation} [<+{space} {t}>], <{t}>"
+            yield f"atom.{space}.cas.{t} <={t}>, [<+{space} {t}>], <{t}>, <{t}>"
+        yield f"ld.{space}.{{u8,s8,b8,u16,s16,b16,u32,s32}} {{<=b16>,<=b32>,<=b64>}}, [<{space} b64>]"
+        yield f"st.{space}.{{u8,s8,u16,u32}} [<+{space} b64>], {{<b16>,<b32>,<b64>}}"
+    for t in ("f16", "bf16", "f16x2", "bf16x2", "f32"):
+        operation = f"global.v2.{t}.{{add,min,max}}{'.noftz' * (t != 'f32')}"
+        pair = f"{t.removesuffix('x2')}x{4 if 'x2' in t else 2}"
+        yield f"atom.{operation} <={t}*2>, [<+global {pair}>], <{t}*2>"
+
+
+def packed(role: str, t: str, elements: int, use: str = "") -> str:
+    """A thread's fragment of so many elements."""
+    kind = t.replace("tf32", "f32")
+    each = max(1, 32 // bits_of(kind))
+    return f"<{use}{role} {kind}{f'x{each}' * (each > 1)}*{max(1, elements // each)}>"
+
+
+def factor_types() -> Iterator[tuple[str, str, str, int]]:
+    """The types of the sum, of A and of B, and the K that fills 32 bytes."""
+    yield from (("f32", "f16", "f16", 16), ("f16", "f16", "f16", 16), ("f32", "bf16", "bf16", 16))
+    yield "f32", "tf32", "tf32", 8
+    yield from ((d, a, b, 32) for d in ("f32", "f16") for a in FP8 for b in FP8)
+    yield from (("s32", a, b, 32) for a in INT8 for b in INT8)
+
+
+def warp_matrices() -> Iterator[str]:
+    for count in (1, 2, 4):
+        shape = f"sync.aligned.m8n8.x{count}{{,.trans}}"
+        for move in (
+            f"ldmatrix.{shape}@.b16 <=b32*{count}>, [?]",
+            f"stmatrix.{shape}@.b16 [?], <b32*{count}>",
+        ):
+            row = f"add.u32 word, <{'+' * move.startswith('st')}tile b16>, <row>; "
+            yield row + move.replace("@", "{.shared,.shared::cta}").replace("?", "word")
+            yield (
+                row
+                + "cvt.u64.u32 at, word; cvta.shared.u64 at, at; "
+                + move.replace("@", "").replace("?", "at")
+            )
+    yield "movmatrix.sync.aligned.m8n8.trans.b16 <=b32>, <b32>"
+    others = (
+        *(("s32", a, b, 64) for a in INT4 for b in INT4),
+        ("f16", "bf16", "bf16", 16),
+        ("f32", "f16", "bf16", 16),
+    )
+    for (d, a, b, full), m, part in itertools.product((*factor_types(), *others), (8, 16), (1, 2)):
+        k = full // part
+        for c in (d,) if d == "s32" else ("f16", "f32"):
+            yield (
+                f"mma.sync.aligned.m{m}n8k{k}.{{row.col,row.row}}{{,.satfinite}}.{d}.{a}.{b}.{c} "
+                f"{packed('sum', d, m // 4, '=')}, {packed('term', a, m * k // 32)}, "
+                f"{packed('term', b, k // 4)}, {packed('sum', c, m // 4)}"
+            )
+
+
+def wmma_product(
+    shape: str, t: str, sizes: tuple[int, int, int], d: str, c: str, layouts: tuple[str, ...]
+) -> str:
+    """A and B come from memory, since their fragments may hold an element more than once."""
+    kind = t.replace("tf", "f")
+    a, b = (
+        ", ".join(f"{x}{i}" for i in range(n * bits_of(kind) // 32))
+        for x, n in zip("ab", sizes, strict=False)
+    )
+    loads = "".join(
+        f"wmma.load.{x}.sync.aligned.{layout}.{shape}.shared.{t} «{names}», [<tile term {kind}>]; "
+        for x, layout, names in zip("ab", layouts, (a, b), strict=True)
+    )
+    types = f"{d}{f'.{t}.{t}' * (t != 'f16')}.{c}{'{,.satfinite}' * (d == 's32')}"
+    operands = f"{packed('sum', d, sizes[2], '=')}, «{a}», «{b}», {packed('sum', c, sizes[2])}"
+    return f".reg .b32 {a}, {b}; {loads}wmma.mma.sync.aligned.{'.'.join(layouts)}.{shape}.{types} {operands}"
+
+
+def wmma() -> Iterator[str]:
+    shapes = ((16, 16, 16), (32, 8, 16), (8, 32, 16), (16, 16, 8))
+    for (m, n, k), stride in itertools.product(shapes, ("", ", 48")):
+        shape, sums, source = f"m{m}n{n}k{k}", m * n // 32, f"[<tile b32>]{stride}"
+        rest = f"sync.aligned.{{row,col}}.{shape}.shared"
+        for t in ("f16", "bf16", "tf32", *INT8):
+            a, b = (16, 16) if t == "f16" else (m * k // 32, k * n // 32)
+            yield f"wmma.load.a.{rest}.{t} {packed('term', t, a, '=')}, {source}"
+            yield f"wmma.load.b.{rest}.{t} {packed('term', t, b, '=')}, {source}"
+            for d, c in itertools.product(("f16", "f32", "s32"), repeat=2):
+                for layouts in itertools.product(("row", "col"), repeat=2):
+                    yield wmma_product(shape, t, (a, b, sums), d, c, layouts)
+        for t in ("f16", "f32", "s32"):
+            yield f"wmma.load.c.{rest}.{t} {packed('sum', t, sums, '=')}, {source}"
+            store = f"wmma.store.d.{rest}.{t} [<+tile b32>], {packed('sum', t, sums)}{stride}"
+            yield f"setp.lt.u32 more, thread, 32; @!more bra done; {store}; done: mov.b32 word, 0"
+
+
+def wgmma() -> Iterator[str]:
+    def form(d: str, a: str, b: str, n: int, k: int, variant: int, odd: str = "") -> str:
+        """The bits of `variant` put A in registers, transpose A and B, and negate or saturate."""
+        in_registers, transposes = variant & 1, [variant >> 1 & 1, variant >> 2 & 1]
+        shared = [f"<{odd}descriptor of {x} {t.replace('tf', 'f')}>" for x, t in (("A", a), ("B", b))]
+        immediates = [1 - 2 * (variant >> bit & 1) for bit in (3, 4) if d != "s32"]
+        immediates += transposes[in_registers:] * a.endswith("f16")
+        saturates = ".satfinite" * (d == "s32" and variant >> 3 & 1)
+        return (
+            f"wgmma.fence.sync.aligned; wgmma.mma_async.sync.aligned.m64n{n}k{k}"
+            f"{saturates}.{d}.{a}.{b} {packed('sum', d, n // 2, '+')}, "
+            f"{packed('term', a, k // 2) if in_registers else shared[0]}, {shared[1]}, <mostly>"
+            f"{''.join(f', {value}' for value in immediates)}; "
+            "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0"
+        )
+
+    for index, (d, a, b, k) in enumerate(factor_types()):
+        yield from (form(d, a, b, 16, k, variant) for variant in range(32))
+        widths = range(8, 272, 8) if index < 3 or (a, b) == ("s8", "s8") else (8, 24, 40, 64, 128, 256)
+        yield from (form(d, a, b, n, k, n // 8 * 5 + index) for n in widths)
+    yield from (form("f32", "f16", "f16", n, 16, variant, "odd ") for n in (8, 72) for variant in range(8))
+    yield from (form("f32", "f16", "bf16", 8, 16, 0), form("f32", "f16", "f16", 8, 32, 0))
+
+
+FAMILIES = (arithmetic, comparisons, conversions, integers, collectives, memory, warp_matrices, wmma, wgmma)
+
+
+def forms_of(family: str) -> list[str]:
+    patterns = next(each for each in FAMILIES if each.__name__ == family)()
+    return list(dict.fromkeys(form for pattern in patterns for form in expand(pattern)))
