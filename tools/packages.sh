@@ -82,5 +82,6 @@ install_torch() {
     say "installing with pip, into build/venv: torch, which takes 6 GB"
     "$venv/bin/pip" install --quiet --no-cache-dir torch
   fi
+  "$venv/bin/pip" install --quiet 'transformers>=5.27'  # Its model files serve as references.
   "$venv/bin/python" -c 'import torch'  # Its tests would skip, and a skip is no pass.
 }

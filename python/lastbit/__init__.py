@@ -6,6 +6,7 @@ from ._core import version as __version__
 from ._judge import judge
 from ._report import Finding, Identification, NotRun, PartlyJudged, Report, Unsupported
 from ._run import run
+from ._statements import require, unjudged
 
 __all__ = [
     "Finding",
@@ -20,5 +21,7 @@ __all__ = [
     "identify",
     "judge",
     "replay",
+    "require",
     "run",
+    "unjudged",
 ]

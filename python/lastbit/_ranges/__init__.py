@@ -1,0 +1,32 @@
+"""Runs a PyTorch reference on ranges. See docs/reference/references.md.
+
+The reference computes on ordinary tensors, so shapes, types, views, errors and autograd are PyTorch's own.
+Beside each storage stands a shadow with the range of each element, which a dispatch mode keeps up to date.
+"""
+
+from . import (  # noqa: F401 (each enters its rules in the table)
+    composites,
+    copies,
+    elementwise,
+    indexing,
+    integers,
+    ordering,
+    products,
+    reductions,
+    scatters,
+    statements,
+)
+from .dispatch import outside
+from .reference import Outcome, Output, Reference, ranges_of, tensor_of
+from .state import ALLOWANCES, ReferenceFault
+
+__all__ = [
+    "ALLOWANCES",
+    "Outcome",
+    "Output",
+    "Reference",
+    "ReferenceFault",
+    "outside",
+    "ranges_of",
+    "tensor_of",
+]

@@ -1,0 +1,115 @@
+"""Operations for which PyTorch's decomposition is slow, or leaves honest kernels out."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from .arithmetic import rounded_anyhow
+from .dispatch import outside
+from .formats import HALVES, NARROW
+from .rules import dims_of, rewrite
+from .shadows import attach, read
+from .state import Dtype, Tensor
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x if x.dtype == torch.float64 else x.float()
+
+
+def _moments(x: Tensor, dim: Any, correction: float | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The mean, the distances from it, and the variance. The mean's range covers Welford's method."""
+    dims, wide = dims_of(x, dim), _wide(x)
+    mean = wide.mean(dims, keepdim=True)
+    centered = wide - mean
+    count = math.prod(x.shape[each] for each in dims) - (1 if correction is None else correction)
+    return mean, centered, (centered * centered).sum(dims, keepdim=True) / max(count, 0)
+
+
+def _statistics(name: str) -> None:
+    @rewrite(name)
+    def compute(x: Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> Any:
+        mean, _, variance = _moments(x, dim, correction)
+        results = (variance.sqrt() if name.startswith("std") else variance, mean)
+        spread, mean = ((t if keepdim else t.squeeze(dims_of(x, dim))).to(x.dtype) for t in results)
+        return (spread, mean) if name.endswith("mean") else spread
+
+
+for _name in ("var", "var_mean", "std", "std_mean"):
+    _statistics(_name)
+
+
+@rewrite("native_layer_norm")
+def _layer_norm(x: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, eps: float) -> Any:
+    """The statistics stay in f32, as on a GPU."""
+    mean, centered, variance = _moments(x, range(-len(shape), 0), 0)
+    scale = torch.rsqrt(variance + eps)
+    y = centered * scale
+    y = y if weight is None else y * weight
+    y = y if bias is None else y + bias
+    return y.to(x.dtype).contiguous(), mean, scale
+
+
+# PyTorch's kernels take these steps in the tensor's own type.
+rewrite("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
+rewrite("sigmoid_backward")(lambda gradient, y: gradient * (1 - y) * y)
+rewrite("xlogy")(lambda x, y: torch.where((x == 0) & (y == y), 0, x * torch.as_tensor(y).log()))
+
+
+@rewrite("_softmax_backward_data")
+def _softmax_gradient(gradient: Tensor, y: Tensor, dim: int, dtype: Dtype) -> Tensor:
+    terms = _wide(gradient * y)
+    return (terms - y * terms.sum(dim, keepdim=True)).to(dtype).contiguous()
+
+
+@rewrite("logsumexp")
+def _log_sum_exp(x: Tensor, dim: Sequence[int], keepdim: bool = False) -> Tensor:
+    if x.dtype not in HALVES or x.numel() == 0:
+        return NotImplemented
+    top = x.amax(dim, keepdim=True)
+    top = top.masked_fill(top.isinf(), 0)
+    result = (x - top).exp().sum(dim, keepdim=True).log() + top
+    return result if keepdim else result.squeeze(dim)
+
+
+@rewrite("log_sigmoid_forward")
+def _log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
+    wide = _wide(x)
+    return (wide.clamp_max(0) - torch.nn.functional.softplus(-wide.abs())).to(x.dtype), x.new_zeros(0)
+
+
+def attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """scaled_dot_product_attention. Its kernels round the weights, and the scores' gradient, to 16 bits."""
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else query.dtype
+
+    def as_factor(t: Tensor) -> Tensor:
+        if dtype in HALVES:
+            t = t.clone()
+            with outside():
+                attach(t, rounded_anyhow(read(t), NARROW[dtype]))
+        return t
+
+    with torch.autocast("cpu", enabled=False):
+        query, key, value = (_wide(t.to(dtype)) for t in (query, key, value))
+        if enable_gqa:
+            key, value = (t.repeat_interleave(query.shape[-3] // t.shape[-3], -3) for t in (key, value))
+        scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
+        if scores.requires_grad:
+            scores.register_hook(as_factor)
+        if is_causal:
+            attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
+        if attn_mask is not None:
+            is_bool = attn_mask.dtype == torch.bool
+            scores = scores.masked_fill(~attn_mask, -math.inf) if is_bool else scores + attn_mask
+        weights = torch.nn.functional.dropout(torch.ops.aten._safe_softmax(scores, -1), dropout_p)
+        return (as_factor(weights) @ value).to(dtype)

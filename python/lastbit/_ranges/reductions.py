@@ -1,0 +1,121 @@
+"""Sums and their kin, and the softmax family."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._core import ranges as core
+from .arithmetic import (
+    Range,
+    U,
+    apply,
+    between,
+    choose,
+    reduce,
+    running_roundings,
+    select,
+    step,
+    stored,
+    widened,
+)
+from .formats import converted
+from .rules import computed, dims_of
+from .shadows import read, shadow
+from .state import Dtype, Tensor
+
+Dims = int | Sequence[int] | None
+
+
+def _terms(x: Tensor, dtype: Dtype) -> Range:
+    return read(x) if dtype in (None, x.dtype) else converted(read(x), dtype)
+
+
+@computed("sum")
+def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> Range:
+    total = reduce("sum", _terms(x, dtype), dims_of(x, dim))
+    return stored(total) if x.dtype.is_floating_point else total
+
+
+@computed("prod")
+def _product(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> Range:
+    return stored(reduce("product", _terms(x, dtype), dims_of(x, dim)))
+
+
+@computed("mean")
+def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> Range:
+    terms, dims = _terms(x, dtype), dims_of(x, dim)
+    count = math.prod(x.shape[each] for each in dims)
+    total = reduce("sum", terms, dims)
+    plane = shadow(x)
+    if count > 1 and not (plane and plane.is_square):
+        # Welford's running mean divides at every term, so it errs even where the sum is exact. Its
+        # difference, quotient and reciprocal cost 4u. Nobody takes a mean of squares that way.
+        magnitude = reduce("sum", abs(terms), dims)
+        total = widened(total, 0, apply("multiply", magnitude, (running_roundings(count) + 4) * U))
+        total = select(apply("is_inf", total), total | math.nan, total)
+    return total / count
+
+
+def _extreme(kind: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Range:
+    return reduce(kind, read(x), dims_of(x, dim))
+
+
+computed("amax", keeps_exact=True)(lambda *args: _extreme("maximum", *args))
+computed("amin", keeps_exact=True)(lambda *args: _extreme("minimum", *args))
+computed("any", keeps_exact=True)(
+    lambda x, dim=None, keepdim=False: reduce("maximum", abs(read(x)), dims_of(x, dim))
+)
+computed("all", keeps_exact=True)(
+    lambda x, dim=None, keepdim=False: reduce("minimum", apply("not_equal", read(x), 0), dims_of(x, dim))
+)
+
+
+def _scan(kind: str, x: Tensor, dim: int, dtype: Dtype = None) -> Range:
+    terms = np.atleast_1d(_terms(x, dtype).packed)
+    result = np.empty(terms.shape, np.int64)
+    core.scan(kind, result.swapaxes(dim, -1), terms.swapaxes(dim, -1))
+    return stored(Range(result)) if x.dtype.is_floating_point else Range(result)
+
+
+computed("cumsum")(lambda *args, **kwargs: _scan("sum", *args, **kwargs))
+computed("cumprod")(lambda *args, **kwargs: _scan("product", *args, **kwargs))
+
+
+def _exponents(x: Range, dims: Sequence[int]) -> tuple[Range, Range, Range]:
+    """A row's top, its distances below that, and the sum of their exponentials.
+
+    The errors are those that reference/softmax_ranges.cpp derives, so they cover a running maximum, exp2 of
+    scores that were scaled apart, and exp(x - lse). `exp` adds its own 4u + 3u |x|.
+    """
+    top = reduce("maximum", x, dims)
+    low, high, _ = top.ends()
+    # Any shift cancels, so one end serves for the whole range.
+    top = choose(np.isfinite(low) & np.isfinite(high), between(high, high), top)
+    below = widened(x - top, 9 * U, apply("multiply", apply("add", abs(top), 2), 6 * U))
+    rescalings = running_roundings(math.prod(x.shape[dim] for dim in dims))
+    return top, below, stored(widened(reduce("rescaled_sum", step("exp", below), dims), 6 * U * rescalings))
+
+
+@computed("_softmax")
+def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Range:
+    _, below, total = _exponents(read(x), dims_of(x, dim))
+    return step("exp", below) / total
+
+
+@computed("_safe_softmax")
+def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> Range:
+    return select(apply("equal", _extreme("maximum", x, dim), -math.inf), 0, _softmax(x, dim))
+
+
+@computed("_log_softmax")
+def _log_softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Range:
+    """The error that is fixed by the row's top also covers x - lse."""
+    _, below, total = _exponents(read(x), dims_of(x, dim))
+    return below - step("log", total)
+
+
+@computed("logsumexp")
+def _log_sum_exp(x: Tensor, dim: Dims, keepdim: bool = False) -> Range:
+    top, _, total = _exponents(read(x), dims_of(x, dim))
+    return select(apply("is_inf", top), top, top + step("log", total))

@@ -1,0 +1,167 @@
+"""One call of a user's reference: tensors in, ranges out."""
+
+import inspect
+import threading
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from .._arrays import TYPES
+from . import marks
+from .arithmetic import Range
+from .dispatch import RangeMode, outside
+from .formats import NARROW, anything, converted, rounded
+from .functions import FunctionMode
+from .numbers import tracked
+from .shadows import attach, is_exact, read
+from .state import ALLOWANCES, Array, Dtype, ReferenceFault, Run, Tensor, current
+
+_ONE_AT_A_TIME = threading.RLock()  # Entering a mode sets globals, and a module's weights are swapped.
+
+
+@dataclass
+class Output:
+    ranges: Array  # Packed and contiguous, and rounded to the output's format.
+    value: Tensor  # What PyTorch itself computed.
+    exact: bool  # `value` is the one right answer, with more bits than a range holds.
+    unjudged: Array | None
+    kept: Array | None  # The elements of an in-place output that the reference left alone.
+
+
+@dataclass
+class Outcome:
+    outputs: dict[str, Output]
+    failed: list[tuple[str, tuple[int, ...]]]  # Each requirement that is surely false, and where first.
+    bears_on: set[str]  # The allowances that could change the ranges.
+
+
+class Reference:
+    def __init__(self, reference: Any, casts: str = "optional") -> None:
+        if casts not in ("optional", "exact"):
+            raise ValueError(f'casts is "optional" or "exact", not {casts!r}')
+        self._function: Any = reference
+        self._may_skip_casts = casts == "optional"
+        self._is_module = isinstance(reference, torch.nn.Module)
+        self.weights: dict[str, Tensor] = dict(self._function.named_parameters()) if self._is_module else {}
+        parameters = inspect.signature(self._function.forward if self._is_module else reference).parameters
+        self._names_got = "got" in parameters
+        self._by_position = [name for name, each in parameters.items() if each.kind is each.POSITIONAL_ONLY]
+
+    def run(
+        self,
+        arguments: Mapping[str, Any],
+        returns: Mapping[str, str],
+        in_place: Collection[str] = (),
+        weights: Mapping[str, Tensor] | None = None,
+        got: Mapping[str, Tensor] | None = None,
+        allow: Collection[str] = (),
+    ) -> Outcome:
+        """`returns` has each output's format. The reference may write to the tensors that it is given."""
+        if unknown := set(allow) - set(ALLOWANCES):
+            raise ValueError(f"allow takes {', '.join(ALLOWANCES)}, not {', '.join(sorted(unknown))}")
+        given = {**(weights or {}), **arguments}
+        formats = {NARROW.get(t.dtype, "") for t in given.values() if isinstance(t, torch.Tensor)}
+        run = Run(self._may_skip_casts, frozenset(allow), frozenset({*formats, *returns.values()}))
+        token = current.set(run)
+        try:
+            before = {name: given[name].clone() for name in in_place}
+            for name in in_place:
+                marks.write(given[name], marks.KEPT)
+            keywords = {name: tracked(value) for name, value in arguments.items()}
+            own = {name: marks.FIRST_GOT << index for index, name in enumerate(returns)}
+            if got is not None and self._names_got:
+                keywords["got"] = {name: t.clone() for name, t in got.items()}
+                for name, t in keywords["got"].items():
+                    marks.write(t, own[name])
+            with _ONE_AT_A_TIME, torch.enable_grad(), FunctionMode(), RangeMode():
+                returned = self._call(keywords, weights or {})
+            results = _by_name(returned, list(returns), {name: given[name] for name in in_place})
+            outputs = {
+                name: _output(t, returns[name], own[name], before.get(name)) for name, t in results.items()
+            }
+        except Exception:
+            if not run.failed:
+                raise
+            outputs = {}  # The reference went on to use what it had just found wrong, such as a wild index.
+        finally:
+            current.reset(token)
+        return Outcome(outputs, run.failed, run.bears_on)
+
+    def _call(self, keywords: dict[str, Any], weights: Mapping[str, Tensor]) -> Any:
+        args = tuple(keywords.pop(name) for name in self._by_position if name in keywords)
+        if not self._is_module:
+            return self._function(*args, **keywords)
+        # Copies, so that no case leaves anything in the module for the next.
+        state = {name: t.cpu().clone() for name, t in self._function.named_buffers()}
+        return torch.func.functional_call(self._function, state | dict(weights), args, keywords)
+
+
+def _by_name(returned: Any, names: list[str], in_place: dict[str, Tensor]) -> dict[str, Tensor]:
+    if isinstance(returned, Mapping) and set(returned) <= set(names):
+        results = in_place | dict(returned)
+    else:
+        returned = list(returned.values()) if isinstance(returned, Mapping) else returned
+        values = [
+            each
+            for each in (returned if isinstance(returned, list | tuple) else [returned])
+            if each is not None
+        ]
+        order = names if len(values) == len(names) else [name for name in names if name not in in_place]
+        results = in_place | dict(zip(order, values, strict=False))
+        if len(values) != len(order):
+            raise ReferenceFault(
+                f"The reference returns {len(values)} values, but `returns` has {len(names)}: "
+                f"{', '.join(names)}."
+            )
+    for name in names:
+        if not isinstance(results.get(name), torch.Tensor):
+            raise ReferenceFault(f"The reference must return a tensor for {name}, not {results.get(name)!r}.")
+        if results[name].is_complex():
+            raise ReferenceFault(f"The reference returns complex numbers for {name}. Use torch.view_as_real.")
+    return {name: results[name].detach() for name in names}
+
+
+def _output(t: Tensor, format: str, own_mark: int, before: Tensor | None) -> Output:
+    is_sub_byte = format in ("e2m1", "e2m3", "e3m2")  # PyTorch cannot compute in these, so they stay values.
+    dtype = torch.float32 if is_sub_byte else getattr(torch, TYPES[format])
+    if dtype.itemsize == t.element_size() == 1 and t.dtype != dtype and torch.uint8 in (dtype, t.dtype):
+        t = t.view(dtype) if dtype.is_floating_point or t.dtype.is_floating_point else t  # They are codes.
+    x, exact = read(t), is_exact(t) and (t.dtype == dtype or not t.dtype.is_floating_point)
+    is_open = x.packed == anything(t.dtype).packed if not exact and t.dtype != torch.bool else None
+    if is_sub_byte or (dtype in NARROW and not (exact and t.dtype == dtype)):
+        x, exact = rounded(x, format), False
+    elif t.dtype != dtype:
+        x = converted(x, dtype)
+    value, kept = t.to(dtype), None
+    if marks.has(t):
+        bits = marks.read(t)
+        is_marked = (bits & (own_mark | marks.UNWRITTEN | marks.UNORDERED)) != 0
+        is_open = is_marked if is_open is None else is_open | is_marked
+        if before is not None and before.shape == value.shape:
+            kept = ((bits & marks.KEPT) != 0) & (_codes(value) == _codes(before))
+    if current.get().is_lost:
+        is_open, kept = np.ones(t.shape, bool), None
+    unjudged = np.asarray(is_open) if is_open is not None and is_open.any() else None
+    return Output(np.require(x.packed, requirements="C"), value, exact, unjudged, kept)
+
+
+def _codes(t: Tensor) -> Array:
+    return t.view(getattr(torch, f"int{8 * t.element_size()}")).numpy()
+
+
+def ranges_of(t: Tensor) -> Array:
+    """The tensor's packed ranges."""
+    with outside():
+        return read(t).packed
+
+
+def tensor_of(packed: Array, dtype: Dtype) -> Tensor:
+    """A new tensor that holds the low ends of these ranges."""
+    with outside():
+        x = Range(packed)
+        out = torch.from_numpy(x.ends()[0]).to(dtype)
+        attach(out, x)
+    return out

@@ -1,0 +1,36 @@
+"""What one run of a reference knows besides its tensors."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+Array: TypeAlias = Any
+Tensor: TypeAlias = Any
+Dtype: TypeAlias = Any
+
+ALLOWANCES = ("round16", "tanh_approx", "tf32", "fp8_accumulate")
+
+
+class ReferenceFault(ValueError):
+    """The reference cannot be run on ranges. The message says what to change."""
+
+
+@dataclass
+class Run:
+    may_skip_casts: bool = True
+    allow: frozenset[str] = frozenset()
+    formats: frozenset[str] = frozenset()  # Of the op's tensors.
+    bears_on: set[str] = field(default_factory=set)  # The allowances that were asked about.
+    numbers: dict[float, Array] = field(default_factory=dict)  # The ranges of floats that Python computed.
+    failed: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    has_marks: bool = False
+    is_lost: bool = False  # A shape hung on an undecided value, so nothing after it is known.
+
+
+current: ContextVar[Run] = ContextVar("lastbit_run")
+
+
+def allows(name: str) -> bool:
+    run = current.get()
+    run.bears_on.add(name)
+    return name in run.allow
