@@ -65,7 +65,9 @@ Selection select(const Options& options) {
   }
   selection.ops_were_named = !ops.empty();
   if (ops.empty()) {
-    for (const Op& op : all_ops()) ops.push_back(&op);
+    for (const Op& op : all_ops()) {
+      if (has_our_kernel(op) || !options.plugin.empty()) ops.push_back(&op);
+    }
   }
   for (const std::string& setting : selection.settings) {
     if (std::ranges::none_of(ops, [&](const Op* op) { return takes(*op, setting, selection.settings); }))

@@ -11,13 +11,16 @@ namespace {
 // Whatever its size, a matrix has a tile of scales, a launch and a call of the reference.
 constexpr int64_t kLeastMatrixCost = 512;
 
-// `fill`, on each matrix apart, so that its patterns meet that matrix's blocks.
-Fill in_each_matrix(const Fill& fill, const Shape& shape) {
-  if (!fill) return {};
-  return [=](Tensor& tensor, Rng& rng) {
+// `change`, on each matrix apart, so that its patterns meet that matrix's blocks.
+template <class... Rest>
+std::function<void(Tensor&, Rest...)> in_each_matrix(const std::function<void(Tensor&, Rest...)>& change,
+                                                     const Shape& shape) {
+  if (!change) return {};
+  return [=](Tensor& tensor, Rest... rest) {
     for (std::size_t done = 0; done < tensor.bytes().size();) {
       Tensor matrix(tensor.format(), shape);
-      fill(matrix, rng);
+      std::ranges::copy(tensor.bytes().subspan(done, matrix.bytes().size()), matrix.bytes().begin());
+      change(matrix, rest...);
       std::ranges::copy(matrix.bytes(), &tensor.bytes()[done]);
       done += matrix.bytes().size();
     }
@@ -28,6 +31,8 @@ TensorSpec stacked(TensorSpec spec, int64_t batch) {
   const Shape one = spec.shape;
   for (Fill& fill : spec.fills) fill = in_each_matrix(fill, one);
   spec.typical = in_each_matrix(spec.typical, one);
+  spec.own_draw = in_each_matrix(spec.own_draw, one);
+  spec.mend = in_each_matrix(spec.mend, one);
   spec.dims.resize(one.rank);
   spec.dims.insert(spec.dims.begin(), "batch");
   spec.shape = one.rank == 1 ? Shape::of(batch, one.cols) : Shape::of(batch, one.rows, one.cols);
@@ -77,6 +82,21 @@ struct Batches {
             call.outputs == nullptr ? std::nullopt : std::optional(parts_of(*call.outputs)), call.zero_gaps};
   }
 
+  // The first matrix decides whether the op draws them.
+  bool draw_inputs(const Params& params, Tensors& inputs, Rng& rng) const {
+    for (int64_t index = 0; index < params["batch"]; ++index) {
+      Matrix matrix = matrix_of({params, inputs}, index);
+      while (!plain.draw_inputs(matrix.params, matrix.inputs, rng)) {
+        if (index == 0) return false;
+      }
+      for (const auto& [name, part] : matrix.inputs) {
+        const std::size_t first = shared_inputs.contains(name) ? 0 : index * part.bytes().size();
+        std::ranges::copy(part.bytes(), inputs.at(name).bytes().subspan(first).begin());
+      }
+    }
+    return true;
+  }
+
   void expect(const Call& call, Expectations& want) const {
     TensorSpecs outputs = plain.tensors(Params(plain, call.params));
     std::erase_if(outputs,
@@ -105,14 +125,16 @@ struct Batches {
 };
 
 // A few matrices show what many would, and each costs a launch.
-void draw_few_matrices(const Space& space, Params& params, Choices& choices) {
+void draw_few_matrices(const Op& plain, const Space& space, Params& params, Choices& choices) {
   constexpr int64_t kMostCost = 600'000;
   const std::size_t batch = space.op->index_of("batch");
-  if (params.on("batched") && !space.is_free(batch)) return draw_budgeted_extents(space, params, choices);
+  const auto draw_matrix = plain.draw_extents ? plain.draw_extents : draw_budgeted_extents;
+  if (params.on("batched") && !space.is_free(batch)) return draw_matrix(space, params, choices);
   const Value count = choices.one_in(64) ? 0 : choices.pick({1, 2, 2, 2, 2, 3, 3, 3, 4, 5, 8, 33});
   Space few = space;
   few.constraints[batch] = ValueSet(params.on("batched") ? count : 1);
-  draw_budgeted_extents(few, params, choices);
+  draw_matrix(few, params, choices);
+  params.set(batch, few.constraints[batch][0]);
   while (params.at(batch) > 3 && cost_of(params) > kMostCost) params.set(batch, params.at(batch) / 2);
 }
 
@@ -149,7 +171,11 @@ Op with_batches(Op op, std::set<std::string> shared_inputs) {
     if (params.on("batched")) axes.insert(axes.begin(), {"batch", 1, true});
     return axes;
   };
-  batched.draw_extents = draw_few_matrices;
+  batched.draw_extents = [of](const Space& space, Params& params, Choices& choices) {
+    draw_few_matrices(of->plain, space, params, choices);
+  };
+  if (op.draw_inputs) batched.draw_inputs = std::bind_front(&Batches::draw_inputs, of);
+  batched.probing = nullptr;
   batched.cost = [of](const Params& params) {
     return params["batch"] * std::max(cost_of(Params(of->plain, params)), kLeastMatrixCost);
   };

@@ -7,4 +7,7 @@ namespace lastbit {
 
 Ops all_ops();
 
+// The other ops only judge other people's kernels.
+bool has_our_kernel(const Op& op);
+
 }  // namespace lastbit

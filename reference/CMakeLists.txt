@@ -1,6 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(lastbit_reference STATIC ${sources})
+file(GLOB matmul_sources CONFIGURE_DEPENDS matmul/*.cpp)
+add_library(lastbit_reference STATIC ${sources} ${matmul_sources})
 lastbit_one_unit(lastbit_reference)
+set_source_files_properties(matmul/whole_product.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(lastbit_reference PRIVATE Eigen3::Eigen)
 target_compile_options(lastbit_reference PRIVATE $<$<CONFIG:Release>:-O3>)  # It runs on every element of every case.
 # Nothing reads the floating-point exception flags, and GCC keeps a branch for each choice that might raise one.
 target_compile_options(lastbit_reference PRIVATE -fno-trapping-math)

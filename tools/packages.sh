@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # What ./dev installs, and how.
 
-build_packages=(g++ cmake ninja-build ccache python3 libboost-context-dev libcli11-dev libfmt-dev nlohmann-json3-dev zlib1g-dev)
-test_packages=(git procps python3-dev python3-venv shellcheck libboost-dev libeigen3-dev libgtest-dev librapidcheck-dev)
+build_packages=(g++ cmake ninja-build ccache python3 libboost-context-dev libcli11-dev libeigen3-dev libfmt-dev nlohmann-json3-dev zlib1g-dev)
+test_packages=(git procps python3-dev python3-venv shellcheck libboost-dev libgtest-dev librapidcheck-dev)
 venv=$build/venv
 llvm=19  # For libFuzzer and the parsers' fuzzer. Debian 12 and 13 and Ubuntu 24.04 all have it.
 

@@ -132,7 +132,8 @@ void take_format(Space& space, const StoredTensor& main) {
   } else if (given.empty()) {
     const bool could_hold =
         main.format != nullptr && std::ranges::any_of(param.choices, [&](const std::string& name) {
-          return can_hold(*main.format, *find_format(name));
+          const Format* format = find_format(name);
+          return format != nullptr && can_hold(*main.format, *format);
         });
     fail("{}: its type is {}, and {} takes {}{}", main.label(), main.type, space.op->name,
          param.legal_values(),

@@ -183,6 +183,7 @@ Status Identification::status() const {
 }
 
 Identification identify(const Space& space, Subject& subject, const IdentifyOptions& options) {
+  if (space.op->probing) return identify_by_probing(space, subject, options);
   Trial best(space, subject, options);
   const Params plain_call = best.call();
   // A kernel that has a preset built in may need that preset's tensors, such as padded scales.

@@ -15,6 +15,9 @@ struct Inquiry {
       shrunk;  // A smaller probe that shows the same.
 };
 
+// As identify(), for an op that has `probing`.
+Identification identify_by_probing(Space space, Subject& subject, const IdentifyOptions& options);
+
 // These guesses are strict: they have no `otherwise`. The first throws if the call has no conventions.
 Guess first_guess(const Op& op, const Guesser& guesser);
 Guess best_guess(const Guesser& guesser, const Guess& start, const std::vector<Observation>& probes);

@@ -1,5 +1,4 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(lastbit_laws ${sources})
