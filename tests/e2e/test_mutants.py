@@ -8,13 +8,13 @@ import pytest
 from conftest import BUILD, LASTBIT, ROOT
 from mutate import all_mutants
 from overlay import function_bodies
-from zoo import baseline_fails, hunt, plugin_of
+from zoo import baseline_fails, honest_twin, hunt, plugin_of
 
 MUTANTS = all_mutants()
 
 
 def test_every_kernel_has_mutants():
-    assert {mutant.op for mutant in MUTANTS} == {path.stem for path in ROOT.glob("kernels/plugin/ops/*.cpp")}
+    assert {mutant.op for mutant in MUTANTS} >= {path.stem for path in ROOT.glob("kernels/plugin/ops/*.cpp")}
     assert len(MUTANTS) >= 60
 
 
@@ -38,7 +38,7 @@ def test_mutant_is_caught(lastbit, tmp_path, mutant):
         replayed = subprocess.run(finding["replay"], shell=True, capture_output=True, text=True, check=False)
         assert replayed.returncode == 1, replayed.stdout + replayed.stderr
         assert finding["headline"] in replayed.stdout
-    lastbit("replay", "findings", "--backend", "emu,emu64")
+    lastbit("replay", "findings", *honest_twin(BUILD, mutant))
 
 
 def test_the_baseline_passes_our_kernels():

@@ -23,8 +23,11 @@ constexpr Size kSizes[] = {{1, 16, 48}, {2, 128, 128}, {1, 64, 1024}, {1, 8, 409
 
 Case usual_case(Params params, const Size& size) {
   if (params.op().find("batch")) params.set("batch", size.batch);
-  params.set("rows", size.rows);
-  params.set("cols", size.cols);
+  const bool is_product = params.op().find("m").has_value();
+  params.set(is_product ? "m" : "rows", size.rows);
+  params.set(is_product ? "k" : "cols", size.cols);
+  if (is_product) params.set("n", 256);
+  if (is_product && params.op().find("groups")) params.set("groups", 4);
   Case test{params};
   Rng rng(size.cols);
   for (const TensorSpec& spec : test.specs()) {
@@ -42,7 +45,8 @@ Case usual_case(Params params, const Size& size) {
 }
 
 // TransformerEngine's tolerances, and Composable Kernel's for int8. Unlike theirs, these refuse a stray NaN.
-bool is_close(const TensorSpec& spec, Code expected, Code actual) {
+// Long sums get KernelBench's.
+bool is_close(const TensorSpec& spec, Code expected, Code actual, bool is_long_sum) {
   const Format& format = *spec.format;
   if (expected == actual) return true;
   const double want = decode(format, expected);
@@ -50,6 +54,7 @@ bool is_close(const TensorSpec& spec, Code expected, Code actual) {
   if (spec.nan_bits_matter || format.kind == Format::Kind::power_of_two) return false;
   if (format.is_integer()) return format.storage_bits == 8 && std::fabs(got - want) <= 1;
   if (!std::isfinite(want) || !std::isfinite(got)) return std::isnan(want) && std::isnan(got);
+  if (is_long_sum) return std::fabs(got - want) <= 0.01 + 0.01 * std::fabs(want);
   if (format != formats::f32 && std::abs(ordinal(format, actual) - ordinal(format, expected)) <= 1)
     return true;
   const auto [atol, rtol] = format == formats::f32    ? std::pair(1e-6, 5e-6)
@@ -61,7 +66,7 @@ bool is_close(const TensorSpec& spec, Code expected, Code actual) {
 
 // Empty if the kernel passes.
 std::string failure(const Case& test, Subject& subject) {
-  const Tensors expected = reference_outputs(test);
+  const Expectations expected = expectations(test.call());
   Tensors outputs;
   try {
     outputs = compute(test, subject);
@@ -70,11 +75,15 @@ std::string failure(const Case& test, Subject& subject) {
   }
   for (const TensorSpec& spec : test.specs()) {
     if (!spec.is_written()) continue;
-    const Tensor& want = expected.at(spec.name);
+    const Tensor& want = expected[spec.name].codes();
     const Tensor& got = outputs.at(spec.name);
     int64_t far = 0;
     want.for_each([&](int64_t line, int64_t col) {
-      far += is_close(spec, want.at(line, col), got.at(line, col)) ? 0 : 1;
+      const bool is_long_sum = !has_our_kernel(test.op());
+      if (is_long_sum && expected[spec.name].accepts(line, col, got.at(line, col)) &&
+          expected[spec.name].is_open(line, col))
+        return;  // Padding.
+      far += is_close(spec, want.at(line, col), got.at(line, col), is_long_sum) ? 0 : 1;
     });
     if (far > 0) return text("{} of {} out of tolerance", counted(far, "element"), spec.name);
   }
@@ -83,7 +92,9 @@ std::string failure(const Case& test, Subject& subject) {
 
 int run(const std::string& plugin, const std::string& case_path) {
   const Params params = load_case(all_ops(), case_path).test.params;
-  const OpenedSubjects opened = open_subjects(all_ops(), {"emu", "emu64"}, plugin);
+  std::vector<std::string> backends;
+  if (has_our_kernel(params.op())) backends = {"emu", "emu64"};
+  const OpenedSubjects opened = open_subjects(all_ops(), backends, plugin);
   for (const Size& size : kSizes) {
     const Case test = usual_case(params, size);
     for (const auto& subject : opened.subjects) {

@@ -92,7 +92,7 @@ def write(folder: Path, mutants: list[Mutant]) -> None:
 
 def sources_of(mutant: Mutant) -> set[str]:
     """By default an edited header is compiled into kernels/*/<op>*.cu, less ops with longer names."""
-    if mutant.sources or mutant.file.endswith(".cu"):
+    if mutant.sources or mutant.file.endswith((".cu", ".cpp")):
         return set(mutant.sources or [mutant.file])
     longer = tuple(op.stem for op in ROOT.glob(f"properties/ops/{mutant.op}?*.cpp"))
     sources = ROOT.glob(f"kernels/*/{mutant.op}*.cu")

@@ -31,9 +31,8 @@ class Catch:
 
     @property
     def shape(self) -> list[int]:
-        return [
-            self.saved["params"][name] for name in ("batch", "rows", "cols") if name in self.saved["params"]
-        ]
+        params = self.saved["params"]
+        return [params[name] for name in ("batch", "rows", "cols", "m", "n", "k") if name in params]
 
     @property
     def rows(self) -> int:
@@ -45,7 +44,7 @@ class Catch:
         counts = []
         for name, tensor in self.saved["tensors"].items():
             runs = (word.partition("*") for line in tensor.get("data", []) for word in line.split())
-            blank = 0x7F if name == "scales" or self.saved["params"].get("dtype") == "e8m0" else 0
+            blank = 0x7F if name.endswith("scales") or self.saved["params"].get("dtype") == "e8m0" else 0
             counts.append(
                 sum(int(length or 1) for code, _, length in runs if int(code, 16) not in (0, blank))
             )
@@ -60,6 +59,14 @@ class Catch:
 
 def plugin_of(build: Path, mutant: Mutant) -> Path:
     return build / "mutants" / f"{mutant.name}.so"
+
+
+def honest_twin(build: Path, mutant: Mutant) -> list[str]:
+    """The arguments that name the kernel which the mutant is an edit of."""
+    file = Path(mutant.file)
+    if file.parent.name != "honest_twins":
+        return ["--backend", "emu,emu64"]
+    return ["--plugin", str(build / "mutants/honest_twins" / f"{file.stem}.so")]
 
 
 def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True) -> Catch | None:
