@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/output_files.h"
 #include "cli/usage.h"
+#include "fuzz/fuzzer.h"
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
 #include "harness/campaign/backends.h"
@@ -139,17 +140,6 @@ void add_recorded(CLI::App& command, Options& options) {
       ->needs(inputs);
 }
 
-void set_shard(const std::string& word, Options& options) {
-  const Param number = integer("--shard", {1}, 1, 1'000'000, "");
-  const std::vector<std::string> parts = split(word, '/');
-  const auto shard = number.try_parse(parts.front());
-  const auto shards = number.try_parse(parts.back());
-  if (parts.size() != 2 || !shard || !shards || *shard > *shards)
-    fail("--shard must be I/N, with I from 1 to N, and not '{}'", word);
-  options.shard = static_cast<int>(*shard);
-  options.shards = static_cast<int>(*shards);
-}
-
 void add_fuzzing(CLI::App& command, Options& options) {
   add_seconds(command, "--time", "Fuzz for this long in all",
               [&](double seconds) { options.seconds = seconds; });
@@ -165,7 +155,10 @@ void add_fuzzing(CLI::App& command, Options& options) {
       ->type_name("DIR");
   command
       .add_option_function<std::string>(
-          "--shard", [&](const std::string& word) { set_shard(word, options); },
+          "--shard",
+          [&](const std::string& word) {
+            std::tie(options.shard, options.shards) = fuzz::parse_shard("--shard", word);
+          },
           "Be the I-th of N runs that share the work")
       ->type_name("I/N");
   add_jobs(command, options);

@@ -15,6 +15,9 @@ namespace fs = std::filesystem;
 constexpr const char* kInputExtension = ".input";
 constexpr const char* kRunsExtension = ".runs";
 constexpr const char* kMergedExtension = ".merged";
+constexpr const char* kFunctionsFolder = "python";
+constexpr const char* kFunctionFile = "about.function";
+constexpr const char* kFunctionFormat = "lastbit-fuzz-function";
 constexpr const char* kInputFormat = "lastbit-fuzz-input";
 constexpr const char* kRunsFormat = "lastbit-fuzz-runs";
 constexpr const char* kMergedFormat = "lastbit-fuzz-merged";
@@ -64,24 +67,48 @@ Corpus Corpus::for_writing(const std::string& folder) {
 }
 
 Corpus Corpus::for_reading(const std::string& folder) {
-  if (!fs::is_directory(fs::path(folder) / "runs")) {
+  // An archive may have dropped the folders that were empty.
+  if (!fs::is_directory(fs::path(folder) / "runs") &&
+      !fs::is_directory(fs::path(folder) / kFunctionsFolder)) {
     fail("{} is not a corpus of lastbit fuzz: it {}", folder,
          fs::exists(folder) ? "has no folder runs" : "does not exist");
   }
   return Corpus(folder);
 }
 
-std::vector<Input> Corpus::inputs(const Op& op) const {
+Corpus Corpus::for_function(const std::string& folder, const std::string& name, const Function& function) {
+  Corpus corpus = for_writing(for_writing(folder).folder_ / kFunctionsFolder / name);
+  Json json = new_stored(kFunctionFormat);
+  json["test"] = function.test;
+  json["replay_arguments"] = function.replay_arguments;
+  write_file(corpus.folder_ / kFunctionFile, dump_json(json));
+  return corpus;
+}
+
+std::map<std::string, std::pair<Corpus, Function>> Corpus::functions() const {
+  std::map<std::string, std::pair<Corpus, Function>> by_name;
+  for (const fs::path& folder : folders_in(folder_ / kFunctionsFolder)) {
+    with_contents(folder / kFunctionFile, [&](const std::string& contents) {
+      const Json json = parse_json(contents);
+      const JsonView view = open_stored(json, kFunctionFormat);
+      by_name.try_emplace(folder.filename(), Corpus(folder),
+                          Function{view["test"].string(), view["replay_arguments"].string()});
+    });
+  }
+  return by_name;
+}
+
+std::vector<Input> Corpus::inputs(const std::string& op) const {
   std::vector<Input> inputs;
-  for (const fs::path& path : files_in(folder_ / "inputs" / op.name, kInputExtension))
+  for (const fs::path& path : files_in(folder_ / "inputs" / op, kInputExtension))
     with_contents(path, [&](const std::string& contents) { inputs.push_back(input_from_json(contents)); });
   return inputs;
 }
 
-void Corpus::add_input(const Op& op, const Input& input) const {
+void Corpus::add_input(const std::string& op, const Input& input) const {
   std::string digits;
   for (const std::uint8_t byte : input) digits += text("{:02x}", byte);
-  const fs::path path = folder_ / "inputs" / op.name / text("{:016x}{}", hash(0, digits), kInputExtension);
+  const fs::path path = folder_ / "inputs" / op / text("{:016x}{}", hash(0, digits), kInputExtension);
   if (fs::exists(path)) return;
   create(path.parent_path());
   Json json = new_stored(kInputFormat);
@@ -134,9 +161,11 @@ void Corpus::absorb(const Corpus& other, Ops ops) const {
   // Read first and stored last, so that no log counts a failure whose finding is missing.
   const std::map<std::string, RunLog> their_logs = other.logs();
   absorb_findings(findings_folder(), other.findings_folder(), ops);
-  for (const Op& op : ops) {
-    for (const Input& input : other.inputs(op)) add_input(op, input);
+  for (const fs::path& op : folders_in(other.folder_ / "inputs")) {
+    for (const Input& input : other.inputs(op.filename())) add_input(op.filename(), input);
   }
+  for (const auto& [name, theirs] : other.functions())
+    for_function(folder_, name, theirs.second).absorb(theirs.first, ops);
   const std::map<std::string, RunLog> own_logs = logs();
   for (const auto& [name, theirs] : their_logs) {
     const auto own = own_logs.find(name);

@@ -80,7 +80,9 @@ class Fuzzer {
     std::vector<Replay> replays;
     for (Search& search : searches_) {
       // A case from before a precondition was stated is no finding now.
-      if (search.space().op != &record.test.op() || !in_space(search.space(), record.test)) continue;
+      if (search.space().op != &record.test.op() || !in_space(search.space(), record.test) ||
+          !campaign_.options().rotation.allows(record.test.config))
+        continue;
       const Stopwatch watch;
       Recheck result = recheck(record, search.subject(), campaign_.options().check,
                                [&] { return interrupted() || seconds_to_finish() <= 0; });
@@ -151,17 +153,22 @@ class Fuzzer {
     progress.show(watch_.seconds() / options_.seconds,
                   text("{}, {} saved", counted(++cases_, "case"), counted(triage_.entries(), "failure")));
     if (watch_.seconds() > last_checkpoint_ + kCheckpointSeconds) checkpoint();
+    // Short runs and shards start at different configurations.
+    const Config config =
+        campaign_.options().rotation.at(hash(options_.seed, options_.shard) % INT32_MAX + cases_);
     lock.unlock();
 
-    if (pick.tall_seed) run_tall_cases(*search, *pick.tall_seed);
-    const Case test = draw(search->space(), pick.input);
+    if (pick.tall_seed) run_tall_cases(*search, *pick.tall_seed, config);
+    Case test = draw(search->space(), pick.input);
+    test.config = config;
     const Verdict verdict = run_case(*search, test, pick.origin);
 
     lock.lock();
     if (!search->is_new(verdict.coverage)) return true;
     lock.unlock();
+    test.config = {};  // As it was drawn.
     const Input input = pick.is_new ? trimmed(pick.input, search->space(), test) : pick.input;
-    if (pick.is_new) corpus_.add_input(test.op(), input);
+    if (pick.is_new) corpus_.add_input(test.op().name, input);
     lock.lock();
     search->learn(input, verdict.coverage);
     for (Search& other : searches_) {
@@ -170,11 +177,14 @@ class Fuzzer {
     return true;
   }
 
-  void run_tall_cases(Search& search, std::uint64_t seed) {
+  void run_tall_cases(Search& search, std::uint64_t seed, const Config& config) {
     constexpr int64_t kUsualCases = 1000;
-    const TallCases tall = draw_tall_cases(search.space(), seed, std::min(options_.new_cases, kUsualCases),
-                                           search.subject(), campaign_.options().check);
-    for (const Case& test : tall.cases) run_case(search, test, "a tall case");
+    TallCases tall = draw_tall_cases(search.space(), seed, std::min(options_.new_cases, kUsualCases),
+                                     search.subject(), campaign_.options().check);
+    for (Case& test : tall.cases) {
+      test.config = config;
+      run_case(search, test, "a tall case");
+    }
     const std::lock_guard lock(mutex_);
     search.count_tall(tall);
   }
@@ -250,13 +260,23 @@ class Fuzzer {
 
 }  // namespace
 
+std::pair<int, int> parse_shard(const std::string& name, const std::string& word) {
+  const Param number = integer(name, {1}, 1, 1'000'000, "");
+  const std::vector<std::string> parts = split(word, '/');
+  const auto shard = number.try_parse(parts.front());
+  const auto shards = number.try_parse(parts.back());
+  if (parts.size() != 2 || !shard || !shards || *shard > *shards)
+    fail("{} must be I/N, with I from 1 to N, and not '{}'", name, word);
+  return {static_cast<int>(*shard), static_cast<int>(*shards)};
+}
+
 void fuzz(const std::vector<Target>& targets, const Corpus& corpus, Logbook& logbook, Ops ops,
           const FuzzOptions& options, Campaign& campaign) {
   Fuzzer fuzzer(corpus, logbook, options, campaign);
   std::map<const Op*, std::vector<Input>> inputs;
   for (const Target& target : targets) {
     const Op* op = target.space.op;
-    if (!inputs.contains(op)) inputs[op] = corpus.inputs(*op);
+    if (!inputs.contains(op)) inputs[op] = corpus.inputs(op->name);
     fuzzer.add_target(target, inputs[op]);
   }
   try {

@@ -11,6 +11,7 @@ namespace lastbit::fuzz {
 struct Target {
   Space space;
   Subject* subject;
+  Marks* marks = nullptr;  // If failures are known beyond those of the corpus.
 };
 
 struct FuzzOptions {
@@ -21,6 +22,9 @@ struct FuzzOptions {
   int shards = 1;
   const std::atomic<bool>* interrupted = nullptr;
 };
+
+// I/N as I and N. An error calls it `name`.
+std::pair<int, int> parse_shard(const std::string& name, const std::string& word);
 
 // Adds a run for each target, and a finding for each bug, to the campaign, whose findings folder must be the
 // corpus's.

@@ -4,6 +4,7 @@
 
 #include "fuzz/bugs.h"
 #include "fuzz/findings.h"
+#include "fuzz/joined_report.h"
 #include "harness/base/text.h"
 
 namespace lastbit::fuzz {
@@ -197,11 +198,8 @@ void add_runs(const std::map<std::string, RunLog>& logs, Campaign& campaign) {
   for (Run& run : earlier) campaign.add_run(std::move(run));
 }
 
-}  // namespace
-
-void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Campaign& campaign) {
-  for (const Corpus& source : sources) into.absorb(source, ops);
-
+// Without the functions inside it. Returns whether it has anything that no merge has reported.
+bool report_on(const Corpus& into, Ops ops, Campaign& campaign) {
   // Before the findings, since a shard may still be running, and saves a finding before its log counts it.
   const std::map<std::string, RunLog> logs = into.logs();
   std::vector<Record> open = load_records(into.findings_folder(), ops);
@@ -217,6 +215,37 @@ void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Camp
   for (const auto& [name, log] : logs) {
     if (!log.merged) into.note_merged(name, log);
   }
+  return std::ranges::any_of(logs, [](const auto& entry) { return !entry.second.merged; });
+}
+
+}  // namespace
+
+void merge(const std::vector<Corpus>& sources, const Corpus& into, Ops ops, Campaign& campaign) {
+  for (const Corpus& source : sources) into.absorb(source, ops);
+  const auto functions = into.functions();
+  const bool has_own_runs = !into.logs().empty();
+  Report& report = campaign.report();
+  const bool has_news = report_on(into, ops, campaign);
+  if (functions.empty()) return;
+  if (!has_own_runs) report.not_run.clear();
+
+  Report joined;
+  if (has_news && report.runs.empty()) add_part(joined, {}, "");
+  for (const auto& [name, entry] : functions) {
+    const auto& [corpus, function] = entry;
+    const std::string& place = function.test.empty() ? name : function.test;
+    Campaign own({.python_replay = python_replay_with(function.replay_arguments)});
+    // A test that has been removed must not fail every later night, unless it has left a finding.
+    if (report_on(corpus, ops, own) || !own.report().findings.empty()) {
+      add_part(joined, std::move(own.report()), place);
+    } else {
+      joined.not_run.push_back(
+          text("{}, since the last merge. If it is gone, delete {}", place, corpus.folder()));
+    }
+  }
+  for (Run& run : joined.runs) campaign.add_run(std::move(run));
+  report.findings.insert(report.findings.end(), joined.findings.begin(), joined.findings.end());
+  report.not_run.insert(report.not_run.end(), joined.not_run.begin(), joined.not_run.end());
 }
 
 }  // namespace lastbit::fuzz

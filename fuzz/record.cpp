@@ -13,12 +13,6 @@ namespace {
 constexpr const char* kFormat = "lastbit-fuzz-finding";
 constexpr int kVersion = 2;
 
-Failure::Kind kind_named(const std::string& name) {
-  const auto found = std::ranges::find(Failure::kKindNames, name);
-  if (found == Failure::kKindNames.end()) fail("its kind, '{}', is unknown to this lastbit", name);
-  return static_cast<Failure::Kind>(found - Failure::kKindNames.begin());
-}
-
 bool flag(const JsonView& json) {
   if (!json.raw().is_boolean()) fail("{} must be true or false", json.place());
   return json.raw().get<bool>();
@@ -123,19 +117,11 @@ void Record::join(const Record& other) {
 
 std::string to_json(const Record& record) {
   const Failure& failure = record.failure;
-  Json facts = Json::array();
-  for (const Fact& fact : failure.facts) facts.push_back({{"label", fact.label}, {"text", fact.text}});
   Json subjects = Json::array();
   for (const SubjectState& state : record.states) subjects.push_back(state_to_json(state));
   Json json = new_stored(kFormat, kVersion);
-  json.update({{"kind", failure.kind_name()},
-               {"tensor", failure.tensor},
-               {"symptom", failure.symptom},
-               {"headline", failure.headline},
-               {"facts", facts},
-               {"pattern", failure.pattern.describe()},
-               {"maps", maps_to_json(failure)},
-               {"calls", failure.calls},
+  json.update(failure_to_json(failure));
+  json.update({{"calls", failure.calls},
                {"origin", record.origin},
                {"caveat", record.caveat},
                {"subjects", subjects},
@@ -154,12 +140,7 @@ std::string to_json(const Record& record) {
 void read_record(std::string_view json, Record& record) {
   const Json parsed = parse_json(json);
   const JsonView view = open_stored(parsed, kFormat, kVersion);
-  record.failure = {kind_named(view["kind"].string()), view["tensor"].string(), view["symptom"].string(),
-                    view["headline"].string()};
-  for (const JsonView& fact : view["facts"].elements())
-    record.failure.facts.push_back({fact["label"].string(), fact["text"].string()});
-  record.failure.pattern.stored_description = view["pattern"].string();
-  read_maps(view["maps"], record.failure);
+  record.failure = failure_from_json(view);
   record.origin = view["origin"].string();
   record.kernels = strings_of<std::set<std::string>>(view["kernels"]);
   record.shrunk = flag(view["shrunk"]);

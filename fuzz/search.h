@@ -17,7 +17,7 @@ class Search {
 
   const Space& space() const { return target_.space; }
   Subject& subject() const { return *target_.subject; }
-  Marks& marks() { return marks_; }
+  Marks& marks() { return target_.marks != nullptr ? *target_.marks : marks_; }
   Pool& pool() { return pool_; }
   double usual_seconds() const { return usual_seconds_; }
 

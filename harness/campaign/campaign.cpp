@@ -69,8 +69,21 @@ double seconds_stalled(const Verdict& verdict) {
 
 }  // namespace
 
-void Campaign::run(const CaseSource& source, Subject& subject, Marks* marks) {
+std::function<std::string(const std::string&)> python_replay_with(const std::string& arguments) {
+  return [arguments](const std::string& path) {
+    std::string literal;
+    for (const char c : path) literal += c == '\\' || c == '\'' ? std::string{'\\', c} : std::string{c};
+    return arguments.empty() ? "" : text("lastbit.replay('{}', {})", literal, arguments);
+  };
+}
+
+void Campaign::run(CaseSource source, Subject& subject, Marks* marks) {
   if (options_.fail_fast && !report_.findings.empty()) return;
+  source.make = [this, make = std::move(source.make)](int64_t index) {
+    Case test = make(index);
+    if (test.config == Config{}) test.config = options_.rotation.at(index);
+    return test;
+  };
   Run summary(*source.op, subject.info(), source.description, source.kind);
   Pool pool;
   Sightings sightings;

@@ -3,6 +3,7 @@
 
 #include "harness/campaign/case_source.h"
 #include "harness/campaign/marks.h"
+#include "harness/campaign/rotation.h"
 #include "harness/files/case_file.h"
 #include "harness/judge/check.h"
 #include "harness/report/report.h"
@@ -21,7 +22,11 @@ struct CampaignOptions {
   std::vector<std::string> allowed_hazards = {};  // For the replay command.
   InPlace in_place = {};                          // For that too.
   std::function<void(const Run&)> on_run = [](const Run&) {};
+  Rotation rotation = {};
 };
+
+// For CampaignOptions::python_replay: a call of lastbit.replay, in which `arguments` follow the path.
+std::function<std::string(const std::string& path)> python_replay_with(const std::string& arguments);
 
 // The failures of one run that share a signature.
 struct Sighting {
@@ -46,7 +51,7 @@ class Campaign {
   explicit Campaign(CampaignOptions options) : options_(std::move(options)) {}
 
   // Goes on after a failure, and reports each cause once.
-  void run(const CaseSource& source, Subject& subject, Marks* marks = nullptr);
+  void run(CaseSource source, Subject& subject, Marks* marks = nullptr);
 
   // For runs and findings that are made elsewhere.
   void add_run(Run run) { options_.on_run(report_.runs.emplace_back(std::move(run))); }

@@ -54,6 +54,14 @@ Cause* find_same(std::vector<Cause>& known, Cause& cause, const Space& space, Su
   return same == known.end() ? nullptr : &*same;
 }
 
+// A name picks the same configuration when its list has been edited, and a turn does not. A kernel that died
+// has told no names.
+Case as_saved(Case test, const Failure& failure) {
+  test.config.named.insert(failure.configs.begin(), failure.configs.end());
+  if (failure.kind != Failure::Kind::crash && failure.kind != Failure::Kind::timeout) test.config.turn = 0;
+  return test;
+}
+
 }  // namespace
 
 // A bug in shared source shows on each backend, and is one finding.
@@ -132,7 +140,7 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
 
 std::string Campaign::path_for(const Case& test, const Failure& failure) const {
   // Named by its contents, so that finding it again adds no file.
-  const std::string contents = to_json(SavedCase{.test = test, .calls = failure.calls});
+  const std::string contents = to_json(SavedCase{.test = as_saved(test, failure), .calls = failure.calls});
   for (std::uint64_t digest = hash(hash(0, failure.signature()), contents);; digest = hash(digest, 0)) {
     const std::string path = fs::path(options_.findings_folder) /
                              text("{}-{}-{:010x}.json", test.op().name, failure.kind_name(), digest >> 24);
@@ -158,7 +166,7 @@ Campaign::Saved Campaign::save(const Case& test, const Failure& failure, const s
   const std::string path = path_for(test, failure);
   if (fs::exists(path, error)) return {path};
   try {
-    write_file(path, to_json(SavedCase{test,
+    write_file(path, to_json(SavedCase{as_saved(test, failure),
                                        reference_outputs(test),
                                        failure.headline,
                                        describe_source(info, options_.python_replay != nullptr, origin),

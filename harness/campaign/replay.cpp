@@ -83,6 +83,7 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
       summary.lacks_a_main_part = true;
     }
     verdict.variants.clear();
+    verdict.other_variants.clear();
     summary.count(saved.test, verdict);
     for (const Failure& failure : verdict.failures) {
       const auto earlier = std::ranges::find_if(findings, [&, &file = path](const Finding& finding) {
@@ -112,7 +113,9 @@ void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, 
     if (Params(one.test.op(), same) == one.test.params) one.test.params = same;
   }
   const auto excluded = std::erase_if(saved, [&](const auto& entry) {
-    return !in_space(space, entry.second.test) || (!large && is_huge(entry.second.test));
+    const Case& test = entry.second.test;
+    return !in_space(space, test) || !campaign.options().rotation.allows(test.config) ||
+           (!large && is_huge(test));
   });
   if (excluded > 0) {
     report.not_run.push_back(counted(excluded, "saved case") +

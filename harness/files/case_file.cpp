@@ -128,6 +128,15 @@ std::string key_of_version_2(const JsonView& root) {
   return "";
 }
 
+Config config_from_json(const JsonView& json) {
+  json.allow_keys({"named", "turn"});
+  Config config;
+  if (json.has("turn")) config.turn = static_cast<std::uint32_t>(json["turn"].count(UINT32_MAX));
+  if (!json.has("named")) return config;
+  for (const auto& [list, name] : json["named"].members()) config.named[list] = name.string();
+  return config;
+}
+
 Json known_failure_to_json(const KnownFailure& known) {
   Json json{{"reason", known.reason}};
   if (!known.backends.empty()) json["backends"] = known.backends;
@@ -201,6 +210,8 @@ std::string to_json(const SavedCase& saved) {
         as_number ? Json(test.params[param.name]) : Json(test.params.spell(param.name));
   }
   if (test.thread_order != 0) json["thread_order"] = test.thread_order;
+  if (!test.config.named.empty()) json["config"]["named"] = test.config.named;
+  if (test.config.turn != 0) json["config"]["turn"] = test.config.turn;
   if (saved.calls > 1) json["calls"] = saved.calls;
   if (!test.zero_gaps.empty()) json["stretch"]["extent"] = test.zero_gaps.extent;
   for (const auto [before, length] : test.zero_gaps.gaps) json["stretch"]["gaps"].push_back({before, length});
@@ -210,6 +221,7 @@ std::string to_json(const SavedCase& saved) {
     if (saved.expected.contains(spec.name)) entry["expected"] = codes_to_json(saved.expected.at(spec.name));
   }
   if (!key_of_version_2(JsonView(json, "")).empty()) json["version"] = 2;
+  if (json.contains("config")) json["version"] = 3;
   return dump_json(json);
 }
 
@@ -224,7 +236,7 @@ SavedCase from_json(Ops ops, std::string_view json) {
     fail("it is of case format version {}, and this lastbit reads versions 1 to {}", version, kCaseVersion);
   }
   root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "params",
-                   "thread_order", "calls", "stretch", "tensors"});
+                   "thread_order", "config", "calls", "stretch", "tensors"});
   if (root.has("$schema")) root["$schema"].string();  // For editors.
 
   SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
@@ -233,6 +245,10 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (root.has("known_failure")) saved.known_failure = known_failure_from_json(root["known_failure"]);
   if (root.has("thread_order"))
     saved.test.thread_order = static_cast<std::uint32_t>(root["thread_order"].count(UINT32_MAX));
+  if (root.has("config")) {
+    if (version < 3) fail(R"("config" needs "version": 3)");
+    saved.test.config = config_from_json(root["config"]);
+  }
   if (root.has("calls")) saved.calls = std::max<int64_t>(root["calls"].count(kMostCalls), 1);
   if (root.has("stretch")) saved.test.zero_gaps = zero_gaps_from_json(root["stretch"], saved.test.params);
   const TensorSpecs specs = saved.test.specs();

@@ -7,7 +7,7 @@
 namespace lastbit {
 
 // The latest. A case is written in the earliest version that can hold it.
-inline constexpr int kCaseVersion = 2;
+inline constexpr int kCaseVersion = 3;
 
 // A bug that is not fixed yet. It excuses a failure, and makes a pass a finding.
 struct KnownFailure {

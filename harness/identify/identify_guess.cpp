@@ -81,8 +81,9 @@ void swap_nibbles(std::span<std::uint8_t> bytes) {
 }
 
 Case with_same_bits(const Case& test, const Params& params) {
-  return {params, relabelled(test.inputs, params.op().tensors(params)), test.layouts, test.thread_order,
-          test.zero_gaps};
+  return {params,         relabelled(test.inputs, params.op().tensors(params)),
+          test.layouts,   test.thread_order,
+          test.zero_gaps, test.config};
 }
 
 bool Observation::lacks_scales() const {

@@ -7,6 +7,7 @@
 #include "harness/judge/extra_checks.h"
 #include "harness/judge/judge.h"
 #include "harness/judge/other_data.h"
+#include "harness/judge/same_bits.h"
 #include "harness/judge/tally.h"
 
 namespace lastbit {
@@ -114,11 +115,19 @@ void withdraw_if_left_open(const Case& test, Subject& subject, CheckOptions opti
 Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   Verdict verdict;
   Specials specials;
-  call_and_judge(test, subject, options, verdict, specials);
+  if (options.baseline != nullptr) {
+    require_same_bits(test, *options.baseline, subject, options, verdict);
+  } else {
+    call_and_judge(test, subject, options, verdict, specials);
+  }
   withdraw_if_left_open(test, subject, options, verdict);
   if (verdict.failures.empty()) return verdict;
   for (const auto& [name, input] : test.inputs) specials.add_input(input);
+  verdict.configs.insert(test.config.named.begin(), test.config.named.end());
   for (Failure& failure : verdict.failures) {
+    failure.configs = verdict.configs;
+    for (const auto& [list, config] : verdict.configs)
+      failure.facts.insert(failure.facts.begin(), {"config", text("{}, of {}", config, list)});
     if (failure.kind == Failure::Kind::input_changed) add_in_place_hint(test, failure);
     if (failure.element && !verdict.suspicion.empty()) {
       std::erase_if(failure.facts, [](const Fact& fact) { return fact.is_guess; });

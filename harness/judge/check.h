@@ -16,6 +16,8 @@ struct CheckOptions {
   // Sees the outputs of the first call, right or wrong.
   std::function<void(const Tensors&)> observe = {};
   bool other_choice = false;  // Wherever a compiled kernel leaves one open.
+  // If set, the outputs must have the bits that this gives, whatever the reference says.
+  Subject* baseline = nullptr;
 };
 
 // Runs the case under each poison, confirms that guards and inputs are intact, and judges the outputs.

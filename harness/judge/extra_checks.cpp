@@ -19,7 +19,7 @@ int64_t line_in(const Shape& whole, const Shape& part, int64_t line) {
 
 // The case's first row, or the fewest rows that are a problem of their own.
 Case first_part(const Case& test) {
-  Case part{test.params, {}, test.layouts, test.thread_order};
+  Case part{test.params, {}, test.layouts, test.thread_order, {}, test.config};
   for (const Axis& axis : test.op().axes(test.params)) {
     if (axis.is_batch) part.params.set(axis.extent, std::min(axis.step, test.params[axis.extent]));
   }

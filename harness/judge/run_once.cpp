@@ -63,6 +63,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   invocation.exact_allocations = options.exact_allocations;
   invocation.launch = launch;
   if (options.other_choice) invocation.schedule |= LB_SCHEDULE_OTHER_CHOICE;
+  invocation.config = test.config;
   if (!invocation.large_tensors.empty() && !subject.info().abilities.large_tensors) {
     verdict.refusal = "this subject cannot be given large tensors";
     return std::nullopt;
@@ -84,6 +85,9 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
   }
 
   verdict.variants.merge(outcome.variants);
+  verdict.other_variants.merge(outcome.other_variants);
+  verdict.configs.merge(outcome.configs);
+  verdict.remarks.merge(outcome.remarks);
   verdict.caveats.merge(outcome.caveats);
   if (verdict.coverage.empty()) verdict.coverage = std::move(outcome.coverage);
   verdict.trace += outcome.trace;
@@ -100,6 +104,7 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
     return std::nullopt;
   }
   if (!outcome.message.empty()) verdict.suspicion = outcome.message;
+  for (const auto& [tensor, where] : outcome.stray_writes) contents.damage.push_back({tensor, false, where});
   for (const Damage& damage : contents.damage) {
     Failure failure = failure_of(damage);
     if (verdict.find(failure.signature()) == nullptr) verdict.failures.push_back(std::move(failure));

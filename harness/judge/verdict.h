@@ -5,6 +5,7 @@
 #include <set>
 
 #include "harness/judge/pattern.h"
+#include "harness/model/config.h"
 #include "harness/worker/kernel_trace.h"
 
 namespace lastbit {
@@ -46,6 +47,7 @@ struct Failure {
   Specials specials = {};                 // Of this one case.
   int64_t calls = 1;                      // How many checks of the case it takes to show this again.
   std::optional<Severity> severity = {};  // Of `element`.
+  NamedConfigs configs = {};              // Those in which this one case ran.
 
   std::string kind_name() const { return kKindNames[static_cast<int>(kind)]; }
 
@@ -71,6 +73,8 @@ struct Verdict {
   std::optional<std::string> refusal;  // The kernel's reason, if it did not take the case.
 
   std::set<std::string> variants;
+  std::set<std::string> other_variants;
+  NamedConfigs configs;
   std::set<std::string> omitted;  // Outputs that the subject left out, which are not judged.
   // What else was done or seen. A run counts the cases of each: "120 cases <remark>".
   std::set<std::string> remarks;

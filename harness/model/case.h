@@ -1,6 +1,7 @@
 // One call of one op, complete: a case needs no generator or seed to run again.
 #pragma once
 
+#include "harness/model/config.h"
 #include "harness/model/layout.h"
 #include "harness/model/preconditions.h"
 
@@ -12,6 +13,7 @@ struct Case {
   std::map<std::string, Layout> layouts = {};  // A tensor that is not listed is aligned and has no gaps.
   std::uint32_t thread_order = 0;              // Seeds the emulator's schedule.
   ZeroGaps zero_gaps = {};
+  Config config = {};
 
   const Op& op() const { return params.op(); }
   TensorSpecs specs() const { return op().tensors(params); }

@@ -109,6 +109,9 @@ void Run::count(const Case& test, const Verdict& verdict) {
   trace += verdict.trace;
   if (verdict.most_blocks > 0)
     multi_block_cases = multi_block_cases.value_or(0) + (verdict.most_blocks > 1 ? 1 : 0);
+  for (const std::string& variant : verdict.other_variants) {
+    if (!variants_run.contains(variant)) variants_not_run.insert(variant);
+  }
   for (const std::string& variant : verdict.variants) {
     variants_run.insert(variant);
     variants_not_run.erase(variant);

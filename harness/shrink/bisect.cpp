@@ -12,7 +12,7 @@ int64_t elements_of(const Params& params) { return params.op().tensors(params).f
 std::optional<Case> half_of(const Case& test, const Half& half) {
   std::optional<Tensors> inputs = cropped_to(test.inputs, half);
   if (!inputs) return std::nullopt;
-  return Case{half.params, std::move(*inputs), test.layouts, test.thread_order};
+  return Case{half.params, std::move(*inputs), test.layouts, test.thread_order, {}, test.config};
 }
 
 // The part that is as far through the case as the wrong element is through its tensor.

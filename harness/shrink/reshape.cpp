@@ -18,8 +18,10 @@ Tensor fitted(const Tensor& old, const TensorSpec& spec, bool keep_end) {
 }  // namespace
 
 Case with_params(const Case& from, const Params& params, const PerTensor<Values>& values, bool keep_end) {
-  Case next{
-      .params = params, .thread_order = from.thread_order, .zero_gaps = from.zero_gaps.fitted_to(params)};
+  Case next{.params = params,
+            .thread_order = from.thread_order,
+            .zero_gaps = from.zero_gaps.fitted_to(params),
+            .config = from.config};
   for (const TensorSpec& spec : next.specs()) {
     if (from.layouts.contains(spec.name)) next.layouts[spec.name] = from.layout(spec.name);
     if (!spec.is_read()) continue;

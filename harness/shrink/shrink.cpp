@@ -60,6 +60,7 @@ class Candidates {
     for (const ZeroGaps& zero_gaps : from_->zero_gaps.shorter(from_->params))
       edit([zero_gaps](Case& next) { next.zero_gaps = zero_gaps; });
     if (from_->thread_order != 0) edit([](Case& next) { next.thread_order = 0; });
+    if (from_->config.turn != 0) edit([](Case& next) { next.config.turn = 0; });
     for (const auto& [name, tensor] : from_->inputs) simplify_data(name, tensor);
     fold_extents();
     return std::move(list_);

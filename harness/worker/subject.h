@@ -5,6 +5,7 @@
 #include <functional>
 #include <set>
 
+#include "harness/model/config.h"
 #include "harness/model/definition.h"
 #include "harness/model/layout.h"
 #include "harness/worker/kernel_trace.h"
@@ -77,6 +78,7 @@ struct Invocation {
   // These two are used only as the subject's Abilities allow.
   std::vector<LargeTensor> large_tensors;
   Launch launch = Launch::plain;
+  Config config;
   Definition definition = {};  // Of a user's own op. Otherwise it has no name.
 
   // The tensor whose memory this one has: itself, unless it is in place.
@@ -95,11 +97,15 @@ struct Outcome {
   std::set<std::string> variants;
   std::uint64_t most_blocks = 0;  // Of any one launch. 0 if the subject does not say.
   double seconds = 0;
-  std::set<std::string> omitted;        // Outputs that the subject does not compute.
-  std::vector<std::uint32_t> coverage;  // Features of the path taken, if the kernel is instrumented.
-  std::set<std::string> caveats;        // What the subject knows that a pass does not show.
-  bool was_killed = false;              // Of a crash: by SIGKILL, which a kernel seldom causes itself.
-  bool capture_failed = false;          // Of a graph. Its replay never began.
+  std::set<std::string> omitted;         // Outputs that the subject does not compute.
+  std::vector<std::uint32_t> coverage;   // Features of the path taken, if the kernel is instrumented.
+  std::set<std::string> caveats;         // What the subject knows that a pass does not show.
+  bool was_killed = false;               // Of a crash: by SIGKILL, which a kernel seldom causes itself.
+  bool capture_failed = false;           // Of a graph. Its replay never began.
+  std::set<std::string> other_variants;  // Those that the call shows there to be, if the subject lists none.
+  NamedConfigs configs;                  // That its autotuners took.
+  std::map<std::string, std::string> stray_writes;  // Where, by the tensor that the subject allocated itself.
+  std::set<std::string> remarks;                    // As a verdict's.
   KernelTrace trace = {};
 
   bool ruins_process() const { return status >= Status::fault; }

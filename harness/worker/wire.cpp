@@ -20,18 +20,19 @@ namespace {
     return std::tie(__VA_ARGS__);                   \
   }
 
+LB_FIELDS(Config, named, turn)
 LB_FIELDS(Argument, name, text, integer, real_bits)
 LB_FIELDS(Placement, name, format, batch, rows, cols, pitch, view, guard_begin, begin, end, guard_end,
           in_place_of)
 LB_FIELDS(LargeTensor, tensor, batch, rows, cols, pitch, bytes, has_more_elements, is_read, pieces, view)
 LB_FIELDS(Invocation, op, arguments, tensors, arena_bytes, schedule, scratch_poison, exact_allocations,
-          large_tensors, launch, definition)
+          large_tensors, launch, config, definition)
 LB_FIELDS(Definition::Parameter, name, values)
 LB_FIELDS(Definition::Operand, name, spec)
 LB_FIELDS(Definition, name, extents, parameters, inputs, weights, returns)
 LB_FIELDS(KernelTrace, is_kept, lines, lines_run, left_open)
 LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,
-          was_killed, capture_failed, trace)
+          was_killed, capture_failed, other_variants, configs, stray_writes, remarks, trace)
 LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
 LB_FIELDS(Greeting, subject_names, info, error, pid)
 LB_FIELDS(Request, invocation, slot)

@@ -22,7 +22,13 @@ void bind_serving(nb::module_& module);
 // The submodule `ranges`: range arithmetic over arrays.
 void bind_ranges(nb::module_& module);
 
-// Makes NumPy fill the memory that this thread allocates from now on.
+// One run on a Python function, and the page of many.
+void bind_session(nb::module_& module);
+
+// The fields of a call that only a worker reads or sets.
+void bind_outcome(nb::module_& module);
+
+// Makes NumPy fill and guard the memory that this thread allocates from now on.
 void bind_poisoned_numpy(nb::module_& module);
 
 }  // namespace lastbit::python

@@ -101,7 +101,7 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
     const auto [result, reason, omitted] =
         nb::cast<std::tuple<lb_result, std::string, std::vector<std::string>>>(
             function.call(params, places, function.invocation->scratch_poison,
-                          function.invocation->launch == Launch::plain));
+                          function.invocation->launch == Launch::plain, function.invocation->config));
     call->explain(call, printable(reason).c_str());
     for (const std::string& output : omitted) call->omit(call, output.c_str());
     return result;
@@ -114,8 +114,8 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
 // Whether the function keeps to the current stream, is repeatable, and is batch invariant.
 using Promises = std::tuple<bool, bool, bool>;
 
-void serve_function(const std::string& name, const nb::callable& call, nb::handle gpu,
-                    const Promises& promises, const std::vector<std::string>& caveats) {
+void serve_function(const std::string& name, const nb::callable& call, const nb::callable& annotate,
+                    nb::handle gpu, const Promises& promises, const std::vector<std::string>& caveats) {
   Function function{call};
   const std::string ops = join(names_of(all_ops()), " ");
   const auto [on_stream, repeatable, batch_invariant] = promises;
@@ -139,6 +139,7 @@ void serve_function(const std::string& name, const nb::callable& call, nb::handl
     function.invocation = &invocation;
     Outcome outcome = subject.run_in(invocation, arena);
     outcome.caveats.insert(caveats.begin(), caveats.end());
+    annotate(nb::cast(&outcome, nb::rv_policy::reference));
     return outcome;
   });
 }
@@ -152,7 +153,8 @@ void bind_serving(nb::module_& module) {
       .value("error", LB_RESULT_ERROR)
       .value("fault", LB_RESULT_FAULT);
   module.attr("too_little_memory") = kTooLittleMemory;
-  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg());
+  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+             nb::arg());
   module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = printable(reason)}, {}); });
 }
 

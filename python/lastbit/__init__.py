@@ -1,7 +1,7 @@
 """Judges kernels bit for bit against CPU reference models. See docs/guides/python.md."""
 
 from ._arrays import dtype
-from ._check import check, identify, replay
+from ._checking.calls import check, fuzz, identify, replay, same
 from ._core import version as __version__
 from ._judge import judge
 from ._report import Finding, Identification, NotRun, PartlyJudged, Report, Unsupported
@@ -18,10 +18,12 @@ __all__ = [
     "__version__",
     "check",
     "dtype",
+    "fuzz",
     "identify",
     "judge",
     "replay",
     "require",
     "run",
+    "same",
     "unjudged",
 ]

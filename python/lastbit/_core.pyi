@@ -9,6 +9,7 @@ _Locations: TypeAlias = dict[str, tuple[int, int]]
 
 version: str
 too_little_memory: str
+given_configs: str
 
 class Error(ValueError): ...
 
@@ -35,10 +36,43 @@ class Space:
 
 class Subject: ...
 
+class Config:
+    named: dict[str, str]
+    turn: int
+
+class Outcome:
+    """Each field is a copy: assign to it."""
+
+    coverage: list[int]
+    variants: set[str]
+    other_variants: set[str]
+    configs: dict[str, str]
+    stray_writes: dict[str, str]
+    remarks: set[str]
+    caveats: set[str]
+
+class Night:
+    def __init__(self, corpus: str, name: str, test: str, replay_arguments: str, shard: str, /) -> None: ...
+    def give_up(self, reason: str, /) -> None: ...
+    def findings_folder(self) -> str: ...
+
 class Session:
     def __init__(
-        self, timeout: float, jobs: int, findings: str, limits: list[str], replay: Callable[[str], str], /
+        self,
+        *,
+        timeout: float = ...,
+        jobs: int = ...,
+        findings: str,
+        limits: list[str],
+        replay_arguments: str = ...,
+        configs: list[str] = ...,
+        may_autotune: bool = ...,
+        baseline: Subject | None = ...,
     ) -> None: ...
+    def fuzz(
+        self, space: Space, subject: Subject, saved: list[str], night: Night, seed: int, cases: int, seconds: float, /
+    ) -> None: ...
+    def interrupt(self) -> None: ...
     def check(
         self,
         space: Space,
@@ -52,7 +86,7 @@ class Session:
     ) -> None: ...
     def replay(self, path: str, in_place: str, subject: Subject, /) -> None: ...
     def judge(self, space: Space, inputs: list[str], outputs: list[str], /) -> None: ...
-    def report(self, call: str) -> tuple[str, str, str]: ...
+    def report(self, call: str) -> tuple[str, str, str, str]: ...
 
 def call_for(
     op: str,
@@ -74,13 +108,18 @@ def identify(
 ) -> tuple[str, str]: ...
 def serve(
     name: str,
-    call: Callable[[Call, list[tuple[int, list[int], bool]], int, bool], tuple[Result, str, list[str]]],
+    call: Callable[[Call, list[tuple[int, list[int], bool]], int, bool, Config], tuple[Result, str, list[str]]],
+    annotate: Callable[[Outcome], None],
     gpu: Gpu | None,
     promises: tuple[bool, bool, bool],
     caveats: list[str],
     /,
 ) -> None: ...
 def poison_numpy(array_api: object, byte: int, most_bytes: int, /) -> None: ...
+def inspect_numpy_guards() -> list[tuple[int, int, int | None]]: ...
+def parse_shard(name: str, word: str, /) -> tuple[int, int]: ...
+def pack_not_run(reason: str, /) -> str: ...
+def page_of(reports: list[tuple[str, str]], command: str, /) -> str: ...
 def refuse_to_serve(reason: str, /) -> None: ...
 
 # Range arithmetic. An array of ranges is any int64 array on the CPU: see docs/reference/ranges.md.

@@ -6,6 +6,7 @@ Shrinking a crash takes dozens of workers, and each test one. A new interpreter 
 import contextlib
 import fcntl
 import importlib
+import mmap
 import os
 import pickle
 import re
@@ -23,6 +24,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from . import _compiling, _core
+from ._hooks.configs import NOTICE, NOTICE_BYTES
 from ._job import Job
 from ._report import NotRun
 from ._worker import FRAMES_SHOWN, STACK_SIGNAL, serve
@@ -115,13 +117,15 @@ def stop(process: "subprocess.Popen[bytes]", folder: Path, handle: int, owner: i
 
 def last_words(printed: str) -> list[str]:
     """The kernel's frames in the stack that faulthandler printed, and what came before that."""
+    notices = [line for line in printed.splitlines() if line.startswith(NOTICE)]
+    printed = "\n".join(line for line in printed.splitlines() if line not in notices)
     own_words, *stack = re.split(
         r"^(?:Fatal Python error:|Stack \(most recent)", printed, maxsplit=1, flags=re.M
     )
     frames = [line for line in "".join(stack).splitlines() if line.startswith("  File ")]
     ours = [str(Path(__file__).parent) in frame for frame in frames]
     frames = frames[: min(FRAMES_SHOWN, ours.index(True) if any(ours) else len(frames))]
-    return [*reversed(frames), *own_words.strip().splitlines()[-FRAMES_SHOWN:]]
+    return [*notices, *reversed(frames), *own_words.strip().splitlines()[-FRAMES_SHOWN:]]
 
 
 def in_child(work: Callable[[], None]) -> int:
@@ -158,12 +162,14 @@ def start_keeper(
         with contextlib.suppress(Exception):  # The worker will meet it again, and can report it.
             importlib.import_module(name)
 
+    notice = mmap.mmap(-1, NOTICE_BYTES)  # What the worker cannot say once it has died.
+
     def work() -> None:
         os.setpgid(0, 0)
         stand_in.close()
         os.dup2(os.open(os.devnull, os.O_RDONLY), LIFELINE)
         _compiling.watch(folder)
-        serve(job)
+        serve(job, notice)
 
     def keep() -> None:
         listener.close()
@@ -189,6 +195,8 @@ def start_keeper(
         _compiling.flag_path(folder, worker).unlink(missing_ok=True)
         status = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status
         with contextlib.suppress(OSError):
+            if status != 0:
+                os.write(2, notice[:].rstrip(b"\0"))
             stand_in.sendall(str(status).encode())
         os.waitpid(worker, 0)
 

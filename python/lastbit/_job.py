@@ -21,8 +21,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from . import _torch_compile
+from ._hooks.configs import Configs
 from ._patches import Patches
-from ._report import NotRun
+from ._report import NotRun, announce
 
 # Slow to import, and safe to fork after: they do not touch the GPU.
 PRELOADED = ("torch", "triton", _torch_compile.PACKAGE)
@@ -41,11 +42,14 @@ class Job:
         self,
         fn: Callable[..., object],
         refuses: tuple[type[BaseException], ...],
+        configs: Configs,
         framework: str,
         device: str,
         promises: Promises,
+        is_old: bool,
     ) -> None:
         self.name = name_of(fn)
+        self.is_old = is_old  # It is the kernel that `same` compares with.
         self.framework = framework
         self.device = device
         self.promises = Promises(*map(bool, promises))
@@ -58,25 +62,26 @@ class Job:
         packed = io.BytesIO()
         pickler = Pickler(packed)
         try:
-            pickler.dump((fn, refuses))
+            pickler.dump((fn, refuses, configs))
         except Exception as error:
             wrapped = "".join(f" {wrapper}." for wrapper in pickler.wrappers)
-            raise NotRun(
+            failure = NotRun(
                 f"{self.name} cannot be sent to a worker process: {error}.{wrapped} Define it at the top "
                 "level of a module that can be imported, or have it create what cannot be pickled"
-            ) from error
+            )
+            raise announce(failure) from error
         self.packed = packed.getvalue()
         self.patches = Patches(pickler.modules)
 
-    def load(self) -> tuple[Callable[..., object], tuple[type[BaseException], ...]]:
+    def load(self) -> tuple[Callable[..., object], tuple[type[BaseException], ...], Configs]:
         os.chdir(self.folder)
         sys.path[:] = self.path
         sys.argv[:] = self.arguments
         importlib.invalidate_caches()
         sys.meta_path.append(KnownFiles(self.files))
         self.patches.repeat_imports()
-        fn, refuses = pickle.loads(self.packed)
-        return fn, refuses
+        fn, refuses, configs = pickle.loads(self.packed)
+        return fn, refuses, configs
 
 
 def name_of(fn: object) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from . import _core
 from ._arrays import FORMATS, NUMPY, UNPACKED_FP4, Array, arrays_for, type_name
-from ._check import make_space
+from ._checking.plan import make_space
 from ._given import Given, plain_array
 from ._report import Report, require_passed
 from ._signature import pack_nibbles
@@ -48,7 +48,7 @@ def judge(
     if not outputs:
         raise ValueError(f"got has no output. The outputs: {', '.join(written)}")
 
-    session = _core.Session(1, 1, os.fspath(findings), given.settings, lambda path: "")
+    session = _core.Session(findings=os.fspath(findings), limits=given.settings)
     with tempfile.TemporaryDirectory(prefix="lastbit-") as folder:
         try:
             session.judge(

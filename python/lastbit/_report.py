@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 
 class Report:
@@ -11,9 +11,10 @@ class Report:
 
     __module__ = "lastbit"
 
-    def __init__(self, text: str, json_text: str, html: str) -> None:
+    def __init__(self, text: str, json_text: str, html: str, packed: str) -> None:
         self.text = text.rstrip()
         self.html = html
+        self.packed = packed  # For a page of many reports.
         self.data: dict[str, Any] = json.loads(json_text)
         self.status: str = self.data["status"]
         self.findings: list[dict[str, Any]] = self.data["findings"]
@@ -75,15 +76,21 @@ class PartlyJudged(UserWarning):
     __module__ = "lastbit"
 
 
-# Each is told of every pass that has a caveat.
-caveat_listeners: list[Callable[[Report], None]] = []
+Result = TypeVar("Result", Report, NotRun)
+
+# Each is told of every report, and of every kernel that gave none.
+listeners: list[Callable[[Report | NotRun], None]] = []
+
+
+def announce(result: Result) -> Result:
+    for listener in listeners:
+        listener(result)
+    return result
 
 
 def require_passed(report: Report) -> Report:
     __tracebackhide__ = True
-    if report.status == "passed":
-        for listener in caveat_listeners if report.caveats else ():
-            listener(report)
+    if announce(report).status == "passed":
         if report.data["partly_judged"]:
             warnings.warn("\n".join(report.caveats), PartlyJudged, stacklevel=3)
         return report

@@ -45,13 +45,13 @@ class Signature:
     def buffers(self, specs: list[Spec]) -> list[Spec]:
         return [spec for spec in specs if spec.is_written and f"out_{spec.name}" in self.keywords]
 
-    def require_fit(self, op: str, call: _core.Call) -> None:
+    def require_fit(self, op: str, call: _core.Call, config: Mapping[str, object]) -> None:
         """A misspelt argument is the caller's mistake, and no finding."""
         specs = specs_of(call)
         positional, keywords = self.arguments(call, specs, lambda spec: None)
         try:
             if self.signature:
-                self.signature.bind(*positional, **keywords)
+                self.signature.bind(*positional, **keywords, **config)
         except TypeError as error:
             inputs = [spec.name for spec in specs if spec.is_read]
             names = [*call.parameter_names(), *(f"out_{spec.name}" for spec in specs if spec.is_written)]

@@ -1,6 +1,7 @@
 """The process in which the user's function runs, so that a crash, a GPU fault or a hang costs only that."""
 
 import faulthandler
+import mmap
 import signal
 import sys
 import traceback
@@ -14,8 +15,9 @@ from ._arrays import arrays_named, specs_of
 from ._core import Result
 from ._earlier_results import EarlierResults
 from ._gpu import Gpu
+from ._hooks.allocations import Allocations
+from ._hooks.configs import Autotuners, given_config, taken_by
 from ._job import Job
-from ._poison import Poison
 from ._report import Unsupported
 from ._signature import BadResult, Signature, outputs_in, store, without_in_place
 
@@ -25,6 +27,7 @@ HINT = (
 )
 FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
 FRAMES_SHOWN = 6
+FIRST_POISON = 0xFF  # That of a case's first call.
 STACK_SIGNAL = signal.SIGRTMIN + 7  # One that a kernel is unlikely to use.
 
 
@@ -32,29 +35,45 @@ Place: TypeAlias = tuple[int, list[int], bool]  # An address, strides, and wheth
 
 
 class Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, notice: mmap.mmap) -> None:
         self.gpu = None if job.device == "cpu" else Gpu(job.device, job.promises.current_stream)
         self.arrays = self.gpu.arrays if self.gpu else arrays_named(job.framework)
-        self.poison = Poison()
-        self.fn, self.refuses = job.load()
+        self.allocations = Allocations()
+        self.autotuners = Autotuners(job.is_old, notice)
+        self.fn, self.refuses, self.configs = job.load()
+        self.is_old = job.is_old
         self.signature = Signature(self.fn)
         self.compilations = job.compilations
         self.earlier = EarlierResults()
 
     def call(
-        self, call: _core.Call, places: list[Place], poison: int, may_wait: bool
+        self, call: _core.Call, places: list[Place], poison: int, may_wait: bool, config: _core.Config
     ) -> tuple[Result, str, list[str]]:
         """The result, its reason, and the outputs that were left out."""
         _torch_compile.forbid_eager_fallback(self.compilations)
         try:
-            return Result.ok, "", self.compute(call, places, poison, may_wait)
+            return Result.ok, "", self.compute(call, places, poison, may_wait, config)
         except BaseException as error:
+            if self.allocations.gives_way_to(error):
+                has_lost_an_input = any(in_place for *_, in_place in places) or any(
+                    spec.is_read and spec.is_written for spec in specs_of(call)
+                )
+                if has_lost_an_input:
+                    return Result.unsupported, "it resized a guarded tensor. Later calls had no guards", []
+                return self.call(call, places, poison, may_wait, config)
             result, reason = self.explain(error)
             return result, reason.encode(errors="replace").decode(), []
         finally:
             sys.stdout.flush()
 
-    def compute(self, call: _core.Call, places: list[Place], poison: int, may_wait: bool) -> list[str]:
+    def annotate(self, outcome: _core.Outcome) -> None:
+        """Adds what was seen during the last call. Its `coverage`, if any, guides lastbit.fuzz."""
+        self.allocations.annotate(outcome)
+        self.autotuners.annotate(outcome)
+
+    def compute(
+        self, call: _core.Call, places: list[Place], poison: int, may_wait: bool, config: _core.Config
+    ) -> list[str]:
         specs = specs_of(call)
         tensors, buffers = {}, {}
         for spec, (address, strides, is_in_place) in zip(specs, places, strict=True):
@@ -64,10 +83,13 @@ class Worker:
         in_place = dict(buffers)
         buffers |= {spec.name: tensors[spec.name] for spec in self.signature.buffers(specs)}
         positional, keywords = self.signature.arguments(call, specs, lambda spec: tensors[spec.name])
+        settings = given_config(self.configs, config)
+        keywords |= taken_by(self.signature, settings) if self.is_old else settings
 
         returned = [spec for spec in specs if spec.is_written and spec.name not in buffers]
         self.poison_free_memory([spec.byte_count for spec in returned], poison)
-        self.poison.use(poison, may_wait)
+        self.allocations.begin(poison, may_wait)
+        self.autotuners.begin(config, is_first_call=may_wait and poison == FIRST_POISON)
         # The cases overflow and hold NaNs on purpose.
         with np.errstate(all="ignore"):
             result = self.fn(*positional, **keywords)
@@ -75,6 +97,8 @@ class Worker:
             self.gpu.synchronize_all()
 
         outputs = outputs_in(without_in_place(result, specs, in_place), specs, buffers)
+        if may_wait:
+            self.allocations.inspect(outputs, tensors.values())
         for spec in specs:
             if spec.name in outputs:
                 store(self.arrays, spec, outputs[spec.name], tensors[spec.name])
@@ -123,14 +147,14 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0]
 
 
-def serve(job: Job) -> None:
+def serve(job: Job, notice: mmap.mmap) -> None:
     # What these print as the process dies becomes the finding's traceback.
     faulthandler.enable(all_threads=False)
     faulthandler.register(STACK_SIGNAL, all_threads=False, chain=True)
     try:
-        worker = Worker(job)
+        worker = Worker(job, notice)
     except BaseException as error:
         cause = "".join(traceback.format_exception(error, limit=-FRAMES_SHOWN)).rstrip()
         _core.refuse_to_serve(f"{job.name} cannot run on {job.device} here: {first_line(error)}\n{cause}")
     else:
-        _core.serve(job.name, worker.call, worker.gpu, job.promises, job.patches.lost())
+        _core.serve(job.name, worker.call, worker.annotate, worker.gpu, job.promises, job.patches.lost())

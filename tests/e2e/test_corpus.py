@@ -121,9 +121,9 @@ def test_the_schema_and_the_program_agree_on_each_change():
 
 
 def test_a_newer_version_is_named_before_its_unknown_keys(lastbit):
-    case = EVERY_KEY | {"version": 3, "later": 1}
+    case = EVERY_KEY | {"version": 4, "later": 1}
     assert (
-        "version 3, and this lastbit reads versions 1 to 2" in lastbit("replay", save(case), status=2).stderr
+        "version 4, and this lastbit reads versions 1 to 3" in lastbit("replay", save(case), status=2).stderr
     )
 
 

@@ -113,7 +113,7 @@ def test_pytest_shows_the_report_and_goes_on(mode):
     printed = python("-m", "pytest", f"--import-mode={mode}", status=1)
     assert "1 failed, 1 passed" in printed
     assert re.search(r"^E +FINDING cast on crash: the kernel crashes", printed, re.MULTILINE)
-    assert "_check.py" not in printed
+    assert "_checking" not in printed
 
 
 def test_one_kill_from_outside_is_no_finding():

@@ -52,7 +52,7 @@ TEST(CaseFile, ReadsVersion1) {
 
 TEST(CaseFile, AMistakeIsNamed) {
   const std::array<std::string, 3> mistakes[] = {
-      {"\"version\": 1", "\"version\": 3", "version 3, and this lastbit reads versions 1 to 2"},
+      {"\"version\": 1", "\"version\": 4", "version 4, and this lastbit reads versions 1 to 3"},
       {"\"note\"", "\"nose\"", "unknown key 'nose'"},
       {"\"note\"", "\"source\"", "'source' appears twice"},
       {"\"cast\"", "\"cats\"", "unknown op 'cats'"},

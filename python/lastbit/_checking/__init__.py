@@ -1,0 +1,1 @@
+"""Judging the user's function: what the caller's process does."""

@@ -1,0 +1,106 @@
+"""The public calls that judge a function. Their options are those of `Options`."""
+
+import dataclasses
+import os
+from typing import Any
+
+from .. import _core
+from .._preconditions import spell_in_place
+from .._report import Identification, Report, require_passed
+from .kernels import Kernel, Kernels
+from .options import ALL, OF_IDENTIFY, OF_REPLAY, Folder, listing, split
+from .plan import Plan
+from .suite import suites
+
+
+@listing(ALL)
+def check(op: str, fn: Kernel, **parameters: Any) -> Report:
+    """Calls `fn` on drawn cases, and judges its outputs. Returns the report, or raises Finding or NotRun.
+
+    `fn` gets the op's inputs by position, and by keyword any parameter or `out_NAME` buffer that it names. It
+    returns the outputs as an array, a tuple or a dict. Each of `parameters` is a value, a list or a range;
+    `lastbit ops` lists them. An extent may also name another, which it then equals. `where` gets the
+    parameters that it names, and only calls for which it is true are made. `values` and `layouts` hold for
+    every tensor, or are a dict by name, and `in_place={"y": "x"}` gives an output an input's memory. Each
+    case takes one dict of `configs`, whose items `fn` gets by keyword. Findings are saved under `findings`,
+    and the next run replays them first.
+    """
+    __tracebackhide__ = True
+    return require_passed(check_as_the_suite_says(Plan(op, fn, *split(parameters))))
+
+
+@listing(ALL)
+def same(op: str, old: Kernel, new: Kernel, **parameters: Any) -> Report:
+    """As `check`, but requires of `new` the bits that `old` gives, right or wrong.
+
+    NaNs are equal, and elements that the op leaves open are skipped.
+    """
+    __tracebackhide__ = True
+    if old is None:
+        raise TypeError("the old kernel must be a function, and not None")
+    return require_passed(check_as_the_suite_says(Plan(op, new, *split(parameters), old)))
+
+
+@listing([name for name in ALL if name != "large"])
+def fuzz(
+    op: str, fn: Kernel, *, corpus: Folder | None = None, shard: str | None = None, **parameters: Any
+) -> Report:
+    """As `check`, on new cases each time, for `seconds`. Each bug is one finding, kept until it is fixed.
+
+    Kernels may share a `corpus` (lastbit-corpus). `shard="2/4"` is the second of four runs that share the
+    work, which `lastbit merge` joins.
+    """
+    __tracebackhide__ = True
+    options, parameters = split(parameters)
+    if options.large:
+        raise ValueError("fuzz has no large tier. Use check(..., large=True)")
+    if options.seconds is None and options.cases is None:
+        raise TypeError("fuzz needs seconds=, or cases=")
+    suite, plan = suites[-1], Plan(op, fn, options, parameters)
+    return require_passed(
+        plan.fuzz(suite.corpus if corpus is None else corpus, suite.shard if shard is None else str(shard))
+    )
+
+
+@listing(OF_REPLAY)
+def replay(path: Folder, fn: Kernel, *, same_as: Kernel | None = None, **keywords: Any) -> Report:
+    """Calls `fn` on a saved case, or on a folder of them. Returns the report, or raises Finding or NotRun.
+
+    `same_as` is the old kernel, for a finding of `same`.
+    """
+    __tracebackhide__ = True
+    options, others = split(keywords, OF_REPLAY)
+    if others:
+        raise TypeError(f"replay takes no {min(others)!r}. Its options: same_as, {', '.join(OF_REPLAY)}")
+    kernels = Kernels(fn, dataclasses.replace(options, jobs=1), same_as)
+    file, pairs = os.fspath(path), spell_in_place(options.in_place)
+    call = f"lastbit.replay({file!r}, {kernels.job.name})"
+    return require_passed(
+        kernels.report_on(lambda session, subject: session.replay(file, pairs, subject), call)
+    )
+
+
+@listing(OF_IDENTIFY)
+def identify(op: str, fn: Kernel, **parameters: Any) -> Identification:
+    """Probes `fn` for the conventions that it has built in. `parameters` say how to call it.
+
+    It describes and does not judge, so it raises NotRun but never Finding.
+    """
+    __tracebackhide__ = True
+    options, parameters = split(parameters, OF_IDENTIFY)
+    seed, probes = options.draw_seed or 0, options.count(400, most=10**6)
+    plan = Plan(op, fn, dataclasses.replace(options, current_stream=False), parameters)
+    return Identification(
+        *plan.kernels.with_subjects(
+            lambda subject: _core.identify(plan.space, subject, options.timeout, seed, probes)
+        )
+    )
+
+
+def check_as_the_suite_says(plan: Plan) -> Report:
+    __tracebackhide__ = True
+    suite = suites[-1]
+    if suite.fuzz_seconds is None or plan.options.large:
+        return plan.check()
+    plan.options = dataclasses.replace(plan.options, seconds=suite.fuzz_seconds, cases=None, draw_seed=None)
+    return plan.fuzz(suite.corpus, suite.shard)

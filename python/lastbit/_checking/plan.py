@@ -1,0 +1,108 @@
+"""A kernel and the cases that it is to take, ready to be checked or fuzzed."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import _core
+from .._hooks.configs import taken_by
+from .._preconditions import spell_in_place, spell_layouts, spell_values
+from .._report import NotRun, Report
+from .._settings import settings_of
+from .._signature import Signature
+from .._where import require
+from .folders import current_test, folder_name, identity
+from .kernels import Kernel, Kernels
+from .options import MOST_CASES, Folder, Options
+
+KEYWORDS_OF_FLAGS = {"seed": "draw_seed", "time": "seconds"}
+
+
+class Plan:
+    def __init__(
+        self, op: str, fn: Kernel, options: Options, parameters: Mapping[str, Any], old: Kernel | None = None
+    ) -> None:
+        __tracebackhide__ = True
+        self.op, self.fn, self.old, self.options = op, fn, old, options
+        settings = settings_of(parameters)
+        stated = {
+            "values": spell_values(options.values),
+            "layouts": spell_layouts(options.layouts),
+            "in_place": spell_in_place(options.in_place),
+        }
+        self.space = make_space(op, settings, **stated)
+        self.limits = [
+            *settings,
+            *([] if options.where is None else [require(self.space, options.where)]),
+            *(f"{name}={word}" for name, word in stated.items() if word not in ("any", "")),
+        ]
+        self.kernels = Kernels(fn, options, old)
+        self.require_fit()
+        # The same whatever the parameters, so that changing them loses no saved case.
+        compared = [self.kernels.old.name] if self.kernels.old else []
+        self.findings = Path(options.findings) / folder_name(fn, self.op, *compared)
+        self.saved = [str(path) for path in sorted(self.findings.glob("*.json"))]
+
+    def require_fit(self) -> None:
+        __tracebackhide__ = True
+        call = self.space.simplest()
+        for config in list(self.kernels.configs.values()) or [{}]:
+            if taken := config.keys() & {*call.parameter_names(), *(fields[0] for fields in call.tensors())}:
+                raise ValueError(f"configs cannot set {min(taken)}, which {self.op} has. Give it to the op")
+            Signature(self.fn).require_fit(self.op, call, config)
+            if self.old is not None:
+                signature = Signature(self.old)
+                signature.require_fit(self.op, call, taken_by(signature, config))
+
+    def describe(self, verb: str) -> str:
+        names = ", ".join(job.name for job in (self.kernels.old, self.kernels.job) if job)
+        return f"lastbit.{'same' if self.old else verb}({self.op!r}, {names})"
+
+    def check(self) -> Report:
+        __tracebackhide__ = True
+        seed, seconds, large = (
+            self.options.draw_seed or 0,
+            self.options.seconds or 0,
+            bool(self.options.large),
+        )
+        cases = self.options.count(200 if large else 1000)
+
+        def work(session: _core.Session, subject: _core.Subject) -> None:
+            session.check(self.space, subject, self.saved, seed, cases, seconds, large)
+
+        return self.kernels.report_on(work, self.describe("check"), self.findings, self.limits)
+
+    def fuzz(self, corpus: Folder, shard: str) -> Report:
+        __tracebackhide__ = True
+        options, kernels = self.options, self.kernels
+        seed = secrets.randbits(32) if options.draw_seed is None else options.draw_seed
+        cases = options.count(MOST_CASES, least=0)
+        name = folder_name(self.fn, self.op, identity(self.fn), identity(self.old), options.of_the_kernel())
+        night = _core.Night(str(corpus), name, current_test(), kernels.replay_arguments(), shard)
+
+        def work(session: _core.Session, subject: _core.Subject) -> None:
+            kernels.interrupt = session.interrupt
+            session.fuzz(self.space, subject, self.saved, night, seed, cases, options.seconds or 0)
+
+        try:
+            return kernels.report_on(work, self.describe("fuzz"), night.findings_folder(), self.limits)
+        except NotRun as error:
+            night.give_up(str(error).partition("\n")[0])
+            raise
+
+
+def make_space(
+    op: str, settings: list[str], values: str = "any", layouts: str = "any", in_place: str = ""
+) -> _core.Space:
+    __tracebackhide__ = True
+    if not isinstance(op, str):
+        raise TypeError(f"the first argument, the op, must be a string, and not a {type(op).__name__}")
+    try:
+        return _core.Space(op, settings, values, layouts, in_place)
+    except _core.Error as error:
+        names = {setting.partition("=")[0] for setting in settings}
+        for flag, keyword in KEYWORDS_OF_FLAGS.items():
+            if flag in names and flag not in make_space(op, []).simplest().parameter_names():
+                raise _core.Error(f"{error}. The command line's --{flag} is {keyword}= here") from None
+        raise

@@ -1,0 +1,1 @@
+"""What a worker hooks into the libraries that a kernel uses."""
