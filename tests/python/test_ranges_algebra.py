@@ -206,7 +206,12 @@ def test_a_kernel_may_do_in_f32_what_an_optimizer_does_in_python(foreach):
     assert count_outside(adamw, fused_adamw(2), *inputs)
 
 
-def test_attention_may_round_its_weights_before_they_are_normalized():
+def written_attention(q, k, v):
+    return (q.float() @ k.float().mT / 4).softmax(-1).to(v.dtype) @ v
+
+
+@pytest.mark.parametrize("reference", [F.scaled_dot_product_attention, written_attention])
+def test_attention_may_round_its_weights_before_they_are_normalized(reference):
     def flash(q, k, v, scale=0.25):
         scores = q.float() @ k.float().mT * scale
         weights = (scores - scores.amax(-1, True)).exp()
@@ -215,5 +220,5 @@ def test_attention_may_round_its_weights_before_they_are_normalized():
     inputs = [
         normal(2, 64, count, 16, dtype=torch.bfloat16, seed=seed) for seed, count in enumerate((9, 3, 3))
     ]
-    assert not count_outside(F.scaled_dot_product_attention, flash, *inputs)
-    assert count_outside(F.scaled_dot_product_attention, lambda *qkv: flash(*qkv, scale=0.26), *inputs)
+    assert not count_outside(reference, flash, *inputs)
+    assert count_outside(reference, lambda *qkv: flash(*qkv, scale=0.26), *inputs)

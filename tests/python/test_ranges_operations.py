@@ -90,8 +90,8 @@ OPERATIONS |= {
     "cross_entropy": lambda x, y: F.cross_entropy(x.float(), REPEATS, ignore_index=2, reduction="none"),
     "smoothed cross_entropy": lambda x, y: F.cross_entropy(x.float(), REPEATS, label_smoothing=0.1),
     "losses": lambda x, y: (
-        F.mse_loss(x.float(), y.float()),
-        F.smooth_l1_loss(x.float(), y.float()),
+        F.mse_loss(x, y, reduction="none"),
+        F.huber_loss(x, y),
         F.binary_cross_entropy_with_logits(x.float(), MASK.float(), reduction="none"),
         F.kl_div(x.float().log_softmax(1), y.float().softmax(1), reduction="batchmean"),
     ),
@@ -136,6 +136,9 @@ OPERATIONS |= {
     "out": written(lambda x, y: torch.mul(y, 3, out=x)),
     "mm": lambda x, y: (x @ y, F.linear(x, y, y[0]), x @ y[0], torch.einsum("ij,ik->ijk", x, y)),
     "bmm": lambda x, y: (x.view(2, 8, 16) @ y.view(2, 16, 8), torch.addmm(x, x, y, beta=0.5, alpha=2)),
+    "grouped mm": lambda x, y: torch._grouped_mm(
+        x.clamp(-99, 99), y.clamp(-99, 99).repeat(2, 1, 1), torch.tensor([3, 16]).int()
+    ),
     "convolution": lambda x, y: (
         F.conv1d(x.float()[None], y.float()[:, None, :4], y[0].float(), padding=3, groups=16),
         F.conv2d(x.float().view(1, 4, 8, 8), y.float().view(16, 4, 2, 2), stride=2, dilation=(1, 2)),
@@ -152,6 +155,9 @@ OPERATIONS |= {
     "gradient of softmax": gradient(lambda x: x.softmax(1)),
     "gradient of layer_norm": gradient(lambda x: F.layer_norm(x.float(), [WIDTH]).to(x.dtype)),
     "gradient of cross_entropy": gradient(lambda x: F.cross_entropy(x.float(), REPEATS, ignore_index=2)),
+    "gradient of convolution": gradient(
+        lambda x: F.conv1d(x.float(), SPREAD[:, None, :3] / 3, padding="same", groups=16).to(x.dtype)
+    ),
     "gradient of moves": gradient(
         lambda x: F.embedding(REPEATS, x.float())[REPEATS].gather(1, SPREAD).to(x.dtype)
     ),

@@ -26,13 +26,27 @@ def test_an_unknown_operation_is_named():
 
 @pytest.mark.parametrize(
     "leave",
-    [lambda t: t.item(), lambda t: t.tolist(), lambda t: float(t.numpy()), lambda t: 1 if t > 1 else 2],
+    [lambda t: t.item(), lambda t: t.tolist(), lambda t: int(t.long().numpy()), lambda t: 1 if t > 1 else 2],
 )
 def test_a_value_leaves_its_tensor_only_if_it_is_decided(leave):
     x = torch.tensor(3.0)
     with pytest.raises(ReferenceFault, match=r"torch\.where"):
         ranges_of(lambda x: x * leave(x / 3), x)
     assert ends(*ranges_of(lambda x: x * leave(x - 2), x)) == [3 * leave(x - 2)] * 2
+
+
+def test_numpy_is_refused():
+    with pytest.raises(ReferenceFault, match="takes floats into NumPy"):
+        ranges_of(lambda x: torch.from_numpy(np.exp(x.numpy())), normal(3))
+
+
+@pytest.mark.filterwarnings("error:Dynamo")
+def test_a_compiled_reference_runs_step_by_step():
+    def reference(x):
+        return x.exp() + 0.1
+
+    x, compiled = normal(3), torch.compile(reference, backend="aot_eager")
+    assert ends(*ranges_of(compiled, x)) == ends(*ranges_of(reference, x))
 
 
 def test_an_undecided_branch_gives_both_sides():

@@ -9,7 +9,7 @@ from . import marks
 from .arithmetic import ANYTHING, Range, apply, constant, points, select
 from .formats import converted, holds
 from .rules import Call, computed, operand, rewrite, rule
-from .shadows import attach, integer_ends, is_exact, read, write
+from .shadows import attach, integer_ends, is_exact, origin, read, set_origin, write
 from .state import Dtype, Tensor, current
 
 
@@ -82,6 +82,7 @@ def _to(call: Call) -> Tensor:
     out, x = call.run(), call.args[0]
     if result := cast(x, out.dtype):
         attach(out, result)
+        set_origin(out, origin(x))
     if current.get().has_marks:
         marks.write(out, marks.read(x))
     return out

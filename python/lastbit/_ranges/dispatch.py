@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import inspect
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -29,7 +31,7 @@ class RangeMode(TorchDispatchMode):  # type: ignore[misc]
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return False  # Else PyTorch imports Dynamo, which takes seconds, and calls it at every step.
+        return cls is not RangeMode  # To hide a mode from Dynamo, PyTorch imports it, which takes seconds.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         plan = _plan(op)
@@ -46,6 +48,15 @@ class RangeMode(TorchDispatchMode):  # type: ignore[misc]
             return function(*args, **kwargs)
         finally:
             _pop_mode()
+
+
+class _HiddenRangeMode(RangeMode):
+    __torch_dispatch__ = RangeMode.__torch_dispatch__
+
+
+def range_mode() -> RangeMode:
+    """Within a reference under torch.compile, Dynamo would compile the mode itself."""
+    return _HiddenRangeMode() if "torch._dynamo" in sys.modules else RangeMode()
 
 
 @contextlib.contextmanager
@@ -109,9 +120,13 @@ def _decompose(mode: RangeMode, call: Call) -> Any:
             return out
     # A decomposition may end in a primitive, which is the same operation again.
     if op in decomposition_table and op not in mode.decomposing:
+        # The kernels of losses take each step in the tensor's own type, so their wrappers must not widen it.
+        function = (
+            inspect.unwrap(decomposition_table[op]) if "_loss" in call.name else decomposition_table[op]
+        )
         mode.decomposing.append(op)
         try:
-            out = mode.inside(decomposition_table[op], *call.args, **call.kwargs)
+            out = mode.inside(function, *call.args, **call.kwargs)
         finally:
             mode.decomposing.pop()
         if out is not NotImplemented:

@@ -3,22 +3,29 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
 from .composites import attention
 from .dispatch import outside
 from .ordering import require_decided
-from .state import Tensor
+from .products import convolution
+from .state import Array, ReferenceFault, Tensor
 
 
-def _leaving(use: str, method: Callable[..., Any]) -> Callable[..., Any]:
-    def leave(t: Tensor, *args: Any, **kwargs: Any) -> Any:
-        with outside():
-            require_decided(torch.view_as_real(t) if t.is_complex() else t, use)
-            return method(t, *args, **kwargs)
+def _to_list(t: Tensor) -> Any:
+    with outside():
+        require_decided(torch.view_as_real(t) if t.is_complex() else t, ".tolist()")
+        return t.tolist()
 
-    return leave
+
+def _to_numpy(t: Tensor, dtype: Any = None, **options: Any) -> Array:
+    if t.is_floating_point() or t.is_complex():
+        raise ReferenceFault("The reference takes floats into NumPy, where lastbit cannot follow. Use torch.")
+    with outside():
+        require_decided(t, ".numpy()")
+        return np.asarray(t.numpy(), dtype)
 
 
 def _plainly(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,14 +54,15 @@ def _to(t: Tensor, *args: Any, **kwargs: Any) -> Tensor:
 
 
 _REPLACED = {
-    torch.Tensor.tolist: _leaving(".tolist()", torch.Tensor.tolist),
-    torch.Tensor.numpy: _leaving(".numpy()", torch.Tensor.numpy),
-    torch.Tensor.__array__: _leaving("NumPy", torch.Tensor.__array__),
+    torch.Tensor.tolist: _to_list,
+    torch.Tensor.numpy: _to_numpy,
+    torch.Tensor.__array__: _to_numpy,
     torch.Tensor.__repr__: _plainly(torch.Tensor.__repr__),
     torch.Tensor.__format__: _plainly(torch.Tensor.__format__),
     torch.Tensor.cuda: lambda t, *args, **kwargs: t,
     torch.Tensor.to: _to,
     torch.tensor: _tensor,
+    **dict.fromkeys([torch.conv1d, torch.conv2d, torch.conv3d], convolution),
     torch.nn.functional.one_hot: _one_hot,
     torch.nn.functional.scaled_dot_product_attention: attention,
 }

@@ -100,7 +100,8 @@ def _extreme(name: str) -> None:
     @rewrite(name)
     def compute(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
         values = getattr(x, f"a{name}")(() if dim is None else dim, keepdim)
-        return values if dim is None else (values, getattr(x, f"arg{name}")(dim, keepdim))
+        keys = x.byte() if x.dtype == torch.bool else x
+        return values if dim is None else (values, getattr(keys, f"arg{name}")(dim, keepdim))
 
 
 _extreme("max")

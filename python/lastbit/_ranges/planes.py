@@ -16,13 +16,13 @@ def fills_storage(t: Tensor) -> bool:
 class Plane:
     """Planes share their arrays until one is written to."""
 
-    __slots__ = ("dtype", "flat", "is_private", "is_square")
+    __slots__ = ("dtype", "flat", "is_private", "origin")
 
     def __init__(self, flat: Array, dtype: Dtype) -> None:
         self.flat = flat
         self.dtype = dtype
         self.is_private = False
-        self.is_square = False
+        self.origin = ""  # "square" or "softmax": honest kernels treat these apart.
 
     @staticmethod
     def of(t: Tensor, array: Array) -> "Plane":
@@ -45,5 +45,5 @@ class Plane:
 
     def write(self, t: Tensor, array: Array) -> None:
         if not self.is_private:
-            self.flat, self.is_private, self.is_square = self.flat.copy(), True, False
+            self.flat, self.is_private, self.origin = self.flat.copy(), True, ""
         self.view(t)[...] = array

@@ -1,22 +1,23 @@
 """Matrix products, and convolutions as such."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._core import ranges as core
-from .arithmetic import Range, apply, stored
-from .formats import NARROW, WIDE
+from .arithmetic import Range, apply, rounded_anyhow, stored
+from .formats import HALVES, NARROW, WIDE
 from .rules import computed, rewrite
-from .shadows import read
+from .shadows import origin, read
 from .state import Dtype, ReferenceFault, Tensor, allows, current
 
 
 def _factor(t: Tensor, scale: float = 1) -> Range:
     x = apply("tf32", read(t)) if t.dtype in WIDE and allows("tf32") else read(t)
+    if t.dtype in HALVES and origin(t) == "softmax" and current.get().may_skip_casts:
+        x = rounded_anyhow(x, NARROW[t.dtype])  # Fused attention rounds its weights before it divides them.
     return x if scale == 1 else x * scale
 
 
@@ -64,34 +65,51 @@ def _scaled_product(
     return (y if bias is None else y + bias).to(out_dtype or a.dtype)
 
 
-@rewrite("convolution")
-def _convolution(
-    x: Tensor,
+@rewrite("_grouped_mm")
+def _grouped_product(
+    a: Tensor, b: Tensor, offs: Tensor = None, bias: Tensor = None, out_dtype: Dtype = None
+) -> Any:
+    """Runs of rows, each by its own matrix. Rows past the last run are not written."""
+    if (a.dim(), b.dim()) != (2, 3) or bias is not None:
+        return NotImplemented
+    y, ends = a.new_empty(len(a), b.shape[-1], dtype=out_dtype), [int(end) for end in offs]
+    for matrix, start, end in zip(b, [0, *ends], ends, strict=False):
+        y[start:end] = a[start:end].float() @ matrix.float()
+    return y
+
+
+def convolution(
+    input: Tensor,
     weight: Tensor,
-    bias: Tensor,
-    stride: Sequence[int],
-    padding: Sequence[int],
-    dilation: Sequence[int],
-    transposed: bool,
-    output_padding: Any,
-    groups: int,
+    bias: Tensor = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
 ) -> Tensor:
-    if transposed:
-        raise ReferenceFault("lastbit has no rule for a transposed aten.convolution. Write it as a product.")
-    rank = x.dim() - 2
-    stride, padding, dilation = (list(each) * (rank // len(each)) for each in (stride, padding, dilation))
-    windows = torch.nn.functional.pad(x, [each for each in reversed(padding) for _ in range(2)])
-    for dim, width in enumerate(weight.shape[2:]):
-        windows = windows.unfold(2 + dim, (width - 1) * dilation[dim] + 1, stride[dim])[..., :: dilation[dim]]
-    batch, places, depth = len(x), windows.shape[2 : 2 + rank], math.prod(weight.shape[1:])
-    windows = windows.movedim(tuple(range(2, 2 + rank)), tuple(range(-rank, 0)))
-    columns = windows.reshape(batch, groups, depth, math.prod(places))
-    filters = weight.reshape(groups, -1, depth).repeat(batch, 1, 1)
-    columns = columns.flatten(0, 1)
-    if bias is None:
-        y = filters @ columns
+    """conv1d, conv2d and conv3d, in steps that autograd follows."""
+    rank = weight.dim() - 2
+    if input.dim() == rank + 1:
+        return convolution(input[None], weight, bias, stride, padding, dilation, groups)[0]
+    stride, dilation = (np.broadcast_to(each, rank).tolist() for each in (stride, dilation))
+    spans = [(width - 1) * step for width, step in zip(weight.shape[2:], dilation, strict=True)]
+    if not isinstance(padding, str):
+        margins = [2 * each for each in np.broadcast_to(padding, rank).tolist()]
     else:
-        addend = bias.reshape(groups, -1, 1).repeat(batch, 1, 1)
-        # cuDNN's bias is added by a second kernel, after a rounding.
-        y = torch.baddbmm(addend, filters, columns) if x.dtype in WIDE else filters @ columns + addend
+        margins = spans if padding == "same" else [0] * rank
+    sides = [side for margin in reversed(margins) for side in (margin // 2, margin - margin // 2)]
+    windows = torch.nn.functional.pad(input.float(), sides)
+    for dim, span in enumerate(spans):
+        windows = windows.unfold(2 + dim, span + 1, stride[dim])[..., :: dilation[dim]]
+    batch, places, depth = len(input), windows.shape[2 : 2 + rank], math.prod(weight.shape[1:])
+    windows = windows.movedim(tuple(range(2, 2 + rank)), tuple(range(-rank, 0)))
+    columns = windows.reshape(batch * groups, depth, math.prod(places))
+    filters = weight.float().reshape(groups, -1, depth).repeat(batch, 1, 1)
+    addend = (
+        filters.new_zeros(()) if bias is None else bias.float().reshape(groups, -1, 1).repeat(batch, 1, 1)
+    )
+    if input.dtype in WIDE:
+        y = torch.baddbmm(addend, filters, columns)
+    else:  # cuDNN's bias is added by a second kernel, after a rounding.
+        y = ((filters @ columns).to(input.dtype) + addend).to(input.dtype)
     return y.reshape(batch, len(weight), *places)

@@ -21,7 +21,7 @@ from .arithmetic import (
 )
 from .formats import converted
 from .rules import computed, dims_of
-from .shadows import read, shadow
+from .shadows import origin, read
 from .state import Dtype, Tensor
 
 Dims = int | Sequence[int] | None
@@ -47,8 +47,7 @@ def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = Non
     terms, dims = _terms(x, dtype), dims_of(x, dim)
     count = math.prod(x.shape[each] for each in dims)
     total = reduce("sum", terms, dims)
-    plane = shadow(x)
-    if count > 1 and not (plane and plane.is_square):
+    if origin(x) != "square":
         # Welford's running mean divides at every term, so it errs even where the sum is exact. Its
         # difference, quotient and reciprocal cost 4u. Nobody takes a mean of squares that way.
         magnitude = reduce("sum", abs(terms), dims)
@@ -82,40 +81,44 @@ computed("cumsum")(lambda *args, **kwargs: _scan("sum", *args, **kwargs))
 computed("cumprod")(lambda *args, **kwargs: _scan("product", *args, **kwargs))
 
 
-def _exponents(x: Range, dims: Sequence[int]) -> tuple[Range, Range, Range]:
-    """A row's top, its distances below that, and the sum of their exponentials.
+class _Softmax:
+    """The errors are those that reference/softmax_ranges.cpp derives.
 
-    The errors are those that reference/softmax_ranges.cpp derives, so they cover a running maximum, exp2 of
-    scores that were scaled apart, and exp(x - lse). `exp` adds its own 4u + 3u |x|.
+    So they cover a running maximum, exp2 of scores that were scaled apart, exp(x - lse) and x - lse.
     """
-    top = reduce("maximum", x, dims)
-    low, high, _ = top.ends()
-    # Any shift cancels, so one end serves for the whole range.
-    top = choose(np.isfinite(low) & np.isfinite(high), between(high, high), top)
-    below = widened(x - top, 9 * U, apply("multiply", apply("add", abs(top), 2), 6 * U))
-    rescalings = running_roundings(math.prod(x.shape[dim] for dim in dims))
-    return top, below, stored(widened(reduce("rescaled_sum", step("exp", below), dims), 6 * U * rescalings))
+
+    def __init__(self, t: Tensor, dim: Dims) -> None:
+        x, dims = read(t), dims_of(t, dim)
+        top = reduce("maximum", x, dims)
+        low, high, _ = top.ends()
+        # Any shift cancels, so one end serves for the whole range.
+        self.top = choose(np.isfinite(low) & np.isfinite(high), between(high, high), top)
+        fixed_error = apply("multiply", apply("add", abs(self.top), 2), 6 * U)
+        self.below = widened(x - self.top, 9 * U, fixed_error)
+        self.terms = step("exp", self.below)  # This adds its own 4u + 3u |x|.
+        rescalings = running_roundings(math.prod(x.shape[each] for each in dims))
+        self.total = stored(widened(reduce("rescaled_sum", self.terms, dims), 6 * U * rescalings))
 
 
-@computed("_softmax")
+@computed("_softmax", origin="softmax")
 def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Range:
-    _, below, total = _exponents(read(x), dims_of(x, dim))
-    return step("exp", below) / total
+    row = _Softmax(x, dim)
+    return row.terms / row.total
 
 
-@computed("_safe_softmax")
+@computed("_safe_softmax", origin="softmax")
 def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> Range:
-    return select(apply("equal", _extreme("maximum", x, dim), -math.inf), 0, _softmax(x, dim))
+    row = _Softmax(x, dim)
+    return select(apply("equal", row.top, -math.inf), 0, row.terms / row.total)
 
 
 @computed("_log_softmax")
 def _log_softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Range:
-    """The error that is fixed by the row's top also covers x - lse."""
-    _, below, total = _exponents(read(x), dims_of(x, dim))
-    return below - step("log", total)
+    row = _Softmax(x, dim)
+    return row.below - step("log", row.total)
 
 
 @computed("logsumexp")
 def _log_sum_exp(x: Tensor, dim: Dims, keepdim: bool = False) -> Range:
-    top, _, total = _exponents(read(x), dims_of(x, dim))
-    return select(apply("is_inf", top), top, top + step("log", total))
+    row = _Softmax(x, dim)
+    return select(apply("is_inf", row.top), row.top, row.top + step("log", row.total))

@@ -12,7 +12,7 @@ import torch
 from .._arrays import TYPES
 from . import marks
 from .arithmetic import Range
-from .dispatch import RangeMode, outside
+from .dispatch import outside, range_mode
 from .formats import NARROW, anything, converted, rounded
 from .functions import FunctionMode
 from .numbers import tracked
@@ -76,7 +76,8 @@ class Reference:
                 keywords["got"] = {name: t.clone() for name, t in got.items()}
                 for name, t in keywords["got"].items():
                     marks.write(t, own[name])
-            with _ONE_AT_A_TIME, torch.enable_grad(), FunctionMode(), RangeMode():
+            unfused = torch.jit.optimized_execution(False)  # The steps of a fused kernel would go unseen.
+            with _ONE_AT_A_TIME, torch.enable_grad(), unfused, FunctionMode(), range_mode():
                 returned = self._call(keywords, weights or {})
             results = _by_name(returned, list(returns), {name: given[name] for name in in_place})
             outputs = {

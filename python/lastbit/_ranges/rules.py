@@ -8,7 +8,7 @@ import torch
 from . import marks
 from .arithmetic import Range, constant
 from .formats import HALVES, NARROW, holds, rounded
-from .shadows import is_exact, read, settle, shadow
+from .shadows import is_exact, read, set_origin, settle
 from .state import Dtype, Tensor, current
 
 Function: TypeAlias = Callable[..., Any]
@@ -81,7 +81,7 @@ def mark_from_any(call: Call, out: Any) -> None:
             marks.write(t, bits & ~marks.UNORDERED if call.name in _IN_ANY_ORDER else bits)
 
 
-def computed(names: str, *, keeps_exact: bool = False) -> Callable[[F], F]:
+def computed(names: str, *, keeps_exact: bool = False, origin: str = "") -> Callable[[F], F]:
     """The function takes the operation's own arguments, and gives the result's range before its rounding."""
 
     def wrap(function: Function) -> Rule:
@@ -89,6 +89,7 @@ def computed(names: str, *, keeps_exact: bool = False) -> Callable[[F], F]:
             out = call.run()
             if out.numel() and not (call.is_exact() if keeps_exact else call.is_integer(out)):
                 settle(out, function(*call.args, **call.kwargs))
+                set_origin(out, origin)
             mark_from_any(call, out)
             return out
 
@@ -122,9 +123,8 @@ def elementwise(names: str, *, keeps_exact: bool = False, rounds_numbers: bool =
                 else:
                     operands = [operand(value, dtype, rounds_numbers) for value in args]
                 settle(out, function(*operands, **call.kwargs))
-                is_square = call.name == "pow" or (call.name == "mul" and args[0] is args[1])
-                if is_square and (plane := shadow(out)):
-                    plane.is_square = True
+                if call.name == "pow" or (call.name == "mul" and args[0] is args[1]):
+                    set_origin(out, "square")
             if current.get().has_marks:
                 marks.write(out, marks.of_each(call.tensors))
             return out

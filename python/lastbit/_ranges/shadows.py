@@ -23,6 +23,16 @@ def is_exact(t: Tensor) -> bool:
     return shadow(t) is None
 
 
+def origin(t: Tensor) -> str:
+    plane = shadow(t)
+    return "" if plane is None else plane.origin
+
+
+def set_origin(t: Tensor, name: str) -> None:
+    if plane := shadow(t):
+        plane.origin = name
+
+
 def is_decided(t: Tensor) -> bool:
     return is_exact(t) or bool(read(t).is_decided().all())
 
