@@ -25,13 +25,15 @@ _HARMLESS = """
 
 
 class RangeMode(TorchDispatchMode):  # type: ignore[misc]
+    is_hidden = False
+
     def __init__(self) -> None:
         super().__init__()
         self.decomposing: list[Any] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
-        return cls is not RangeMode  # To hide a mode from Dynamo, PyTorch imports it, which takes seconds.
+        return cls.is_hidden  # To hide a mode from Dynamo, PyTorch imports it, which takes seconds.
 
     def __torch_dispatch__(self, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         plan = _plan(op)
@@ -51,6 +53,7 @@ class RangeMode(TorchDispatchMode):  # type: ignore[misc]
 
 
 class _HiddenRangeMode(RangeMode):
+    is_hidden = True
     __torch_dispatch__ = RangeMode.__torch_dispatch__
 
 
