@@ -72,7 +72,7 @@ def fit_segment(low: Array, high: Array) -> Segment:
     terms = np.stack([np.ones(len(k)), k / 2**17, square / 2**15], axis=1)
     middle = (low + high) / 2 - low[len(k) // 2]
     _, slope, curvature = np.linalg.solve(terms.T @ terms, terms.T @ middle)
-    reach = float(width.max()) / 2
+    reach = 2 * float(width.max())
     for c1, c2 in itertools.product(
         near(slope / 2**17, reach / 2**17), near(curvature / 2**15, reach / 2**15)
     ):

@@ -225,7 +225,7 @@ def wmma() -> Iterator[str]:
             for d, c in itertools.product(("f16", "f32", "s32"), repeat=2):
                 for layouts in itertools.product(("row", "col"), repeat=2):
                     yield wmma_product(shape, t, (a, b, sums), d, c, layouts)
-        for t in ("f16", "f32", "s32"):
+        for t in ("f16", "f32", "s32") if k == 16 else ("f32",):  # ptxas refuses the others only as it links.
             yield f"wmma.load.c.{rest}.{t} {packed('sum', t, sums, '=')}, {source}"
             store = f"wmma.store.d.{rest}.{t} [<+tile b32>], {packed('sum', t, sums)}{stride}"
             yield f"setp.lt.u32 more, thread, 32; @!more bra done; {store}; done: mov.b32 word, 0"

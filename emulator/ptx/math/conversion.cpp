@@ -138,6 +138,8 @@ Handler vector_handler(Decoder& d, Conversion c) {
   using enum Type;
   const bool is_nearest = c.mode() == cudaRoundNearest;
   d.set_mode(Modifiers{.rounding = c.rounding, .ftz = c.ftz, .sat = c.satfinite, .relu = c.relu});
+  if (c.sat && c.to == f32 && c.from == f32 && !c.is_integral)
+    return eightwise([](Modifiers m, Words x) { return saturated(m.ftz ? flushed(x) : x); });
   if (c.sat) return nullptr;
   if (c.from == f32 && is_nearest && is_f16(c.to)) return from_f32<f16>(c.to == f16x2);
   if (c.from == f32 && is_nearest && is_bf16(c.to)) return from_f32<bf16>(c.to == bf16x2);

@@ -83,17 +83,26 @@ Handler eightwise(F) {
   }
 }
 
+inline void set_host_rounding(int mode) {
+#ifdef __AVX2__  // fesetround() also sets the x87's mode, slowly, and CUDA's expf() has an fma.rm.
+  static constexpr u32 kModes[] = {_MM_ROUND_NEAREST, _MM_ROUND_TOWARD_ZERO, _MM_ROUND_UP, _MM_ROUND_DOWN};
+  _mm_setcsr(_MM_MASK_MASK | _MM_EXCEPT_MASK | kModes[mode]);
+#else
+  static constexpr int kModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
+  std::fesetround(kModes[mode]);
+#endif
+}
+
 // The handler that `Make` gives, with the host rounding as the modifiers say.
 template <class Make>
 Handler rounding_as(Modifiers modifiers, Make) {
   static const Handler plain = Make{}();
   if (modifiers.rounding == cudaRoundNearest) return plain;
   return [](Warp& warp, const Instruction& instruction, Lanes active) {
-    static constexpr int kHostModes[] = {FE_TONEAREST, FE_TOWARDZERO, FE_UPWARD, FE_DOWNWARD};
-    std::fesetround(kHostModes[instruction.mode_as<Modifiers>().rounding]);
+    set_host_rounding(instruction.mode_as<Modifiers>().rounding);
     const volatile Handler opaque = plain;  // Or its arithmetic might be moved across these calls.
     opaque(warp, instruction, active);
-    std::fesetround(FE_TONEAREST);
+    set_host_rounding(cudaRoundNearest);
   };
 }
 
