@@ -19,12 +19,21 @@ void note_other_kernel(const std::string& path, const SavedCase& saved, const Op
   campaign.not_run({"the kernel in which a case was found, as lastbit's own ran instead: " + kernel});
 }
 
+SavedCase load_built_in(const std::string& path) {
+  SavedCase saved = load_case(all_ops(), path);
+  if (saved.test.op().definition) {
+    fail("{} is a case of {}, whose reference is in Python. There, use lastbit.replay(path, kernel, op=...)",
+         path, saved.test.op().name);
+  }
+  return saved;
+}
+
 }  // namespace
 
 Status replay_command(const Options& options) {
   std::map<std::string, SavedCases> cases_by_op;
   for (const std::string& path : list_cases(options.words)) {
-    SavedCase saved = load_case(all_ops(), path);
+    SavedCase saved = load_built_in(path);
     put_in_place(path, options.campaign.in_place, saved.test);
     const std::string op = saved.test.op().name;
     cases_by_op[op].emplace_back(path, std::move(saved));
@@ -44,7 +53,7 @@ Status replay_command(const Options& options) {
 
 Status shrink_command(const Options& options) {
   const std::string& path = options.words.front();
-  SavedCase saved = load_case(all_ops(), path);
+  SavedCase saved = load_built_in(path);
   put_in_place(path, options.campaign.in_place, saved.test);
   const Case& test = saved.test;
   Options with_op = options;

@@ -12,7 +12,7 @@ function(lastbit_harness_unit name pattern)
   list(FILTER sources INCLUDE REGEX "/harness/(${pattern})(/[^/]+)?\\.cpp$")
   lastbit_one_unit(lastbit_harness ${name} ${sources})
 endfunction()
-lastbit_harness_unit(core "base|model|draw|worker")
+lastbit_harness_unit(core "base|model|draw|user_op|worker")
 lastbit_harness_unit(judge "judge|shrink")
 # JSON's templates take seconds, so this unit takes over every file that uses them.
 lastbit_harness_unit(reports "base/json|model/zero_gaps|files|report|identify")

@@ -7,7 +7,7 @@ find_package(ZLIB REQUIRED)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 set(sources base/files base/json base/parallel base/text base/zeroed_array files/case_file files/checkpoint
-  files/layout_json files/npy
+  files/definition_json files/layout_json files/npy
   files/safetensors files/tensor_file files/zip judge/large_tensor)
 list(TRANSFORM sources REPLACE "(.+)" "${root}/harness/\\1.cpp")
 file(GLOB model CONFIGURE_DEPENDS ${root}/harness/model/*.cpp)

@@ -10,6 +10,7 @@
 #include "harness/base/text.h"
 #include "harness/files/case_file.h"
 #include "harness/files/tensor_file.h"
+#include "harness/model/formula.h"
 #include "harness/model/space.h"
 
 namespace lastbit {
@@ -82,10 +83,21 @@ void parse_settings(std::string_view words) {
   }
 }
 
+void parse_formula(std::string_view source) {
+  for (const Formula& dim : TensorFormula::parse(source).dims) {
+    for (const int64_t size : {int64_t{0}, int64_t{7}, int64_t{1} << 48}) {
+      const auto value = dim.value([&](const std::string&) { return size; });
+      require(!value || std::abs(*value) <= int64_t{1} << 48);
+    }
+    for (const auto& [name, divisor] : dim.divisions()) require(std::ranges::count(dim.names(), name) > 0);
+  }
+}
+
 // The four kinds of tensor file share an entry point, and differ in their corpus.
 const std::map<std::string, void (*)(std::string_view)> kParsers{
     {"safetensors", parse_tensor_file}, {"npy", parse_tensor_file}, {"npz", parse_tensor_file},
-    {"index", parse_tensor_file},       {"case", parse_case},       {"settings", parse_settings}};
+    {"index", parse_tensor_file},       {"case", parse_case},       {"settings", parse_settings},
+    {"formula", parse_formula}};
 
 void (*chosen)(std::string_view) = nullptr;
 
@@ -99,7 +111,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     }
   }
   if (lastbit::chosen != nullptr) return 0;
-  std::fputs("give --parser=safetensors|npy|npz|index|case|settings\n", stderr);
+  std::fputs("give --parser=safetensors|npy|npz|index|case|settings|formula\n", stderr);
   std::exit(2);
 }
 

@@ -8,7 +8,7 @@ shift
 CXX=${CXX:-clang++} cmake -S "$here" -B . -G Ninja >/dev/null
 cmake --build . >&2
 "${PYTHON:-python3}" "$here/seeds.py"
-for parser in safetensors npy npz index case settings; do
+for parser in safetensors npy npz index case settings formula; do
   # No input is over 4 KB, so a large allocation means that a header was believed.
   if ! ./fuzz-parsers --parser=$parser -max_len=4096 -malloc_limit_mb=64 -timeout=10 "$@" $parser 2>$parser.log; then
     tail -n 60 $parser.log >&2

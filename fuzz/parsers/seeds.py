@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 arrays: dict[str, Any] = {"plain": x, "fortran": np.asfortranarray(x), "big": x.astype(">f2"), "empty": x[:0]}
-for parser in ("safetensors", "npy", "npz", "index", "case", "settings"):
+for parser in ("safetensors", "npy", "npz", "index", "case", "settings", "formula"):
     Path(parser).mkdir(exist_ok=True)
 
 save_file({"a": x, "b": x.astype(np.uint8), "c": np.ones((), np.int64)}, "safetensors/seed", {"k": "v"})
@@ -40,3 +40,19 @@ case = {
 Path("case/seed").write_text(json.dumps(case, separators=(",", ":")))
 Path("settings/ranges").write_text("cols=32..4096:32,7 rows=0x10 window=-1..5 batch=0..281474976710656")
 Path("settings/words").write_text("preset=wide dtype=BF16,fp32 scale=0x1p-3,1e-4 seed=18446744073709551615")
+Path("formula/seed").write_text("torch.bfloat16[M, 2*(N+1), D//2, ceil(N/128), min(A, B)-max(C/4, 1)]")
+own = {
+    "format": "lastbit-case",
+    "version": 3,
+    "op": "mine",
+    "definition": {
+        "extents": ["M", "N"],
+        "parameters": {"dtype": ["bf16", "f16"], "k": ["1", "2"]},
+        "inputs": {"x": "dtype[M, k*N]"},
+        "weights": {"w": "i64[]"},
+        "returns": {"x": "dtype[M, k*N]", "y": "bool[ceil(N/2)]"},
+    },
+    "params": {"M": 1, "N": 2, "dtype": "f16", "k": "2"},
+    "tensors": {"x": {"data": ["1*4"]}, "w": {"data": ["7"]}},
+}
+Path("case/own").write_text(json.dumps(own, separators=(",", ":")))

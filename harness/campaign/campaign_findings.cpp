@@ -167,7 +167,8 @@ Campaign::Saved Campaign::save(const Case& test, const Failure& failure, const s
   if (fs::exists(path, error)) return {path};
   try {
     write_file(path, to_json(SavedCase{as_saved(test, failure),
-                                       reference_outputs(test),
+                                       // A user may change a reference, and that is no finding.
+                                       test.op().definition ? Tensors() : reference_outputs(test),
                                        failure.headline,
                                        describe_source(info, options_.python_replay != nullptr, origin),
                                        {},

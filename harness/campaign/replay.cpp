@@ -7,6 +7,8 @@
 #include "harness/campaign/pool.h"
 #include "harness/draw/in_space.h"
 #include "harness/judge/arena.h"
+#include "harness/model/legal_inputs.h"
+#include "harness/shrink/allowance_hint.h"
 
 namespace lastbit {
 namespace {
@@ -55,7 +57,7 @@ bool is_huge(const Case& test) {
 
 }  // namespace
 
-void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks* marks) {
+void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks* marks, const Space* space) {
   const Op& op = cases.front().second.test.op();
   Run summary(op, subject.info(), "replayed", Run::Kind::saved);
   CheckOptions options = campaign.options().check;
@@ -85,7 +87,7 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
     verdict.variants.clear();
     verdict.other_variants.clear();
     summary.count(saved.test, verdict);
-    for (const Failure& failure : verdict.failures) {
+    for (Failure& failure : verdict.failures) {
       const auto earlier = std::ranges::find_if(findings, [&, &file = path](const Finding& finding) {
         return finding.path == file && finding.failure.signature() == failure.signature();
       });
@@ -93,6 +95,8 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
         earlier->subjects.push_back(subject.info());
         continue;
       }
+      add_allowance_hint(saved.test, space != nullptr ? some_drawn_cases(*space) : OtherCases(), subject,
+                         campaign.options().check, failure);
       std::vector<Fact> setup = describe_case(saved.test);
       if (saved.note != failure.headline) setup.insert(setup.begin(), {"note", saved.note});
       findings.push_back(
@@ -106,8 +110,15 @@ void replay(Campaign& campaign, const SavedCases& cases, Subject& subject, Marks
 void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, Subject& subject, bool large,
                       const std::function<void(Marks&)>& draw) {
   Report& report = campaign.report();
+  std::erase_if(saved, [&](const auto& entry) {
+    Case test = entry.second.test;
+    const std::string misfit = test.op().definition ? adopt(*space.op, test) : "";
+    if (!misfit.empty())
+      report.not_run.push_back(text("the saved case {}, which is kept: {}", entry.first, misfit));
+    return !misfit.empty();
+  });
   for (auto& [path, one] : saved) {
-    if (one.test.op().name != space.op->name) continue;
+    if (one.test.op().name != space.op->name || space.op->definition) continue;
     // A case may have been saved for another form of the op, and still be the same call.
     const Params same(*space.op, one.test.params);
     if (Params(one.test.op(), same) == one.test.params) one.test.params = same;
@@ -123,7 +134,7 @@ void replay_then_draw(Campaign& campaign, const Space& space, SavedCases saved, 
   }
   Marks marks(space, subject, campaign.options().check);
   if (saved.empty()) return draw(marks);
-  replay(campaign, saved, subject, &marks);
+  replay(campaign, saved, subject, &marks, &space);
   if (report.status() == Status::finding) return;
   if (report.status() == Status::passed) return draw(marks);
   // A kernel may be mended by refusing what it got wrong. So that is a caveat of the new cases' run.

@@ -88,7 +88,7 @@ Case narrowest(const Space& space, std::uint64_t seed) {
 
 std::vector<std::size_t> outer_extents(const Space& space) {
   std::vector<std::size_t> extents = space.op->extents();
-  extents.pop_back();
+  if (!extents.empty()) extents.pop_back();
   std::erase_if(extents, [&](std::size_t i) {
     return !space.constraints[i].empty() && !space.constraints[i].at_or_above(kGridLimit);
   });

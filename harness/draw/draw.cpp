@@ -99,7 +99,8 @@ Params draw_params(const Space& space, DrawStyle draw_style, Choices& choices) {
                     : space.is_free(i) ? draw_free_value(*space.op, param, fallback, draw_style, choices)
                                        : fallback);
     }
-    if (space.op->conflict_in(space.fitted(params)).empty()) return params;
+    // A user's op has conflicts only among its extents, which are drawn later.
+    if (space.op->definition || space.op->conflict_in(space.fitted(params)).empty()) return params;
   }
   return space.simplest();
 }

@@ -47,6 +47,7 @@ void mix_in(const Fill& fill, Tensor& tensor, Rng& rng) {
 }  // namespace
 
 void confine(const TensorSpec& spec, Values values, Tensor& input) {
+  if (spec.own_draw) return;
   if (spec.confine)
     input.generate([&](int64_t line, int64_t col) { return spec.confine(input.at(line, col)); });
   restrict_values(input, values);
@@ -55,6 +56,11 @@ void confine(const TensorSpec& spec, Values values, Tensor& input) {
 Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   Tensor tensor(*spec.format, spec.shape);
   if (spec.shape.elements() == 0) return tensor;
+  if (spec.own_draw) {
+    Rng rng(choices.bits(4));
+    spec.own_draw(tensor, rng);
+    return tensor;
+  }
   // An integer or a single value that has fills of its own is a size, a mask or a factor, of which arbitrary
   // bits test little. Large cases are few and dear, and generic bits would turn most of their long rows into
   // NaN.

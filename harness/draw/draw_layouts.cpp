@@ -78,7 +78,7 @@ Nesting draw_nesting(Layouts layouts, const TensorSpec& spec, Choices& choices) 
   if (oddity == outer_order) draw_order(1, rank, nesting, choices);
   if (oddity == permuted || oddity == all) draw_order(0, rank, nesting, choices);
   if (oddity == stepped || oddity == all) nesting.step = choices.pick({2, 2, 3, 4});
-  if (oddity == repeated && spec.role == Role::input) {
+  if (oddity == repeated && spec.role == Role::input && !spec.own_draw) {
     // The main input would be constant along a row, and show little else.
     const int64_t first = rank > 1 && !choices.one_in(4) ? 1 : 0;
     nesting.repeated = 1U << (first + choices.below(rank - first));
@@ -112,6 +112,7 @@ void misalign_one(const Space& space, Case& test, Choices& choices) {
 }
 
 void pad_rows_to_tiles(const Space& space, Case& test, Choices& choices) {
+  if (space.op->extents().empty()) return;
   const TensorSpecs specs = test.specs();
   const std::size_t width = space.op->extents().back();
   const std::vector<Value>& edges = space.op->params[width].edges;

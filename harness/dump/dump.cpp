@@ -11,6 +11,7 @@
 #include "harness/dump/dump_judge.h"
 #include "harness/dump/dump_nonfinite.h"
 #include "harness/dump/dump_parts.h"
+#include "harness/shrink/allowance_hint.h"
 #include "harness/shrink/minimize.h"
 
 namespace lastbit {
@@ -90,6 +91,12 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
   if (!nonfinite.empty()) failure.facts.push_back({"nonfinite", join(nonfinite, "\n")});
   for (const Failure& other : std::span(verdict.failures).subspan(1))
     failure.facts.push_back({"also", text("{}; pattern: {}", other.headline, other.pattern.describe())});
+  const auto passes = [&](const Op& lenient) {
+    Observation again = whole;
+    again.test.params = Params(lenient, whole.test.params);
+    return verdict_on(again).passed();
+  };
+  add_allowance_hint(op, passes, 0, failure);
   if (space.preset != nullptr)
     add_known_deviations(space, shown.test, completed(shown.outputs, shown.omitted, expectations_of(shown)),
                          failure);
@@ -108,7 +115,7 @@ void check_dump(const Dump& dump, const Space& space, Campaign& campaign) {
                           part ? ". No kernel has run on this part alone" : "")});
     campaign.save(shown.test, info, finding);
     try {
-      if (!finding.path.empty())
+      if (!finding.path.empty() && !op.definition)
         finding.replay_command = save_beside(finding.path, shown, campaign.options().program);
     } catch (const Error& error) {
       failure.facts.push_back({"not saved", error.what()});

@@ -57,6 +57,10 @@ Verdict verdict_on(const Observation& recorded, const Expectations& want) {
   const Tensors filled =
       recorded.omitted.empty() ? Tensors() : completed(recorded.outputs, recorded.omitted, want);
   const Tensors& outputs = recorded.omitted.empty() ? recorded.outputs : filled;
+  if (auto failure = judge_objections(want)) {
+    verdict.failures.push_back(std::move(*failure));
+    return verdict;
+  }
   std::set<std::string> scales;
   for (const TensorSpec& spec : test.specs()) {
     if (!recorded.outputs.contains(spec.name)) continue;

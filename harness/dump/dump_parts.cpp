@@ -26,7 +26,13 @@ std::optional<Part> half_of(const Observation& from, const Tensors& reference, c
   return Part{{{half.params, std::move(*inputs)}, std::move(*outputs), from.omitted}, std::move(*expected)};
 }
 
-bool stands_alone(const Part& part) { return reference_of(part.recorded) == part.reference; }
+// A user's reference may refuse a part, such as one that lacks what an index points to.
+bool stands_alone(const Part& part) try {
+  return reference_of(part.recorded) == part.reference;
+} catch (const std::exception&) {
+  if (!part.recorded.test.op().definition) throw;
+  return false;
+}
 
 // The start and the end along the first extent at which both stand alone. Else empty.
 std::vector<Part> halves_of(const Part& whole, int64_t elements) {
@@ -56,7 +62,7 @@ std::optional<Observation> cut(const Observation& whole,
   Tensors reference = reference_of(whole);
   bisect(whole.test.params, Space(whole.test.op()), kSmallEnough, [&](const Half& half) {
     std::optional<Part> next = half_of(part ? *part : whole, reference, half);
-    if (!next || !shows(next->recorded) || !stands_alone(*next)) return false;
+    if (!next || !stands_alone(*next) || !shows(next->recorded)) return false;
     part = std::move(next->recorded);
     reference = std::move(next->reference);
     return true;

@@ -8,8 +8,10 @@
 #include "harness/base/files.h"
 #include "harness/base/json.h"
 #include "harness/base/text.h"
+#include "harness/files/definition_json.h"
 #include "harness/files/layout_json.h"
 #include "harness/judge/verdict.h"
+#include "harness/model/legal_inputs.h"
 
 namespace lastbit {
 namespace {
@@ -203,6 +205,8 @@ std::string to_json(const SavedCase& saved) {
   if (!saved.note.empty()) json["note"] = saved.note;
   if (!saved.source.empty()) json["source"] = saved.source;
   if (saved.known_failure) json["known_failure"] = known_failure_to_json(*saved.known_failure);
+  if (test.op().definition) json["definition"] = definition_to_json(*test.op().definition);
+  json["params"] = Json::object();
   for (const Param& param : test.op().params) {
     // Seeds and reals are strings, which no JSON tool rounds.
     const bool as_number = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
@@ -221,7 +225,7 @@ std::string to_json(const SavedCase& saved) {
     if (saved.expected.contains(spec.name)) entry["expected"] = codes_to_json(saved.expected.at(spec.name));
   }
   if (!key_of_version_2(JsonView(json, "")).empty()) json["version"] = 2;
-  if (json.contains("config")) json["version"] = 3;
+  if (json.contains("config") || json.contains("definition")) json["version"] = 3;
   return dump_json(json);
 }
 
@@ -235,11 +239,15 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (version < 1 || version > kCaseVersion) {
     fail("it is of case format version {}, and this lastbit reads versions 1 to {}", version, kCaseVersion);
   }
-  root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "params",
-                   "thread_order", "config", "calls", "stretch", "tensors"});
+  root.allow_keys({"$schema", "format", "version", "op", "note", "source", "known_failure", "definition",
+                   "params", "thread_order", "config", "calls", "stretch", "tensors"});
   if (root.has("$schema")) root["$schema"].string();  // For editors.
 
-  SavedCase saved{Case{params_from_json(find_op(ops, root["op"].string()), root["params"])}};
+  if (root.has("definition") && version < 3) fail(R"("definition" needs "version": 3)");
+  const std::string& name = root["op"].string();
+  const Op& op = root.has("definition") ? lasting_op(definition_from_json(name, root["definition"]))
+                                        : find_op(ops, name);
+  SavedCase saved{Case{params_from_json(op, root["params"])}};
   if (root.has("note")) saved.note = root["note"].string();
   if (root.has("source")) saved.source = root["source"].string();
   if (root.has("known_failure")) saved.known_failure = known_failure_from_json(root["known_failure"]);
@@ -261,6 +269,9 @@ SavedCase from_json(Ops ops, std::string_view json) {
   if (const std::string key = key_of_version_2(root); !key.empty() && version < 2)
     fail("\"{}\" needs \"version\": 2", key);
   require_possible_layouts(saved.test);
+  for (const Op& own : ops) {
+    if (own.definition && adopt(own, saved.test).empty()) break;
+  }
   return saved;
 }
 

@@ -28,6 +28,8 @@ struct SavedCase {
 using SavedCases = std::vector<std::pair<std::string, SavedCase>>;  // With their paths.
 
 std::string to_json(const SavedCase& saved);
+
+// A case of a user's op belongs to that in `ops` if it still fits. Otherwise its op has no reference.
 SavedCase from_json(Ops ops, std::string_view json);
 
 // Errors name the file.

@@ -15,6 +15,13 @@ constexpr int64_t kMaxGuardBytes = 16 << 10;
 // Every bit of an element, as far as a Code has them.
 Code stored_mask(const Format& format) { return ~Code{0} >> (32 - std::min(format.storage_bits, 32)); }
 
+// A plugin reads a user's parameter as a number, if it is one. True is 1.
+Argument argument_from_python(const std::string& name, const std::string& word) {
+  const char* const number = word == "True" ? "1" : word.c_str();
+  return {name, word, std::strtoll(number, nullptr, 10),
+          std::bit_cast<std::uint32_t>(std::strtof(number, nullptr))};
+}
+
 // The bytes around a tensor repeat one word, in phase with the arena.
 class Surroundings {
  public:
@@ -191,6 +198,10 @@ std::vector<Argument> arguments_of(const Params& params) {
   std::vector<Argument> arguments;
   for (const Param& param : params.op().params) {
     const Value value = params[param.name];
+    if (params.op().definition && param.kind == Param::Kind::choice) {
+      arguments.push_back(argument_from_python(param.name, param.spell(value)));
+      continue;
+    }
     const bool is_real = param.kind == Param::Kind::real;
     arguments.push_back({param.name, param.spell(value), is_real ? 0 : value,
                          is_real ? static_cast<std::uint32_t>(value) : 0});
@@ -201,6 +212,7 @@ std::vector<Argument> arguments_of(const Params& params) {
 Invocation plan_invocation(const Case& test, Poison poison) {
   Invocation invocation;
   invocation.op = test.op().name;
+  if (test.op().definition) invocation.definition = *test.op().definition;
   invocation.schedule = std::uint64_t{test.thread_order} * 2 + (poison == Poison::ones ? 0 : 1);
   invocation.scratch_poison = static_cast<std::uint8_t>(poison_code(formats::u8, poison));
   invocation.arguments = arguments_of(test.zero_gaps.applied_to(test.params));

@@ -76,7 +76,8 @@ void call_and_judge(const Case& test, Subject& subject, const CheckOptions& opti
   const Returned two{&*second, once ? kPoisons[0] : kPoisons[1]};
 
   for (const TensorSpec& spec : test.specs()) {
-    if (!spec.is_scale || !verdict.omitted.contains(spec.name) || !want[spec.name].count_pinned()) continue;
+    if (!spec.is_scale || !verdict.omitted.contains(spec.name)) continue;
+    if (!test.op().definition && !want[spec.name].count_pinned()) continue;
     verdict.refusal =
         text("several values of {0} are legal, so nothing can be judged without {0}", spec.name);
     return;

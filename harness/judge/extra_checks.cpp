@@ -3,6 +3,7 @@
 #include "harness/base/text.h"
 #include "harness/judge/judge.h"
 #include "harness/model/crop.h"
+#include "harness/model/legal_inputs.h"
 
 namespace lastbit {
 namespace {
@@ -17,16 +18,26 @@ int64_t line_in(const Shape& whole, const Shape& part, int64_t line) {
   return line / part.rows * whole.rows + line % part.rows;
 }
 
+// Nothing is known of a user's op, so a promise about batches is taken to mean its first dimension.
+Axes batch_axes(const Case& test) {
+  if (test.op().axes) return test.op().axes(test.params);
+  const TensorSpec main = test.specs().front();
+  if (!test.op().definition || main.dims.size() < 2 || main.dims.front().empty()) return {};
+  return {{main.dims.front(), 1, true}};
+}
+
 // The case's first row, or the fewest rows that are a problem of their own.
 Case first_part(const Case& test) {
   Case part{test.params, {}, test.layouts, test.thread_order, {}, test.config};
-  for (const Axis& axis : test.op().axes(test.params)) {
+  for (const Axis& axis : batch_axes(test)) {
     if (axis.is_batch) part.params.set(axis.extent, std::min(axis.step, test.params[axis.extent]));
   }
+  if (part.params == test.params || !test.op().conflict_in(part.params).empty()) return test;
   for (const TensorSpec& spec : part.specs()) {
     if (spec.is_read()) part.inputs.emplace(spec.name, cropped(test.inputs.at(spec.name), spec.shape));
   }
-  return part;
+  // An index that had to be mended would make it another problem.
+  return kept_legal(test, part) == part ? part : test;
 }
 
 class ExtraChecks {
@@ -54,7 +65,7 @@ class ExtraChecks {
   }
 
   void compare_alone() {
-    if (!abilities_.batch_invariant || !test_.op().axes || !test_.zero_gaps.empty()) return;
+    if (!abilities_.batch_invariant || !test_.zero_gaps.empty()) return;
     const Case part = first_part(test_);
     if (part.params == test_.params) return;
     Verdict aside;

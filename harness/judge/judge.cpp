@@ -109,6 +109,9 @@ Failure describe_wrong(const Case& test, const TensorSpec& spec, const Expected&
       .element = element,
       .severity = severity,
   };
+  if (const Code own = expected.codes().at(element.line, element.col);
+      test.op().definition && failure.facts[1].text != describe_code(*spec.format, own))
+    failure.facts.insert(failure.facts.begin() + 2, {"reference", describe_code(*spec.format, own)});
   const std::vector<Fact> context = test.op().explain(test.call(returned.outputs), element);
   // The first fact of an explanation is the input, which reads best ahead of the expected value.
   if (!context.empty()) {
@@ -173,8 +176,21 @@ std::optional<Failure> judge_output(const Case& test, const TensorSpec& spec, co
   return failure;
 }
 
+std::optional<Failure> judge_objections(const Expectations& want) {
+  if (want.objections().empty()) return std::nullopt;
+  const std::vector<std::string> lines = split(want.objections().front(), '\n');
+  Failure failure{.kind = Failure::Kind::wrong_value,
+                  .symptom = lines.front(),
+                  .headline = "the outputs break a requirement: " + lines.front()};
+  // Numbers would only multiply findings.
+  std::erase_if(failure.symptom, [](char c) { return c >= '0' && c <= '9'; });
+  for (const std::string& line : std::span(lines).subspan(1)) failure.facts.push_back({"where", line});
+  return failure;
+}
+
 std::optional<Failure> judge(const Case& test, const Expectations& want, Returned returned,
                              std::optional<Returned> other) {
+  if (auto failure = judge_objections(want)) return failure;
   TensorSpecs specs = test.specs();
   std::ranges::stable_partition(specs, &TensorSpec::is_scale);
   for (const TensorSpec& spec : specs) {

@@ -59,8 +59,10 @@ void add_stale(Failure failure, bool is_unchanged, const char* which_call, Verdi
 }  // namespace
 
 Case with_other_data(Case test) {
-  const std::string main = test.specs().front().name;
+  const TensorSpecs specs = test.specs();
+  const std::string& main = specs.front().name;
   for (auto& [name, input] : test.inputs) {
+    if (std::ranges::find(specs, name, &TensorSpec::name)->own_draw) continue;
     // Other integers are sizes and masks.
     if (name != main && input.format().is_integer()) continue;
     const unsigned repeated = test.layout(name).nesting.repeated;

@@ -59,7 +59,10 @@ void add_calls(const Verdict& aside, Verdict& verdict) {
 
 std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckOptions& options,
                                 Poison poison, Verdict& verdict, Launch launch, const Tensors* earlier) {
-  Invocation invocation = plan_invocation(test, poison);
+  std::optional<Case> spoilt;
+  if (test.op().spoil_unused) test.op().spoil_unused(test.params, spoilt.emplace(test).inputs);
+  const Case& given = spoilt ? *spoilt : test;
+  Invocation invocation = plan_invocation(given, poison);
   invocation.exact_allocations = options.exact_allocations;
   invocation.launch = launch;
   if (options.other_choice) invocation.schedule |= LB_SCHEDULE_OTHER_CHOICE;
@@ -73,8 +76,8 @@ std::optional<Tensors> run_once(const Case& test, Subject& subject, const CheckO
     ++verdict.calls;
     return subject.run(
         invocation, time_limit(options, invocation),
-        [&](Arena arena) { write_arena(test, invocation, poison, arena); },
-        [&](Arena arena) { contents = read_arena(test, invocation, poison, arena); });
+        [&](Arena arena) { write_arena(given, invocation, poison, arena); },
+        [&](Arena arena) { contents = read_arena(given, invocation, poison, arena); });
   };
   const auto began = std::chrono::steady_clock::now();
   Outcome outcome = run();

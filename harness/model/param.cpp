@@ -38,7 +38,7 @@ std::string canonical(std::string_view word) {
       {"float6_e2m3fn", "e2m3"}, {"float6_e3m2fn", "e3m2"},
       {"float4_e2m1fn", "e2m1"}, {"float4_e2m1fn_x2", "e2m1"},
       {"uint8", "u8"}, {"uint16", "u16"}, {"uint32", "u32"},
-      {"i8", "int8"}, {"i16", "int16"}, {"i32", "int32"}};
+      {"i8", "int8"}, {"i16", "int16"}, {"i32", "int32"}, {"i64", "int64"}};
   // clang-format on
   constexpr std::string_view kPrefix = "torch.";
   const std::string lower = lower_case(word);
@@ -53,7 +53,8 @@ std::optional<Value> Param::try_parse(std::string_view word) const {
   const auto in_range = [&](double value) { return value >= least && value <= most; };
   switch (kind) {
     case Kind::choice: {
-      const auto found = std::ranges::find(choices, spelled);
+      auto found = std::ranges::find(choices, word);
+      if (found == choices.end()) found = std::ranges::find(choices, spelled);
       if (found != choices.end()) return found - choices.begin();
       break;
     }

@@ -172,7 +172,7 @@ Space::Space(const Op& of, const std::vector<std::string>& settings)
 
 bool Space::is_free(std::size_t index) const {
   return constraints[index].empty() && !ties.contains(index) &&
-         (!user_kernel || op->params[index].kind == Param::Kind::extent);
+         (!user_kernel || op->definition || op->params[index].kind == Param::Kind::extent);
 }
 
 Value Space::default_at(const Params& params, std::size_t index) const {

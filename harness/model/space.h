@@ -44,7 +44,8 @@ struct Space {
   PerTensor<Values> values;
   PerTensor<Layouts> layouts;
   InPlace in_place;
-  // Somebody else's kernel keeps the defaults of the parameters that were not given. Ours takes any value.
+  // Somebody else's kernel keeps the defaults of the parameters that were not given. Ours takes any value,
+  // as does any kernel of a user's own op.
   bool user_kernel = false;
 
   // Throws if no call is found that meets the condition.

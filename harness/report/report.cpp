@@ -41,7 +41,8 @@ std::vector<Fact> describe_parameters(const Params& params) {
     const Param& param = params.op().params[i];
     const std::string value = param.spell(params.at(i));
     const bool matters = param.kind == Param::Kind::extent || params.at(i) != params.default_at(i) ||
-                         find_format(value) != nullptr;
+                         find_format(value) != nullptr ||
+                         (params.op().definition && param.choices.size() > 1);
     (matters ? shown : defaults).push_back(param.name + "=" + value);
   }
   return {{"case", join(shown, " ")}, {"defaults", join(defaults, " "), true}};
@@ -76,7 +77,7 @@ Run::Run(const Op& of, const SubjectInfo& on, std::string cases_from, Kind of_ki
       device(on.device),
       source(std::move(cases_from)),
       kind(of_kind),
-      variants_not_run(on.variants_by_op.at(of.name)) {}
+      variants_not_run(on.implements(of.name) ? on.variants_by_op.at(of.name) : std::set<std::string>()) {}
 
 void Run::count(const Case& test, const Verdict& verdict) {
   const bool is_refused = verdict.refusal && verdict.failures.empty();
@@ -245,6 +246,7 @@ std::vector<Fact> Finding::facts_without_replay() const {
   all.insert(all.end(), failure.facts.begin(), failure.facts.end());
   all.insert(all.end(), {{"pattern", failure.pattern.describe()}, {"seen in", origin}});
   std::erase_if(all, [](const Fact& fact) { return fact.text.empty(); });
+  std::ranges::stable_partition(all, &Fact::comes_first);
   return all;
 }
 

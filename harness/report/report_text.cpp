@@ -20,12 +20,14 @@ std::string describe_tightness(const std::map<std::string, Tightness>& by_output
     const int64_t permille = share.pinned * 1000 / share.elements;  // Rounded down: 100.0% means all.
     shares.push_back(text("{}.{}% of {}", permille / 10, permille % 10, name));
   }
-  return "pinned to one or two codes, where a range is legal (as under math=fast): " + join(shares);
+  return "pinned to one or two codes, where a range is legal: " + join(shares);
 }
 
 std::string describe_open(const Run& run) {
-  return text("not judged: {} of {}, where any value is legal (as under lenient settings)",
-              with_commas(run.open_elements), counted(run.output_elements, "output element"));
+  return text(
+      "not judged: {} of {}, where any value is legal (as under lenient settings, or a range too wide to "
+      "tell)",
+      with_commas(run.open_elements), counted(run.output_elements, "output element"));
 }
 
 std::string describe_shortfall(const Run& run) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/model/crop.h"
+#include "harness/model/legal_inputs.h"
 
 namespace lastbit {
 namespace {
@@ -12,7 +13,8 @@ int64_t elements_of(const Params& params) { return params.op().tensors(params).f
 std::optional<Case> half_of(const Case& test, const Half& half) {
   std::optional<Tensors> inputs = cropped_to(test.inputs, half);
   if (!inputs) return std::nullopt;
-  return Case{half.params, std::move(*inputs), test.layouts, test.thread_order, {}, test.config};
+  return kept_legal(test,
+                    {half.params, std::move(*inputs), test.layouts, test.thread_order, {}, test.config});
 }
 
 // The part that is as far through the case as the wrong element is through its tensor.

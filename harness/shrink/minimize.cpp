@@ -7,6 +7,8 @@
 #include "harness/draw/fill.h"
 #include "harness/judge/other_data.h"
 #include "harness/judge/statistics.h"
+#include "harness/model/legal_inputs.h"
+#include "harness/shrink/allowance_hint.h"
 #include "harness/shrink/bisect.h"
 #include "harness/shrink/restart.h"
 
@@ -57,9 +59,10 @@ const char* precondition_for(const Failure& failure) {
   return all([](const Specials& one) { return one.has_nan || one.has_inf(); }) ? "finite" : nullptr;
 }
 
-Case without_special_values(Case test) {
+Case without_special_values(const Case& from) {
+  Case test = from;
   for (auto& [name, input] : test.inputs) restrict_values(input, Values::finite);
-  return test;
+  return kept_legal(from, std::move(test));
 }
 
 }  // namespace
@@ -139,6 +142,9 @@ Minimal minimize(Case failing, const Failure& failure, const Space& space, Subje
         {"rate", text("{} of {} of this case failed", seen.failures, counted(seen.checks, "check"))});
   }
   add_known_deviations(space, minimal.smallest, seen.outputs, minimal.failure);
+  OtherCases others = some_drawn_cases(space);
+  others.insert(others.begin(), [&] { return failing; });
+  add_allowance_hint(minimal.smallest, others, subject, options.check, minimal.failure);
   // A NaN may be there only to keep the symptom of a fault that any value shows.
   const char* values = finished && space.user_kernel ? precondition_for(minimal.failure) : nullptr;
   if (values != nullptr && check(without_special_values(minimal.smallest), subject, quick).passed()) {

@@ -48,8 +48,8 @@ Params with_two_rows(Params params) {
 
 Space with_outer_extents_of(const Params& params, Space space) {
   const std::vector<std::size_t> extents = space.op->extents();
-  for (const std::size_t outer : std::span(extents).first(extents.size() - 1))
-    space.constraints[outer] = ValueSet(params.at(outer));
+  for (std::size_t outer = 0; outer + 1 < extents.size(); ++outer)
+    space.constraints[extents[outer]] = ValueSet(params.at(extents[outer]));
   space.examples = {params};
   return space;
 }

@@ -6,6 +6,7 @@
 
 #include "harness/base/stopwatch.h"
 #include "harness/draw/fill.h"
+#include "harness/model/legal_inputs.h"
 #include "harness/shrink/reshape.h"
 #include "harness/shrink/simpler_layouts.h"
 
@@ -61,7 +62,11 @@ class Candidates {
       edit([zero_gaps](Case& next) { next.zero_gaps = zero_gaps; });
     if (from_->thread_order != 0) edit([](Case& next) { next.thread_order = 0; });
     if (from_->config.turn != 0) edit([](Case& next) { next.config.turn = 0; });
-    for (const auto& [name, tensor] : from_->inputs) simplify_data(name, tensor);
+    const TensorSpecs specs = from_->specs();
+    for (const auto& [name, tensor] : from_->inputs) {
+      const TensorSpec& spec = *std::ranges::find(specs, name, &TensorSpec::name);
+      if (!spec.own_draw || spec.mend) simplify_data(name, tensor);
+    }
     fold_extents();
     return std::move(list_);
   }
@@ -240,7 +245,10 @@ Code blank_code(const Format& format, Values values) {
 }
 
 std::vector<Candidate> smaller(const std::shared_ptr<const Case>& from, const Space& space) {
-  return Candidates(from, space).all();
+  std::vector<Candidate> all = Candidates(from, space).all();
+  for (Candidate& candidate : all)
+    candidate = [from, make = std::move(candidate)] { return kept_legal(*from, make()); };
+  return all;
 }
 
 Shrunk shrink(Case failing, const Space& space, const std::function<bool(const Case&)>& still_fails,

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "harness/draw/in_space.h"
+#include "harness/model/legal_inputs.h"
 #include "harness/shrink/reshape.h"
 #include "harness/shrink/same_cause.h"
 #include "harness/shrink/simpler_layouts.h"
@@ -15,6 +16,7 @@ namespace {
 constexpr Value kWidestTile = 256;
 
 std::optional<Case> if_changed(const Case& from, Case next) {
+  if (next.op().conflict_in(next.params).empty()) next = kept_legal(from, std::move(next));
   return next == from ? std::nullopt : std::optional(std::move(next));
 }
 
@@ -132,7 +134,7 @@ Trigger tail(std::size_t extent, Value tile, const Space& space) {
         return old.at(line / rows % was.batch * was.rows + line % rows % was.rows, col % was.cols);
       });
     }
-    return next;
+    return if_changed(from, std::move(next));
   }};
 }
 

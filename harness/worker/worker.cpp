@@ -105,6 +105,7 @@ std::optional<Outcome> WorkerSubject::call(const Invocation& invocation, int slo
 Outcome WorkerSubject::run(const Invocation& invocation, double timeout_seconds,
                            const std::function<void(Arena)>& prepare,
                            const std::function<void(Arena)>& collect) {
+  if (is_stopped_) fail("the run was interrupted");
   std::unique_lock pools(pools_mutex_);
   std::unique_ptr<SharedArena> shared = take(idle_arenas_);
   if (!shared) shared = std::make_unique<SharedArena>(arena_file_, slots_++);

@@ -1,6 +1,7 @@
 // A plugin's subject, run in worker processes that are replaced when they die.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -25,6 +26,8 @@ class WorkerSubject final : public Subject {
   Outcome run(const Invocation& invocation, double timeout_seconds, const std::function<void(Arena)>& prepare,
               const std::function<void(Arena)>& collect) override;
   void restart() override;
+  // Every later call throws, so that a run on another thread ends.
+  void stop() { is_stopped_ = true; }
 
  private:
   std::shared_ptr<WorkerProcess> start() const;
@@ -39,6 +42,7 @@ class WorkerSubject final : public Subject {
   std::vector<std::shared_ptr<WorkerProcess>> idle_workers_;
   std::vector<std::unique_ptr<SharedArena>> idle_arenas_;
   int slots_ = 0;
+  std::atomic<bool> is_stopped_ = false;
 };
 
 }  // namespace lastbit

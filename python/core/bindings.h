@@ -22,6 +22,9 @@ void bind_serving(nb::module_& module);
 // The submodule `ranges`: range arithmetic over arrays.
 void bind_ranges(nb::module_& module);
 
+// A user's own op, and the formulas of its tensors.
+void bind_user_ops(nb::module_& module);
+
 // One run on a Python function, and the page of many.
 void bind_session(nb::module_& module);
 

@@ -1,3 +1,5 @@
+#include <nanobind/stl/optional.h>
+
 #include <algorithm>
 
 #include "harness/base/install.h"
@@ -7,6 +9,7 @@
 #include "harness/files/optional_tensors.h"
 #include "harness/judge/arena.h"
 #include "harness/judge/check.h"
+#include "harness/model/definition.h"
 #include "harness/model/space.h"
 #include "harness/worker/plugin_subject.h"
 #include "properties/ops.h"
@@ -34,6 +37,8 @@ bool turns_on_an_input(Params params, const Param& param) {
 
 nb::object parameter(const Params& params, const std::string& name) {
   const Param& param = params.op().param(name);
+  if (params.op().definition && param.kind == Param::Kind::choice)
+    return nb::module_::import_("lastbit._op.words").attr("value_of")(params.spell(name));
   if (turns_on_an_input(params, param)) return nb::none();
   if (is_switch(param)) return nb::cast(params.on(name));
   switch (param.kind) {
@@ -49,9 +54,18 @@ auto tensors(const Params& params) {
   for (const TensorSpec& spec : params.op().tensors(params)) {
     std::vector<int64_t> dims = spec.shape.dims();
     dims.back() = row_bytes(*spec.format, dims.back()) / unit_bytes(*spec.format);
+    if (spec.is_scalar) dims.clear();
     all.emplace_back(spec.name, spec.format->name, dims, spec.is_read(), spec.is_written(), spec.may_be_flat);
   }
   return all;
+}
+
+// Of a user's op: its weights, and its outputs in the order in which they are returned.
+std::optional<std::pair<std::vector<std::string>, std::vector<std::string>>> weights_and_returns(
+    const Params& params) {
+  const Definition* definition = params.op().definition.get();
+  if (definition == nullptr) return std::nullopt;
+  return std::pair(names_of(definition->weights), names_of(definition->returns));
 }
 
 // How many leading dimensions each tensor has in common with the main input, whatever the extents.
@@ -169,8 +183,10 @@ void compute_copies(const Params& params, const std::string& backend, const Loca
 void bind_calls(nb::module_& module) {
   nb::class_<Params>(module, "Call")
       .def("parameter_names", [](const Params& params) { return names_of(params.op().params); })
+      .def("count_extents", [](const Params& params) { return params.op().extents().size(); })
       .def("parameter", parameter)
       .def("tensors", tensors)
+      .def("weights_and_returns", weights_and_returns)
       .def("shared_dims", shared_dims)
       .def("launch", launch)
       .def("compute", compute_copies, nb::call_guard<nb::gil_scoped_release>());

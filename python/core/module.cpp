@@ -1,4 +1,6 @@
 // Judging a Python function, from the harness's side.
+#include "harness/base/text.h"
+#include "harness/campaign/backends.h"
 #include "harness/campaign/stated_layouts.h"
 #include "harness/identify/identify.h"
 #include "harness/worker/worker.h"
@@ -15,9 +17,24 @@ WorkerSubject* start_subject(std::vector<std::string> command,
                             .interpreter = {{std::move(is_compiling), stack_signal, std::move(last_words)}}});
 }
 
-Space make_space(const std::string& op, const std::vector<std::string>& settings, const std::string& values,
+// The named subject, or else the only one that has the op. Any op will do if that is empty.
+WorkerSubject* open_plugin(const std::string& path, const std::string& name, const std::string& op) {
+  auto subjects =
+      open_subjects({}, name.empty() ? std::vector<std::string>() : std::vector{name}, path).subjects;
+  std::vector<std::string> its_ops;
+  for (const auto& [known, variants] : subjects.front()->info().variants_by_op) its_ops.push_back(known);
+  std::erase_if(subjects,
+                [&](const auto& subject) { return !op.empty() && !subject->info().implements(op); });
+  if (subjects.empty()) fail("the plugin {} has no kernel for {}. It has: {}", path, op, join(its_ops));
+  if (subjects.size() > 1)
+    fail("the plugin {0} has several subjects. Name one, as in plugin=\"{0}:{1}\"", path,
+         subjects.front()->info().name);
+  return dynamic_cast<WorkerSubject*>(subjects.front().release());
+}
+
+Space make_space(const Op& op, const std::vector<std::string>& settings, const std::string& values,
                  const std::string& layouts, const std::string& in_place) {
-  Space space(find_op(all_ops(), op), settings);
+  Space space(op, settings);
   state_preconditions({&space, 1}, parse_values(values), parse_layouts(layouts), parse_in_place(in_place));
   space.user_kernel = true;
   space.simplest();
@@ -44,14 +61,25 @@ NB_MODULE(_core, module) {
   bind_calls(module);
   bind_outcome(module);
   bind_serving(module);
+  bind_user_ops(module);
   bind_poisoned_numpy(module);
   bind_ranges(module);
 
   nb::class_<Space>(module, "Space")
-      .def(nb::new_(&make_space))
+      .def("__init__",
+           [](Space* self, const std::string& op, const std::vector<std::string>& settings,
+              const std::string& values, const std::string& layouts, const std::string& in_place) {
+             new (self) Space(make_space(find_op(all_ops(), op), settings, values, layouts, in_place));
+           })
+      .def_static("of", make_space, nb::keep_alive<0, 1>())
       .def("simplest", &Space::simplest)
       .def("require", &Space::require);
-  const nb::class_<WorkerSubject> subject(module, "Subject");
+  nb::class_<WorkerSubject>(module, "Subject")
+      .def("stop", &WorkerSubject::stop)
+      .def("require_takes", [](const WorkerSubject& subject, const Space& space) {
+        require_takes_layouts(space, subject.info());
+      });
+  module.def("open_plugin", open_plugin, Unlocked());
   module.def("start_subject", start_subject, Unlocked());
   bind_session(module);
   module.def("identify", identify_function, Unlocked());

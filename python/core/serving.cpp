@@ -88,14 +88,19 @@ struct Function {
 
 lb_result run_function(const lb_subject* self, const lb_call* call) {
   const Function& function = *static_cast<Function*>(self->context);
-  const Op& op = find_op(all_ops(), call->op).taking(names_of(function.invocation->arguments));
+  const Definition& definition = function.invocation->definition;
+  const Op& op = definition.name.empty()
+                     ? find_op(all_ops(), call->op).taking(names_of(function.invocation->arguments))
+                     : lasting_op(definition);
   Params params(op);
   for (const Param& param : op.params)
     params.set(param.name, param.parse(lb_find_param(call, param.name.c_str())->text));
   std::vector<std::tuple<std::uintptr_t, std::vector<int64_t>, bool>> places;
-  for (const lb_view& view : std::span(call->views, call->tensor_count)) {
-    places.emplace_back(address_of(view.data), std::vector(view.strides, view.strides + view.rank),
-                        view.in_place_of != nullptr);
+  for (const TensorSpec& spec : op.tensors(params)) {
+    const lb_view& view = call->views[places.size()];
+    places.emplace_back(address_of(view.data),
+                        std::vector(view.strides, view.strides + (spec.is_scalar ? 0 : view.rank)),
+                        view.in_place_of != nullptr || (op.definition && spec.role == Role::in_out));
   }
   try {
     const auto [result, reason, omitted] =

@@ -10,6 +10,7 @@
 #include "harness/campaign/stated_layouts.h"
 #include "harness/campaign/tall_cases.h"
 #include "harness/dump/dump.h"
+#include "harness/model/legal_inputs.h"
 #include "harness/report/html.h"
 #include "harness/worker/worker.h"
 #include "properties/ops.h"
@@ -35,6 +36,14 @@ SavedCases load_cases(Ops ops, const std::vector<std::string>& paths) {
       fail("one function computes one op, and these cases are of {} and {}", first.name, op.name);
   }
   return cases;
+}
+
+using Addresses = std::map<std::string, std::uintptr_t>;
+
+Tensor tensor_at(std::uintptr_t address, const TensorSpec& spec) {
+  Tensor tensor(*spec.format, spec.shape);
+  std::copy_n(std::bit_cast<const std::uint8_t*>(address), tensor.bytes().size(), tensor.bytes().begin());
+  return tensor;
 }
 
 // A function's part of a corpus, with the log of this run. Until that has cases, it tells a merge that the
@@ -103,9 +112,17 @@ class Session {
 
   void interrupt() { interrupted_ = true; }
 
-  void replay_saved(const std::string& path, const std::string& in_place, WorkerSubject& subject) {
+  void replay_saved(const std::string& path, const std::string& in_place, WorkerSubject& subject,
+                    const Op* own) {
     SavedCases cases = load_cases(all_ops(), {path});
-    for (auto& [file, saved] : cases) put_in_place(file, parse_in_place(in_place), saved.test);
+    for (auto& [file, saved] : cases) {
+      if (own == nullptr && saved.test.op().definition)
+        fail("{} is a case of your own op {}. Add op=, with what lastbit.op returned", file,
+             saved.test.op().name);
+      if (const std::string misfit = own == nullptr ? "" : adopt(*own, saved.test); !misfit.empty())
+        fail("{} does not fit the op: {}", file, misfit);
+      put_in_place(file, parse_in_place(in_place), saved.test);
+    }
     replay(campaign_, cases, subject);
   }
 
@@ -113,6 +130,21 @@ class Session {
              const std::vector<std::string>& outputs) {
     Dump dump = load_dump(space, inputs, outputs);
     dump.label = "the given arrays";
+    check_dump(dump, space, campaign_);
+  }
+
+  // The space has one call, and the addresses are those of its tensors, each dense.
+  void judge_memory(const Space& space, const Addresses& inputs, const Addresses& outputs) {
+    Dump dump{{{space.simplest()}}, "the given arrays"};
+    Observation& recorded = dump.recorded;
+    for (const TensorSpec& spec : recorded.test.specs()) {
+      if (spec.is_read()) recorded.test.inputs.emplace(spec.name, tensor_at(inputs.at(spec.name), spec));
+      if (outputs.contains(spec.name)) {
+        recorded.outputs.emplace(spec.name, tensor_at(outputs.at(spec.name), spec));
+      } else if (spec.is_written()) {
+        recorded.omitted.insert(spec.name);
+      }
+    }
     check_dump(dump, space, campaign_);
   }
 
@@ -166,7 +198,8 @@ void bind_session(nb::module_& module) {
       .def("check", &Session::check, Unlocked())
       .def("fuzz", &Session::fuzz, Unlocked())
       .def("interrupt", &Session::interrupt)
-      .def("replay", &Session::replay_saved, Unlocked())
+      .def("replay", &Session::replay_saved, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), Unlocked())
+      .def("judge_memory", &Session::judge_memory, Unlocked())
       .def("judge", &Session::judge, Unlocked())
       .def("report", &Session::report);
   module.def("parse_shard", fuzz::parse_shard);

@@ -4,6 +4,8 @@ from ._arrays import dtype
 from ._checking.calls import check, fuzz, identify, replay, same
 from ._core import version as __version__
 from ._judge import judge
+from ._op.definition import Op, op
+from ._op.inputs import Index, Input, Offsets
 from ._report import Finding, Identification, NotRun, PartlyJudged, Report, Unsupported
 from ._run import run
 from ._statements import require, unjudged
@@ -11,7 +13,11 @@ from ._statements import require, unjudged
 __all__ = [
     "Finding",
     "Identification",
+    "Index",
+    "Input",
     "NotRun",
+    "Offsets",
+    "Op",
     "PartlyJudged",
     "Report",
     "Unsupported",
@@ -21,6 +27,7 @@ __all__ = [
     "fuzz",
     "identify",
     "judge",
+    "op",
     "replay",
     "require",
     "run",

@@ -3,7 +3,10 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from ._gpu import Gpu
+from ._op.inputs import Rule
 
+_Addresses: TypeAlias = dict[str, int]
+_Expect: TypeAlias = Callable[[Call, _Addresses, _Addresses | None], object]
 _Given: TypeAlias = tuple[str, list[int]]
 _Locations: TypeAlias = dict[str, tuple[int, int]]
 
@@ -21,7 +24,9 @@ class Result(enum.Enum):
 
 class Call:
     def parameter_names(self) -> list[str]: ...
-    def parameter(self, name: str, /) -> str | int | float | None: ...
+    def count_extents(self) -> int: ...
+    def parameter(self, name: str, /) -> object: ...
+    def weights_and_returns(self) -> tuple[list[str], list[str]] | None: ...
     def tensors(self) -> list[tuple[str, str, list[int], bool, bool, bool]]: ...
     def shared_dims(self) -> list[int]: ...
     def launch(
@@ -29,12 +34,39 @@ class Call:
     ) -> None: ...
     def compute(self, backend: str, at: _Locations, /) -> None: ...
 
+class Formula:
+    def __init__(self, source: str, /) -> None: ...
+    def names(self) -> list[str]: ...
+    def value(self, sizes: dict[str, int], /) -> int | None: ...
+
+class Op:
+    def __init__(
+        self,
+        *,
+        name: str,
+        parameters: list[tuple[str, list[str]]],
+        inputs: list[tuple[str, str]],
+        weights: list[tuple[str, str]],
+        returns: list[tuple[str, str]],
+        rules: dict[str, Rule],
+        values: str,
+        stated_extents: set[str],
+        reads_outputs: bool,
+        expect: _Expect,
+        unused: Callable[[Call, _Addresses], object] | None,
+        allowances: list[tuple[str, str, _Expect]],
+    ) -> None: ...
+
 class Space:
+    @staticmethod
+    def of(op: Op, settings: list[str], values: str, layouts: str, in_place: str, /) -> Space: ...
     def __init__(self, op: str, settings: list[str], values: str, layouts: str, in_place: str, /) -> None: ...
     def simplest(self) -> Call: ...
     def require(self, condition: Callable[[Call], bool], /) -> None: ...
 
-class Subject: ...
+class Subject:
+    def stop(self) -> None: ...
+    def require_takes(self, space: Space, /) -> None: ...
 
 class Config:
     named: dict[str, str]
@@ -70,7 +102,15 @@ class Session:
         baseline: Subject | None = ...,
     ) -> None: ...
     def fuzz(
-        self, space: Space, subject: Subject, saved: list[str], night: Night, seed: int, cases: int, seconds: float, /
+        self,
+        space: Space,
+        subject: Subject,
+        saved: list[str],
+        night: Night,
+        seed: int,
+        cases: int,
+        seconds: float,
+        /,
     ) -> None: ...
     def interrupt(self) -> None: ...
     def check(
@@ -84,7 +124,8 @@ class Session:
         large: bool,
         /,
     ) -> None: ...
-    def replay(self, path: str, in_place: str, subject: Subject, /) -> None: ...
+    def replay(self, path: str, in_place: str, subject: Subject, op: Op | None, /) -> None: ...
+    def judge_memory(self, space: Space, inputs: _Addresses, outputs: _Addresses, /) -> None: ...
     def judge(self, space: Space, inputs: list[str], outputs: list[str], /) -> None: ...
     def report(self, call: str) -> tuple[str, str, str, str]: ...
 
@@ -96,6 +137,10 @@ def call_for(
     read: Callable[[str, int], bytes],
     /,
 ) -> Call: ...
+def parse_tensor(source: str, /) -> tuple[str, list[Formula]]: ...
+def format_named(word: str, /) -> str | None: ...
+def saved_parameters(path: str, /) -> list[list[tuple[str, str]]]: ...
+def open_plugin(path: str, subject: str, op: str, /) -> Subject: ...
 def start_subject(
     command: list[str],
     is_compiling: Callable[[int], bool],
@@ -108,7 +153,9 @@ def identify(
 ) -> tuple[str, str]: ...
 def serve(
     name: str,
-    call: Callable[[Call, list[tuple[int, list[int], bool]], int, bool, Config], tuple[Result, str, list[str]]],
+    call: Callable[
+        [Call, list[tuple[int, list[int], bool]], int, bool, Config], tuple[Result, str, list[str]]
+    ],
     annotate: Callable[[Outcome], None],
     gpu: Gpu | None,
     promises: tuple[bool, bool, bool],
@@ -123,7 +170,7 @@ def page_of(reports: list[tuple[str, str]], command: str, /) -> str: ...
 def refuse_to_serve(reason: str, /) -> None: ...
 
 # Range arithmetic. An array of ranges is any int64 array on the CPU: see docs/reference/ranges.md.
-class ranges:  # noqa: N801 (a submodule)
+class ranges:
     @staticmethod
     def constant(value: float, /) -> int: ...
     @staticmethod
@@ -136,7 +183,12 @@ class ranges:  # noqa: N801 (a submodule)
     def ends(low: object, high: object, may_be_nan: object, x: object, /) -> None: ...
     @staticmethod
     def apply(
-        step: str, out: object, *operands: object, to: str = "", optional: bool = False, overflow: str = "special"
+        step: str,
+        out: object,
+        *operands: object,
+        to: str = "",
+        optional: bool = False,
+        overflow: str = "special",
     ) -> None: ...
     @staticmethod
     def reduce(kind: str, out: object, x: object, accumulator: str = "f32") -> None: ...
@@ -148,5 +200,10 @@ class ranges:  # noqa: N801 (a submodule)
     ) -> None: ...
     @staticmethod
     def matmul(
-        out: object, a: object, b: object, addend: object = None, accumulator: str = "f32", factors: str = "f32"
+        out: object,
+        a: object,
+        b: object,
+        addend: object = None,
+        accumulator: str = "f32",
+        factors: str = "f32",
     ) -> None: ...

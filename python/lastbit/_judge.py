@@ -12,12 +12,15 @@ from . import _core
 from ._arrays import FORMATS, NUMPY, UNPACKED_FP4, Array, arrays_for, type_name
 from ._checking.plan import make_space
 from ._given import Given, plain_array
+from ._op.definition import Op
+from ._op.recorded import Recorded
+from ._op.reference import allowances_in
 from ._report import Report, require_passed
 from ._signature import pack_nibbles
 
 
 def judge(
-    op: str,
+    op: str | Op,
     /,
     *inputs: Array,
     got: Any,
@@ -29,25 +32,18 @@ def judge(
     The inputs and parameters are as in `run`. `got` is an array, a tuple in the op's order, or a dict.
     """
     __tracebackhide__ = True
+    if isinstance(op, Op):
+        allow = allowances_in(parameters.pop("allow", ()))
+        recorded = Recorded(op, inputs, outputs_given(got, list(op.returns)), parameters, allow)
+        session = _core.Session(findings=os.fspath(findings), limits=recorded.limits)
+        recorded.judge(session)
+        return require_passed(Report(*session.report(f"lastbit.judge({op.name!r})")))
+
     given = Given(op, inputs, parameters, on_host)
     written = [spec.name for spec in given.specs if spec.is_written]
     if buffers := [name for name in parameters if name.startswith("out_")]:
         raise TypeError(f"judge writes nothing, so it takes no {buffers[0]}. Give outputs as got=")
-    if not isinstance(got, Mapping):
-        items = got if isinstance(got, tuple | list) else [got]
-        if len(items) > len(written):
-            raise ValueError(f"got has {len(items)} outputs, for {', '.join(written)}")
-        got = dict(zip(written, items, strict=False))
-    outputs = {}
-    for name, value in got.items():
-        if value is None:
-            continue
-        if not str(name).isidentifier() or (array := plain_array(name, value)) is None:
-            raise TypeError(f"got must give arrays by name, and {name!r} is a {type(value).__name__}")
-        outputs[name] = on_host(array)
-    if not outputs:
-        raise ValueError(f"got has no output. The outputs: {', '.join(written)}")
-
+    outputs = {name: on_host(array) for name, array in outputs_given(got, written).items()}
     session = _core.Session(findings=os.fspath(findings), limits=given.settings)
     with tempfile.TemporaryDirectory(prefix="lastbit-") as folder:
         try:
@@ -60,6 +56,25 @@ def judge(
             # What is left of a file's path is what to call its array.
             raise _core.Error(str(error).replace(f"{folder}/", "")) from None
     return require_passed(Report(*session.report(f"lastbit.judge({op!r})")))
+
+
+def outputs_given(got: Any, written: list[str]) -> dict[str, Array]:
+    __tracebackhide__ = True
+    if not isinstance(got, Mapping):
+        items = got if isinstance(got, tuple | list) else [got]
+        if len(items) > len(written):
+            raise ValueError(f"got has {len(items)} outputs, for {', '.join(written)}")
+        got = dict(zip(written, items, strict=False))
+    outputs = {}
+    for name, value in got.items():
+        if value is None:
+            continue
+        if not str(name).isidentifier() or (array := plain_array(name, value)) is None:
+            raise TypeError(f"got must give arrays by name, and {name!r} is a {type(value).__name__}")
+        outputs[name] = array
+    if not outputs:
+        raise ValueError(f"got has no output. The outputs: {', '.join(written)}")
+    return outputs
 
 
 def on_host(array: Array) -> Array:

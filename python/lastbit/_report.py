@@ -96,6 +96,11 @@ def require_passed(report: Report) -> Report:
         return report
     # pytest's summary shows the first line alone.
     headlines = "; ".join(dict.fromkeys(finding["headline"] for finding in report.findings))
+    facts = (fact for finding in report.findings for fact in finding["facts"])
+    for advice in dict.fromkeys(
+        fact["text"].partition("\n")[0] for fact in facts if fact["label"] == "allow"
+    ):
+        headlines += f"; {advice}"
     failure = (
         Finding(f"{headlines}\n\n{report}")
         if report.status == "finding"

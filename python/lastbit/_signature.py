@@ -27,20 +27,40 @@ class Signature:
         listed = self.signature.parameters.values() if self.signature else ()
         self.positional = [p.name for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self.keywords = {p.name for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        self.takes_any_keyword = any(p.kind == p.VAR_KEYWORD for p in listed)
         if isinstance(fn, functools.partial):
             self.keywords -= fn.keywords.keys()
 
     def arguments(
         self, call: _core.Call, specs: list[Spec], tensor: Callable[[Spec], Array]
     ) -> tuple[list[Array], dict[str, Any]]:
-        main, *others = (spec for spec in specs if spec.is_read)
-        # By name where it can be, so that an optional input does not take the place of one that is off.
-        by_position = [main, *(spec for spec in others if spec.name not in self.keywords)]
-        free = self.keywords.difference(self.positional[: len(by_position)])
+        inputs = [spec for spec in specs if spec.is_read]
+        by_position, renamed = self.places(call, inputs)
+        free = self.keywords.difference(self.positional[: len(by_position)], renamed.values())
         keywords = {name: call.parameter(name) for name in call.parameter_names() if name in free}
-        keywords |= {spec.name: tensor(spec) for spec in others if spec not in by_position}
+        keywords |= {
+            renamed.get(spec.name, spec.name): tensor(spec) for spec in inputs if spec not in by_position
+        }
         keywords |= {f"out_{spec.name}": tensor(spec) for spec in self.buffers(specs)}
         return [tensor(spec) for spec in by_position], keywords
+
+    def places(self, call: _core.Call, inputs: list[Spec]) -> tuple[list[Spec], dict[str, str]]:
+        """The inputs that go by position, and the function's names for those that follow a parameter."""
+        if (own := call.weights_and_returns()) is None:
+            # By name where it can be, so that an optional input does not take the place of one that is off.
+            return [inputs[0], *(spec for spec in inputs[1:] if spec.name not in self.keywords)], {}
+        weights = [name for name in own[0] if name in self.keywords or self.takes_any_keyword]
+        ordered = [spec for spec in inputs if spec.name not in weights]
+        names = [spec.name for spec in ordered]
+        if self.keywords.issuperset(names) and self.positional[: len(names)] != names:
+            return [], {}
+        ordered = [spec for spec in ordered if spec.name in self.positional or spec.name not in self.keywords]
+        # The names of extents are not passed over, since a kernel may well call a tensor K.
+        taken = {*weights, *call.parameter_names()[call.count_extents() :]}
+        slots = [name for name in self.positional if name not in taken and not name.startswith("out_")]
+        leading = next((i for i, slot in enumerate(slots) if slot != self.positional[i]), len(ordered))
+        later = zip(ordered[leading:], slots[leading:], strict=False)
+        return ordered[:leading], {spec.name: slot for spec, slot in later}
 
     def buffers(self, specs: list[Spec]) -> list[Spec]:
         return [spec for spec in specs if spec.is_written and f"out_{spec.name}" in self.keywords]
@@ -59,6 +79,20 @@ class Signature:
                 f"the function does not fit {op}: {error}. It gets {', '.join(inputs)}, "
                 f"and any of these that it names: {', '.join(names)}"
             ) from None
+
+
+def in_order_of_returns(result: object, call: _core.Call, buffers: Mapping[str, Array]) -> object:
+    """A user's op lists its outputs in an order of its own, and a kernel may leave out those in `buffers`."""
+    own = call.weights_and_returns()
+    if own is None or isinstance(result, Mapping):
+        return result
+    names, items = own[1], list(result) if isinstance(result, tuple | list) else [result]
+    if buffers and (len(items) != len(names) or all(as_array(item) is None for item in items)):
+        items = [item for item in items if as_array(item) is not None and not is_one_of(item, buffers)]
+        names = [name for name in names if name not in buffers]
+    if len(items) > len(names):
+        raise BadResult(f"too many outputs: {len(items)} came back, for {', '.join(names) or 'none'}")
+    return dict(zip(names, items, strict=False))
 
 
 def outputs_in(result: object, specs: list[Spec], buffers: Mapping[str, Array]) -> dict[str, Array]:

@@ -6,8 +6,16 @@ from collections.abc import Callable
 from . import _core
 
 
-def require(space: _core.Space, where: Callable[..., object]) -> str:
-    """Narrows the space to the calls for which `where` is true, and gives a report's words for that."""
+def require(space: _core.Space, wheres: list[Callable[..., object]]) -> list[str]:
+    """Narrows the space to the calls for which each is true, and gives a report's words for that."""
+    __tracebackhide__ = True
+    conditions = [condition(space, where) for where in wheres]
+    if conditions:
+        space.require(lambda call: all(holds(call) for holds, _ in conditions))
+    return [words for _, words in conditions]
+
+
+def condition(space: _core.Space, where: Callable[..., object]) -> tuple[Callable[[_core.Call], bool], str]:
     __tracebackhide__ = True
     if not callable(where):
         raise TypeError(f"where must be a function, and not a {type(where).__name__}")
@@ -30,5 +38,4 @@ def require(space: _core.Space, where: Callable[..., object]) -> str:
         except ZeroDivisionError:
             return False  # Some drawn extents are 0, as nobody expects in 4096 % cols == 0.
 
-    space.require(holds)
-    return f"where({', '.join(names)})"
+    return holds, f"where({', '.join(names)})"

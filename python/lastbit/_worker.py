@@ -19,7 +19,7 @@ from ._hooks.allocations import Allocations
 from ._hooks.configs import Autotuners, given_config, taken_by
 from ._job import Job
 from ._report import Unsupported
-from ._signature import BadResult, Signature, outputs_in, store, without_in_place
+from ._signature import BadResult, Signature, in_order_of_returns, outputs_in, store, without_in_place
 
 HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
@@ -96,6 +96,7 @@ class Worker:
         if self.gpu and may_wait:
             self.gpu.synchronize_all()
 
+        result = in_order_of_returns(result, call, buffers)
         outputs = outputs_in(without_in_place(result, specs, in_place), specs, buffers)
         if may_wait:
             self.allocations.inspect(outputs, tensors.values())

@@ -12,6 +12,7 @@ HARNESS_LAYERS = {
     "base": "",
     "model": "base",
     "draw": "base model",
+    "user_op": "base model draw",
     "worker": "base model",
     "judge": "base model worker",
     "files": "base model judge",

@@ -5,6 +5,9 @@ import os
 from typing import Any
 
 from .. import _core
+from .._op.definition import Op
+from .._op.reference import allowances_in
+from .._op.stating import bind_for_saved
 from .._preconditions import spell_in_place
 from .._report import Identification, Report, require_passed
 from .kernels import Kernel, Kernels
@@ -14,7 +17,7 @@ from .suite import suites
 
 
 @listing(ALL)
-def check(op: str, fn: Kernel, **parameters: Any) -> Report:
+def check(op: str | Op, fn: Kernel | None = None, **parameters: Any) -> Report:
     """Calls `fn` on drawn cases, and judges its outputs. Returns the report, or raises Finding or NotRun.
 
     `fn` gets the op's inputs by position, and by keyword any parameter or `out_NAME` buffer that it names. It
@@ -24,13 +27,15 @@ def check(op: str, fn: Kernel, **parameters: Any) -> Report:
     every tensor, or are a dict by name, and `in_place={"y": "x"}` gives an output an input's memory. Each
     case takes one dict of `configs`, whose items `fn` gets by keyword. Findings are saved under `findings`,
     and the next run replays them first.
+
+    `op` is a built-in op's name, or comes from `lastbit.op`. `plugin="mine.so"` may stand in for `fn`.
     """
     __tracebackhide__ = True
     return require_passed(check_as_the_suite_says(Plan(op, fn, *split(parameters))))
 
 
 @listing(ALL)
-def same(op: str, old: Kernel, new: Kernel, **parameters: Any) -> Report:
+def same(op: str | Op, old: Kernel, new: Kernel, **parameters: Any) -> Report:
     """As `check`, but requires of `new` the bits that `old` gives, right or wrong.
 
     NaNs are equal, and elements that the op leaves open are skipped.
@@ -43,7 +48,12 @@ def same(op: str, old: Kernel, new: Kernel, **parameters: Any) -> Report:
 
 @listing([name for name in ALL if name != "large"])
 def fuzz(
-    op: str, fn: Kernel, *, corpus: Folder | None = None, shard: str | None = None, **parameters: Any
+    op: str | Op,
+    fn: Kernel | None = None,
+    *,
+    corpus: Folder | None = None,
+    shard: str | None = None,
+    **parameters: Any,
 ) -> Report:
     """As `check`, on new cases each time, for `seconds`. Each bug is one finding, kept until it is fixed.
 
@@ -63,20 +73,30 @@ def fuzz(
 
 
 @listing(OF_REPLAY)
-def replay(path: Folder, fn: Kernel, *, same_as: Kernel | None = None, **keywords: Any) -> Report:
+def replay(
+    path: Folder,
+    fn: Kernel | None = None,
+    *,
+    op: Op | None = None,
+    same_as: Kernel | None = None,
+    **keywords: Any,
+) -> Report:
     """Calls `fn` on a saved case, or on a folder of them. Returns the report, or raises Finding or NotRun.
 
-    `same_as` is the old kernel, for a finding of `same`.
+    `op` is needed for a case of the user's own op. `same_as` is the old kernel, for a finding of `same`.
     """
     __tracebackhide__ = True
     options, others = split(keywords, OF_REPLAY)
     if others:
-        raise TypeError(f"replay takes no {min(others)!r}. Its options: same_as, {', '.join(OF_REPLAY)}")
-    kernels = Kernels(fn, dataclasses.replace(options, jobs=1), same_as)
+        raise TypeError(f"replay takes no {min(others)!r}. Its options: op, same_as, {', '.join(OF_REPLAY)}")
+    if op is not None and not isinstance(op, Op):
+        raise TypeError("op= takes what lastbit.op returns. A case of a built-in op needs none")
+    own = op and bind_for_saved(op, path, allowances_in(options.allow))
+    kernels = Kernels(fn, dataclasses.replace(options, jobs=1), same_as, op or "")
     file, pairs = os.fspath(path), spell_in_place(options.in_place)
-    call = f"lastbit.replay({file!r}, {kernels.job.name})"
+    call = f"lastbit.replay({file!r}, {kernels.name})"
     return require_passed(
-        kernels.report_on(lambda session, subject: session.replay(file, pairs, subject), call)
+        kernels.report_on(lambda session, subject: session.replay(file, pairs, subject, own), call)
     )
 
 
@@ -87,6 +107,10 @@ def identify(op: str, fn: Kernel, **parameters: Any) -> Identification:
     It describes and does not judge, so it raises NotRun but never Finding.
     """
     __tracebackhide__ = True
+    if isinstance(op, Op):
+        raise TypeError(
+            "identify takes a built-in op. The conventions of your own are those of its reference"
+        )
     options, parameters = split(parameters, OF_IDENTIFY)
     seed, probes = options.draw_seed or 0, options.count(400, most=10**6)
     plan = Plan(op, fn, dataclasses.replace(options, current_stream=False), parameters)

@@ -26,10 +26,12 @@ BOUNDS: dict[str, tuple[float, float]] = {
 class Options:
     framework: Framework = "numpy"
     device: str = "cpu"
-    values: Values = "any"
+    plugin: Folder | None = None
+    values: Values | None = None  # "any" for a built-in op, and "moderate" for the user's own.
     layouts: Layouts = "any"
     in_place: InPlace | None = None
     where: Callable[..., object] | None = None
+    allow: Sequence[str] = ()
     configs: Sequence[Mapping[str, object]] | None = None
     cases: int | None = None
     seconds: float | None = None
@@ -66,6 +68,7 @@ class Options:
         plain = {
             "framework": self.framework,
             "device": str(self.device),
+            "plugin": self.plugin and os.fspath(self.plugin),
             "in_place": dict(self.in_place) if self.in_place else None,
             **{name: bool(value) for name, value in self.promises._asdict().items()},
         }
@@ -73,7 +76,17 @@ class Options:
 
 
 ALL = tuple(field.name for field in dataclasses.fields(Options))
-OF_REPLAY = (*Promises._fields, "framework", "device", "in_place", "configs", "refuses", "timeout")
+OF_REPLAY = (
+    *Promises._fields,
+    "framework",
+    "device",
+    "in_place",
+    "configs",
+    "refuses",
+    "timeout",
+    "plugin",
+    "allow",
+)
 OF_IDENTIFY = ("framework", "device", "values", "cases", "draw_seed", "refuses", "timeout")
 
 

@@ -7,7 +7,10 @@ from typing import Any
 
 from .. import _core
 from .._hooks.configs import taken_by
-from .._preconditions import spell_in_place, spell_layouts, spell_values
+from .._op.definition import Op
+from .._op.reference import allowances_in
+from .._op.stating import state
+from .._preconditions import spell_in_place
 from .._report import NotRun, Report
 from .._settings import settings_of
 from .._signature import Signature
@@ -21,42 +24,40 @@ KEYWORDS_OF_FLAGS = {"seed": "draw_seed", "time": "seconds"}
 
 class Plan:
     def __init__(
-        self, op: str, fn: Kernel, options: Options, parameters: Mapping[str, Any], old: Kernel | None = None
+        self,
+        op: str | Op,
+        fn: Kernel | None,
+        options: Options,
+        parameters: Mapping[str, Any],
+        old: Kernel | None = None,
     ) -> None:
         __tracebackhide__ = True
-        self.op, self.fn, self.old, self.options = op, fn, old, options
-        settings = settings_of(parameters)
-        stated = {
-            "values": spell_values(options.values),
-            "layouts": spell_layouts(options.layouts),
-            "in_place": spell_in_place(options.in_place),
-        }
-        self.space = make_space(op, settings, **stated)
-        self.limits = [
-            *settings,
-            *([] if options.where is None else [require(self.space, options.where)]),
-            *(f"{name}={word}" for name, word in stated.items() if word not in ("any", "")),
-        ]
-        self.kernels = Kernels(fn, options, old)
+        self.op = op.name if isinstance(op, Op) else op
+        self.fn, self.old, self.options = fn, old, options
+        self.space, self.limits = space_of(op, options, parameters)
+        self.kernels = Kernels(fn, options, old, op)
         self.require_fit()
         # The same whatever the parameters, so that changing them loses no saved case.
         compared = [self.kernels.old.name] if self.kernels.old else []
+        compared += [] if self.kernels.job else [self.kernels.name]
         self.findings = Path(options.findings) / folder_name(fn, self.op, *compared)
         self.saved = [str(path) for path in sorted(self.findings.glob("*.json"))]
 
     def require_fit(self) -> None:
         __tracebackhide__ = True
+        if self.fn is None:
+            return
         call = self.space.simplest()
         for config in list(self.kernels.configs.values()) or [{}]:
             if taken := config.keys() & {*call.parameter_names(), *(fields[0] for fields in call.tensors())}:
                 raise ValueError(f"configs cannot set {min(taken)}, which {self.op} has. Give it to the op")
-            Signature(self.fn).require_fit(self.op, call, config)
+            Signature(self.kernels.as_called(self.fn)).require_fit(self.op, call, config)
             if self.old is not None:
-                signature = Signature(self.old)
+                signature = Signature(self.kernels.as_called(self.old))
                 signature.require_fit(self.op, call, taken_by(signature, config))
 
     def describe(self, verb: str) -> str:
-        names = ", ".join(job.name for job in (self.kernels.old, self.kernels.job) if job)
+        names = f"{self.kernels.old.name}, {self.kernels.name}" if self.kernels.old else self.kernels.name
         return f"lastbit.{'same' if self.old else verb}({self.op!r}, {names})"
 
     def check(self) -> Report:
@@ -69,6 +70,7 @@ class Plan:
         cases = self.options.count(200 if large else 1000)
 
         def work(session: _core.Session, subject: _core.Subject) -> None:
+            subject.require_takes(self.space)
             session.check(self.space, subject, self.saved, seed, cases, seconds, large)
 
         return self.kernels.report_on(work, self.describe("check"), self.findings, self.limits)
@@ -82,6 +84,7 @@ class Plan:
         night = _core.Night(str(corpus), name, current_test(), kernels.replay_arguments(), shard)
 
         def work(session: _core.Session, subject: _core.Subject) -> None:
+            subject.require_takes(self.space)
             kernels.interrupt = session.interrupt
             session.fuzz(self.space, subject, self.saved, night, seed, cases, options.seconds or 0)
 
@@ -92,14 +95,32 @@ class Plan:
             raise
 
 
+def space_of(op: str | Op, options: Options, parameters: Mapping[str, Any]) -> tuple[_core.Space, list[str]]:
+    """The cases that a run may draw, and a report's words for their limits."""
+    __tracebackhide__ = True
+    stated = state(op, parameters, options.values, options.layouts, allowances_in(options.allow))
+    settings, in_place = settings_of(stated.parameters), spell_in_place(options.in_place)
+    space = make_space(stated.op, settings, stated.values, stated.layouts, in_place)
+    wheres = [
+        where for where in (op.where if isinstance(op, Op) else None, options.where) if where is not None
+    ]
+    limits = [*settings, *require(space, wheres), *stated.limits]
+    return space, limits + ([f"in_place={in_place}"] if in_place else [])
+
+
 def make_space(
-    op: str, settings: list[str], values: str = "any", layouts: str = "any", in_place: str = ""
+    op: str | _core.Op, settings: list[str], values: str = "any", layouts: str = "any", in_place: str = ""
 ) -> _core.Space:
     __tracebackhide__ = True
-    if not isinstance(op, str):
-        raise TypeError(f"the first argument, the op, must be a string, and not a {type(op).__name__}")
+    if not isinstance(op, str | _core.Op):
+        raise TypeError(
+            f"the first argument, the op, must be a string, and not a {type(op).__name__}. "
+            "For a reference of your own, pass what lastbit.op returns"
+        )
     try:
-        return _core.Space(op, settings, values, layouts, in_place)
+        if isinstance(op, str):
+            return _core.Space(op, settings, values, layouts, in_place)
+        return _core.Space.of(op, settings, values, layouts, in_place)
     except _core.Error as error:
         names = {setting.partition("=")[0] for setting in settings}
         for flag, keyword in KEYWORDS_OF_FLAGS.items():
