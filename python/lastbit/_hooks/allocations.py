@@ -48,14 +48,14 @@ class Allocations:
 
     def hook_torch(self) -> None:
         """A dispatch mode would see more, but torch.compile does not compile under one."""
-        from torch.jit._builtins import _register_builtin
         from torch.utils._device import _device_constructors
 
         _device_constructors()  # `with torch.device(...)` remembers them, and must know the real ones.
         for name in (*UNWRITTEN, *FILLED):
             owner = self.torch.Tensor if name.startswith("new_") else self.torch
             hooked = self.hooked(getattr(owner, name), name in FILLED)
-            _register_builtin(hooked, f"aten::{name}")  # For TorchScript.
+            if builtins := sys.modules.get("torch.jit._builtins"):  # TorchScript's, which is on its way out.
+                builtins._register_builtin(hooked, f"aten::{name}")
             setattr(owner, name, hooked)
 
     def hooked(self, allocate: Callable[..., Any], is_filled: bool) -> Callable[..., Any]:
@@ -78,7 +78,10 @@ class Allocations:
     def treat(self, tensor: Any, is_filled: bool, may_move: bool) -> None:
         torch = self.torch
         is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
-        if not is_plain or torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch.jit.is_tracing():
+        is_traced = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) or (
+            hasattr(torch._C, "_is_tracing") and torch._C._is_tracing()
+        )
+        if not is_plain or is_traced or torch._C._functorch.is_functorch_wrapped_tensor(tensor):
             return
         memory = tensor.untyped_storage()
         count, kind = memory.nbytes(), memory.device.type
