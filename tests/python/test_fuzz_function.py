@@ -24,8 +24,8 @@ def with_a_bug_if(x, is_wrong):
     return has_a_tail_bug(x) if is_wrong else to_bf16(x)
 
 
-def made(is_wrong):
-    return lambda x: with_a_bug_if(x, is_wrong)
+def made(**settings):
+    return lambda x: with_a_bug_if(x, **settings)
 
 
 class Held:
@@ -70,7 +70,7 @@ def test_each_run_has_a_new_seed_and_stops_in_time():
     ("wrong", "right"),
     [
         (lambda x: has_a_tail_bug(x), lambda x: to_bf16(x)),
-        (made(True), made(False)),
+        (made(is_wrong=True), made(is_wrong=False)),
         (functools.partial(with_a_bug_if, is_wrong=True), functools.partial(with_a_bug_if, is_wrong=False)),
         (Held(True), Held(False)),
     ],

@@ -68,8 +68,10 @@ def test_the_installed_wheel_works_away_from_the_checkout(wheel, env):
         import lastbit
         print(lastbit.__file__, lastbit.__version__)
         print(lastbit.check("cast", lambda x: lastbit.run("cast", x, backend="emu"), cases=20))
+        lastbit.fuzz("cast", lambda x: x, to="f32", cases=5)
     """
     assert re.match(rf".*/env/lib/.* {version}\nPASS cast", printed_by("python", "-c", code))
+    assert "PASS: 5 cases" in printed_by("lastbit", "merge")
     Path("test_nothing.py").write_text("def test_nothing(): pass")
     assert re.search(f"plugins: .*lastbit-{version}", printed_by("python", "-m", "pytest", "test_nothing.py"))
     assert {"py.typed", "_core.pyi"} <= {path.name for path in env.glob("lib/*/site-packages/lastbit/*")}

@@ -1,6 +1,8 @@
 """Names for the folders in which a kernel's findings are kept. They must not change when it is mended."""
 
 import contextlib
+import dataclasses
+import enum
 import functools
 import hashlib
 import inspect
@@ -34,12 +36,16 @@ def identity(value: object, depth: int = 0) -> object:
     def of_each(values: dict[str, object]) -> list[object]:
         return [(name, identity(inner, depth + 1)) for name, inner in sorted(values.items())]
 
+    if isinstance(value, enum.Enum):
+        return value.name
     if value is None or isinstance(value, int | float | str):
         return value
     if depth > MOST_DEPTH:
         return None
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return [identity(item, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return of_each({name: inner for name, inner in value.items() if isinstance(name, str)})
     if isinstance(value, functools.partial):
         return of_each({"function": value.func, "arguments": value.args, **value.keywords})
     if inspect.ismethod(value):
@@ -54,7 +60,8 @@ def identity(value: object, depth: int = 0) -> object:
         return module_of(value), value.__qualname__, of_each(held)
     if isinstance(value, type) or inspect.isbuiltin(value) or inspect.ismodule(value):
         return getattr(value, "__module__", None), value.__name__
-    if not callable(value) and not hasattr(value, "fn"):  # Triton's wrappers have that.
+    # Other objects, such as loggers and fixtures, differ from run to run. Triton's wrappers have `fn`.
+    if not (callable(value) or dataclasses.is_dataclass(value) or hasattr(value, "fn")):
         is_dtype = type(value).__name__.lower().endswith("dtype")
         return str(value) if is_dtype else type(value).__name__
     # Of a library's wrapper only what it wraps, since the rest is state that a call may change.
