@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from .._arrays import Array, bounds, meet
+from .._compiling import frames_in
 
 MOST_BYTES = 64 << 20  # A larger allocation may be meant to stay untouched.
 GUARD_BYTES = 4096  # A multiple of what any allocator aligns to.
@@ -26,6 +27,11 @@ class Block(NamedTuple):
         if self.changed < 0:
             return f"byte {-self.changed} before the start of {name} was written"
         return f"byte {self.changed - len(self.place)} past the end of {name} was written"
+
+
+def is_in_graph_pool() -> bool:
+    """torch.compile's CUDA graphs check, as they warm up, that each tensor is a whole block of their pool."""
+    return bool(frames_in(("/_inductor/cudagraph_trees.py",), sys._getframe()))
 
 
 class Allocations:
@@ -90,7 +96,7 @@ class Allocations:
         if kind == "cuda" and (not self.may_wait or torch.cuda.is_current_stream_capturing()):
             return
         has_room = len(self.padded) < MOST_GUARDED and sum(map(len, self.padded)) < MOST_GUARDED_BYTES
-        if self.guards_tensors and may_move and has_room:
+        if self.guards_tensors and may_move and has_room and not (kind == "cuda" and is_in_graph_pool()):
             whole = torch.UntypedStorage(count + 2 * GUARD_BYTES, device=memory.device).fill_(self.byte)
             # A storage of its own, so that its offset is 0 and its size exact, as a wrapper may assume.
             inner = whole[GUARD_BYTES : GUARD_BYTES + count]
