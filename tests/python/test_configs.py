@@ -43,7 +43,7 @@ def negate_twice(x, **options):
     return y
 
 def trusts_the_reset(x):
-    tuned(wrong=0, reset_to_zero=["y"])(x[..., :0], y := torch.empty_like(x))
+    tuned(reset_to_zero=["y"])(x[..., :0], y := torch.empty_like(x))
     return x + y
 """
 

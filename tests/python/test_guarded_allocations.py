@@ -1,6 +1,7 @@
 """What a kernel's wrapper allocates has guards, and the report names the outputs that had none."""
 
 import ctypes
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,3 +68,38 @@ def test_a_guarded_tensor_is_as_any_other(torch):
         return torch.empty(1).resize_(x.shape).copy_(x)
 
     assert lastbit.check("cast", kernel, **TORCH).passed == 8
+
+
+@pytest.fixture
+def on_gpu(torch):
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    return {**TORCH, "device": "cuda"}
+
+
+def test_a_write_outside_a_tensor_on_a_gpu_is_found(torch, on_gpu):
+    def kernel(x):
+        y = torch.empty_like(x).copy_(x)
+        behind = {"data": (y.data_ptr() + y.nbytes, False), "shape": (1,), "typestr": "<f4", "version": 2}
+        torch.as_tensor(SimpleNamespace(__cuda_array_interface__=behind), device="cuda").fill_(1)
+        return y
+
+    assert finding_of("cast", kernel, **on_gpu)["headline"] == "write outside y"
+
+
+def test_a_compiled_graph_may_allocate(torch, on_gpu):
+    made = []
+
+    def kernel(x):
+        if not made:
+
+            @torch.library.custom_op("guards::copy", mutates_args=())
+            def copy(x: torch.Tensor) -> torch.Tensor:
+                return torch.empty_like(x).copy_(x)
+
+            copy.register_fake(lambda x: torch.empty_like(x))
+            made.append(torch.compile(lambda x: -copy(-x), mode="reduce-overhead"))
+        return made[0](x).clone()
+
+    options = {"rows": 2, "cols": 8, "layouts": "contiguous", "values": "moderate"}
+    lastbit.check("cast", kernel, **on_gpu | options)

@@ -49,7 +49,7 @@ class Options:
         if self.large and self.seconds is not None:
             raise ValueError("large=True runs a number of cases. Use cases, and not seconds")
         for name, (least, most) in BOUNDS.items():
-            if getattr(self, name) is not None or getattr(Options, name) is not None:
+            if getattr(self, name) is not getattr(Options, name):
                 require_between(name, getattr(self, name), least, most)
 
     @property

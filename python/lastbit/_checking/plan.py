@@ -62,11 +62,8 @@ class Plan:
 
     def check(self) -> Report:
         __tracebackhide__ = True
-        seed, seconds, large = (
-            self.options.draw_seed or 0,
-            self.options.seconds or 0,
-            bool(self.options.large),
-        )
+        seed, seconds = self.options.draw_seed or 0, self.options.seconds or 0
+        large = bool(self.options.large)
         cases = self.options.count(200 if large else 1000)
 
         def work(session: _core.Session, subject: _core.Subject) -> None:
