@@ -5,6 +5,7 @@ set(LASTBIT_CUDA AUTO CACHE STRING "Build the cuda backend: ON, OFF, or AUTO (if
 set(LASTBIT_HIP AUTO CACHE STRING "Build the hip backend: ON, OFF, or AUTO (if ROCm is found)")
 option(LASTBIT_TESTS "Build the tests and the mutants" ON)
 option(LASTBIT_FUZZING "Build what guides `lastbit fuzz`: the sanitized emulator backend, and libFuzzer" ON)
+option(LASTBIT_PTX "Build the PTX executor, which runs compiled kernels with no GPU" ON)
 option(LASTBIT_PYTHON "Build the Python package (needs nanobind)" OFF)
 option(LASTBIT_PORTABLE "Use the portable twins of the GPUs' conversion instructions" OFF)
 option(LASTBIT_UNITY "Compile many files as one unit, which reads their headers once" ON)

@@ -5,6 +5,9 @@ add_subdirectory(mutants)
 add_subdirectory(honest)
 add_subdirectory(unit)
 add_subdirectory(emulator)
+if(LASTBIT_PTX)
+  add_subdirectory(executor)
+endif()
 add_subdirectory(plugins)
 
 # ./dev test supplies a Python that has the packages of requirements-dev.txt.

@@ -15,7 +15,7 @@
 namespace lb::ptx {
 
 // PTX that is malformed or too large, or that needs what the executor lacks. It is no verdict on the kernel.
-struct Refusal : std::runtime_error {
+struct [[gnu::visibility("default")]] Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
@@ -123,7 +123,7 @@ struct Coverage {
   std::vector<SourceLine> lines_not_run;  // Likewise. No instruction of these ran.
 };
 
-class Module {
+class [[gnu::visibility("default")]] Module {
  public:
   // Throws a Refusal. A kernel's instructions are decoded only when it is first needed.
   explicit Module(std::string text);
@@ -142,7 +142,7 @@ class Module {
   void forget_coverage();
 
  private:
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
   std::unique_ptr<State> state_;
 };
 
@@ -161,6 +161,6 @@ struct TiledTensor {
 };
 
 // Writes a CUtensorMap's 128 bytes, in a layout of our own. Returns why the driver would refuse, or "".
-std::string encode_tensor_map(const TiledTensor& tensor, void* map);
+[[gnu::visibility("default")]] std::string encode_tensor_map(const TiledTensor& tensor, void* map);
 
 }  // namespace lb::ptx

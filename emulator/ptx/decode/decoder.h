@@ -3,6 +3,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -61,29 +62,41 @@ class Decoder {
   // Throws a Refusal that quotes the statement, and gives its line.
   [[noreturn]] void refuse(const std::string& why) const;
 
-  // For instructions whose operands are unusual.
+  // For instructions that are unusual.
   const Term& term(int index);
+  const std::optional<Term>& guard() const;
   void source(const Term& term, Type type);
   void destination(const Term& term, Type type);
+  void append(const Operand& operand) { operands_.push_back(operand); }
+  void address_pair(const Term& address, Space space);  // It appends the base, and then the displacement.
+  void set_space(Space space) { instruction_.space = space; }
+  void set_flow(Flow flow) { instruction_.flow = flow; }
+  void mark_as_copy() { is_copy_ = true; }
   Builder& builder() { return builder_; }
 
-  void finish(Handler handler);
+  // Asks the families, and gives the builder the instruction.
+  void decode();
 
  private:
-  Builder& builder_;
-  const Statement& statement_;
-  std::vector<std::string_view> modifiers_;
-  std::vector<Operand> operands_;
-  Instruction instruction_;
-  u64 operands_used_ = 0;
-  bool is_open_ = false;
-  bool has_address_ = false;
-
   struct Extension {
     Operand from, to;
     Type type;
   };
+
+  std::span<const Term> elements(int index, int count);
+  Operand register_for(const Term& term, Type type) const;
+  s32 append_base(const Term& address, Space space);
+  void finish(Handler handler, bool computes_only);
+
+  Builder& builder_;
+  const Statement& statement_;
+  std::vector<std::string_view> modifiers_;
+  std::vector<Operand> operands_;
   std::vector<Extension> extensions_;
+  Instruction instruction_;
+  u64 operands_used_ = 0;
+  bool is_open_ = false;
+  bool is_copy_ = false;
 };
 
 // Each returns null, having taken nothing, if the statement is not of its family. They are asked in this

@@ -31,8 +31,10 @@ struct Operand {
 // The lanes that an instruction waits for. It then runs once for them all, and orders their accesses.
 enum class Meeting : u8 {
   none,
-  mask,  // Those of its last operand.
-  warp,  // All that have not left the kernel: .sync.aligned.
+  mask,               // Those of its last operand.
+  warp,               // All of the warp: .sync.aligned.
+  alive,              // All that have not left the kernel, as at a barrier.
+  alive_and_aligned,  // Which must also be on one line of the source.
 };
 
 // How unwritten bits pass from sources to destinations.
@@ -46,7 +48,16 @@ enum class Taint : u8 {
   bit_and,
   bit_or,
   bit_xor,
-  select,
+  across_lanes,
+};
+
+// What follows an instruction.
+enum class Flow : u8 {
+  next,
+  meeting,
+  branch,  // `mode` is the target.
+  exit,
+  label,  // Only while decoding. `mode` is its number.
 };
 
 struct Warp;
@@ -67,6 +78,9 @@ struct Instruction {
   Space space = Space::generic;
   Meeting meeting = Meeting::none;
   Taint taint = Taint::lanewise;
+  Flow flow = Flow::next;
+  mutable u8 seen = 0;     // See Coverage::branches.
+  mutable u16 region = 0;  // Where it last found global memory.
 
   const Operand& operator[](int index) const { return operands[index]; }
 

@@ -17,7 +17,7 @@ struct Transfer {
 };
 
 // The address that Decoder::address() made operand `index`, with the instruction's displacement.
-Addresses addresses_of(const Warp& warp, const Instruction& instruction, int index, Lanes active);
+Addresses addresses_of(Warp& warp, const Instruction& instruction, int index, Lanes active);
 
 // In the instruction's space. `bytes` is a power of two, to which each address must be aligned.
 void load(Warp& warp, const Instruction& instruction, const Addresses& addresses, Lanes active, int bytes,

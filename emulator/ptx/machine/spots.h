@@ -1,0 +1,41 @@
+// One checked access of any length, in any state space.
+#pragma once
+
+#include "memory.h"
+#include "races.h"
+
+namespace lb::ptx {
+
+struct Spot {
+  u8* data = nullptr;
+  Bytes* bytes = nullptr;  // Null in global memory.
+  Block* block = nullptr;  // Only in shared memory.
+  u32 address = 0;         // In shared or local memory.
+
+  u8* states() const { return bytes->states.data() + (data - bytes->data.data()); }
+};
+
+// Checks bounds and alignment.
+Spot locate(const Accessor& by, int lane, Space space, u64 address, u64 bytes, u32 alignment);
+
+// The region that holds the address, or else any. It is remembered for the instruction's next turn.
+const GlobalRegion& find_region(const Grid& grid, const Instruction& instruction, u64 address);
+inline const GlobalRegion& region_of(const Grid& grid, const Instruction& instruction, u64 address) {
+  const GlobalRegion& last = grid.memory[instruction.region < grid.memory.size() ? instruction.region : 0];
+  return address - last.address < last.bytes ? last : find_region(grid, instruction, address);
+}
+
+// These check for races. A read returns whether any byte is unwritten, and then sets the warp's latest blame.
+bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes);
+void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32 bytes);
+
+// After write(): some of those bytes hold unwritten values. In global memory that is a finding.
+void mark_unwritten(const Accessor& by, const Spot& spot, u32 first, u32 bytes);
+
+void load(const Accessor& by, const Addresses& addresses, Lanes active, int bytes, Transfer& into);
+void store(const Accessor& by, const Addresses& addresses, Lanes active, int bytes, const Transfer& from);
+
+// The address that Decoder::address_pair() made operands `index` and `index + 1`.
+u64 address_in_lane(Warp& warp, const Instruction& instruction, int index, int lane);
+
+}  // namespace lb::ptx
