@@ -5,6 +5,7 @@
 #include "harness/base/parallel.h"
 #include "properties/mx_outputs.h"
 #include "properties/mx_values.h"
+#include "reference/interval_sum.h"
 
 namespace lastbit {
 namespace {
@@ -24,7 +25,7 @@ void expect_axis(const Call& call, const MxValues& values, bool along_rows, Expe
       if (blocks.element_of(id, 0).row != row) return;
       const std::span<const double> block = values.block(blocks, id, room);
       if (values.is_approximate()) {
-        std::array<ref::Bounds, ref::kMxBlockLength> bounds{};
+        std::array<ref::Interval, ref::kMxBlockLength> bounds{};
         for (int i = 0; i < std::ssize(block); ++i) bounds[i] = values.w_bounds(blocks.element_of(id, i));
         outputs.expect_ranges(id, block, std::span(bounds).first(block.size()));
       } else {
@@ -39,21 +40,21 @@ Code f32_code(double value) { return encode(formats::f32, value, Overflow::speci
 
 void expect_fast_sum(const MxValues& values, int64_t col, float exact, Expected& dbias) {
   const int64_t rows = values.shape().rows;
-  ref::Bounds sum{0, 0};
+  ref::Interval sum{0, 0};
   double magnitudes = 0;
   bool has_inf = false;
   for (int64_t row = 0; row < rows; ++row) {
-    const ref::Bounds term = values.v_bounds({row, col});
-    if (std::isnan(term.low)) return dbias.exactly(0, col, formats::f32.nan_code());
+    const ref::Interval term = values.v_bounds({row, col});
+    if (term.must_be_nan()) return dbias.exactly(0, col, formats::f32.nan_code());
     sum = {sum.low + term.low, sum.high + term.high, sum.may_be_nan || term.may_be_nan,
            sum.open || term.open};
-    has_inf |= is_surely_infinite(term);
-    magnitudes += std::max(std::fabs(term.low), std::fabs(term.high));
+    has_inf |= term.must_be_inf();
+    magnitudes += term.magnitude();
   }
   // In any order, a term passes through at most `rows` roundings (its own product's, if that is not fused,
   // included). Each term and each partial sum may also be flushed.
   const auto count = static_cast<double>(rows);
-  const double error = std::expm1(count * pow2(-24) * (1 + pow2(-20))) * magnitudes + count * pow2(-125);
+  const double error = ref::rounding_error(count * (1 + pow2(-20))) * magnitudes + count * pow2(-125);
   // A sum that has met an overflow stays NaN or Inf, so a finite one is held to the range.
   if (sum.may_be_nan || !(magnitudes + error < max_finite(formats::f32))) dbias.or_not_finite(0, col);
   if (has_inf) return dbias.exactly(0, col, f32_code(exact));
@@ -83,7 +84,7 @@ void expect_amax(const Call& call, const MxValues& values, Expected& amax) {
   call["x"].for_each([&](int64_t row, int64_t col) {
     const double w = values.w({row, col});
     exact.include({w, w});
-    bounds.include(values.is_approximate() ? values.w_bounds({row, col}) : ref::Bounds{w, w});
+    bounds.include(values.is_approximate() ? values.w_bounds({row, col}) : ref::Interval{w, w});
   });
   const bool poison = call.params.is("nonfinite", "poison");
   const Code code = f32_code(poison && exact.has_nan ? NAN : exact.high);

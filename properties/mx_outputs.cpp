@@ -14,11 +14,11 @@ void MxOutputs::expect_exact(ref::BlockId id, std::span<const double> values) co
 }
 
 void MxOutputs::expect_ranges(ref::BlockId id, std::span<const double> values,
-                              std::span<const ref::Bounds> bounds) const {
+                              std::span<const ref::Interval> bounds) const {
   AmaxBounds amax;
-  for (const ref::Bounds& value : bounds) amax.include(value);
+  for (const ref::Interval& value : bounds) amax.include(value);
   const bool poisons = recipe_.nonfinite == ref::Nonfinite::poison;
-  if (poisons && (amax.has_nan || std::ranges::any_of(bounds, is_surely_infinite)))
+  if (poisons && (amax.has_nan || std::ranges::any_of(bounds, &ref::Interval::must_be_inf)))
     return expect_exact(id, values);
 
   const ref::Cell at = blocks_.scale_of(id);
@@ -40,7 +40,7 @@ void MxOutputs::expect_ranges(ref::BlockId id, std::span<const double> values,
   };
   for (int i = 0; i < std::ssize(values); ++i) {
     const ref::Cell cell = blocks_.element_of(id, i);
-    if (std::isnan(bounds[i].low)) {
+    if (bounds[i].must_be_nan()) {
       outputs_.codes().exactly(cell.row, cell.col, code(values[i]));
       continue;
     }

@@ -1,15 +1,9 @@
 // What a block of values, or of ranges, must become in an MX format. It does not matter what computed them.
 #pragma once
 
-#include <cmath>
-
 #include "properties/scaled_outputs.h"
 
 namespace lastbit {
-
-inline bool is_surely_infinite(const ref::Bounds& value) {
-  return std::isinf(value.low) && value.low == value.high;
-}
 
 class MxOutputs {
  public:
@@ -19,7 +13,7 @@ class MxOutputs {
   void expect_exact(ref::BlockId id, std::span<const double> values) const;
   // `values` are the reference's, and `bounds` what a kernel may have in their place.
   void expect_ranges(ref::BlockId id, std::span<const double> values,
-                     std::span<const ref::Bounds> bounds) const;
+                     std::span<const ref::Interval> bounds) const;
 
  private:
   void expect_codes(ref::BlockId id, const ref::MxBlock& block) const;

@@ -31,17 +31,15 @@ float MxValues::v(ref::Cell at) const {
   return v_ ? std::bit_cast<float>(v_->at(at.row, at.col)) : static_cast<float>(x_.value(at.row, at.col));
 }
 
-ref::Bounds MxValues::v_bounds(ref::Cell at) const {
+ref::Interval MxValues::v_bounds(ref::Cell at) const {
   if (!is_approximate()) return {v(at), v(at)};
   const auto x = static_cast<float>(x_.value(at.row, at.col));
   return grad_ == nullptr ? ref::fast_activation(act_, x)
                           : ref::fast_backward(act_, x, static_cast<float>(grad_->value(at.row, at.col)));
 }
 
-ref::Bounds MxValues::w_bounds(ref::Cell at) const {
-  // Rounding is monotonic, so the ends of a range round to the ends of the result.
-  const ref::Bounds v = v_bounds(at);
-  return {round_to(x_.format(), v.low), round_to(x_.format(), v.high), v.may_be_nan, v.open};
+ref::Interval MxValues::w_bounds(ref::Cell at) const {
+  return ref::rounded(v_bounds(at), x_.format(), Overflow::special);
 }
 
 std::span<const double> MxValues::block(const ref::MxBlocks& blocks, ref::BlockId id,

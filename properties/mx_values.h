@@ -19,11 +19,11 @@ class MxValues {
 
   // v, by the exact recipe.
   float v(ref::Cell at) const;
-  ref::Bounds v_bounds(ref::Cell at) const;
+  ref::Interval v_bounds(ref::Cell at) const;
 
   // w is v rounded to the input type.
   double w(ref::Cell at) const { return w_ ? w_->value(at.row, at.col) : x_.value(at.row, at.col); }
-  ref::Bounds w_bounds(ref::Cell at) const;
+  ref::Interval w_bounds(ref::Cell at) const;
 
   // The w of one block.
   std::span<const double> block(const ref::MxBlocks& blocks, ref::BlockId id,

@@ -5,12 +5,12 @@
 
 namespace lastbit {
 
-void AmaxBounds::include(const ref::Bounds& value) {
-  has_nan |= std::isnan(value.low);
-  may_have_nan |= has_nan || value.may_be_nan;
-  if (std::isnan(value.low)) return;
-  if (!value.may_be_nan) low = std::max({low, value.low, -value.high});
-  high = std::max({high, -value.low, value.high});
+void AmaxBounds::include(const ref::Interval& value) {
+  has_nan |= value.must_be_nan();
+  may_have_nan |= value.holds_nan();
+  if (value.must_be_nan()) return;
+  if (!value.may_be_nan) low = std::max(low, value.least_magnitude());
+  high = std::max(high, value.magnitude());
 }
 
 ScaledOutputs::ScaledOutputs(const Call& call, Expectations& want, const std::string& codes_name,

@@ -6,7 +6,7 @@
 #include <bit>
 
 #include "harness/model/op.h"
-#include "reference/activation.h"
+#include "reference/interval.h"
 #include "reference/mx_blocks.h"
 
 namespace lastbit {
@@ -18,7 +18,7 @@ struct AmaxBounds {
   bool has_nan = false;
   bool may_have_nan = false;
 
-  void include(const ref::Bounds& value);
+  void include(const ref::Interval& value);
 };
 
 // Each `codes_of` below gives the lowest and the highest code that one number may become. Neither may fall as
@@ -47,7 +47,7 @@ class ScaledOutputs {
 
   // For a value that need not be NaN.
   template <class CodesOf>
-  void expect_code(ref::Cell at, Code reference, const ref::Bounds& value, const CodesOf& codes_of) const {
+  void expect_code(ref::Cell at, Code reference, const ref::Interval& value, const CodesOf& codes_of) const {
     const auto [low, high] = codes_over(value.low, value.high, codes_of);
     value.open ? codes_.open_within(at.row, at.col, reference, low, high)
                : codes_.within(at.row, at.col, reference, low, high);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reference/format.h"
+#include "reference/interval_arithmetic.h"
 
 namespace lastbit::ref {
 namespace {
@@ -54,22 +54,20 @@ struct FastSigmoid {
 FastSigmoid fast_sigmoid(Activation act, double x) {
   const Argument u = argument_of(act);
   const double value = 1 / (1 + std::exp(-x * (u.linear + u.cubic * x * x)));
-  // tanh.approx's 2^-11 is the largest term. The second covers every f32 rounding, ex2.approx and rcp.approx.
-  return {value, pow2(-12) * std::fabs(2 * value - 1) + pow2(-20), x * (u.linear + 3 * u.cubic * x * x)};
+  return {value, interval::approximate_sigmoid_error(value), x * (u.linear + 3 * u.cubic * x * x)};
 }
 
 // Adds the final roundings, and flushing of a subnormal input or result.
-Bounds around(double value, double error) {
+Interval around(double value, double error) {
   const double radius = error + pow2(-22) * (std::fabs(value) + error) + pow2(-125);
   return {value - radius, value + radius};
 }
 
-constexpr Bounds kMustBeNan{NAN, NAN};
 // No derivative of the three is outside -0.129 to 1.129.
-constexpr Bounds kAnySlope{-0.25, 1.25};
+constexpr Interval kAnySlope{-0.25, 1.25};
 
 // What `factor` times a value within `bounds` may be.
-Bounds times(double factor, Bounds bounds) {
+Interval times(double factor, Interval bounds) {
   const auto [low, high] = std::minmax({factor * bounds.low, factor * bounds.high});
   return around((low + high) / 2, (high - low) / 2);
 }
@@ -96,17 +94,17 @@ float derivative(Activation act, float x) {
   return x < 0 ? std::fma(-(slope * lower), r, lower) : std::fma(slope * lower, r, r);
 }
 
-Bounds fast_activation(Activation act, float x) {
+Interval fast_activation(Activation act, float x) {
   if (std::isnan(x)) return kMustBeNan;
   // The limit, or the NaN of Inf * 0 or Inf - Inf.
   if (std::isinf(x)) return {std::max(x, 0.0F), std::max(x, 0.0F), true};
   const FastSigmoid s = fast_sigmoid(act, x);
   // A sigmoid is never outside 0 to 1, so the result has the sign of x, and is no larger.
-  const Bounds v = times(x, {std::max(s.value - s.error, 0.0), std::min(s.value + s.error, 1.0)});
-  return x < 0 ? Bounds{v.low, std::min(v.high, 0.0)} : Bounds{std::max(v.low, 0.0), v.high};
+  const Interval v = times(x, {std::max(s.value - s.error, 0.0), std::min(s.value + s.error, 1.0)});
+  return x < 0 ? Interval{v.low, std::min(v.high, 0.0)} : Interval{std::max(v.low, 0.0), v.high};
 }
 
-Bounds fast_backward(Activation act, float x, float grad) {
+Interval fast_backward(Activation act, float x, float grad) {
   if (std::isnan(x) || std::isnan(grad)) return kMustBeNan;
   if (std::isinf(grad)) return {-INFINITY, INFINITY, true, true};
   const FastSigmoid s = fast_sigmoid(act, x);
@@ -114,9 +112,9 @@ Bounds fast_backward(Activation act, float x, float grad) {
   const double error = s.error * (1 + std::fabs(s.x_times_slope) * (std::fabs(1 - 2 * s.value) + s.error)) +
                        pow2(-20) * (s.value + std::fabs(bump));
   // fmax and fmin drop the NaN that an infinite x leaves here.
-  const Bounds slope{std::fmax(s.value + bump - error, kAnySlope.low),
-                     std::fmin(s.value + bump + error, kAnySlope.high)};
-  const Bounds v = times(grad, slope);
+  const Interval slope{std::fmax(s.value + bump - error, kAnySlope.low),
+                       std::fmin(s.value + bump + error, kAnySlope.high)};
+  const Interval v = times(grad, slope);
   // Once x u' overflows, it meets an s (1 - s) of 0. The margins are for a flushed grad.
   return {v.low - pow2(-126), v.high + pow2(-126), !(std::fabs(s.x_times_slope) < pow2(120)), !(error < 1)};
 }

@@ -1,6 +1,8 @@
 // The activations of mx_quantize and their derivatives (docs/reference/ops/activations.md).
 #pragma once
 
+#include "reference/interval.h"
+
 namespace lastbit::ref {
 
 enum class Activation { none, gelu, qgelu, silu, relu, srelu };
@@ -13,16 +15,8 @@ constexpr bool uses_sigmoid(Activation act) { return act >= Activation::gelu && 
 float activate(Activation act, float x);
 float derivative(Activation act, float x);
 
-// The values that a result may have. NaN at both ends means that it must be NaN.
-struct Bounds {
-  double low;
-  double high;
-  bool may_be_nan = false;  // Besides.
-  bool open = false;        // The budget sets no bound, so the ends are those of the function itself.
-};
-
 // What math=fast allows for act(x), and for grad * act'(x). `act` is one that uses the sigmoid.
-Bounds fast_activation(Activation act, float x);
-Bounds fast_backward(Activation act, float x, float grad);
+Interval fast_activation(Activation act, float x);
+Interval fast_backward(Activation act, float x, float grad);
 
 }  // namespace lastbit::ref

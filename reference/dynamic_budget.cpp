@@ -6,11 +6,10 @@
 namespace lastbit::ref {
 namespace {
 
-constexpr double kMinNormal = pow2(-126);
 // An approximate division by more than 2^126 gives 0, and the reciprocal of a little less may be flushed.
 constexpr double kLargestDivisor = pow2(125);
 
-double flush(double value) { return std::fabs(value) < kMinNormal ? std::copysign(0.0, value) : value; }
+double flush(double value) { return std::fabs(value) < kLeastNormalF32 ? std::copysign(0.0, value) : value; }
 
 }  // namespace
 
@@ -22,20 +21,20 @@ Flushable flushable_value(double x, double factor) {
   return {kept, std::isnormal(product) ? kept : product};
 }
 
-std::optional<ScaleRange> fast_scales(Flushable amax, const DynamicRecipe& recipe) {
-  if (recipe.qmax < kMinNormal) return std::nullopt;
+std::optional<Interval> fast_scales(Flushable amax, const DynamicRecipe& recipe) {
+  if (recipe.qmax < kLeastNormalF32) return std::nullopt;
   DynamicRecipe flushing = recipe;
   flushing.scale_floor = flush(recipe.scale_floor);
   const double least = std::max(amax.flushed, flush(recipe.amax_floor)) / recipe.qmax * (1 - kScaleError);
   const double most = std::max(amax.kept, recipe.amax_floor) / recipe.qmax * (1 + kScaleError);
-  return ScaleRange{raise_scale(round_to(formats::f32, flush(least)), flushing),
-                    raise_scale(round_to(formats::f32, most), recipe)};
+  return Interval{raise_scale(round_to(formats::f32, flush(least)), flushing),
+                  raise_scale(round_to(formats::f32, most), recipe)};
 }
 
-CodeRange fast_codes(Flushable value, Flushable amax, ScaleRange scales, const DynamicRecipe& recipe) {
+CodeRange fast_codes(Flushable value, Flushable amax, Interval scales, const DynamicRecipe& recipe) {
   const double magnitude = std::fabs(value.kept);
   // A scale that underflowed or overflowed no longer says what the multiplier was: only the sign is left.
-  const bool lost = scales.low < kMinNormal || (std::isinf(scales.low) && std::isfinite(amax.flushed));
+  const bool lost = scales.low < kLeastNormalF32 || (std::isinf(scales.low) && std::isfinite(amax.flushed));
   const double divisor =
       recipe.apply == Apply::inverse ? std::max({scales.high, amax.kept, recipe.amax_floor}) : scales.high;
   const double least =

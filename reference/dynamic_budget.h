@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "reference/dynamic_quantize.h"
+#include "reference/interval.h"
 
 namespace lastbit::ref {
 
@@ -20,14 +21,9 @@ struct Flushable {
 // v. Without `smooth`, the factor is 1.
 Flushable flushable_value(double x, double factor);
 
-struct ScaleRange {
-  double low;
-  double high;
-};
-
 // The f32 scales that a group may get. Nothing where the budget sets no bound. Takes a group that is not
 // poisoned.
-std::optional<ScaleRange> fast_scales(Flushable amax, const DynamicRecipe& recipe);
+std::optional<Interval> fast_scales(Flushable amax, const DynamicRecipe& recipe);
 
 struct CodeRange {
   Code low;
@@ -35,6 +31,6 @@ struct CodeRange {
 };
 
 // The codes that a finite value may get, if its group's f32 scale is one of `scales`.
-CodeRange fast_codes(Flushable value, Flushable amax, ScaleRange scales, const DynamicRecipe& recipe);
+CodeRange fast_codes(Flushable value, Flushable amax, Interval scales, const DynamicRecipe& recipe);
 
 }  // namespace lastbit::ref

@@ -7,9 +7,6 @@
 namespace lastbit::ref {
 namespace {
 
-// No compiler may reorder a sum of doubles, so these loops name their two lanes.
-using Pair = double __attribute__((vector_size(16)));
-
 Pair pair_at(std::span<const double> values, std::size_t at) {
   Pair pair{values[at], 0};
   if (at + 1 < values.size()) std::memcpy(&pair, &values[at], sizeof pair);
@@ -58,25 +55,6 @@ double bound_of(std::span<const double> lows, std::span<const double> highs, Sum
   return std::min(in_any_order, largest_run + 2 * largest_tile);
 }
 
-// Adding 1.5 * 2^52 steps rounds to a step.
-class Grid {
- public:
-  explicit Grid(double step) : step_{step, step}, shift_(step_ * 0x1.8p52) {}
-
-  Pair down(Pair value) const {
-    const Pair nearest = value + shift_ - shift_;
-    return nearest - (nearest > value ? step_ : Pair{});
-  }
-  Pair up(Pair value) const {
-    const Pair nearest = value + shift_ - shift_;
-    return nearest + (nearest < value ? step_ : Pair{});
-  }
-
- private:
-  Pair step_;
-  Pair shift_;
-};
-
 template <class Round>
 void round_each(std::span<double> values, Round round) {
   std::size_t at = 0;
@@ -96,23 +74,19 @@ double partial_sum_bound(std::span<const double> lows, std::span<const double> h
 
 double snap_to_grid(std::span<double> lows, std::span<double> highs, const Accumulator& accumulator,
                     double largest_term, SumOrder order) {
-  // By then the terms are mostly one step each, so that a coarser grid raises the bound as fast as the room.
-  constexpr int kMostDoublings = 4;
   const double bound = partial_sum_bound(lows, highs, order);
   if (bound == 0) return 0;
-  double step = std::max(pow2(floor_log2(std::max(bound, largest_term))) * pow2(-accumulator.fraction_bits),
-                         accumulator.least_step);
-  for (int doublings = 0; doublings <= kMostDoublings; ++doublings, step *= 2) {
-    const Grid grid(step);
-    const auto down = [&](Pair value) { return grid.down(value); };
-    const auto up = [&](Pair value) { return grid.up(value); };
-    const double wider = bound_of(lows, highs, order, down, up);
-    if (wider >= step * pow2(accumulator.fraction_bits + 1)) continue;
-    round_each(lows, down);
-    round_each(highs, up);
-    return wider;
-  }
-  return HUGE_VAL;
+  double wider = 0;
+  const std::optional<Grid> grid =
+      finest_grid(std::max(bound, largest_term), accumulator, [&](const Grid& tried) {
+        return wider = bound_of(
+                   lows, highs, order, [&](Pair value) { return tried.down(value); },
+                   [&](Pair value) { return tried.up(value); });
+      });
+  if (!grid) return HUGE_VAL;
+  round_each(lows, [&](Pair value) { return grid->down(value); });
+  round_each(highs, [&](Pair value) { return grid->up(value); });
+  return wider;
 }
 
 }  // namespace lastbit::ref

@@ -22,10 +22,12 @@ Interval intersect(const Interval& a, const Interval& b) {
   return may_be_nan ? kMustBeNan : hull(a, b);
 }
 
-Interval rounded(const Interval& x, const Format& format, Overflow overflow) {
-  const auto round = [&](double value, Overflow how) { return decode(format, encode(format, value, how)); };
+Interval rounded(const Interval& x, const Format& format, Overflow overflow, Round direction) {
   // Rounding is monotonic, so the ends decide. E8M0 drops the sign first.
   const bool is_unsigned = format.kind == Format::Kind::power_of_two;
+  const auto round = [&](double value, Overflow how) {
+    return decode(format, is_unsigned ? encode_e8m0(value, direction, how) : encode(format, value, how));
+  };
   const double low = is_unsigned ? x.least_magnitude() : x.low;
   const double high = is_unsigned ? x.magnitude() : x.high;
   Interval result{round(low, overflow), round(high, overflow), x.may_be_nan, x.open};

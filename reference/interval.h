@@ -48,8 +48,9 @@ Interval hull(const Interval& a, const Interval& b);
 // What two bounds on one value leave. If they leave nothing, their hull.
 Interval intersect(const Interval& a, const Interval& b);
 
-// Each value, rounded to nearest as encode() does.
-Interval rounded(const Interval& x, const Format& format, Overflow overflow);
+// Each value, cast to the format. `direction` matters to e8m0 alone.
+Interval rounded(const Interval& x, const Format& format, Overflow overflow,
+                 Round direction = Round::nearest);
 
 // An interval whose ends are f32 values, as one element of an array. The order of the ends carries the flag:
 // they are swapped if it may be NaN, and a single number that may be NaN is followed by NaN.

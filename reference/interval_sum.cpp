@@ -6,7 +6,7 @@ namespace lastbit::ref {
 namespace {
 
 // How far something reaches downward and upward: {-low, high}. One instruction treats both.
-using Reach [[gnu::vector_size(16)]] = double;
+using Reach = Pair;
 
 Reach greater_of(Reach a, Reach b) { return a > b ? a : b; }
 double furthest(Reach reach) { return std::max(reach[0], reach[1]); }
@@ -51,31 +51,23 @@ TrueTotals true_totals(const SumTerms& terms) {
   return totals;
 }
 
-// The terms, moved outward to multiples of `step`. If the accumulator holds every multiple that a partial sum
-// can reach, no rounding carries a value past one. By induction, these totals then bound the result.
-struct SumGrid : SumTotals {
-  double step = 0;
+// The terms, moved outward onto a grid.
+struct GridTotals : SumTotals {
+  Grid grid;
 
-  void include(Reach term) {
-    const double shift = step * 0x1.8p52;  // Adding it rounds to a multiple of the step.
-    const Reach nearest = (term + shift) - shift;
-    SumTotals::include(nearest < term ? nearest + step : nearest);
-  }
-  bool fits(const Accumulator& accumulator) const {
-    return furthest(partial) < step * pow2(accumulator.fraction_bits + 1);
-  }
+  void include(Reach term) { SumTotals::include(grid.up(term)); }
 };
 
-// The finest grid that fits finite terms. None does if there are more terms than the accumulator can count.
-SumGrid finest_grid(const SumTerms& terms, double reach, const Accumulator& accumulator,
-                    double least_step = 0) {
-  const double finest = outward::binade(reach) * pow2(-accumulator.fraction_bits);
-  for (double step = std::max({finest, least_step, accumulator.least_step});; step *= 2) {
-    SumGrid grid{{}, step};
-    for (std::size_t i = 0; i < terms.size(); ++i) grid.include(terms[i]);
-    // Once a step is over every term, a coarser one counts the same.
-    if (grid.fits(accumulator) || step > reach) return grid;
-  }
+// For finite terms whose partial sums reach `bound`.
+std::optional<GridTotals> grid_totals(const SumTerms& terms, double bound, const Accumulator& accumulator) {
+  SumTotals last;
+  const std::optional<Grid> grid = finest_grid(bound, accumulator, [&](const Grid& tried) {
+    GridTotals totals{{}, tried};
+    for (std::size_t i = 0; i < terms.size(); ++i) totals.include(terms[i]);
+    last = {totals.sum, totals.partial};
+    return furthest(last.partial);
+  });
+  return grid ? std::optional(GridTotals{last, *grid}) : std::nullopt;
 }
 
 // A partial sum that overflows stays infinite, or meets the other Inf.
@@ -105,28 +97,28 @@ Interval sum_of_signs(const TrueTotals& totals, const Accumulator& accumulator) 
 
 Reach outward_f32(Reach reach) { return Reach{enclose(reach[0]).high, enclose(reach[1]).high}; }
 
-Interval sum_on(const SumGrid& grid, const TrueTotals& totals, const Accumulator& accumulator,
-                bool to_nearest) {
-  if (!totals.is_finite() || !grid.fits(accumulator)) return sum_of_signs(totals, accumulator);
-  Reach sum = grid.sum;
+Interval sum_on(const std::optional<GridTotals>& on_grid, const TrueTotals& totals,
+                const Accumulator& accumulator, bool to_nearest) {
+  if (!totals.is_finite() || !on_grid) return sum_of_signs(totals, accumulator);
+  Reach sum = on_grid->sum;
   if (to_nearest && accumulator.fraction_bits == kF32Accumulator.fraction_bits) {
     // An addition of two values that are not 0 errs by half a step at most, or flushes its result. The factor
     // is for the rounding of the doubles.
     const auto additions = static_cast<double>(std::max<std::int64_t>(totals.nonzero - 1, 0));
     const double error =
-        additions * (grid.step / 2 * (1 + 0x1p-20 + additions * 0x1p-27) + accumulator.least_step);
+        additions * (on_grid->grid.step() / 2 * (1 + 0x1p-20 + additions * 0x1p-27) + accumulator.least_step);
     const Reach near = outward_f32(totals.sum + error);
     sum = -greater_of(-sum, -near);
   }
-  return with_overflow(sum, grid.partial, accumulator);
+  return with_overflow(sum, on_grid->partial, accumulator);
 }
 
 Interval sum_in_any_order(const SumTerms& terms, const Accumulator& accumulator, double largest_term,
                           bool to_nearest) {
   const TrueTotals totals = true_totals(terms);
   if (!totals.is_finite()) return sum_of_signs(totals, accumulator);
-  const SumGrid grid = finest_grid(terms, std::max(furthest(totals.partial), largest_term), accumulator);
-  return sum_on(grid, totals, accumulator, to_nearest);
+  const double bound = std::max(furthest(totals.partial), largest_term);
+  return sum_on(grid_totals(terms, bound, accumulator), totals, accumulator, to_nearest);
 }
 
 Interval rescaled_sum_of(const TrueTotals& totals, double count) {
@@ -155,17 +147,16 @@ void nearest_prefix_sums(std::span<const double> lows, std::span<const double> h
                          const Accumulator& accumulator, std::span<PackedInterval> sums) {
   const SumTerms terms{lows, highs};
   TrueTotals totals;
-  SumGrid grid{{}, accumulator.least_step};
-  bool has_grid = true;
+  std::optional on_grid = GridTotals{{}, Grid(accumulator.least_step)};
   for (std::size_t i = 0; i < terms.size(); ++i) {
     totals.include(terms[i]);
-    grid.include(terms[i]);
-    // The step at least doubles each time, so this is rare.
-    if (has_grid && totals.is_finite() && !grid.fits(accumulator)) {
-      grid = finest_grid(terms.first(i + 1), furthest(totals.partial), accumulator, 2 * grid.step);
-      has_grid = grid.fits(accumulator);
+    if (on_grid && totals.is_finite()) {
+      on_grid->include(terms[i]);
+      // The step at least doubles each time, so this is rare.
+      if (!on_grid->grid.fits(furthest(on_grid->partial), accumulator))
+        on_grid = grid_totals(terms.first(i + 1), furthest(totals.partial), accumulator);
     }
-    sums[i] = pack(sum_on(grid, totals, accumulator, true));
+    sums[i] = pack(sum_on(on_grid, totals, accumulator, true));
   }
 }
 

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/interval_sum.h"
+
 namespace lastbit::ref {
 namespace {
 
 // Every constant below has at least u to spare, which covers this file's own roundings in doubles.
-constexpr double kU = 0x1p-24;
-constexpr double kTiny = 0x1p-126;  // What a flushed subnormal loses.
+constexpr double kU = kUnitRoundoff;
+constexpr double kTiny = kLeastNormalF32;  // What a flushed subnormal loses.
 constexpr double kLargestFineScore = 0x1p26;
 // How far past 1 a probability may be: the roundings of scores up to several hundred.
 constexpr double kExcess = 0x1p-12;
@@ -41,7 +43,7 @@ SoftmaxRanges coarse_ranges(std::span<const float> scores, double scale, double 
   const auto n = static_cast<double>(scores.size());
   const double error = fixed_error(top) + 1 + 6 * n * kU;
   const double rounding = error + 4 * kU * std::fabs(top);
-  SoftmaxRanges ranges{.p = std::vector<ResultRange>(scores.size()),
+  SoftmaxRanges ranges{.p = std::vector<Interval>(scores.size()),
                        .lse = {top - rounding, top + std::log(n) + rounding},
                        .is_coarse = true,
                        .may_overflow = std::fabs(top) > kLargestSafeScore};
@@ -51,7 +53,7 @@ SoftmaxRanges coarse_ranges(std::span<const float> scores, double scale, double 
     ranges.p[j] = {0, most < 0x1p-175 ? 0 : std::min(most + kTiny, 1 + kExcess)};
   }
   // The row sums to 1, so an element that is alone has it all.
-  const auto may_be_positive = [](const ResultRange& range) { return range.high > 0; };
+  const auto may_be_positive = [](const Interval& range) { return range.high > 0; };
   if (!ranges.may_overflow && std::ranges::count_if(ranges.p, may_be_positive) == 1) {
     std::ranges::find_if(ranges.p, may_be_positive)->low = 1 - kExcess;
     ranges.is_coarse = false;
@@ -63,7 +65,7 @@ SoftmaxRanges coarse_ranges(std::span<const float> scores, double scale, double 
 struct DotProduct {
   double value = 0;  // Of the terms that are finite.
   double error = kTiny;
-  double magnitude = 0;  // Bounds every partial sum. Inf if a kernel may meet a factor that is not finite.
+  double magnitude = 0;  // Interval every partial sum. Inf if a kernel may meet a factor that is not finite.
   bool surely_nan = false;
   bool surely_not_finite = false;
 };
@@ -106,7 +108,7 @@ DotProduct dot_product(const GradientRow& row) {
     d.error += 2 * kTiny * (row.rescale * (1 + p) + std::fabs(g));
   }
   // The products, and their sum in any order.
-  d.error += d.magnitude * std::expm1((terms + 8) * kU);
+  d.error += d.magnitude * rounding_error(terms + 8);
   d.magnitude = largest_factor < kNearOverflow ? d.magnitude + d.error : INFINITY;
   return d;
 }
@@ -151,7 +153,7 @@ SoftmaxRanges softmax_ranges(std::span<const float> scores, float scale) {
 
   const double lse = top + std::log(sum);
   const double rounding = 4 * kU * std::fabs(top);
-  SoftmaxRanges ranges{.p = std::vector<ResultRange>(scores.size()),
+  SoftmaxRanges ranges{.p = std::vector<Interval>(scores.size()),
                        .lse = {lse + std::log(least) - rounding, lse + std::log(most) + rounding}};
   const double flushed = 2 * kTiny * std::exp(2 * fixed);
   for (std::size_t j = 0; j < scores.size(); ++j) {

@@ -103,7 +103,7 @@ TEST(Activations, TheReluFamilyIsPlusZeroUnlessXIsPositive) {
   EXPECT_EQ(ref::derivative(Activation::srelu, 3), 6);
 }
 
-bool holds(const ref::Bounds& bounds, float value) {
+bool holds(const ref::Interval& bounds, float value) {
   const auto ends_at = [](double end) { return static_cast<float>(round_to(formats::f32, end)); };
   return (bounds.may_be_nan && std::isnan(value)) ||
          (ends_at(bounds.low) <= value && value <= ends_at(bounds.high));
@@ -145,10 +145,10 @@ RC_GTEST_PROP(FastActivations, KeepTheSignOfXAndASlopeThatTheFunctionHas, ()) {
   Rng rng = any_rng();
   for (const Activation act : kSigmoidKinds) {
     const float x = any_input(rng);
-    const ref::Bounds value = ref::fast_activation(act, x);
+    const ref::Interval value = ref::fast_activation(act, x);
     RC_ASSERT(value.low * x >= 0 && value.high * x >= 0);
     RC_ASSERT(std::max(-value.low, value.high) <= std::fabs(x) * (1 + 0x1p-21) + 0x1p-124);
-    const ref::Bounds slope = ref::fast_backward(act, x, 1);
+    const ref::Interval slope = ref::fast_backward(act, x, 1);
     RC_ASSERT(slope.low > -0.26 && slope.high < 1.26 && holds(slope, ref::derivative(act, x)));
   }
 }

@@ -27,7 +27,7 @@ struct Errors {
   }
 };
 
-bool holds(const ref::ResultRange& range, double value) {
+bool holds(const ref::Interval& range, double value) {
   return static_cast<float>(range.low) <= static_cast<float>(value) &&
          static_cast<float>(value) <= static_cast<float>(range.high);
 }

@@ -67,7 +67,7 @@ struct GroupRule {
   Kind kind = Kind::exact;
   ref::Flushable amax;
   ref::DynamicScale scale{};
-  ref::ScaleRange allowed{};
+  ref::Interval allowed{};
 };
 
 class Expectation {
@@ -88,7 +88,7 @@ class Expectation {
     scales.exactly(down, across, code);
     if (!fast_ || std::isnan(rule.scale.scale)) return rule;
 
-    const std::optional<ref::ScaleRange> allowed = ref::fast_scales(amax, recipe_);
+    const std::optional<ref::Interval> allowed = ref::fast_scales(amax, recipe_);
     if (!allowed) {
       scales.open_within(down, across, code, 0, stored(INFINITY));
       scales.or_not_finite(down, across);

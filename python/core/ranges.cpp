@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "harness/base/parallel.h"
+#include "properties/on_ranges.h"
 #include "python/core/bindings.h"
 #include "python/core/ranges_strided.h"
 #include "reference/interval_arrays.h"
@@ -336,6 +337,23 @@ void multiply_matrices(const WriteArray& out, const ReadArray& a, const ReadArra
   });
 }
 
+template <class Element, class Array>
+std::map<std::string, std::span<Element>> dense_ranges(const std::map<std::string, Array>& arrays) {
+  std::map<std::string, std::span<Element>> spans;
+  for (const auto& [name, array] : arrays)
+    spans[name] = {reinterpret_cast<Element*>(array.data()), array.size()};
+  return spans;
+}
+
+template <class Element>
+using DenseArrays = std::map<std::string, nb::ndarray<Element, nb::c_contig, nb::device::cpu>>;
+
+void apply_op(const Params& params, const DenseArrays<std::int64_t>& outputs,
+              const DenseArrays<const std::int64_t>& given) {
+  const nb::gil_scoped_release unlocked;
+  apply_to_ranges({params, dense_ranges<const PackedInterval>(given), dense_ranges<PackedInterval>(outputs)});
+}
+
 }  // namespace
 
 void bind_ranges(nb::module_& module) {
@@ -344,6 +362,8 @@ void bind_ranges(nb::module_& module) {
   const auto accumulator = "accumulator"_a = "f32";
   module.def_submodule("ranges")
       .def("constant", constant)
+      .def("ops", ops_on_ranges)
+      .def("apply_op", apply_op, "call"_a, "outputs"_a.noconvert(), "given"_a)
       .def("from_values", from_values)
       .def("from_codes", from_codes)
       .def("from_ends", from_ends)

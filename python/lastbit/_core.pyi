@@ -1,5 +1,5 @@
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
 from ._gpu import Gpu
@@ -173,6 +173,10 @@ def refuse_to_serve(reason: str, /) -> None: ...
 class ranges:
     @staticmethod
     def constant(value: float, /) -> int: ...
+    @staticmethod
+    def ops() -> list[str]: ...
+    @staticmethod
+    def apply_op(call: Call, outputs: Mapping[str, object], given: Mapping[str, object]) -> None: ...
     @staticmethod
     def from_values(out: object, values: object, /) -> None: ...
     @staticmethod

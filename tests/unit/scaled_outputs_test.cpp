@@ -23,7 +23,7 @@ class FusedQuantizer : public testing::Test {
     const Tensors inputs;
     const ScaledOutputs scaled({params, inputs, &outputs}, want_, "q", "scales");
 
-    const ref::Bounds value{3, 5};
+    const ref::Interval value{3, 5};
     AmaxBounds amax;
     amax.include(value);
     scaled.expect_scale({0, 0}, scale_code(4), amax, [](double largest) {
