@@ -108,21 +108,15 @@ Interval reciprocal(const Interval& x) { return divide({1, 1}, x); }
 Interval widen(const Interval& x, const Interval& relative, const Interval& absolute) {
   if (x.must_be_nan() || x.must_be_inf()) return x;
   if (!std::isfinite(relative.high + absolute.high)) return {-kInfinity, kInfinity, x.may_be_nan};
-  const auto lowered = [&](double end) {
-    if (std::isinf(end)) return end;
-    const double error = std::fabs(end) * relative.high + absolute.high;
-    return outward::below(end - error, 1, error == 0);
-  };
-  // Past a relative error of 1, the larger end reaches furthest both ways.
-  return {std::min(lowered(x.low), lowered(x.high)), -std::min(lowered(-x.low), lowered(-x.high)),
-          x.may_be_nan};
+  const Interval finite{std::max(x.low, -kLargestF32), std::min(x.high, kLargestF32)};
+  return keeping_inf(x, outward::widen(flushable(finite), flushable(relative), flushable(absolute)));
 }
 
-Interval negate(const Interval& x) { return flushable({-x.high, -x.low, x.may_be_nan}); }
+Interval negate(const Interval& x) { return or_nan(outward::negate(flushable(x)), x.may_be_nan); }
 
 Interval abs(const Interval& x) {
   if (x.must_be_nan()) return kMustBeNan;
-  return flushable({std::fabs(x.least_magnitude()), std::fabs(x.magnitude()), x.may_be_nan});
+  return or_nan(outward::abs(flushable(x)), x.may_be_nan);
 }
 
 Interval floor(const Interval& x) {
@@ -159,7 +153,7 @@ Interval tf32(const Interval& x) {
 
 Interval maximum(const Interval& a, const Interval& b) {
   if (either_must_be_nan(a, b)) return kMustBeNan;
-  return flushable({std::max(a.low, b.low), std::max(a.high, b.high), a.may_be_nan || b.may_be_nan});
+  return or_nan(outward::maximum(flushable(a), flushable(b)), a.may_be_nan || b.may_be_nan);
 }
 
 Interval minimum(const Interval& a, const Interval& b) { return negate(maximum(negate(a), negate(b))); }

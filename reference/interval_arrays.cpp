@@ -1,5 +1,7 @@
 #include "reference/interval_arrays.h"
 
+#include <mutex>
+
 #include "reference/interval_arithmetic.h"
 #include "reference/interval_outward.h"
 
@@ -66,11 +68,11 @@ constexpr IntervalStep step(std::string_view name) {
 template <auto kStep, auto kOrdinary, bool kDivides = false>
 constexpr IntervalStep fast_step(std::string_view name) {
   return {name, kOperandCount<kStep>, [](const Operands& operands, Results results) {
-            const auto operand = [&](int i) { return Intervals(operands[i], results.size()); };
-            const bool ordinary = are_ordinary(operand(0)) &&
-                                  (kOperandCount<kStep> == 1 ||
-                                   (kDivides ? are_safe_divisors(operand(1)) : are_ordinary(operand(1))));
-            (ordinary ? each<kOrdinary, ordinary_operand, pack_ordinary> : each<kStep>)(operands, results);
+            bool ordinary = !kDivides || are_safe_divisors({operands[1], results.size()});
+            for (int i = 0; i < kOperandCount<kStep>; ++i)
+              ordinary &= are_ordinary({operands[i], results.size()});
+            ordinary ? each<kOrdinary, ordinary_operand, pack_ordinary>(operands, results)
+                     : each<kStep>(operands, results);
           }};
 }
 
@@ -92,6 +94,21 @@ struct OrdinaryRounding {
     return std::copysign(static_cast<float>((value + large) - large), value);
   }
 };
+
+// The value of each code of up to 16 bits.
+const std::vector<float>& values_of_short_codes(const Format& format) {
+  struct Table {
+    std::once_flag made;
+    std::vector<float> values;
+  };
+  static std::vector<Table> tables(all_formats().size());
+  Table& table = tables.at(std::ranges::find(all_formats(), &format) - all_formats().begin());
+  std::call_once(table.made, [&] {
+    for (Code code = 0; code < 1 << 16; ++code)
+      table.values.push_back(static_cast<float>(decode(format, code)));
+  });
+  return table.values;
+}
 
 // A product in any order, one factor after another.
 class RunningProduct {
@@ -162,6 +179,20 @@ template void enclose_each(const double*, std::span<PackedInterval>);
 template void enclose_each(const std::int64_t*, std::span<PackedInterval>);
 template void enclose_each(const bool*, std::span<PackedInterval>);
 
+template <class T>
+void decode_each(const Format& format, const T* codes, std::span<PackedInterval> results) {
+  if constexpr (sizeof(T) > 2) {
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = pack(enclose(decode(format, codes[i])));
+  } else {
+    const float* values = values_of_short_codes(format).data();
+    for (std::size_t i = 0; i < results.size(); ++i) results[i] = {values[codes[i]], values[codes[i]]};
+  }
+}
+
+template void decode_each(const Format&, const std::uint8_t*, std::span<PackedInterval>);
+template void decode_each(const Format&, const std::uint16_t*, std::span<PackedInterval>);
+template void decode_each(const Format&, const std::uint32_t*, std::span<PackedInterval>);
+
 std::span<const IntervalStep> interval_steps() {
   static constexpr std::array kSteps{
       IntervalStep{"copy", 1, copy_intervals},
@@ -172,24 +203,24 @@ std::span<const IntervalStep> interval_steps() {
       fast_step<interval::divide, outward::divide, true>("divide"),
       step<interval::divide_ieee>("divide_ieee"),
       step<interval::reciprocal>("reciprocal"),
-      step<interval::widen>("widen"),
+      fast_step<interval::widen, outward::widen>("widen"),
       step<hull>("hull"),
       step<intersect>("intersect"),
-      step<interval::negate>("negate"),
-      step<interval::abs>("abs"),
+      fast_step<interval::negate, outward::negate>("negate"),
+      fast_step<interval::abs, outward::abs>("abs"),
       step<interval::floor>("floor"),
       step<interval::ceil>("ceil"),
       step<interval::round>("round"),
       step<interval::trunc>("trunc"),
       step<interval::sign>("sign"),
       step<interval::tf32>("tf32"),
-      step<interval::maximum>("maximum"),
-      step<interval::minimum>("minimum"),
+      fast_step<interval::maximum, outward::maximum>("maximum"),
+      fast_step<interval::minimum, outward::minimum>("minimum"),
       step<interval::clamp>("clamp"),
-      step<interval::fmax>("fmax"),
-      step<interval::fmin>("fmin"),
-      step<interval::either_max>("either_max"),
-      step<interval::either_min>("either_min"),
+      fast_step<interval::fmax, outward::maximum>("fmax"),
+      fast_step<interval::fmin, outward::minimum>("fmin"),
+      fast_step<interval::either_max, outward::maximum>("either_max"),
+      fast_step<interval::either_min, outward::minimum>("either_min"),
       step<interval::less>("less"),
       step<interval::less_equal>("less_equal"),
       step<interval::equal>("equal"),

@@ -14,6 +14,10 @@ using Intervals = std::span<const PackedInterval>;
 template <class T>
 void enclose_each(const T* values, std::span<PackedInterval> results);
 
+// The value of each code, for one of all_formats(). T is an unsigned integer of up to 32 bits.
+template <class T>
+void decode_each(const Format& format, const T* codes, std::span<PackedInterval> results);
+
 // One result for each element of its operands, which are as long as `results` and do not overlap them.
 struct IntervalStep {
   using Operands = std::array<const PackedInterval*, 3>;

@@ -16,10 +16,11 @@ inline double to_f32(double value) { return static_cast<float>(value); }
 inline bool is_f32(double value) { return to_f32(value) == value; }
 
 // An f32 value at or under the finite `value`, and under every f32 value within `error` u of it. Half an ulp
-// is at most u, so with an error of 1 or more, rounding to nearest does not come back past `value`. What is
-// too small may be flushed. What is too large need not overflow: a fused step may take it whole.
+// is at most u, so from a little further than that, rounding to nearest does not come back past `value`. What
+// is too small may be flushed. What is too large need not overflow: a fused step may take it whole.
 inline double below(double value, double error, bool is_exact) {
-  const double lowered = is_exact ? value : value - (std::fabs(value) * (error * kUnitRoundoff) + 0x1p-149);
+  const double slack = std::fabs(value) * ((error + 0x1p-20) * kUnitRoundoff) + 0x1p-149;
+  const double lowered = value - (is_exact ? 0 : slack);
   const double end = to_f32(std::min(lowered, kLargestF32));
   return (value > 0) & (end < kLeastNormalF32) ? 0 : end;
 }
@@ -66,6 +67,26 @@ inline Interval multiply(const Interval& a, const Interval& b) { return round_pr
 
 inline Interval square(const Interval& x) {
   return round_product({x.least_magnitude() * x.least_magnitude(), x.magnitude() * x.magnitude()});
+}
+
+inline Interval widen(const Interval& x, const Interval& relative, const Interval& absolute) {
+  const auto error = [&](double end) { return std::fabs(end) * relative.high + absolute.high; };
+  const double at_low = error(x.low);
+  const double at_high = error(x.high);
+  // Past a relative error of 1, either end may reach furthest.
+  const double least = std::min(x.low - at_low, x.high - at_high);
+  const double most = std::max(x.low + at_low, x.high + at_high);
+  return {below(least, 1, (at_low == 0) & (least == x.low)),
+          above(most, 1, (at_high == 0) & (most == x.high))};
+}
+
+inline Interval negate(const Interval& x) { return {-x.high, -x.low}; }
+inline Interval abs(const Interval& x) { return {std::fabs(x.least_magnitude()), std::fabs(x.magnitude())}; }
+inline Interval maximum(const Interval& a, const Interval& b) {
+  return {std::max(a.low, b.low), std::max(a.high, b.high)};
+}
+inline Interval minimum(const Interval& a, const Interval& b) {
+  return {std::min(a.low, b.low), std::min(a.high, b.high)};
 }
 
 // 2^floor(log2 |value|), or 0.

@@ -78,8 +78,9 @@ Interval with_overflow(Reach sum, Reach partial, const Accumulator& accumulator)
   return {0 - end(0), end(1), std::min(partial[0], partial[1]) > accumulator.largest};
 }
 
-// With no grid, only signs are left: terms of one sign never give less than half of the largest.
-Interval sum_of_signs(const TrueTotals& totals, const Accumulator& accumulator) {
+// With no grid, only signs are left: terms of one sign, rounded to nearest, never give less than half of the
+// largest.
+Interval sum_of_signs(const TrueTotals& totals, const Accumulator& accumulator, bool to_nearest = true) {
   const bool has_plus_inf = totals.nearest[0] == kInfinity;
   const bool has_minus_inf = totals.nearest[1] == kInfinity;
   if (totals.has_nan || (has_plus_inf && has_minus_inf)) return kMustBeNan;
@@ -90,7 +91,7 @@ Interval sum_of_signs(const TrueTotals& totals, const Accumulator& accumulator) 
   const auto end = [&](int side) {
     if (totals.partial[side] > 0) return kInfinity;
     const double half = outward::binade(std::min(totals.nearest[side], accumulator.largest));
-    return half < accumulator.least_step ? 0 : -half;
+    return to_nearest && half >= accumulator.least_step ? -half : 0;
   };
   return {0 - end(0), end(1), std::min(most[0], most[1]) > accumulator.largest};
 }
@@ -99,7 +100,7 @@ Reach outward_f32(Reach reach) { return Reach{enclose(reach[0]).high, enclose(re
 
 Interval sum_on(const std::optional<GridTotals>& on_grid, const TrueTotals& totals,
                 const Accumulator& accumulator, bool to_nearest) {
-  if (!totals.is_finite() || !on_grid) return sum_of_signs(totals, accumulator);
+  if (!totals.is_finite() || !on_grid) return sum_of_signs(totals, accumulator, to_nearest);
   Reach sum = on_grid->sum;
   if (to_nearest && accumulator.fraction_bits == kF32Accumulator.fraction_bits) {
     // An addition of two values that are not 0 errs by half a step at most, or flushes its result. The factor
@@ -116,7 +117,7 @@ Interval sum_on(const std::optional<GridTotals>& on_grid, const TrueTotals& tota
 Interval sum_in_any_order(const SumTerms& terms, const Accumulator& accumulator, double largest_term,
                           bool to_nearest) {
   const TrueTotals totals = true_totals(terms);
-  if (!totals.is_finite()) return sum_of_signs(totals, accumulator);
+  if (!totals.is_finite()) return sum_of_signs(totals, accumulator, to_nearest);
   const double bound = std::max(furthest(totals.partial), largest_term);
   return sum_on(grid_totals(terms, bound, accumulator), totals, accumulator, to_nearest);
 }

@@ -27,7 +27,7 @@ struct Errors {
   }
 };
 
-bool holds(const ref::Interval& range, double value) {
+bool holds_in_f32(const ref::Interval& range, double value) {
   return static_cast<float>(range.low) <= static_cast<float>(value) &&
          static_cast<float>(value) <= static_cast<float>(range.high);
 }
@@ -72,13 +72,13 @@ Errors measure(const Floats& scores, float scale) {
     const double bound = (64 - 4 * static_cast<double>(group.t)) * kU * truth + 0x1p-125;
     const float p = row.p[group.first];
     errors.include({share(p - group.power / sum, bound), 0,
-                    holds(ranges.p[group.first], p) && holds(ranges.p[group.first], truth)});
+                    holds_in_f32(ranges.p[group.first], p) && holds_in_f32(ranges.p[group.first], truth)});
   }
   const Real lse = Real(maximum) * scale + log(sum);
   const auto truth = static_cast<double>(lse);
   const bool overflows = std::isinf(row.lse) && row.lse == static_cast<float>(truth);
   errors.include({0, overflows ? 0 : share(row.lse - lse, (64 + std::fabs(truth)) * kU),
-                  (holds(ranges.lse, row.lse) && holds(ranges.lse, truth))});
+                  (holds_in_f32(ranges.lse, row.lse) && holds_in_f32(ranges.lse, truth))});
   return errors;
 }
 
@@ -167,7 +167,7 @@ RC_GTEST_PROP(SoftmaxBackward, AgreesWithTheJacobian, ()) {
   const std::vector<ref::GradientRange> ranges = ref::softmax_backward_ranges(row);
   for (int j = 0; j < cols; ++j) {
     RC_ASSERT(std::fabs(dx[j] - truth[j]) <= 12 * kU * scale * p[j] * (g[j] + p.dot(g)) + 0x1p-120);
-    RC_ASSERT(holds(ranges[j].range, truth[j]));
+    RC_ASSERT(holds_in_f32(ranges[j].range, truth[j]));
   }
 }
 
@@ -184,11 +184,11 @@ RC_GTEST_PROP(SoftmaxBackward, TheRecipeLiesInTheFastRanges, ()) {
   const std::vector<ref::GradientRange> ranges = ref::softmax_backward_ranges(row);
   for (std::size_t j = 0; j < dx.size(); ++j) {
     const Kind kind = ranges[j].kind;
-    const bool accepted =
-        kind == Kind::nan ? std::isnan(dx[j])
-        : kind == Kind::not_finite
-            ? !std::isfinite(dx[j])
-            : holds(ranges[j].range, dx[j]) || (kind == Kind::range_or_not_finite && !std::isfinite(dx[j]));
+    const bool accepted = kind == Kind::nan ? std::isnan(dx[j])
+                          : kind == Kind::not_finite
+                              ? !std::isfinite(dx[j])
+                              : holds_in_f32(ranges[j].range, dx[j]) ||
+                                    (kind == Kind::range_or_not_finite && !std::isfinite(dx[j]));
     RC_ASSERT(accepted);
   }
 }

@@ -82,11 +82,7 @@ bool try_from_codes(const WriteArray& out, const ReadArray& array, const Format&
   const Strided codes(array, sizes_of(out));
   fill_ranges(out, [&](std::int64_t first, std::span<PackedInterval> results) {
     Chunk<T> room;
-    Chunk<Code> wide;
-    Chunk<double> values;
-    std::copy_n(codes.read(first, std::ssize(results), room.data()), results.size(), wide.data());
-    decode(format, std::span(wide).first(results.size()), values);
-    ref::enclose_each(values.data(), results);
+    ref::decode_each(format, codes.read(first, std::ssize(results), room.data()), results);
   });
   return true;
 }
@@ -164,8 +160,8 @@ struct RangeOperand {
 
 RangeOperand range_operand(nb::handle object) {
   RangeOperand operand;
-  if (nb::isinstance<nb::ndarray<nb::ro>>(object) && nb::try_cast(object, operand.array)) return operand;
-  if (!nb::try_cast(object, operand.single)) fail("an operand is an array of ranges, or one range as an int");
+  if (!nb::try_cast(object, operand.array) && !nb::try_cast(object, operand.single))
+    fail("an operand is an array of ranges, or one range as an int");
   return operand;
 }
 

@@ -1,5 +1,6 @@
 """Judges kernels bit for bit against CPU reference models. See docs/guides/python.md."""
 
+from . import ref
 from ._arrays import dtype
 from ._checking.calls import check, fuzz, identify, replay, same
 from ._core import version as __version__
@@ -28,6 +29,7 @@ __all__ = [
     "identify",
     "judge",
     "op",
+    "ref",
     "replay",
     "require",
     "run",

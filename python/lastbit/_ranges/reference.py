@@ -80,6 +80,8 @@ class Reference:
             with _ONE_AT_A_TIME, torch.enable_grad(), unfused, FunctionMode(), range_mode():
                 returned = self._call(keywords, weights or {})
             results = _by_name(returned, list(returns), {name: given[name] for name in in_place})
+            for call in run.built_in_calls:
+                call.settle(results, got or {})
             outputs = {
                 name: _output(t, returns[name], own[name], before.get(name)) for name, t in results.items()
             }

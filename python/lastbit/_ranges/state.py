@@ -23,6 +23,7 @@ class Run:
     bears_on: set[str] = field(default_factory=set)  # The allowances that were asked about.
     numbers: dict[float, Array] = field(default_factory=dict)  # The ranges of floats that Python computed.
     failed: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    built_in_calls: list[Any] = field(default_factory=list)  # Those of lastbit.ref on ranges.
     has_marks: bool = False
     is_lost: bool = False  # A shape hung on an undecided value, so nothing after it is known.
 
