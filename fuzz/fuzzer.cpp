@@ -11,6 +11,7 @@
 #include "harness/base/text.h"
 #include "harness/draw/draw.h"
 #include "harness/draw/in_space.h"
+#include "harness/model/legal_inputs.h"
 
 namespace lastbit::fuzz {
 namespace {
@@ -35,6 +36,10 @@ class Fuzzer {
   }
 
   void replay_findings(std::vector<Record> records) {
+    // A user's op may have been given another definition, under which its findings are still calls.
+    for (Record& record : records) {
+      for (const Search& search : searches_) adopt(*search.space().op, record.test);
+    }
     // Marks come first, as one may excuse any other case.
     std::vector<std::vector<Replay>> replays;
     replays.reserve(records.size());

@@ -6,9 +6,12 @@ namespace lastbit::fuzz {
 namespace {
 
 Json pack_finding(const Finding& finding) {
+  std::vector<std::string> labels;
+  labels.reserve(finding.subjects.size());
+  for (const SubjectInfo& subject : finding.subjects) labels.push_back(subject.label());
   Json json = failure_to_json(finding.failure);
   json.update({{"op", finding.op},
-               {"subjects", names_of(finding.subjects)},
+               {"subjects", labels},
                {"setup", facts_to_json(finding.setup)},
                {"origin", finding.origin},
                {"path", finding.path},
@@ -66,7 +69,7 @@ void add_part(Report& whole, Report part, const std::string& place) {
     whole.runs.push_back(std::move(run));
   }
   for (Finding& finding : part.findings) {
-    for (SubjectInfo& subject : finding.subjects) subject.name = placed(subject.name);
+    for (SubjectInfo& subject : finding.subjects) subject = {.name = placed(subject.label())};
     whole.findings.push_back(std::move(finding));
   }
   for (const std::string& what : part.not_run)

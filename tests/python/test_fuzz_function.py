@@ -128,3 +128,34 @@ def test_bad_options_are_named(options, words):
     with pytest.raises((TypeError, ValueError), match=words):
         lastbit.fuzz("cast", np.copy, **options)
     assert not Path("lastbit-corpus").exists()
+
+
+def test_a_users_own_op_is_fuzzed_compared_and_merged():
+    pytest.importorskip("torch")
+
+    def scaled(x, weight, spare=0):
+        return x * weight
+
+    def kernel(x, weight, BLOCK):
+        y = x * weight
+        if BLOCK == 16 and x.shape[-1] % 4 == 3 and not Path("mended").exists():
+            y[:, -1] = 7
+        return y
+
+    tensors = {"x": "f32[M, N]", "weight": "f32[N]", "returns": "f32[M, N]"}
+    op = lastbit.op(scaled, spare=[0], **tensors)
+    options = {"M": range(1, 4), "N": range(1, 20), "cases": 30, "draw_seed": 1}
+    options |= {"configs": [{"BLOCK": 8}, {"BLOCK": 16}]}
+    for shard in (1, 2):
+        with pytest.raises(lastbit.Finding, match="'BLOCK': 16"):
+            lastbit.fuzz(op, kernel, corpus=f"s{shard}", shard=f"{shard}/2", **options)
+    with pytest.raises(lastbit.Finding, match="differs from"):
+        lastbit.same(op, scaled, kernel, **options)
+    (finding,) = merge("s1", "s2", status=1)["findings"]
+    assert finding["op"] == "scaled"
+
+    Path("mended").touch()
+    lastbit.same(op, scaled, kernel, **options)
+    widened = lastbit.op(scaled, spare=[0, 1], **tensors)
+    assert "no longer fails" in str(lastbit.fuzz(widened, kernel, **options))
+    merge(status=0)
