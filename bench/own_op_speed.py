@@ -1,15 +1,13 @@
 """How fast a user's own op is judged: own_op_speed.py [DEVICE [MILLIONS...]]. It needs PyTorch.
 
-One case of RMSNorm at each size, by default 1, 10 and 100 million elements, each in a new process. Then a
+One case of RMSNorm at each size, by default 1, 10 and 100 million elements. Then a
 default check of an eager RMSNorm, beside one of PyTorch's softmax against the built-in op.
 """
 
-import multiprocessing
 import resource
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import torch
@@ -41,21 +39,20 @@ def own_op(device: str, **options: Any) -> float:
     return seconds(op, rms_norm, device, **options)
 
 
-def one_case(device: str, millions: int) -> tuple[float, float]:
-    """Seconds and mebibytes, over those of a case with one row."""
-    own_op(device, M=1, N=WIDTH, cases=1)
-    least = own_op(device, M=1, N=WIDTH, cases=1)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    taken = own_op(device, M=millions * 10**6 // WIDTH, N=WIDTH, cases=1, layouts="contiguous")
-    return taken - least, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+def peak_mebibytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
 def main() -> None:
     device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
-    for millions in map(int, sys.argv[2:] or (1, 10, 100)):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            taken, mebibytes = pool.submit(one_case, device, millions).result()
-        print(f"{millions} million elements: {taken:.2f} s, {mebibytes:,.0f} MiB")
+    least_seconds = min(own_op(device, M=1, N=WIDTH, cases=1) for _ in range(2))
+    least_memory = peak_mebibytes()
+    for millions in sorted(map(int, sys.argv[2:] or (1, 10, 100))):
+        taken = own_op(device, M=millions * 10**6 // WIDTH, N=WIDTH, cases=1, layouts="contiguous")
+        memory = peak_mebibytes() - least_memory
+        print(
+            f"{millions} million elements: {taken - least_seconds:.2f} s and {memory:,.0f} MiB over one row"
+        )
     ours, built_in = [], []
     for _ in range(3):  # In turns, so that a drift of the machine favours neither.
         ours.append(own_op(device))

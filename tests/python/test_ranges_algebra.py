@@ -90,6 +90,7 @@ HONEST = {
     "silu by sigmoid": (lambda x, w: x / (1 + torch.exp(-x)), lambda x, w: x * torch.sigmoid(x)),
     "gelu by sigmoid": (tanh_gelu, lambda x, w: x * torch.sigmoid(x * (1.5957691216 + 0.0713548163 * x * x))),
     "fused multiply-add": (lambda x, w: x * w + x, lambda x, w: x.double() * w + x),
+    "three terms": (lambda x, w: x + w - x.flip(0), lambda x, w: x + (w - x.flip(0))),
     "rms_norm's gradient": (gradient(rms_norm), rms_gradient),
     "layer_norm's gradient": (gradient(layer_norm), layer_gradient),
     "silu's gradient": (gradient(lambda x, w: F.silu(x) * w), silu_gradient),

@@ -8,6 +8,7 @@ import torch
 from . import marks
 from .arithmetic import ANYTHING, Range, apply, constant, points, select
 from .formats import converted, holds
+from .planes import fills_storage
 from .rules import Call, computed, operand, rewrite, rule
 from .shadows import attach, integer_ends, is_exact, origin, read, set_origin, write
 from .state import Dtype, Tensor, current
@@ -94,6 +95,8 @@ def _copy(call: Call) -> Tensor:
     result = cast(source, target.dtype)
     call.run()
     write(target, result)
+    if source.shape == target.shape and fills_storage(target):
+        set_origin(target, origin(source))
     if current.get().has_marks:
         marks.write(target, marks.read(source))
     return target

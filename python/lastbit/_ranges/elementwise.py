@@ -8,7 +8,9 @@ import numpy as np
 import torch
 
 from .arithmetic import ANYTHING, Operand, Range, U, apply, choose, points, select, step, stored, widened
-from .rules import elementwise, rewrite
+from .planes import Origin
+from .rules import Call, elementwise, mark_from_each, operand, rewrite, rule
+from .shadows import origin, set_origin, settle
 from .state import Tensor, allows
 
 for _name in [
@@ -72,9 +74,6 @@ elementwise("logical_or")(lambda a, b: apply("maximum", not_equal(a, 0), not_equ
 elementwise("logical_xor")(lambda a, b: not_equal(not_equal(a, 0), not_equal(b, 0)))
 elementwise("relu", keeps_exact=True)(lambda x: apply("maximum", x, 0))
 elementwise("mul", rounds_numbers=False)(lambda a, b: a * b)
-elementwise("add")(lambda a, b, alpha=1: a + _scaled(b, alpha))
-elementwise("sub")(lambda a, b, alpha=1: a - _scaled(b, alpha))
-elementwise("rsub")(lambda a, b, alpha=1: b - _scaled(a, alpha))
 elementwise("addcmul")(lambda x, a, b, value=1: x + (a * b * value | a * value * b))
 elementwise("addcdiv")(lambda x, a, b, value=1: x + (a / b * value | a * value / b))
 elementwise("frac")(lambda x: apply("subtract", x, apply("trunc", x)))
@@ -86,8 +85,27 @@ elementwise("remainder")(lambda a, b: _remainder(a, b, "floor"))
 elementwise("fmod")(lambda a, b: _remainder(a, b, "trunc"))
 
 
-def _scaled(x: Range, factor: Operand) -> Range:
-    return x if factor == 1 else x * factor
+@rule("add sub rsub")
+def _add(call: Call) -> Tensor:
+    """A kernel may add three terms in another order than the reference does."""
+    out = call.run()
+    if out.numel() and not call.is_integer(out):
+        given = call.args[1::-1] if call.name == "rsub" else call.args[:2]
+        alpha = call.args[2] if len(call.args) > 2 else call.kwargs.get("alpha", 1)
+        terms = [operand(value, out.dtype) for value in given]
+        parts = [origin(value).terms if isinstance(value, torch.Tensor) else () for value in given]
+        if alpha != 1:
+            terms[1], parts[1] = terms[1] * alpha, ()
+        if call.name != "add":
+            terms[1], parts[1] = -terms[1], tuple(-part for part in parts[1])
+        total = terms[0] + terms[1]
+        for pair, third in zip(parts, reversed(terms), strict=True):
+            if pair:
+                total = total | (pair[0] + (pair[1] + third)) | (pair[1] + (pair[0] + third))
+        settle(out, total)
+        set_origin(out, Origin("sum", tuple(terms)))
+    mark_from_each(call, out)
+    return out
 
 
 def _remainder(a: Range, b: Range, rounding: str) -> Range:

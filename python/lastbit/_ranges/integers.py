@@ -5,12 +5,11 @@ import functools
 import numpy as np
 import torch
 
-from . import marks
 from .arithmetic import Range, choose, points
 from .formats import anything
-from .rules import Call, rule
+from .rules import Call, mark_from_each, rule
 from .shadows import integer_ends, settle
-from .state import Array, Dtype, Tensor, current
+from .state import Array, Dtype, Tensor
 
 Ends = tuple[Array, Array]
 
@@ -55,8 +54,7 @@ def _bitwise(function: "functools.partial[Range]", call: Call) -> Tensor:
     out = call.run()
     if not call.is_exact():
         settle(out, function(out.dtype, *map(integer_ends, call.args)))
-    if current.get().has_marks:
-        marks.write(out, marks.of_each(call.tensors))
+    mark_from_each(call, out)
     return out
 
 

@@ -1,6 +1,5 @@
 """Sorts, searches, and the other operations whose results jump where ranges overlap."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -18,11 +17,9 @@ def _keys(x: Tensor, dim: int, descending: bool) -> tuple[Array, Array, Array]:
     """Lows and highs that rise along the last axis's order, and the rows whose order is unknown."""
     if is_exact(x):
         low = high = (x.double() if x.dtype.is_floating_point else x.long()).numpy(force=True)
-        may_be_nan = np.zeros(x.shape, bool)
+        may_be_nan = np.isnan(low)  # PyTorch's own kernels differ on where a NaN goes.
     else:
         low, high, may_be_nan = read(x).ends()
-    if low.dtype.kind == "f" and np.isnan(low).any():  # NaN is the largest, beside Inf.
-        low, high = (np.where(np.isnan(end), math.inf, end) for end in (low, high))
     low, high, may_be_nan = (np.atleast_1d(each).swapaxes(dim, -1) for each in (low, high, may_be_nan))
     is_open = may_be_nan.any(-1, keepdims=True)
     if descending:
@@ -47,7 +44,7 @@ def _sorted(out: Any, x: Tensor, dim: int, descending: bool, is_stable: bool) ->
     first, group = np.flatnonzero(starts), np.cumsum(starts).reshape(order.shape)[..., :count] - 1
     least, most = (each.reduceat(order.ravel(), first)[group] for each in (np.minimum, np.maximum))
     attach(indexes, Range((points(least) | points(most)).packed.swapaxes(dim, -1)))
-    if is_exact(x):
+    if is_exact(x) and not is_open.any():
         return
     low, high, _ = (np.atleast_1d(each).swapaxes(dim, -1) for each in read(x).ends())
     result = between(*(np.sort(end)[..., :: -1 if descending else 1][..., :count] for end in (low, high)))
@@ -140,7 +137,9 @@ def _frexp(call: Call) -> Any:
         (low_fraction, first), (high_fraction, last) = np.frexp(low), np.frexp(high)
         is_ordered = (np.sign(low) == np.sign(high)) & np.isfinite(low) & np.isfinite(high) & ~may_be_nan
         attach(fraction, choose(is_ordered & (first == last), between(low_fraction, high_fraction), ANYTHING))
-        attach(exponent, choose(is_ordered, between(first, first) | between(last, last), between(-149, 128)))
+        attach(
+            exponent, choose(is_ordered, between(first, first) | between(last, last), anything(torch.int32))
+        )
     mark_from_any(call, out)
     return out
 

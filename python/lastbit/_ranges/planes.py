@@ -1,7 +1,10 @@
 """An int64 for each element of a storage. Views of a tensor share it as they share the storage."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from .arithmetic import Range
 from .state import Array, Dtype, Tensor
 
 
@@ -13,6 +16,16 @@ def fills_storage(t: Tensor) -> bool:
     return t.is_contiguous() and t.numel() == element_count(t)  # type: ignore[no-any-return]
 
 
+class Origin(NamedTuple):
+    """The step that made a storage's values, where honest kernels may merge it with the next."""
+
+    step: str = ""  # "square", "softmax" or "sum".
+    terms: tuple[Range, ...] = ()  # Of a sum.
+
+
+NO_ORIGIN = Origin()
+
+
 class Plane:
     """Planes share their arrays until one is written to."""
 
@@ -22,7 +35,7 @@ class Plane:
         self.flat = flat
         self.dtype = dtype
         self.is_private = False
-        self.origin = ""  # "square" or "softmax": honest kernels treat these apart.
+        self.origin = NO_ORIGIN
 
     @staticmethod
     def of(t: Tensor, array: Array) -> "Plane":
@@ -45,5 +58,5 @@ class Plane:
 
     def write(self, t: Tensor, array: Array) -> None:
         if not self.is_private:
-            self.flat, self.is_private, self.origin = self.flat.copy(), True, ""
+            self.flat, self.is_private, self.origin = self.flat.copy(), True, NO_ORIGIN
         self.view(t)[...] = array

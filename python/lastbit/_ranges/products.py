@@ -16,7 +16,7 @@ from .state import Dtype, ReferenceFault, Tensor, allows, current
 
 def _factor(t: Tensor, scale: float = 1) -> Range:
     x = apply("tf32", read(t)) if t.dtype in WIDE and allows("tf32") else read(t)
-    if t.dtype in HALVES and origin(t) == "softmax" and current.get().may_skip_casts:
+    if t.dtype in HALVES and origin(t).step == "softmax":
         x = rounded_anyhow(x, NARROW[t.dtype])  # Fused attention rounds its weights before it divides them.
     return x if scale == 1 else x * scale
 

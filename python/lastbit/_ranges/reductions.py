@@ -19,10 +19,10 @@ from .arithmetic import (
     stored,
     widened,
 )
-from .formats import converted
+from .formats import HALVES, NARROW, converted
 from .rules import computed, dims_of
 from .shadows import origin, read
-from .state import Dtype, Tensor
+from .state import Dtype, Tensor, allows
 
 Dims = int | Sequence[int] | None
 
@@ -47,7 +47,7 @@ def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = Non
     terms, dims = _terms(x, dtype), dims_of(x, dim)
     count = math.prod(x.shape[each] for each in dims)
     total = reduce("sum", terms, dims)
-    if origin(x) != "square":
+    if origin(x).step != "square":
         # Welford's running mean divides at every term, so it errs even where the sum is exact. Its
         # difference, quotient and reciprocal cost 4u. Nobody takes a mean of squares that way.
         magnitude = reduce("sum", abs(terms), dims)
@@ -73,7 +73,14 @@ computed("all", keeps_exact=True)(
 def _scan(kind: str, x: Tensor, dim: int, dtype: Dtype = None) -> Range:
     terms = np.atleast_1d(_terms(x, dtype).packed)
     result = np.empty(terms.shape, np.int64)
-    core.scan(kind, result.swapaxes(dim, -1), terms.swapaxes(dim, -1))
+    # On a GPU, PyTorch's own scans keep their partial results in the tensor's type.
+    is_narrow = (dtype or x.dtype) in HALVES and allows("round16")
+    core.scan(
+        kind,
+        result.swapaxes(dim, -1),
+        terms.swapaxes(dim, -1),
+        NARROW[dtype or x.dtype] if is_narrow else "f32",
+    )
     return stored(Range(result)) if x.dtype.is_floating_point else Range(result)
 
 

@@ -8,6 +8,7 @@ import torch
 from . import marks
 from .arithmetic import Range, constant
 from .formats import HALVES, NARROW, holds, rounded
+from .planes import Origin
 from .shadows import is_exact, read, set_origin, settle
 from .state import Dtype, Tensor, current
 
@@ -81,6 +82,11 @@ def mark_from_any(call: Call, out: Any) -> None:
             marks.write(t, bits & ~marks.UNORDERED if call.name in _IN_ANY_ORDER else bits)
 
 
+def mark_from_each(call: Call, out: Tensor) -> None:
+    if current.get().has_marks:
+        marks.write(out, marks.of_each(call.tensors))
+
+
 def computed(names: str, *, keeps_exact: bool = False, origin: str = "") -> Callable[[F], F]:
     """The function takes the operation's own arguments, and gives the result's range before its rounding."""
 
@@ -89,7 +95,7 @@ def computed(names: str, *, keeps_exact: bool = False, origin: str = "") -> Call
             out = call.run()
             if out.numel() and not (call.is_exact() if keeps_exact else call.is_integer(out)):
                 settle(out, function(*call.args, **call.kwargs))
-                set_origin(out, origin)
+                set_origin(out, Origin(origin))
             mark_from_any(call, out)
             return out
 
@@ -124,9 +130,8 @@ def elementwise(names: str, *, keeps_exact: bool = False, rounds_numbers: bool =
                     operands = [operand(value, dtype, rounds_numbers) for value in args]
                 settle(out, function(*operands, **call.kwargs))
                 if call.name == "pow" or (call.name == "mul" and args[0] is args[1]):
-                    set_origin(out, "square")
-            if current.get().has_marks:
-                marks.write(out, marks.of_each(call.tensors))
+                    set_origin(out, Origin("square"))
+            mark_from_each(call, out)
             return out
 
         return run
