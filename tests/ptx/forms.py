@@ -28,7 +28,9 @@ def plain(opcode: str, kind: str, sources: int) -> str:
 def arithmetic() -> Iterator[str]:
     for t in REALS:
         yield plain(f"{{add,sub,mul}}{ROUNDING}{{,.ftz}}{{,.sat,.relu}}", t, 2)
-        yield plain(f"{{fma,mad}}{ROUNDING}{{,.ftz}}{{,.sat}}{{,.relu}}", t, 3)
+        # ptxas takes a directed fma of bf16, which PTX does not define, and makes wrong code of it.
+        roundings = "{,.rn}" if "bf16" in t else ROUNDING
+        yield plain(f"{{fma,mad}}{roundings}{{,.ftz}}{{,.sat}}{{,.relu}}", t, 3)
         yield plain("{min,max}{,.ftz}{,.NaN}{,.xorsign.abs,.abs,.xorsign}", t, 2)
         yield plain("max", t, 3)
         yield plain("{abs,neg}{,.ftz}", t, 1)

@@ -12,7 +12,7 @@ template <Unit kUnit, class TrueValue>
 Handler unary(TrueValue) {
   return eightwise([](Modifiers m, Words x) {
     if (!m.is_folded) return kUnit(x, m.ftz);
-    Floats results = floats(m.ftz ? flushed(x) : x);
+    Floats results = floats(m.ftz || kUnit == approximate::sin ? flushed(x) : x);
     for (int i = 0; i < kWidth; ++i) results[i] = static_cast<float>(TrueValue{}(results[i]));
     return m.ftz ? flushed(canonical(results)) : canonical(results);
   });

@@ -89,20 +89,6 @@ Handler half_handler(std::string_view name) {
   return on_halves([](M, W a, W b, W c) { return fused_to_odd(floats(a), floats(b), floats(c)); });
 }
 
-// bf16 has a directed fma, and no other directed arithmetic.
-Handler directed_bf16_fma() {
-  return lane_by_lane([](Mode<Modifiers> m, u32 a, u32 b, u32 c) {
-    const auto mode = static_cast<cudaRoundMode>(m.rounding);
-    u32 result = 0;
-    for (int shift = 0; shift <= 16 * m.is_packed; shift += 16) {
-      const auto part = [&](u32 pair) -> double { return std::bit_cast<float>(pair >> shift << 16); };
-      const double sum = emu::sum_to_odd(part(a) * part(b), part(c), mode);
-      result |= emu::encode(emu::kBfloat16, m.relu && sum <= 0 ? 0 : sum, mode) << shift;
-    }
-    return result;
-  });
-}
-
 }  // namespace
 
 Handler decode_arithmetic(Decoder& d) {
@@ -116,7 +102,7 @@ Handler decode_arithmetic(Decoder& d) {
   const bool is_single = type == Type::f32, is_fma = arity->sources == 3;
 
   Modifiers m{.is_packed = is_half_pair(type)};
-  if (is_single || (is_fma && is_bf16(type))) {
+  if (is_single) {
     m.rounding = rounding_of(d, *arity);
   } else if (arity->rounding == Arity::Rounding::needed) {
     d.need_one_of({"rn"});
@@ -133,7 +119,7 @@ Handler decode_arithmetic(Decoder& d) {
   d.set_mode(m);
   uniform_operands(d, type, arity->sources);
   if (is_single) return f32_handler(name, m);
-  if (m.rounding != cudaRoundNearest) return directed_bf16_fma();
+
   return is_f16(type) ? half_handler<Type::f16>(name) : half_handler<Type::bf16>(name);
 }
 

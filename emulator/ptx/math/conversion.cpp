@@ -26,13 +26,14 @@ double integer_as_double(Conversion c, u64 bits) {
                                                      : nearest;
 }
 
-// A NaN keeps its sign and its payload.
+// A NaN keeps its sign and its payload, unless it is flushed. On the way to f16, ptxas ignores .ftz.
 double float_as_double(Conversion c, u64 bits) {
   if (c.from == Type::f64) return std::bit_cast<double>(bits);
   const Binary format = format_of(c.from);
   const auto code = static_cast<u32>(bits);
   const Words x = widen(format, all(code));
-  if (is_nan(x)[0] == 0) return floats(c.ftz && c.to != Type::f16 && c.to != Type::bf16 ? flushed(x) : x)[0];
+  if (is_nan(x)[0] == 0) return floats(c.ftz && c.to != Type::f16 ? flushed(x) : x)[0];
+  if (c.ftz) return std::bit_cast<float>(kNan);
   const u64 sign = (code & format.sign()) != 0 ? kWideSign : 0;
   return quieted(std::bit_cast<double>(sign | u64{0x7FF} << 52 | bits << (64 - format.fraction_bits) >> 12));
 }
@@ -128,8 +129,9 @@ Handler decode_tf32(Decoder& d) {
   need_target(d, 90);
   d.set_mode(Modifiers{.rounding = static_cast<u8>(rounding), .relu = d.take("relu")});
   return eightwise([](Modifiers m, Words x) {
+    if (m.relu) x = rectified(x);
     const Words rounded = m.rounding == cudaRoundNearest ? x + (kUlp / 2 - 1) + (x / kUlp & 1) : x;
-    return (is_nan(x) ? all(kNan) : m.relu ? rectified(rounded) : rounded) & -kUlp;
+    return (is_nan(x) ? all(kNan) : rounded) & -kUlp;
   });
 }
 
@@ -142,7 +144,7 @@ Handler vector_handler(Decoder& d, Conversion c) {
     return eightwise([](Modifiers m, Words x) { return saturated(m.ftz ? flushed(x) : x); });
   if (c.sat) return nullptr;
   if (c.from == f32 && is_nearest && is_f16(c.to)) return from_f32<f16>(c.to == f16x2);
-  if (c.from == f32 && is_nearest && is_bf16(c.to)) return from_f32<bf16>(c.to == bf16x2);
+  if (c.from == f32 && is_nearest && is_bf16(c.to) && !c.ftz) return from_f32<bf16>(c.to == bf16x2);
   if (c.to == f32 && c.from == f16)
     return eightwise([](Modifiers, Words x) { return canonical(floats(widen(emu::kHalf, x))); });
   if (c.to == f32 && c.from == bf16 && !c.ftz) return eightwise([](Modifiers, Words x) { return x << 16; });
@@ -218,7 +220,7 @@ Handler decode_conversion(Decoder& d) {
   take_conversion_rounding(d, c);
   is_half_pair(c.to) ? d.operands(c.to, {c.from, c.from}) : d.operands(c.to, {c.from});
 
-  if (c.to == c.from && !c.is_integral && !c.ftz && !c.sat)
+  if (c.to == c.from && bits_of(c.to) > 16 && !c.is_integral && !c.ftz && !c.sat)
     return c.to == T::f64 ? lanewise([](u64 x) { return x; }) : lanewise([](u32 x) { return x; });
   if (const Handler handler = vector_handler(d, c)) return handler;
   d.set_mode(c);

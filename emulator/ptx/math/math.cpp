@@ -32,9 +32,11 @@ u64 add_f32(u64 old, u64 operand, bool in_global_memory) {
                       all(static_cast<u32>(operand)))[0];
 }
 
-u64 add_f64(u64 old, u64 operand, bool) {
+// Nor do they make a NaN quiet.
+u64 add_f64(u64 old, u64 operand, bool in_global_memory) {
   const auto a = std::bit_cast<double>(old), b = std::bit_cast<double>(operand);
-  return std::bit_cast<u64>(with_gpu_nan(a + b, {b, a}));
+  if (in_global_memory && std::isunordered(a, b)) return std::isnan(b) ? operand : old;
+  return std::bit_cast<u64>(with_gpu_nan(a + b, {a, b}));
 }
 
 }  // namespace

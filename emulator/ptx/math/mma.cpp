@@ -84,6 +84,7 @@ struct Stored {
   }
   int rows() const { return role == Role::b ? k : m; }
   int columns() const { return role == Role::a ? k : 8 * eighth_of_n; }
+  int dense_stride() const { return is_by_columns ? rows() : columns(); }
 };
 
 // visit(register, shift, addresses) for each element of the lanes.
@@ -93,9 +94,11 @@ void for_each_address(Warp& warp, const Instruction& instruction, const Fragment
   const Addresses start = addresses_of(warp, instruction, fragment.registers(), kAllLanes);
   const u32* strides = warp.lanes(instruction[fragment.registers() + 1]);
   const int bytes = fragment.bits / 8, columns = stored.columns();
-  if (start.of[0] % 16 != 0 || strides[0] * bytes % 16 != 0)
-    warp.fail(Fault::misaligned, instruction, 0, "misaligned address",
-              "gives wmma an address or a stride that is no multiple of 16 bytes");
+  const int alignment = std::min(16, bytes * stored.dense_stride());
+  if (start.of[0] % alignment != 0 || strides[0] * bytes % alignment != 0)
+    warp.fail(
+        Fault::misaligned, instruction, 0, "misaligned address",
+        "gives wmma an address or a stride that is no multiple of " + std::to_string(alignment) + " bytes");
   fragment.for_each_element([&](int index, int shift, int first) {
     Addresses addresses;
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -165,7 +168,7 @@ Handler decode_wmma_move(Decoder& d, bool is_load) {
   if (d.operand_count() > 2) {
     d.source(2, Type::u32);
   } else {
-    d.append_constant(stored.is_by_columns ? stored.rows() : stored.columns(), Type::u32);
+    d.append_constant(stored.dense_stride(), Type::u32);
   }
   return is_load ? run_wmma_load : run_wmma_store;
 }
