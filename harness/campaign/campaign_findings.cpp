@@ -93,6 +93,10 @@ void Campaign::add_findings(const Trial& trial, std::vector<Sighting> sightings)
   if (trial.marks != nullptr) {
     minimizing.is_marked = std::bind_front(&Marks::has_part_in, trial.marks);
   }
+  // One code off is the least telling sign of a fault, and the first sign stands for the rest.
+  if (trial.source.op->definition)
+    std::ranges::stable_partition(sightings,
+                                  [](const Sighting& one) { return one.failure.severity != Severity::near; });
   std::vector<Cause> causes;
   const auto add = [&](Sighting& sighting) {
     const Progress progress(

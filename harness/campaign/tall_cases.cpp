@@ -20,6 +20,7 @@ constexpr int64_t kTrialRows = 1024;
 constexpr double kMostOnHost = 68e6;
 constexpr double kMostOnDevice = 270e6;
 constexpr double kMostUnstretched = 9e6;
+constexpr double kMostOnRanges = 2.2e6;  // For a user's op.
 constexpr double kBudgetPerCase = 150e3;
 // An emulated block takes about as long as this many elements do.
 constexpr double kCostOfABlock = 1000;
@@ -76,6 +77,9 @@ Case narrowest(const Space& space, std::uint64_t seed) {
   Params least = simplest;
   for (const std::size_t i : space.op->extents())
     least.set(i, space.constraints[i].empty() ? 1 : space.constraints[i].at_or_above(1).value_or(0));
+  // In rows of one element, a user's op may have no result that can be judged.
+  if (const std::size_t width = space.op->extents().back(); space.op->definition && space.is_free(width))
+    least.set(width, 4);
   least = space.clamp(least).value_or(simplest);
   Space narrow = space;
   for (const std::size_t i : space.op->extents()) narrow.constraints[i] = ValueSet(least.at(i));
@@ -109,7 +113,10 @@ TallCases draw_tall_cases(const Space& space, std::uint64_t seed, int64_t run_ca
     const TallDraw draw(space, small, extent, rng);
     if (draw.legal(kGridLimit) == 0) continue;
     const std::optional<Axis> axis = draw.axis(subject.info());
-    const double most = !axis ? kMostUnstretched : on_host ? kMostOnHost : kMostOnDevice;
+    const double most = space.op->definition ? kMostOnRanges
+                        : !axis              ? kMostUnstretched
+                        : on_host            ? kMostOnHost
+                                             : kMostOnDevice;
     const std::size_t before = tall.cases.size();
 
     const int64_t trial_rows = draw.legal(kTrialRows);

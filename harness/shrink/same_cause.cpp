@@ -6,6 +6,16 @@
 #include "harness/shrink/minimize.h"
 
 namespace lastbit {
+namespace {
+
+// Where results are real numbers, any fault that is far off in one case is one code off in another.
+bool differ_only_in_degree(const Failure& one, const Failure& other) {
+  return one.kind == other.kind && one.tensor == other.tensor && one.specials == other.specials &&
+         std::set{one.severity, other.severity} ==
+             std::set<std::optional<Severity>>{Severity::near, Severity::far};
+}
+
+}  // namespace
 
 std::set<std::string> kernels_of(const std::set<std::string>& variants) {
   std::set<std::string> kernels;
@@ -34,6 +44,7 @@ bool same_cause(const ShrunkFailure& one, const ShrunkFailure& other) {
     return share_a_kernel &&
            (needs_no_more_than(one.test, other.test) || needs_no_more_than(other.test, one.test));
   }
+  if (one.test.op().definition && differ_only_in_degree(one.failure, other.failure)) return true;
   // A bug of shape or layout spoils results in many ways, which all shrink to one call. A single element says
   // nothing, as every bug of values shrinks to that.
   const auto specs = one.test.specs();

@@ -65,6 +65,12 @@ void draw_edge_shape(const Space& space, std::size_t bounding, Params& params, C
     if (i < bounding) params.set(i, size_near_a_tile(1, 18, choices));
   }
   if (free.empty()) return;
+  // Rows of one element are degenerate for most ops, and thousands of them say no more than a few.
+  if (const std::size_t width = space.op->extents().back();
+      free.back() == width && params.at(width) == 1 && budget > 512) {
+    params.set(width, 2 + choices.below(3));
+    budget *= 2;
+  }
   std::size_t spared = space.constraints.size();
   const bool has_many = space.op->extents().size() - bounding > 2;
   if (choices.below(8) >= (has_many ? 3 : 7)) {

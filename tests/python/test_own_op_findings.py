@@ -124,4 +124,5 @@ def test_a_corpus_merges_with_no_python():
         [program, "merge", "night", "--corpus", "all"], capture_output=True, text=True, check=False
     )
     assert result.returncode == 1, result.stderr
-    assert "rms_norm on eps_outside: wrong value in y" in result.stdout
+    assert result.stdout.count("FINDING rms_norm on eps_outside") == 1
+    assert "weight[0] = " in result.stdout
