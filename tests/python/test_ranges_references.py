@@ -124,6 +124,14 @@ def test_what_an_update_leaves_alone_is_kept(copied):
     assert cache.kept.reshape(4, 2).tolist() == [[False] * 2, [True] * 2, [True] * 2, [False] * 2]
 
 
+def test_an_element_that_is_copied_over_is_not_kept():
+    def copy_block(cache):
+        cache[0] = cache[1]
+
+    outcome = Reference(copy_block).run({"cache": torch.zeros(3)}, {"cache": "f32"}, in_place=["cache"])
+    assert outcome.outputs["cache"].kept.tolist() == [False, True, True]
+
+
 def test_only_what_derives_from_its_own_got_is_unjudged():
     def reference(x, got):
         return torch.where(x > 1, got["y"], x / got["scale"]), got["scale"] * 1

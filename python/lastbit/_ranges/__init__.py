@@ -16,8 +16,7 @@ from . import (  # noqa: F401 (each enters its rules in the table)
     scatters,
     statements,
 )
-from .dispatch import outside
-from .reference import Outcome, Output, Reference, ranges_of, tensor_of
+from .reference import Outcome, Output, Reference
 from .state import ALLOWANCES, ReferenceFault
 
 __all__ = [
@@ -26,7 +25,4 @@ __all__ = [
     "Output",
     "Reference",
     "ReferenceFault",
-    "outside",
-    "ranges_of",
-    "tensor_of",
 ]

@@ -7,10 +7,13 @@ import numpy as np
 from .planes import Plane, element_count
 from .state import Array, Tensor, current
 
-KEPT = 1  # An element of an input that is updated in place, so far only moved.
-UNWRITTEN = 2
-UNORDERED = 4  # Its place along the axis of a topk(sorted=False) is the kernel's to choose.
-FIRST_GOT = 8  # Then one bit for each of the kernel's outputs.
+UNWRITTEN = 1
+UNORDERED = 2  # Its place along the axis of a topk(sorted=False) is the kernel's to choose.
+FIRST_GOT = 4  # Then one bit for each of the kernel's outputs.
+_KEPT_SHIFT = 28
+KEPT = (
+    -1 << _KEPT_SHIFT
+)  # Which element of the inputs that are updated in place it is, while it is only moved.
 
 _ATTRIBUTE = "_lastbit_marks"
 _NONE = np.zeros((), np.int64)
@@ -47,6 +50,11 @@ def write(t: Tensor, bits: Array) -> None:
         plane.is_private = current.get().has_marks = True
     plane.write(t, bits)
     setattr(t.untyped_storage(), _ATTRIBUTE, plane)
+
+
+def places(t: Tensor, first: int) -> Array:
+    """Marks within KEPT that number the tensor's elements."""
+    return np.arange(first, first + t.numel()).reshape(t.shape) << _KEPT_SHIFT
 
 
 def of_any(tensors: Iterable[Tensor]) -> int:

@@ -4,20 +4,19 @@ import inspect
 import threading
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from .._arrays import TYPES
 from . import marks
-from .arithmetic import Range
-from .dispatch import outside, range_mode
+from .dispatch import range_mode
 from .formats import NARROW, anything, converted, rounded
 from .functions import FunctionMode
 from .numbers import tracked
-from .shadows import attach, is_exact, read
-from .state import ALLOWANCES, Array, Dtype, ReferenceFault, Run, Tensor, current
+from .shadows import is_exact, read
+from .state import ALLOWANCES, Array, ReferenceFault, Run, Tensor, current
 
 _ONE_AT_A_TIME = threading.RLock()  # Entering a mode sets globals, and a module's weights are swapped.
 
@@ -36,6 +35,14 @@ class Outcome:
     outputs: dict[str, Output]
     failed: list[tuple[str, tuple[int, ...]]]  # Each requirement that is surely false, and where first.
     bears_on: set[str]  # The allowances that could change the ranges.
+    required: bool  # A requirement was put to the test.
+
+
+class Before(NamedTuple):
+    """An input that is updated in place, as it was."""
+
+    values: Tensor
+    places: Array
 
 
 class Reference:
@@ -67,9 +74,11 @@ class Reference:
         run = Run(self._may_skip_casts, frozenset(allow), frozenset({*formats, *returns.values()}))
         token = current.set(run)
         try:
-            before = {name: given[name].clone() for name in in_place}
+            before, first = {}, 1
             for name in in_place:
-                marks.write(given[name], marks.KEPT)
+                before[name] = Before(given[name].clone(), marks.places(given[name], first))
+                marks.write(given[name], before[name].places)
+                first += given[name].numel()
             keywords = {name: tracked(value) for name, value in arguments.items()}
             own = {name: marks.FIRST_GOT << index for index, name in enumerate(returns)}
             if got is not None and self._names_got:
@@ -91,7 +100,7 @@ class Reference:
             outputs = {}  # The reference went on to use what it had just found wrong, such as a wild index.
         finally:
             current.reset(token)
-        return Outcome(outputs, run.failed, run.bears_on)
+        return Outcome(outputs, run.failed, run.bears_on, run.required)
 
     def _call(self, keywords: dict[str, Any], weights: Mapping[str, Tensor]) -> Any:
         args = tuple(keywords.pop(name) for name in self._by_position if name in keywords)
@@ -127,7 +136,7 @@ def _by_name(returned: Any, names: list[str], in_place: dict[str, Tensor]) -> di
     return {name: results[name].detach() for name in names}
 
 
-def _output(t: Tensor, format: str, own_mark: int, before: Tensor | None) -> Output:
+def _output(t: Tensor, format: str, own_mark: int, before: Before | None) -> Output:
     is_sub_byte = format in ("e2m1", "e2m3", "e3m2")  # PyTorch cannot compute in these, so they stay values.
     dtype = torch.float32 if is_sub_byte else getattr(torch, TYPES[format])
     if dtype.itemsize == t.element_size() == 1 and t.dtype != dtype and torch.uint8 in (dtype, t.dtype):
@@ -143,8 +152,8 @@ def _output(t: Tensor, format: str, own_mark: int, before: Tensor | None) -> Out
         bits = marks.read(t)
         is_marked = (bits & (own_mark | marks.UNWRITTEN | marks.UNORDERED)) != 0
         is_open = is_marked if is_open is None else is_open | is_marked
-        if before is not None and before.shape == value.shape:
-            kept = ((bits & marks.KEPT) != 0) & (_codes(value) == _codes(before))
+        if before is not None and before.values.shape == value.shape:
+            kept = ((bits & marks.KEPT) == before.places) & (_codes(value) == _codes(before.values))
     if current.get().is_lost:
         is_open, kept = np.ones(t.shape, bool), None
     unjudged = np.asarray(is_open) if is_open is not None and is_open.any() else None
@@ -153,18 +162,3 @@ def _output(t: Tensor, format: str, own_mark: int, before: Tensor | None) -> Out
 
 def _codes(t: Tensor) -> Array:
     return t.view(getattr(torch, f"int{8 * t.element_size()}")).numpy()
-
-
-def ranges_of(t: Tensor) -> Array:
-    """The tensor's packed ranges."""
-    with outside():
-        return read(t).packed
-
-
-def tensor_of(packed: Array, dtype: Dtype) -> Tensor:
-    """A new tensor that holds the low ends of these ranges."""
-    with outside():
-        x = Range(packed)
-        out = torch.from_numpy(x.ends()[0]).to(dtype)
-        attach(out, x)
-    return out

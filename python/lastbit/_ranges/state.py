@@ -24,6 +24,7 @@ class Run:
     numbers: dict[float, Array] = field(default_factory=dict)  # The ranges of floats that Python computed.
     failed: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
     built_in_calls: list[Any] = field(default_factory=list)  # Those of lastbit.ref on ranges.
+    required: bool = False  # A requirement was put to the test.
     has_marks: bool = False
     is_lost: bool = False  # A shape hung on an undecided value, so nothing after it is known.
 

@@ -18,6 +18,7 @@ def require(condition: Any, why: str) -> None:
     with outside():
         is_false = integer_ends(condition)[1] == 0
     run = current.get()
+    run.required |= is_false.size > 0 and not run.is_lost
     if is_false.any() and not run.is_lost:
         run.failed.append((why, tuple(np.argwhere(is_false)[0].tolist())))
 
