@@ -3,6 +3,7 @@
 What can be imported travels by name. Lambdas, closures and what a script or notebook defines go by value.
 """
 
+import contextlib
 import contextvars
 import functools
 import importlib.util
@@ -13,7 +14,7 @@ import os
 import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from ._report import NotRun, announce
 # Slow to import, and safe to fork after: they do not touch the GPU.
 PRELOADED = ("torch", "triton", _torch_compile.PACKAGE)
 LEAST_COMPILATIONS = 64
+SCRIPT = ("__main__", "__mp_main__")  # The second is its name in a child that multiprocessing has spawned.
 PROCESS_STATE = (contextvars.ContextVar, threading.local, type(threading.Lock()), type(threading.RLock()))
 
 
@@ -62,7 +64,8 @@ class Job:
         packed = io.BytesIO()
         pickler = Pickler(packed)
         try:
-            pickler.dump((fn, refuses, configs))
+            with spawned_script_by_value():
+                pickler.dump((fn, refuses, configs))
         except Exception as error:
             wrapped = "".join(f" {wrapper}." for wrapper in pickler.wrappers)
             failure = NotRun(
@@ -82,6 +85,18 @@ class Job:
         self.patches.repeat_imports()
         fn, refuses, configs = pickle.loads(self.packed)
         return fn, refuses, configs
+
+
+@contextlib.contextmanager
+def spawned_script_by_value() -> Iterator[None]:
+    """cloudpickle knows a script only as __main__."""
+    script = sys.modules["__main__"]
+    is_new = script.__name__ == SCRIPT[1] and SCRIPT[1] not in cloudpickle.list_registry_pickle_by_value()
+    with contextlib.ExitStack() as stack:
+        if is_new:
+            cloudpickle.register_pickle_by_value(script)
+            stack.callback(cloudpickle.unregister_pickle_by_value, script)
+        yield
 
 
 def name_of(fn: object) -> str:
@@ -128,7 +143,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.modules.add(function.__module__)
         namespace: dict[str, Any] = function.__globals__
         module = str(namespace.get("__name__"))
-        if module == "__main__" or module not in sys.modules or vars(sys.modules[module]) is not namespace:
+        if module in SCRIPT or module not in sys.modules or vars(sys.modules[module]) is not namespace:
             return
         if hasattr(function, "__wrapped__") and module != function.__module__:
             self.wrappers.append(f"{name_of(function)} is wrapped by a decorator from {module}")
@@ -155,7 +170,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def reduce_by_name(obj: object, function: Any) -> Any:
     module, name = function.__module__, function.__name__
-    is_importable = module != "__main__" and getattr(sys.modules.get(module), name, None) is obj
+    is_importable = module not in SCRIPT and getattr(sys.modules.get(module), name, None) is obj
     return (import_name, (module, name)) if is_importable else None
 
 

@@ -76,3 +76,13 @@ def test_a_patch_that_is_lost_is_named():
     Path("library.py").write_text("def half(x): return x.astype('f2')")
     printed = python("-c", f"import lastbit, library\nlibrary.half = lambda x: 0\nprint({CHECK}.caveats)")
     assert "without the patch of library.half" in printed
+
+
+def test_a_script_checks_its_function_in_a_spawned_child():
+    Path("script.py").write_text(
+        "import multiprocessing, lastbit\n"
+        "def copy(x): return x.copy()\n"
+        "def work(): print(lastbit.check('cast', copy, to='f32', cases=3))\n"
+        "if __name__ == '__main__': multiprocessing.get_context('spawn').Process(target=work).start()\n"
+    )
+    assert "PASS cast on copy" in python("script.py")

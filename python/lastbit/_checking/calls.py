@@ -91,7 +91,7 @@ def replay(
         raise TypeError(f"replay takes no {min(others)!r}. Its options: op, same_as, {', '.join(OF_REPLAY)}")
     if op is not None and not isinstance(op, Op):
         raise TypeError("op= takes what lastbit.op returns. A case of a built-in op needs none")
-    own = op and bind_for_saved(op, path, allowances_in(options.allow))
+    own = None if op is None else bind_for_saved(op, path, allowances_in(options.allow))
     kernels = Kernels(fn, dataclasses.replace(options, jobs=1), same_as, op or "")
     file, pairs = os.fspath(path), spell_in_place(options.in_place)
     call = f"lastbit.replay({file!r}, {kernels.name})"

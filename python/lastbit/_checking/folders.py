@@ -11,7 +11,7 @@ import re
 import sys
 from pathlib import Path
 
-from .._job import name_of
+from .._job import SCRIPT, name_of
 
 MOST_DEPTH = 4  # Of wrappers. A function may also hold itself.
 
@@ -73,6 +73,6 @@ def identity(value: object, depth: int = 0) -> object:
 
 
 def module_of(function: object) -> str:
-    if function.__module__ != "__main__":
+    if function.__module__ not in SCRIPT:
         return function.__module__
     return Path(getattr(sys.modules["__main__"], "__file__", "")).stem
