@@ -13,3 +13,7 @@ gtest_discover_tests(lastbit_laws PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1 max_s
 list(JOIN LASTBIT_OPS_WITH_KERNELS " " ops_with_kernels)
 set_source_files_properties(kernels_match_reference.cpp PROPERTIES
   COMPILE_DEFINITIONS "LASTBIT_OPS_WITH_KERNELS=\"${ops_with_kernels}\"")
+
+add_executable(lastbit-matmul-speed EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/matmul_speed.cpp)
+target_link_libraries(lastbit-matmul-speed PRIVATE lastbit_properties Eigen3::Eigen)
+target_compile_options(lastbit-matmul-speed PRIVATE -O3)  # As the reference's copy of Eigen is.
