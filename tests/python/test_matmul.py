@@ -1,6 +1,8 @@
 """matmul and grouped_matmul, on NumPy kernels and on results that a GPU gave."""
 
 import functools
+import json
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +11,7 @@ import pytest
 import lastbit
 
 SMALL = {"k": range(1, 600), "cases": 60}
+RECORDED = json.loads((Path(__file__).parents[1] / "vectors/matmul.json").read_text())
 
 
 def product(a, b, bias, to):
@@ -86,6 +89,35 @@ def test_a_tf32_input_may_be_cut_or_rounded():
 def test_a_model_without_such_an_instruction_is_refused():
     with pytest.raises(ValueError, match="model=ampere has no instruction for e4m3"):
         lastbit.check("matmul", product, dtype="e4m3", math="exact", model="ampere")
+
+
+def recorded_inputs(k, spread, settings):
+    def scales(*shape):
+        return (1 + np.arange(np.prod(shape), dtype=np.float32).reshape(shape) % 7) * np.float32(1 / 11)
+
+    random = np.random.RandomState(0)  # Its stream never changes.
+    dtype = lastbit.dtype(settings["dtype"].replace("tf32", "f32"))
+    rows = [random.standard_normal((4, k)) * 2.0 ** random.randint(-spread, 1, (4, k)) for _ in "ab"]
+    return [one.astype(np.float32).astype(dtype) for one in rows] + {
+        None: [],
+        "tensor": [scales(3)[2:], scales(5)[4:]],
+        "rows": [scales(4, 1), scales(4, 1)],
+        "block": [scales(4, 8), scales(1, 8)],
+    }[settings.get("scaling")]
+
+
+@pytest.mark.parametrize(
+    "record", RECORDED, ids=lambda record: "-".join(map(str, record["settings"].values()))
+)
+def test_the_model_gives_an_h100s_bits_and_the_range_holds_them(record):
+    settings = record["settings"]
+    inputs = recorded_inputs(record["k"], record["spread"], settings)
+    exact = lastbit.run("matmul", *inputs, math="exact", **settings)["y"]
+    assert exact.tobytes().hex() == record["y"]
+    is_promoted = "promote" in settings or settings.get("scaling") == "block"
+    lastbit.judge(
+        "matmul", *inputs, got=exact, accumulate="fp8_promoted" if is_promoted else "fp8", **settings
+    )
 
 
 def modelled(a, b, settings):
