@@ -1,6 +1,7 @@
 // Says which terms or which scale would account for a wrong element.
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "harness/base/text.h"
 #include "properties/matmul/matmul.h"
@@ -59,38 +60,47 @@ std::vector<Dot> wrong_dots(const Call& call, const Product& product, const Elem
   return dots;
 }
 
-// Single terms, the ends of the sum, and tiles, as [first, end).
-std::vector<std::pair<int64_t, int64_t>> likely_runs(const Dot& dot) {
-  const auto count = std::ssize(dot.terms);
-  std::vector<std::pair<int64_t, int64_t>> runs;
-  for (int64_t i = count - 1; i >= 0; --i) runs.emplace_back(i, i + 1);
-  for (int64_t length = 2; length <= std::min<int64_t>(count, 512); ++length)
-    runs.insert(runs.end(), {{count - length, count}, {0, length}});
+using Run = std::pair<int64_t, int64_t>;  // The terms from the first to before the second.
+
+// In sets, the smaller first, since one of many runs may fit by chance.
+std::array<std::vector<Run>, 4> likely_runs(int64_t count) {
+  std::array<std::vector<Run>, 4> sets;
+  auto& [last_tiles, tiles, ends, singles] = sets;
   for (int64_t tile = 8; tile < 2 * count; tile *= 2) {
+    last_tiles.emplace_back((count - 1) / tile * tile, count);
     for (int64_t first = 0; first < count; first += tile)
-      runs.insert(runs.end(), {{first, std::min(first + tile, count)}, {first, count}});
+      tiles.emplace_back(first, std::min(first + tile, count));
   }
-  return runs;
+  for (int64_t i = 0; i < count; ++i) {
+    ends.emplace_back(i, count);
+    singles.emplace_back(i, i + 1);
+  }
+  return sets;
 }
 
 std::optional<std::string> blame_terms(const std::vector<Dot>& dots) {
-  const Dot& dot = dots.front();
-  std::optional<std::string> blamed;
-  for (auto [first, end] : likely_runs(dot)) {
-    for (const double times : {-1, 1}) {
-      const auto fits = [&, first = first, end = end](const Dot& one) {
-        return one.fits(times * one.sum(first, end));
-      };
-      if (dot.sum(first, end) == 0 || !std::ranges::all_of(dots, fits)) continue;
-      if (blamed) return *blamed + ", though others would fit too";
-      const char* fate = times < 0 ? "lost" : "added twice";
-      blamed = end - first == 1 ? text("term {} of the sum seems {}", first, fate)
-                                : text("terms {} to {} of the sum seem {}", first, end - 1, fate);
-      // A longer run around the same terms is no other answer.
-      if (std::ranges::count(dot.terms, 0.0) + end - first >= std::ssize(dot.terms)) return blamed;
-    }
+  const std::vector<double>& terms = dots.front().terms;
+  std::vector<int64_t> nonzero;
+  for (int64_t i = 0; i < std::ssize(terms); ++i) {
+    if (terms[i] != 0) nonzero.push_back(i);
   }
-  return blamed;
+  for (const std::vector<Run>& runs : likely_runs(std::ssize(terms))) {
+    std::set<std::tuple<int64_t, int64_t, double>> found;
+    for (const Run& run : runs) {
+      for (const double times : {-1, 1}) {
+        const auto fits = [&](const Dot& dot) { return dot.fits(times * dot.sum(run.first, run.second)); };
+        if (!std::ranges::all_of(dots, fits)) continue;
+        found.emplace(*std::ranges::lower_bound(nonzero, run.first),
+                      *(std::ranges::lower_bound(nonzero, run.second) - 1), times);
+      }
+    }
+    if (found.size() != 1) continue;
+    const auto [first, last, times] = *found.begin();
+    const char* fate = times < 0 ? "lost" : "added twice";
+    return first == last ? text("term {} of the sum seems {}", first, fate)
+                         : text("terms {} to {} of the sum seem {}", first, last, fate);
+  }
+  return std::nullopt;
 }
 
 // The scales that weigh something in the element, each with the sum of its terms. A few suffice.
@@ -138,8 +148,9 @@ std::optional<std::string> blame_ending(const std::vector<Dot>& dots) {
   return std::nullopt;
 }
 
-// Narrower arithmetic that would make the elements right.
-std::optional<std::string> hint_for(const Call& call, const std::vector<Dot>& dots) {
+// Narrower arithmetic that would make the elements right. One that allows nearly anything gives way to a
+// suspect.
+std::optional<std::string> hint_for(const Call& call, const std::vector<Dot>& dots, bool has_suspect) {
   const bool is_f32 = call.params.is("dtype", "f32") && call.params.is("dtype_b", "f32");
   const std::pair<std::vector<std::string>, const char*> looser[] = {
       {{"math=fast"}, "sum in another way than this model"},
@@ -161,8 +172,9 @@ std::optional<std::string> hint_for(const Call& call, const std::vector<Dot>& do
       const auto retyped = [](const ref::ElementType& type, const ref::Factors& row) {
         return ref::Factors(type, row.values, row.block_scales, row.block, row.scale);
       };
-      return dot.lies_in(ref::dot_range(retyped(product.a.type, dot.a), retyped(product.b.type, dot.b),
-                                        dot.bias, product.recipe));
+      const ref::DotRange range = ref::dot_range(retyped(product.a.type, dot.a),
+                                                 retyped(product.b.type, dot.b), dot.bias, product.recipe);
+      return dot.lies_in(range) && !(range.is_open && has_suspect);
     };
     if (params != call.params && !product.exact && std::ranges::all_of(dots, is_allowed))
       return text("if the kernel is meant to {}, say so: {}", meaning, settings.front());
@@ -180,8 +192,8 @@ std::string describe_products(const Call& call, const Dot& dot, int64_t row, int
                     describe_element(call.inputs, {"b", b_line, i}));
   }
   if (nonzero == 0) return "every product is 0";
-  return join(shown, ", plus ") +
-         (nonzero > kShown ? ", and " + counted(nonzero - kShown, "more product") : "");
+  if (nonzero <= kShown) return join(shown, ", plus ");
+  return text("{} that are not 0, the first of them {}", counted(nonzero, "product"), shown.front());
 }
 
 }  // namespace
@@ -207,19 +219,18 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   facts.push_back({"sum", describe_value(dot.range.value) + ", before rounding"});
   if (!std::isfinite(dot.got) || !std::isfinite(dot.range.value)) return facts;
 
-  std::vector<std::optional<std::string>> suspects;
+  const std::size_t without_guesses = facts.size();
+  const auto guess = [&](const char* label, const std::optional<std::string>& cause) {
+    if (cause) facts.push_back({.label = label, .text = *cause, .is_guess = true});
+    return cause.has_value();
+  };
   if (dot.is_wrong()) {
-    suspects = {blame_ending(dots)};
-    if (!suspects.back()) suspects.push_back(blame_terms(dots));
+    if (!guess("suspect", blame_ending(dots))) guess("suspect", blame_terms(dots));
     for (const auto& [scale, sum] : scales) {
-      if (suspects.emplace_back(blame_scale(call, dot, scale, sum))) break;
+      if (guess("suspect", blame_scale(call, dot, scale, sum))) break;
     }
   }
-  for (const std::optional<std::string>& suspect : suspects) {
-    if (suspect) facts.push_back({.label = "suspect", .text = *suspect, .is_guess = true});
-  }
-  if (const auto hint = hint_for(call, dots))
-    facts.push_back({.label = "hint", .text = *hint, .is_guess = true});
+  guess("hint", hint_for(call, dots, facts.size() > without_guesses));
   return facts;
 }
 
