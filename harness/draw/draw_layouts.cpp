@@ -154,7 +154,10 @@ std::map<std::string, Layout> draw_layouts(const Space& space, const TensorSpecs
       case Layouts::contiguous: drawn.erase(spec.name); break;
       case Layouts::aligned: drawn[spec.name] = draw_layout(*spec.format, false, true, choices); break;
       case Layouts::column_major: drawn[spec.name] = draw_column_major(spec, choices); break;
-      default: drawn[spec.name].nesting = draw_nesting(layouts, spec, choices);
+      default:
+        Nesting& nesting = drawn[spec.name].nesting = draw_nesting(layouts, spec, choices);
+        // An unused element would share its memory with a used one.
+        if (space.op->spoil_unused) nesting.repeated = 0;
     }
   }
   return drawn;

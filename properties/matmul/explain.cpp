@@ -103,17 +103,22 @@ std::optional<std::string> blame_terms(const std::vector<Dot>& dots) {
   return std::nullopt;
 }
 
-// The scales that weigh something in the element, each with the sum of its terms. A few suffice.
-std::vector<std::pair<Element, double>> scales_in(const Operand& operand, int64_t line, const Dot& dot) {
+// The scales that weigh something in the element, each with what its terms would sum to if it were 1. A few
+// suffice.
+std::vector<std::pair<Element, double>> scales_in(const Operand& operand, int64_t line,
+                                                  const ref::Factors& own, const ref::Factors& other) {
   constexpr std::size_t kMostScales = 4;
   std::vector<std::pair<Element, double>> found;
   for (const ScaleTensor& scales : operand.scale_tensors()) {
+    ref::Factors unscaled = own;
+    if (scales.width == 0) unscaled.scale = 1;
+    if (scales.width > 0) std::ranges::fill(unscaled.block_scales, 1);
+    const std::vector<double> terms = ref::scaled_terms(unscaled, other);
     const int64_t width = scales.width > 0 ? scales.width : operand.terms;
     for (int64_t first = 0; first < operand.terms && found.size() < kMostScales; first += width) {
-      const int64_t end = std::min(first + width, operand.terms);
-      bool has_products = false;
-      for (int64_t i = first; i < end; ++i) has_products |= dot.a.values[i] != 0 && dot.b.values[i] != 0;
-      if (has_products) found.emplace_back(operand.scale_of(scales, line, first), dot.sum(first, end));
+      const auto under = std::span(terms).subspan(first, std::min(width, operand.terms - first));
+      if (std::ranges::count(under, 0.0) < std::ssize(under))
+        found.emplace_back(operand.scale_of(scales, line, first), std::reduce(under.begin(), under.end()));
     }
   }
   return found;
@@ -124,7 +129,7 @@ std::optional<std::string> blame_scale(const Call& call, const Dot& dot, const E
   const Tensor& scales = call[scale.tensor];
   const Shape& shape = scales.shape();
   const auto fits = [&](double other) {
-    return dot.fits(sum * (other / scales.value(scale.line, scale.col) - 1));
+    return dot.fits(sum * (other - scales.value(scale.line, scale.col)));
   };
   const std::string name = scale.tensor + shape.describe_index(scale.line, scale.col);
   for (int64_t at = 0; at < std::min(shape.elements(), kMostTried); ++at) {
@@ -209,8 +214,8 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   if (product.b.has_groups)
     facts.push_back({"group", describe_element(call.inputs, {"group", 0, element.line})});
 
-  auto scales = scales_in(product.a, element.line, dot);
-  std::ranges::copy(scales_in(product.b, b_line, dot), std::back_inserter(scales));
+  auto scales = scales_in(product.a, element.line, dot.a, dot.b);
+  std::ranges::copy(scales_in(product.b, b_line, dot.b, dot.a), std::back_inserter(scales));
   std::vector<std::string> described;
   for (const auto& [scale, sum] : scales) described.push_back(describe_element(call.inputs, scale));
   if (!scales.empty()) facts.push_back({"scales", join(described)});

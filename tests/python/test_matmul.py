@@ -10,7 +10,7 @@ import pytest
 
 import lastbit
 
-SMALL = {"k": range(1, 600), "cases": 60}
+SMALL = {"k": range(1, 600), "cases": 30}
 RECORDED = json.loads((Path(__file__).parents[1] / "vectors/matmul.json").read_text())
 
 

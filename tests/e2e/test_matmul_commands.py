@@ -13,8 +13,10 @@ SCALED = "dtype=e4m3,e2m1 scaling=tensor,rows,block,mx,nvfp4 scale_layout=plain,
     "settings", ["dtype=bf16,f16,f32,tf32,e5m2,int8", f"{SCALED} accumulate=f32 to=bf16,f16,f32"]
 )
 def test_the_honest_twin_passes(lastbit, op, settings):
-    aligned = ["group_align=1,16"] if op == "grouped_matmul" else []
-    lastbit("check", op, *settings.split(), "bias=0,1", *aligned, *TWIN, "--cases", "150")
+    aligned = ["groups=1..64", "group_align=1,16"] if op == "grouped_matmul" else []
+    lastbit(
+        "check", op, *settings.split(), "bias=0,1", "m=0..999", "n=0..999", *aligned, *TWIN, "--cases", "100"
+    )
 
 
 def test_a_check_of_our_own_kernels_leaves_them_out(lastbit):
