@@ -59,6 +59,8 @@ struct PackedInterval {
   float second;
 };
 
+using Intervals = std::span<const PackedInterval>;
+
 inline Interval unpack(PackedInterval x) {
   return {x.second < x.first ? x.second : x.first, x.second > x.first ? x.second : x.first,
           !(x.first <= x.second)};

@@ -33,6 +33,27 @@ inline Interval flushable(Interval x) {
   return x;
 }
 
+template <class Test>
+bool holds_for_all(Intervals values, Test test) {
+  int all = 1;  // With no early exit, the loop vectorizes.
+  for (const PackedInterval& value : values) all &= test(value.first, value.second);
+  return all != 0;
+}
+
+// None may be NaN, or be larger than `largest`.
+inline bool are_ordinary(Intervals values, float largest = kLargestF32) {
+  return holds_for_all(values, [=](float low, float high) -> int {
+    return (-largest <= low) & (low <= high) & (high <= largest);
+  });
+}
+
+// flushable(), before the ends are widened to doubles: a vector holds twice as many.
+inline Interval ordinary_operand(PackedInterval x) {
+  constexpr float kLeast = kLeastNormalF32;
+  return {(x.first > 0) & (x.first < kLeast) ? 0.0F : x.first,
+          (x.second < 0) & (x.second > -kLeast) ? -0.0F : x.second};
+}
+
 // The operands of all that follow are finite and flushable, and are not NaN.
 
 inline double sum_below(double a, double b) {

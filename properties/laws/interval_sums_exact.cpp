@@ -1,7 +1,7 @@
 // The range of a sum holds the true sum and what any tree of additions gives.
 #include "properties/laws/exact.h"
 #include "properties/laws/interval_values.h"
-#include "reference/interval_arrays.h"
+#include "reference/interval_reducer.h"
 
 namespace lastbit::laws {
 namespace {

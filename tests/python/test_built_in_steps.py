@@ -138,3 +138,30 @@ def test_any_other_op_takes_exact_inputs_only():
         judged(lambda x: lastbit.ref.mx_quantize(x, act="gelu"), x, [x])
     with pytest.raises(AttributeError, match="mx_quantize"):
         lastbit.ref.mx_quantise(x)
+
+
+@pytest.mark.parametrize(
+    ("op", "parameters", "q", "scales"),
+    [
+        ("mx_quantize", {"to": "e2m1"}, "e2m1[M, N]", "e8m0[M, ceil(N/32)]"),
+        ("dynamic_quantize", {"to": "e4m3"}, "e4m3[M, N]", "f32[M, 1]"),
+        ("nvfp4_quantize", {"tensor_scale": 0.01}, "e2m1[M, N]", "e4m3[M, ceil(N/16)]"),
+    ],
+)
+def test_a_check_passes_an_honest_fused_kernel_and_catches_one_that_drops_a_term(op, parameters, q, scales):
+    def fused(x):
+        return getattr(lastbit.ref, op)(rms_norm(x), **parameters)
+
+    def honest(x):
+        return tuple(lastbit.run(op, other_rms_norm(x), **parameters).values())
+
+    def drops_a_term(x):
+        squares = x.float().square()[:, :-1].sum(-1, keepdim=True)
+        h = x.float() * torch.rsqrt(squares / x.shape[-1] + 1e-6)
+        return tuple(lastbit.run(op, h, **parameters).values())
+
+    defined = lastbit.op(fused, x="bf16[M, N]", returns={"q": q, "scales": scales})
+    options = {"M": range(1, 9), "N": range(1, 200), "framework": "torch", "cases": 40, "draw_seed": 1}
+    lastbit.check(defined, honest, **options)
+    with pytest.raises(lastbit.Finding):
+        lastbit.check(defined, drops_a_term, **options)
