@@ -223,3 +223,15 @@ def test_attention_may_round_its_weights_before_they_are_normalized(reference):
     ]
     assert not count_outside(reference, flash, *inputs)
     assert count_outside(reference, lambda *qkv: flash(*qkv, scale=0.26), *inputs)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_attentions_backward_pass_may_start_from_its_stored_output(dtype):
+    def gradients(q, k, v, g, scale=None):
+        inputs = [t.requires_grad_() for t in (q, k, v)]
+        return torch.autograd.grad(F.scaled_dot_product_attention(*inputs, scale=scale), inputs, g)
+
+    q, k, v, g = (normal(1, 32, 3, 8, dtype=dtype, seed=seed) for seed in range(4))
+    inputs = q, k, (v + 30).round(), g.sign()
+    assert not count_outside(gradients, gradients, *inputs)
+    assert count_outside(gradients, lambda *given: gradients(*given, scale=0.4), *inputs)

@@ -6,11 +6,8 @@ from typing import Any
 
 import torch
 
-from .arithmetic import rounded_anyhow
-from .dispatch import outside
-from .formats import HALVES, NARROW
+from .formats import HALVES
 from .rules import dims_of, rewrite
-from .shadows import attach, read
 from .state import Dtype, Tensor
 
 
@@ -77,39 +74,3 @@ def _log_sum_exp(x: Tensor, dim: Sequence[int], keepdim: bool = False) -> Tensor
 def _log_sigmoid(x: Tensor) -> tuple[Tensor, Tensor]:
     wide = _wide(x)
     return (wide.clamp_max(0) - torch.nn.functional.softplus(-wide.abs())).to(x.dtype), x.new_zeros(0)
-
-
-def attention(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attn_mask: Tensor = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Tensor:
-    """scaled_dot_product_attention. Its kernels round the weights, and the scores' gradient, to 16 bits."""
-    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else query.dtype
-
-    def as_factor(t: Tensor) -> Tensor:
-        if dtype in HALVES:
-            t = t.clone()
-            with outside():
-                attach(t, rounded_anyhow(read(t), NARROW[dtype]))
-        return t
-
-    with torch.autocast("cpu", enabled=False):
-        query, key, value = (_wide(t.to(dtype)) for t in (query, key, value))
-        if enable_gqa:
-            key, value = (t.repeat_interleave(query.shape[-3] // t.shape[-3], -3) for t in (key, value))
-        scores = query @ key.mT * (1 / math.sqrt(query.shape[-1]) if scale is None else scale)
-        if scores.requires_grad:
-            scores.register_hook(as_factor)
-        if is_causal:
-            attn_mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
-        if attn_mask is not None:
-            is_bool = attn_mask.dtype == torch.bool
-            scores = scores.masked_fill(~attn_mask, -math.inf) if is_bool else scores + attn_mask
-        weights = torch.nn.functional.dropout(torch.ops.aten._safe_softmax(scores, -1), dropout_p)
-        return (as_factor(weights) @ value).to(dtype)

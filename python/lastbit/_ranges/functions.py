@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from .composites import attention
+from .attention import attention
 from .dispatch import outside
 from .ordering import require_decided
 from .products import convolution
