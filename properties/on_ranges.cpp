@@ -1,5 +1,7 @@
 #include "properties/on_ranges.h"
 
+#include <set>
+
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
 #include "properties/dynamic_groups.h"

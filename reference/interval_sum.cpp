@@ -24,7 +24,7 @@ struct SumTotals {
   Reach sum{};
   Reach partial{};  // The furthest that a sum of some of the terms goes.
 
-  void include(Reach term) {
+  void add(Reach term) {
     sum += term;
     partial += greater_of(term, Reach{});
   }
@@ -37,7 +37,7 @@ struct TrueTotals : SumTotals {
   bool has_nan = false;
 
   void include(Reach term) {
-    SumTotals::include(term);
+    add(term);
     nearest = greater_of(-term, nearest);
     nonzero += static_cast<int>(term[0] != 0) | static_cast<int>(term[1] != 0);
     has_nan |= std::isnan(term[0]);
@@ -55,7 +55,7 @@ TrueTotals true_totals(const SumTerms& terms) {
 struct GridTotals : SumTotals {
   Grid grid;
 
-  void include(Reach term) { SumTotals::include(grid.up(term)); }
+  void include(Reach term) { add(grid.up(term)); }
 };
 
 // For finite terms whose partial sums reach `bound`.

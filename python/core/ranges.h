@@ -1,6 +1,8 @@
 // What the files of lastbit._core.ranges share.
 #pragma once
 
+#include <optional>
+
 #include "harness/base/parallel.h"
 #include "python/core/bindings.h"
 #include "python/core/ranges_strided.h"
