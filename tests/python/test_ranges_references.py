@@ -203,6 +203,13 @@ def test_a_reference_may_name_a_gpu():
     assert ends(Reference(reference).run({"x": torch.ones(3)}, {"y": "f32"}).outputs["y"]) == [[2, 3, 4]] * 2
 
 
+def test_a_default_device_does_not_reach_the_reference():
+    given = {"x": torch.ones(3)}
+    with torch.device("meta"):
+        y = Reference(lambda x: x.index_add(0, torch.arange(3), x)).run(given, {"y": "f32"}).outputs["y"]
+    assert ends(y) == [[2, 2, 2]] * 2
+
+
 def test_a_modules_weights_are_given_and_its_own_are_left_alone():
     module = torch.nn.BatchNorm1d(3)
     reference, x = Reference(module), normal(5, 3)

@@ -39,9 +39,8 @@ class RangeMode(TorchDispatchMode):  # type: ignore[misc]
         plan = _plan(op)
         if plan is None:
             return op(*args, **kwargs) if kwargs else op(*args)
-        return plan(
-            self, Call(op, args, kwargs or {}, tensors_in((*args, *kwargs.values()) if kwargs else args))
-        )
+        tensors = tensors_in((*args, *kwargs.values()) if kwargs else args)
+        return plan(self, Call(op, args, kwargs or {}, tensors))
 
     def inside(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """PyTorch suspends a mode while it handles a step. This resumes it."""
@@ -77,12 +76,8 @@ def _plan(op: Any) -> Plan | None:
         return lambda mode, call: mode.inside(op.decompose, *call.args, **call.kwargs)
     if op.namespace == "prims":
         return lambda mode, call: mode.inside(op.impl_aten, *call.args, **call.kwargs)
-    if (
-        op.is_view
-        or torch.Tag.inplace_view in op.tags
-        or name in _HARMLESS.split()
-        or op.namespace == "profiler"
-    ):
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    if is_view or name in _HARMLESS.split() or op.namespace == "profiler":
         return None
     if torch.Tag.nondeterministic_seeded in op.tags and "attention" not in name:
         return _random
@@ -90,10 +85,9 @@ def _plan(op: Any) -> Plan | None:
         return functools.partial(_for_each, name.removeprefix("_foreach_"))
     if schema.is_mutable and name != "copy_" and (functional := _functional(op)):
         return functools.partial(_mutate, functional)
-    is_aten = op.namespace == "aten"
-    return functools.partial(
-        _compute, name, REWRITES.get(name) if is_aten else None, RULES.get(name) if is_aten else None
-    )
+    if op.namespace != "aten":
+        return _decompose
+    return functools.partial(_compute, name, REWRITES.get(name), RULES.get(name))
 
 
 def _compute(name: str, rewrite: Any, rule: Any, mode: RangeMode, call: Call) -> Any:
@@ -124,9 +118,8 @@ def _decompose(mode: RangeMode, call: Call) -> Any:
     # A decomposition may end in a primitive, which is the same operation again.
     if op in decomposition_table and op not in mode.decomposing:
         # The kernels of losses take each step in the tensor's own type, so their wrappers must not widen it.
-        function = (
-            inspect.unwrap(decomposition_table[op]) if "_loss" in call.name else decomposition_table[op]
-        )
+        function = decomposition_table[op]
+        function = inspect.unwrap(function) if "_loss" in call.name else function
         mode.decomposing.append(op)
         try:
             out = mode.inside(function, *call.args, **call.kwargs)
@@ -155,24 +148,18 @@ def _functional(op: Any) -> Any:
         return [str(argument.type) for argument in each._schema.arguments if not argument.is_out]
 
     name = op.overloadpacket.__name__
-    name = (
-        f"__{name[3:]}" if name.startswith("__i") else name.removesuffix("_") if name[-2:] != "__" else name
-    )
+    name = name.replace("__i", "__") if name.endswith("__") else name.removesuffix("_")
     packet = getattr(getattr(torch.ops, op.namespace), name, None)
     overloads = [getattr(packet, each) for each in packet.overloads()] if packet else []
-    return next(
-        (each for each in overloads if not each._schema.is_mutable and inputs(each) == inputs(op)), None
-    )
+    alike = (each for each in overloads if not each._schema.is_mutable and inputs(each) == inputs(op))
+    return next(alike, None)
 
 
 def _mutate(functional: Any, mode: RangeMode, call: Call) -> Any:
     kwargs = dict(call.kwargs)
     outs = [kwargs.pop(argument.name) for argument in call.op._schema.arguments if argument.is_out]
-    if (
-        outs
-        and not call.tensors[: -len(outs)]
-        and any(each.name == "dtype" for each in functional._schema.arguments)
-    ):
+    is_factory = len(call.tensors) == len(outs)
+    if outs and is_factory and any(each.name == "dtype" for each in functional._schema.arguments):
         kwargs["dtype"] = outs[0].dtype
     results = tensors_in([mode.__torch_dispatch__(functional, (), call.args, kwargs)])
     for target, result in zip(outs or call.args[:1], results, strict=True):

@@ -13,20 +13,9 @@ from .rules import Call, elementwise, mark_from_each, operand, rewrite, rule
 from .shadows import origin, set_origin, settle
 from .state import Tensor, allows
 
-for _name in [
-    "sqrt",
-    "rsqrt",
-    "reciprocal",
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log1p",
-    "sin",
-    "cos",
-    "erf",
-]:
+_STEPS = "sqrt rsqrt reciprocal exp exp2 expm1 log log2 log1p sin cos erf"
+
+for _name in _STEPS.split():
     elementwise(_name)(functools.partial(step, _name))
 
 for _name, _step in {

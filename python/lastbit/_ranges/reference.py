@@ -1,5 +1,6 @@
 """One call of a user's reference: tensors in, ranges out."""
 
+import contextlib
 import inspect
 import threading
 from collections.abc import Collection, Mapping
@@ -18,6 +19,7 @@ from .numbers import tracked
 from .shadows import is_exact, read
 from .state import ALLOWANCES, Array, ReferenceFault, Run, Tensor, current
 
+Tensors = Mapping[str, Tensor]
 _ONE_AT_A_TIME = threading.RLock()  # Entering a mode sets globals, and a module's weights are swapped.
 
 
@@ -62,8 +64,8 @@ class Reference:
         arguments: Mapping[str, Any],
         returns: Mapping[str, str],
         in_place: Collection[str] = (),
-        weights: Mapping[str, Tensor] | None = None,
-        got: Mapping[str, Tensor] | None = None,
+        weights: Tensors | None = None,
+        got: Tensors | None = None,
         allow: Collection[str] = (),
     ) -> Outcome:
         """`returns` has each output's format. The reference may write to the tensors that it is given."""
@@ -72,28 +74,13 @@ class Reference:
         given = {**(weights or {}), **arguments}
         formats = {NARROW.get(t.dtype, "") for t in given.values() if isinstance(t, torch.Tensor)}
         run = Run(self._may_skip_casts, frozenset(allow), frozenset({*formats, *returns.values()}))
+        # torch.set_default_device leaves a mode on the stack. Entering another costs every call some time.
+        on_cpu = torch.device("cpu") if torch._C._len_torch_function_stack() else contextlib.nullcontext()
         token = current.set(run)
         try:
-            before, first = {}, 1
-            for name in in_place:
-                before[name] = Before(given[name].clone(), marks.places(given[name], first))
-                marks.write(given[name], before[name].places)
-                first += given[name].numel()
-            keywords = {name: tracked(value) for name, value in arguments.items()}
-            own = {name: marks.FIRST_GOT << index for index, name in enumerate(returns)}
-            if got is not None and self._names_got:
-                keywords["got"] = {name: t.clone() for name, t in got.items()}
-                for name, t in keywords["got"].items():
-                    marks.write(t, own[name])
-            unfused = torch.jit.optimized_execution(False)  # The steps of a fused kernel would go unseen.
-            with _ONE_AT_A_TIME, torch.enable_grad(), unfused, FunctionMode(), range_mode():
-                returned = self._call(keywords, weights or {})
-            results = _by_name(returned, list(returns), {name: given[name] for name in in_place})
-            for call in run.built_in_calls:
-                call.settle(results, got or {})
-            outputs = {
-                name: _output(t, returns[name], own[name], before.get(name)) for name, t in results.items()
-            }
+            with on_cpu:
+                updated = {name: given[name] for name in in_place}
+                outputs = self._outputs(arguments, weights or {}, returns, updated, got)
         except Exception:
             if not run.failed:
                 raise
@@ -102,7 +89,34 @@ class Reference:
             current.reset(token)
         return Outcome(outputs, run.failed, run.bears_on, run.required)
 
-    def _call(self, keywords: dict[str, Any], weights: Mapping[str, Tensor]) -> Any:
+    def _outputs(
+        self,
+        arguments: Mapping[str, Any],
+        weights: Tensors,
+        returns: Mapping[str, str],
+        updated: dict[str, Tensor],
+        got: Tensors | None,
+    ) -> dict[str, Output]:
+        before, first = {}, 1
+        for name, t in updated.items():
+            before[name] = Before(t.clone(), marks.places(t, first))
+            marks.write(t, before[name].places)
+            first += t.numel()
+        keywords = {name: tracked(value) for name, value in arguments.items()}
+        own = {name: marks.FIRST_GOT << index for index, name in enumerate(returns)}
+        if got is not None and self._names_got:
+            keywords["got"] = {name: t.clone() for name, t in got.items()}
+            for name, t in keywords["got"].items():
+                marks.write(t, own[name])
+        unfused = torch.jit.optimized_execution(False)  # The steps of a fused kernel would go unseen.
+        with _ONE_AT_A_TIME, torch.enable_grad(), unfused, FunctionMode(), range_mode():
+            returned = self._call(keywords, weights)
+        results = _by_name(returned, list(returns), updated)
+        for call in current.get().built_in_calls:
+            call.settle(results, got or {})
+        return {name: _output(t, returns[name], own[name], before.get(name)) for name, t in results.items()}
+
+    def _call(self, keywords: dict[str, Any], weights: Tensors) -> Any:
         args = tuple(keywords.pop(name) for name in self._by_position if name in keywords)
         if not self._is_module:
             return self._function(*args, **keywords)

@@ -17,8 +17,8 @@ from .rules import Call, rewrite, rule, tensors_in
 from .shadows import attach, is_decided, read
 from .state import Array, Tensor, current
 
-_KINDS = {"sum": "sum", "add": "sum", "mean": "sum", "prod": "product", "multiply": "product"}
-_KINDS |= {"amax": "maximum", "amin": "minimum", None: "hull"}  # type: ignore[dict-item]
+_KINDS: dict[str | None, str] = {None: "hull", "sum": "sum", "add": "sum", "mean": "sum"}
+_KINDS |= {"prod": "product", "multiply": "product", "amax": "maximum", "amin": "minimum"}
 
 
 def _scatter(gather: Callable[..., Tensor], reduction: str | None, call: Call) -> Tensor:
