@@ -174,6 +174,7 @@ void add_fused_twins(Builder& builder) {
     builder.steps.push_back(step);
     Operand sum = step.operands[0];
     sum.is_destination = false;
+    step.instruction.taint = Taint::bit_xor;
     step.instruction.run = sum.bits == 64 ? choose_sum<u64> : choose_sum<u32>;
     builder.add_step(nullptr, {step.operands[0], sum, twin}, Taint::lanewise).instruction = step.instruction;
   }

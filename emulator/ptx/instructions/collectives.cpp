@@ -50,6 +50,22 @@ void shuffle_shadows(WarpState& warp, const Instruction& instruction, Lanes acti
   warp.set_unwritten(instruction[1], misled, active);
 }
 
+void gather_lanes(u32* results, const u32* values, const u32* sources) {
+#ifdef __AVX2__
+  typedef int Eight __attribute__((vector_size(32)));
+  const auto* from = reinterpret_cast<const Eight*>(values);
+  for (int i = 0; i < kLanes / 8; ++i) {
+    const Eight at = reinterpret_cast<const Eight*>(sources)[i];
+    const auto of = [&](int quarter) { return __builtin_ia32_permvarsi256(from[quarter], at); };
+    const Eight low = at << 28 < 0 ? of(1) : of(0);
+    const Eight high = at << 28 < 0 ? of(3) : of(2);
+    reinterpret_cast<Eight*>(results)[i] = at << 27 < 0 ? high : low;
+  }
+#else
+  for (int lane = 0; lane < kLanes; ++lane) results[lane] = values[sources[lane]];
+#endif
+}
+
 enum class Shuffle : u8 { up, down, butterfly, index };
 
 // Operands: the result, whether its source was in range, the value, the lane or distance, the bounds, the
@@ -77,7 +93,7 @@ void shuffle(Warp& warp, const Instruction& instruction, Lanes active) {
     is_present[lane] = (masks[lane] & active) << (31 - sources[lane]);
   }
   alignas(32) u32 results[kLanes];
-  for (int lane = 0; lane < kLanes; ++lane) results[lane] = values[sources[lane]];
+  gather_lanes(results, values, sources);
   if (const Lanes undefined = active & ~sign_bits(is_present); undefined != 0 || warp.tainted) {
     shuffle_shadows(state_of(warp), instruction, active, sources, undefined);
     const u32 junk = emu::junk_byte(state_of(warp).grid->launch.schedule) * 0x01010101U;

@@ -66,8 +66,8 @@ Handler decode_move(Decoder& decoder) {
 template <class T>
 void select(Warp& warp, const Instruction& instruction, Lanes active) {
   alignas(32) T results[kLanes];
-  std::memcpy(results, warp.lanes<T>(instruction[2]), sizeof results);
-  blend(results, warp.lanes<T>(instruction[1]), warp.predicate(instruction[3]));
+  Vectors<T>::choose(results, warp.predicate(instruction[3]), warp.lanes<T>(instruction[1]),
+                     warp.lanes<T>(instruction[2]));
   warp.write(instruction[0], results, active);
 }
 

@@ -49,6 +49,8 @@ enum class Taint : u8 {
   bit_or,
   bit_xor,
   across_lanes,
+  halves,  // Each half of the result comes from that half of each source.
+  paired,  // The upper half comes from the first source, and the lower from the second.
 };
 
 // What follows an instruction.

@@ -25,9 +25,22 @@ u64 own_shared_address(Space space, u64 address) {
   return own % kBytes == 0 ? own : ~u64{0};
 }
 
+template <int kBytes>
+bool is_one_store(const Addresses& addresses, Lanes active, const Transfer& from) {
+  const int first = std::countr_zero(active);
+  for (Lanes rest = active; rest != 0; rest &= rest - 1) {
+    const int lane = std::countr_zero(rest);
+    if (addresses.of[lane] != addresses.of[first] ||
+        std::memcmp(from.data[lane], from.data[first], kBytes) != 0)
+      return false;
+  }
+  return true;
+}
+
 // These return the lanes that they leave to the slow way.
 template <int kBytes>
-Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active, Transfer& into) {
+[[gnu::flatten]] Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active,
+                                   Transfer& into) {
   Block& block = *by.warp.block;
   const u8* const data = block.shared.data.data();
   const u8* const states = block.shared.states.data();
@@ -51,7 +64,8 @@ Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active, 
 }
 
 template <int kBytes>
-Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active, const Transfer& from) {
+[[gnu::flatten]] Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
+                                    const Transfer& from) {
   Block& block = *by.warp.block;
   u8* const data = block.shared.data.data();
   u8* const states = block.shared.states.data();
@@ -59,6 +73,13 @@ Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
   const Space space = by.instruction.space;
   RaceDetector detector(by);
   Lanes left = active & from.with_unwritten;
+  // Triton lets every lane store the one result of a reduction. The first and the last stand for all.
+  if (const Lanes ends = (active & -active) | std::bit_floor(active);
+      left == 0 && is_one_store<kBytes>(addresses, active, from) &&
+      own_shared_address<kBytes>(space, addresses.of[std::countr_zero(active)]) < size) {
+    detector.count_as_writers(active);
+    active = ends;
+  }
   for_each_lane(active & ~left, [&](int lane) {
     const u64 at = own_shared_address<kBytes>(space, addresses.of[lane]);
     if (at >= size || (states_at<kBytes>(states + at) & kAnyOutside) != 0) {

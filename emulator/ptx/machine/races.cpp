@@ -83,6 +83,7 @@ void RaceDetector::write_unordered(Block& block, HistoryCell& cell, u32 address,
   if (values != nullptr && cell.write.use == Use::write && !is_ordered(cell.write, lane) &&
       std::memcmp(values, &block.shared.data[address], bytes) == 0) {
     cell.writers = cell.write.agent == by_.agent ? cell.writers | lane_bit(cell.write.lane) : 0;
+    cell.writers |= writers_;
     cell.write = stamp_of(lane);
     return;
   }

@@ -53,6 +53,9 @@ class RaceDetector {
     });
   }
 
+  // Each write that follows is made by all of these lanes.
+  void count_as_writers(Lanes lanes) { writers_ = lanes; }
+
  private:
   template <class F>
   static void visit(History& history, u32 address, u32 bytes, F each) {
@@ -85,18 +88,19 @@ class RaceDetector {
     last = stamp_of(lane);
   }
 
-  static void split_line(History& history, u32 line, int shift);
-  bool is_ordered_in_warp(const Stamp& earlier, int lane) const;
+  [[gnu::noinline]] static void split_line(History& history, u32 line, int shift);
+  [[gnu::noinline]] bool is_ordered_in_warp(const Stamp& earlier, int lane) const;
   void test(const Stamp& earlier, u32 address, int lane) const;
-  void test_writes(const HistoryCell& cell, u32 address, int lane) const;
-  void write_unordered(Block& block, HistoryCell& cell, u32 address, u32 bytes, int lane,
-                       const u8* values) const;
+  [[gnu::noinline]] void test_writes(const HistoryCell& cell, u32 address, int lane) const;
+  [[gnu::noinline]] void write_unordered(Block& block, HistoryCell& cell, u32 address, u32 bytes, int lane,
+                                         const u8* values) const;
 
   const Accessor& by_;
   const Time* known_;
   Stamp stamp_;
   u16 own_agent_;
   bool has_finer_order_;
+  Lanes writers_ = 0;
 };
 
 }  // namespace lb::ptx

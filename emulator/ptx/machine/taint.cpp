@@ -67,6 +67,24 @@ void combine_shadows(WarpState& warp, const Instruction& instruction, Lanes acti
   warp.write(result, bits, active);
 }
 
+void spread_halves(WarpState& warp, const Instruction& instruction, Lanes active) {
+  const u32 low = all_bits(instruction[0]) >> instruction[0].bits / 2;
+  const u32 high = all_bits(instruction[0]) ^ low;
+  alignas(32) u32 bits[kLanes] = {};
+  for (int i = 1; i < instruction.operand_count; ++i) {
+    const u32 whole = all_bits(instruction[i]);
+    const u32 to_low = instruction.taint == Taint::halves ? whole >> instruction[i].bits / 2
+                       : i == 1                           ? 0
+                                                          : whole;
+    const u32* cells = warp.lanes(shadow_of(warp, instruction[i]));
+    for (int lane = 0; lane < kLanes; ++lane) {
+      bits[lane] |=
+          ((cells[lane] & to_low) != 0 ? low : 0) | ((cells[lane] & (whole ^ to_low)) != 0 ? high : 0);
+    }
+  }
+  warp.write(shadow_of(warp, instruction[0]), bits, active);
+}
+
 std::string describe_blame(const WarpState& warp, const Blame& blame) {
   const WarpState& reader = warp.block->warps[blame.thread / kLanes];
   const int lane = blame.thread % kLanes;
@@ -138,6 +156,8 @@ void run_tainted(WarpState& warp, const Instruction& instruction, Lanes active) 
   if (unwritten != 0 && rule == Taint::across_lanes) unwritten = active;
   if (!is_coarse && rule <= Taint::moved_by_last_two) {
     move_shadows(warp, instruction, active, static_cast<int>(rule) - static_cast<int>(Taint::moved));
+  } else if (!is_coarse && rule >= Taint::halves) {
+    spread_halves(warp, instruction, active);
   } else if (!is_coarse) {
     (operands[0].bits == 64 ? combine_shadows<u64> : combine_shadows<u32>)(warp, instruction, active);
   }

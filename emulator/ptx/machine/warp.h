@@ -16,18 +16,30 @@ using Cell = std::conditional_t<sizeof(T) == 8, u64, u32>;
 
 inline constexpr u32 kRegisterBytes = kLanes * sizeof(u32);
 
+// As many cells as one of the CPU's vectors holds. In these, a warp's results need not pass through memory.
 template <class T>
-void blend(T* __restrict into, const T* __restrict values, Lanes lanes) {
-  static constexpr u32 kBits[kLanes] = {1U << 0,  1U << 1,  1U << 2,  1U << 3,  1U << 4,  1U << 5,  1U << 6,
-                                        1U << 7,  1U << 8,  1U << 9,  1U << 10, 1U << 11, 1U << 12, 1U << 13,
-                                        1U << 14, 1U << 15, 1U << 16, 1U << 17, 1U << 18, 1U << 19, 1U << 20,
-                                        1U << 21, 1U << 22, 1U << 23, 1U << 24, 1U << 25, 1U << 26, 1U << 27,
-                                        1U << 28, 1U << 29, 1U << 30, 1U << 31};
-  for (int lane = 0; lane < kLanes; ++lane) {
-    const T keep = (lanes & kBits[lane]) == 0 ? ~T{0} : T{0};
-    into[lane] = (into[lane] & keep) | (values[lane] & ~keep);
+struct Vectors {
+  typedef T Vector __attribute__((vector_size(32), aligned(sizeof(T))));
+  static constexpr int kWidth = sizeof(Vector) / sizeof(T);
+
+  static void copy(T* into, const T* values) {
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / kWidth; ++i)
+      reinterpret_cast<Vector*>(into)[i] = reinterpret_cast<const Vector*>(values)[i];
   }
-}
+
+  // Each lane gets `chosen` if it is among `lanes`, and else `other`.
+  static void choose(T* into, Lanes lanes, const T* chosen, const T* other) {
+    static constexpr T kBits[8] = {1, 2, 4, 8, 16, 32, 64, 128};
+    const Vector spread = Vector{} + lanes;
+#pragma GCC unroll 8
+    for (int i = 0; i < kLanes / kWidth; ++i) {
+      const Vector bits = *reinterpret_cast<const Vector*>(kBits) << i * kWidth;
+      reinterpret_cast<Vector*>(into)[i] = (spread & bits) == 0 ? reinterpret_cast<const Vector*>(other)[i]
+                                                                : reinterpret_cast<const Vector*>(chosen)[i];
+    }
+  }
+};
 
 struct Warp {
   // T is u32 or u64, as Cell says.
@@ -40,8 +52,7 @@ struct Warp {
   template <class T>
   void write(const Operand& destination, const T* values, Lanes active) const {
     T* into = reinterpret_cast<T*>(files[0] + destination.offset);
-    if (active != kAllLanes) return blend(into, values, active);
-    for (int lane = 0; lane < kLanes; ++lane) into[lane] = values[lane];
+    active == kAllLanes ? Vectors<T>::copy(into, values) : Vectors<T>::choose(into, active, values, into);
   }
 
   Lanes predicate(const Operand& operand) const {
