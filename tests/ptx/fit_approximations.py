@@ -150,7 +150,8 @@ HEADER = """\
 namespace lb::ptx::approximate {
 
 struct Segment {
-  double constant, slope, curvature;
+  long long constant;
+  int slope, curvature;
 };
 
 template <int Segments>

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from operands import bits_of
+from operands import bits_of, operands
 
 ROUNDING = "{,.rn,.rz,.rm,.rp}"
 REALS = ("f16", "f16x2", "bf16", "bf16x2", "f32", "f64")
@@ -45,6 +45,30 @@ def arithmetic() -> Iterator[str]:
     yield f"div.{{approx,full}}{{,.ftz}}.f32 <=f32>, <f32>, {constants}"
     yield f"mov.b32 word, {constants}; div.full.f32 <=f32>, <f32>, word"
     yield f"{{rcp,sqrt,rsqrt,ex2,lg2,sin,cos,tanh}}.approx{{,.ftz}}.f32 <=f32>, {constants}"
+    drawn = [f"0f{int(bits):08X}" for bits in operands("f32", 0, 4096)[1024::64]]
+    for opcode in expand("{rcp,sqrt,rsqrt,ex2,lg2,sin,cos}.approx{,.ftz}.f32 <=f32>"):
+        yield "; ".join(f"{opcode}, {constant}" for constant in drawn)
+    for opcode in expand("div.{approx,full}{,.ftz}.f32 <=f32>, <f32>"):
+        yield "; ".join(f"{opcode}, {constant}" for constant in drawn)
+
+
+def fusions() -> Iterator[str]:
+    """What ptxas fuses of unrounded products and sums, and what it does not."""
+    for t in REALS:
+        x, y, declare = f"<{t}>", f"<={t}>", f".reg .b{bits_of(t)} p, q; "
+        product = f"{declare}mul.{t} p, {x}, {x}"
+        yield f"{product}; {{add,sub,add.rn,add.ftz,add.sat}}.{t} {y}, p, {x}"
+        yield f"{product}; sub.{t} {y}, {x}, p"
+        yield f"{product}; {{neg,abs}}.{t} q, p; add.{t} {y}, q, {x}"
+        yield f"{product}; mul.{t} q, {x}, {x}; {{add,sub}}.{t} {y}, p, q"
+        yield f"{product}; mul.{t} q, {x}, {x}; {{add,sub}}.{t} {y}, q, p"
+        yield f"{product}; add.{t} {y}, p, {x}; {{sub,min}}.{t} {y}, p, {x}"
+        yield f"{declare}mul{{.rn,.ftz}}.{t} p, {x}, {x}; add{{,.ftz}}.{t} {y}, p, {x}"
+    for ftz in ("", ".ftz"):
+        for divisor in ("<f32>", "0f43E00000"):
+            quotient = f"div.{{approx,full,rn}}{ftz}.f32 word, <f32>, {divisor}"
+            yield f"{quotient}; {{add,sub}}{ftz}.f32 <=f32>, word, <f32>"
+        yield f"{{rcp,sqrt,rsqrt,ex2,lg2}}.approx{ftz}.f32 word, <f32>; add{ftz}.f32 <=f32>, word, <f32>"
 
 
 def comparisons() -> Iterator[str]:
@@ -211,8 +235,8 @@ def wmma_product(
         for x, layout, names in zip("ab", layouts, (a, b), strict=True)
     )
     types = f"{d}{f'.{t}.{t}' * (t != 'f16')}.{c}{'{,.satfinite}' * (d == 's32')}"
-    operands = f"{packed('sum', d, sizes[2], '=')}, «{a}», «{b}», {packed('sum', c, sizes[2])}"
-    return f".reg .b32 {a}, {b}; {loads}wmma.mma.sync.aligned.{'.'.join(layouts)}.{shape}.{types} {operands}"
+    fragments = f"{packed('sum', d, sizes[2], '=')}, «{a}», «{b}», {packed('sum', c, sizes[2])}"
+    return f".reg .b32 {a}, {b}; {loads}wmma.mma.sync.aligned.{'.'.join(layouts)}.{shape}.{types} {fragments}"
 
 
 def wmma() -> Iterator[str]:
@@ -257,7 +281,18 @@ def wgmma() -> Iterator[str]:
     yield from (form("f32", "f16", "bf16", 8, 16, 0), form("f32", "f16", "f16", 8, 32, 0))
 
 
-FAMILIES = (arithmetic, comparisons, conversions, integers, collectives, memory, warp_matrices, wmma, wgmma)
+FAMILIES = (
+    arithmetic,
+    fusions,
+    comparisons,
+    conversions,
+    integers,
+    collectives,
+    memory,
+    warp_matrices,
+    wmma,
+    wgmma,
+)
 
 
 def forms_of(family: str) -> list[str]:

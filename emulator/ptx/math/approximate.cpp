@@ -1,5 +1,5 @@
 // The unit interpolates a table with a quadratic (Oberman and Siu, ARITH 2005), and cuts the sum to 24 bits.
-// B. Carlet's ptx-math first published its truncated squarer and its range reductions.
+// Its truncated squarer and its range reductions were published by B. Carlet's ptx-math and Meta's ptxv.
 #include "approximate.h"
 
 #include <iterator>
@@ -11,35 +11,37 @@ namespace {
 
 constexpr int kOffsetBits = 17;
 
+constexpr u32 kOffsets = 1U << kOffsetBits;
+
 // k * k / 2^19, less each product of two bits that weighs under 2^19.
-Ints truncated_square(Words k) {
-  Words dropped = {};
-#pragma GCC unroll 10
-  for (int i = 0; i < 10; ++i) {
-    const Words row = ((k >> (i + 1) << (2 * i + 2)) | 1U << 2 * i) & ((1U << 19) - 1);
-    dropped += row & -(k >> i & 1);
+struct TruncatedSquares {
+  [[gnu::noinline]] TruncatedSquares() {
+    // A new top bit adds its own square, and its products with the bits under it.
+    for (int top = 0; top < kOffsetBits; ++top) {
+      for (u64 rest = 0, bit = 1U << top; rest < bit; ++rest)
+        of[bit + rest] = of[rest] + (bit * bit >> 19) + (2 * bit * rest >> 19);
+    }
   }
-  const Words quarter_of_square = (k >> 1) * ((k + 1) >> 1);
-  return ints((quarter_of_square - (dropped >> 2)) >> 17);
+
+  u16 of[kOffsets] = {};
+};
+
+const u16* truncated_squares() {
+  static const TruncatedSquares squares;
+  return squares.of;
 }
 
 // `place` is a segment's index above an offset into it. `finish` gets each half's sums, which are exact.
 template <int kSegments, class Finish>
-Words interpolate(const Table<kSegments>& table, Words place, Finish finish) {
-  const Words offset = place & ((1U << kOffsetBits) - 1), index = place >> kOffsetBits;
-  const Ints square = truncated_square(offset);
-  Doubles results[2];
-#pragma GCC unroll 2
-  for (int half = 0; half < 2; ++half) {
-    const auto gather = [&](double Segment::* field) {
-      const auto of = [&](int i) { return table.segments[index[4 * half + i]].*field; };
-      return Doubles{of(0), of(1), of(2), of(3)};
-    };
-    const Doubles sum = gather(&Segment::constant) + gather(&Segment::slope) * half_of(ints(offset), half) +
-                        gather(&Segment::curvature) * half_of(square, half);
-    results[half] = cut_to(23, finish(sum * table.unit, half));
-  }
-  return words(joined(results[0], results[1]));
+[[gnu::flatten]] Words interpolate(const Table<kSegments>& table, Words place, Finish finish) {
+  const u16* squares = truncated_squares();
+  const auto sum = [&](int lane) -> double {
+    const Segment& segment = table.segments[place[lane] / kOffsets];
+    const s64 offset = place[lane] % kOffsets;
+    return segment.constant + segment.slope * offset + s64{segment.curvature} * squares[offset];
+  };
+  const Doubles low = {sum(0), sum(1), sum(2), sum(3)}, high = {sum(4), sum(5), sum(6), sum(7)};
+  return words(joined(cut_to(23, finish(low * table.unit, 0)), cut_to(23, finish(high * table.unit, 1))));
 }
 
 template <int kSegments>

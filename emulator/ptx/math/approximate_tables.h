@@ -4,7 +4,8 @@
 namespace lb::ptx::approximate {
 
 struct Segment {
-  double constant, slope, curvature;
+  long long constant;
+  int slope, curvature;
 };
 
 template <int Segments>

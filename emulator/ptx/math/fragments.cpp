@@ -1,6 +1,9 @@
 #include "fragments.h"
 
+#include <algorithm>
 #include <charconv>
+
+#include "emulator/ptx/machine/state.h"
 
 namespace lb::ptx {
 namespace {
@@ -25,7 +28,7 @@ void unpack(const Warp& warp, const Operand* registers, const Fragment& fragment
 
 void pack(Warp& warp, const Operand* registers, const Fragment& fragment, const u32* cells) {
   const int down = fragment.offset_of(4), along = fragment.offset_of(1);
-  const u32 mask = ~0U >> (32 - fragment.bits);
+  const u32 mask = fragment.mask();
   fragment.for_each_element([&](int index, int shift, int cell) {
     u32* lanes = warp.lanes(registers[index]);
     const u32 kept = (1U << shift) - 1;
@@ -59,13 +62,15 @@ void read_fragment(const Warp& warp, const Operand* registers, Product p, Role r
          : role == Role::b ? matrices.b
                            : matrices.sums);
   if (!warp.tainted) return;
-  fragment.for_each_element([&](int index, int, int first) {
-    for_each_lane(warp.unwritten(registers[index]), [&](int lane) {
+  fragment.for_each_element([&](int index, int shift, int first) {
+    const u32* bits = unwritten_bits(warp, registers[index]);
+    for (int lane = 0; bits != nullptr && lane < kLanes; ++lane) {
+      if ((bits[lane] >> shift & fragment.mask()) == 0) continue;
       const int cell = first + fragment.offset_of(lane);
       if (role == Role::a) spoiled.rows.set(cell / p.k);
       if (role == Role::b) spoiled.columns.set(cell % p.n());
       if (role == Role::c) spoiled.sums.set(cell);
-    });
+    }
   });
 }
 
@@ -75,16 +80,26 @@ void write_sums(Warp& warp, const Operand* registers, Product p, const Matrices&
   pack(warp, registers, fragment, matrices.sums);
   const bool is_clean = spoiled.rows.none() && spoiled.columns.none() && spoiled.sums.none();
   if (is_clean && !warp.tainted) return;
-  Lanes lanes = 0;
+  u32 bits[kLanes];
   fragment.for_each_element([&](int index, int shift, int first) {
-    if (shift == 0) lanes = 0;
+    if (shift == 0) std::ranges::fill(bits, 0);
     for (int lane = 0; lane < kLanes && !is_clean; ++lane) {
       const int cell = first + fragment.offset_of(lane);
       if (spoiled.rows[cell / p.n()] || spoiled.columns[cell % p.n()] || spoiled.sums[cell])
-        lanes |= lane_bit(lane);
+        bits[lane] |= fragment.mask() << shift;
     }
-    warp.set_unwritten(registers[index], lanes, kAllLanes);
+    set_unwritten_bits(warp, registers[index], bits);
   });
+}
+
+const u32* unwritten_bits(const Warp& warp, const Operand& source) {
+  return warp.unwritten(source) == 0 ? nullptr : warp.lanes(shadow_of(state_of(warp), source));
+}
+
+void set_unwritten_bits(Warp& warp, const Operand& destination, const u32* bits) {
+  const bool has_any = std::any_of(bits, bits + kLanes, std::identity());
+  warp.set_unwritten(destination, has_any ? kAllLanes : 0, kAllLanes);
+  if (has_any) warp.write(shadow_of(state_of(warp), destination), bits, kAllLanes);
 }
 
 void need_whole_warp(const Warp& warp, const Instruction& instruction, Lanes active) {

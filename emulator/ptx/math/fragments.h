@@ -18,6 +18,7 @@ struct Fragment {
   int line_stride, stride;  // In the matrix's cells.
   int copies = 1;           // wmma holds A and B of f16 several times over.
 
+  u32 mask() const { return ~0U >> (32 - bits); }
   int registers() const { return lines * length * bits / (32 * kLanes) * copies; }
 
   // visit(register, shift, cell) for each element of lane 0.
@@ -49,6 +50,10 @@ void read_fragment(const Warp& warp, const Operand* registers, Product product, 
                    Spoiled& spoiled);
 void write_sums(Warp& warp, const Operand* registers, Product product, const Matrices& matrices,
                 const Spoiled& spoiled);
+
+// A mask for each lane, or null if the register has none.
+const u32* unwritten_bits(const Warp& warp, const Operand& source);
+void set_unwritten_bits(Warp& warp, const Operand& destination, const u32* bits);
 
 void need_whole_warp(const Warp& warp, const Instruction& instruction, Lanes active);
 

@@ -11,80 +11,71 @@ struct Squares {
   bool is_transposed;
 
   Lanes addressing() const { return kAllLanes >> (kLanes - 8 * count); }
+
+  // Eight rows of 16 bytes have the layout of a register.
+  void copy(void* into, const void* from) const {
+    u16 square[8][8], transposed[8][8];
+    std::memcpy(square, from, sizeof square);
+    if (!is_transposed) return static_cast<void>(std::memcpy(into, square, sizeof square));
+    for (int row = 0; row < 8; ++row)
+      for (int column = 0; column < 8; ++column) transposed[column][row] = square[row][column];
+    std::memcpy(into, transposed, sizeof transposed);
+  }
 };
 
-// Eight rows of 16 bytes have the layout of a register.
-void transpose_square(void* square) {
-  u16 from[8][8], to[8][8];
-  std::memcpy(from, square, sizeof from);
-  for (int row = 0; row < 8; ++row)
-    for (int column = 0; column < 8; ++column) to[column][row] = from[row][column];
-  std::memcpy(square, to, sizeof to);
+// Between a bit for each byte of eight rows, and the unwritten bits of a register.
+void spread_marks(const Transfer& rows, int first, u32* bits) {
+  auto* bytes = reinterpret_cast<u8*>(bits);
+  for (u32 at = 0; at < kRegisterBytes; ++at) {
+    const int row = first + at / 16;
+    bytes[at] = has_lane(rows.with_unwritten, row) && (rows.unwritten[row] >> at % 16 & 1) != 0 ? 0xFF : 0;
+  }
 }
 
-// visit(lane, row, bytes): the two bytes of a row that each half of a lane's register stands for.
-template <class Visit>
-void for_each_half(bool is_transposed, Visit visit) {
-  for (int element = 0; element < 2 * kLanes; ++element) {
-    const int row = is_transposed ? element % 8 : element / 8,
-              column = is_transposed ? element / 8 : element % 8;
-    visit(element / 2, row, static_cast<u16>(3 << 2 * column));
+void gather_marks(const u32* bits, Transfer& rows, int first) {
+  for (u32 at = 0; at < kRegisterBytes; ++at) {
+    if (reinterpret_cast<const u8*>(bits)[at] == 0) continue;
+    rows.with_unwritten |= lane_bit(first + at / 16);
+    rows.unwritten[first + at / 16] |= 1 << at % 16;
   }
 }
 
 void run_ldmatrix(Warp& warp, const Instruction& instruction, Lanes active) {
   need_whole_warp(warp, instruction, active);
   const auto squares = instruction.mode_as<Squares>();
+  const Lanes lanes = squares.addressing();
   Transfer rows;
-  load(warp, instruction, addresses_of(warp, instruction, squares.count, squares.addressing()),
-       squares.addressing(), 16, rows);
-  for (int index = 0, first = 0; index < squares.count; ++index, first += 8) {
-    u32* cells = warp.lanes(instruction[index]);
-    std::memcpy(cells, &rows.data[first], kRegisterBytes);
-    if (squares.is_transposed) transpose_square(cells);
-    Lanes unwritten = 0;
-    if (rows.with_unwritten != 0) {
-      for_each_half(squares.is_transposed, [&](int lane, int row, u16 bytes) {
-        if (has_lane(rows.with_unwritten, first + row) && (rows.unwritten[first + row] & bytes) != 0)
-          unwritten |= lane_bit(lane);
-      });
-    }
-    if (unwritten != 0 || warp.tainted) warp.set_unwritten(instruction[index], unwritten, active);
+  load(warp, instruction, addresses_of(warp, instruction, squares.count, lanes), lanes, 16, rows);
+  for (int index = 0; index < squares.count; ++index) {
+    squares.copy(warp.lanes(instruction[index]), &rows.data[8 * index]);
+    if (rows.with_unwritten == 0 && !warp.tainted) continue;
+    u32 bits[kLanes];
+    spread_marks(rows, 8 * index, bits);
+    squares.copy(bits, bits);
+    set_unwritten_bits(warp, instruction[index], bits);
   }
 }
 
 void run_stmatrix(Warp& warp, const Instruction& instruction, Lanes active) {
   need_whole_warp(warp, instruction, active);
   const auto squares = instruction.mode_as<Squares>();
+  const Lanes lanes = squares.addressing();
   Transfer rows;
   std::memset(rows.unwritten, 0, sizeof rows.unwritten);
-  for (int index = 0, first = 0; index < squares.count; ++index, first += 8) {
-    u8* square = reinterpret_cast<u8*>(rows.data) + index * kRegisterBytes;
-    std::memcpy(square, warp.lanes(instruction[index]), kRegisterBytes);
-    if (squares.is_transposed) transpose_square(square);
-    const Lanes unwritten = warp.tainted ? warp.unwritten(instruction[index]) : 0;
-    if (unwritten == 0) continue;
-    for_each_half(squares.is_transposed, [&](int lane, int row, u16 bytes) {
-      if (!has_lane(unwritten, lane)) return;
-      rows.with_unwritten |= lane_bit(first + row);
-      rows.unwritten[first + row] |= bytes;
-    });
+  for (int index = 0; index < squares.count; ++index) {
+    squares.copy(&rows.data[8 * index], warp.lanes(instruction[index]));
+    if (const u32* unwritten = unwritten_bits(warp, instruction[index])) {
+      u32 bits[kLanes];
+      squares.copy(bits, unwritten);
+      gather_marks(bits, rows, 8 * index);
+    }
   }
-  store(warp, instruction, addresses_of(warp, instruction, squares.count, squares.addressing()),
-        squares.addressing(), 16, rows);
+  store(warp, instruction, addresses_of(warp, instruction, squares.count, lanes), lanes, 16, rows);
 }
 
 void run_movmatrix(Warp& warp, const Instruction& instruction, Lanes active) {
   need_whole_warp(warp, instruction, active);
-  std::memmove(warp.lanes(instruction[0]), warp.lanes(instruction[1]), kRegisterBytes);
-  transpose_square(warp.lanes(instruction[0]));
-  if (!warp.tainted) return;
-  const Lanes before = warp.unwritten(instruction[1]);
-  Lanes after = 0;
-  for_each_half(true, [&](int lane, int row, u16 bytes) {
-    if (has_lane(before, 4 * row + std::countr_zero(bytes) / 4)) after |= lane_bit(lane);
-  });
-  warp.set_unwritten(instruction[0], after, active);
+  Squares{1, true}.copy(warp.lanes(instruction[0]), warp.lanes(instruction[1]));
 }
 
 }  // namespace
@@ -98,6 +89,7 @@ Handler decode_matrix_move(Decoder& d) {
   if (!is_load && !is_store) {
     d.need_one_of({"trans"});
     uniform_operands(d, Type::b32, 1);
+    d.set_taint(Taint::moved);
     return run_movmatrix;
   }
   if (is_store) need_target(d, 90);

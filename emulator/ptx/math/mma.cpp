@@ -119,12 +119,12 @@ Fragment stored_fragment(const Instruction& instruction) {
 void run_wmma_load(Warp& warp, const Instruction& instruction, Lanes active) {
   need_whole_warp(warp, instruction, active);
   const Fragment fragment = stored_fragment(instruction);
-  u32 values[8][kLanes] = {};
-  Lanes unwritten[8] = {};
+  u32 values[8][kLanes] = {}, unwritten[8][kLanes] = {};
   for_each_address(warp, instruction, fragment, [&](int index, int shift, const Addresses& addresses) {
     Transfer loaded;
     load(warp, instruction, addresses, active, fragment.bits / 8, loaded);
-    unwritten[index] |= loaded.with_unwritten;
+    for_each_lane(loaded.with_unwritten,
+                  [&](int lane) { unwritten[index][lane] |= fragment.mask() << shift; });
     for (int lane = 0; lane < kLanes; ++lane) {
       u32 element = 0;
       std::memcpy(&element, loaded.data[lane], fragment.bits / 8);
@@ -134,7 +134,7 @@ void run_wmma_load(Warp& warp, const Instruction& instruction, Lanes active) {
   const int distinct = fragment.registers() / fragment.copies;
   for (int index = 0; index < fragment.registers(); ++index) {
     warp.write(instruction[index], values[index % distinct], active);
-    warp.set_unwritten(instruction[index], unwritten[index % distinct], active);
+    set_unwritten_bits(warp, instruction[index], unwritten[index % distinct]);
   }
 }
 
@@ -143,10 +143,12 @@ void run_wmma_store(Warp& warp, const Instruction& instruction, Lanes active) {
   const Fragment fragment = stored_fragment(instruction);
   for_each_address(warp, instruction, fragment, [&](int index, int shift, const Addresses& addresses) {
     Transfer stored;
-    stored.with_unwritten = warp.tainted ? warp.unwritten(instruction[index]) : 0;
+    const u32* unwritten = unwritten_bits(warp, instruction[index]);
     for (int lane = 0; lane < kLanes; ++lane) {
       const u32 element = warp.lanes(instruction[index])[lane] >> shift;
       std::memcpy(stored.data[lane], &element, sizeof element);
+      if (unwritten == nullptr || (unwritten[lane] >> shift & fragment.mask()) == 0) continue;
+      stored.with_unwritten |= lane_bit(lane);
       stored.unwritten[lane] = (1 << fragment.bits / 8) - 1;
     }
     store(warp, instruction, addresses, active, fragment.bits / 8, stored);
