@@ -48,7 +48,8 @@ TEST(PtxMatrix, OnlyTheUnwrittenHalfOfARegisterIsSpoiled) {
         loaded + "movmatrix.sync.aligned.m8n8.trans.b16 r0, r5;",
         loaded + "mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {r0, r1}, {r7, r7}, {r5}, {v, v};",
         kPaddedTile + "wmma.load.c.sync.aligned.col.m8n32k16.shared.f16 {r1, r2, r3, r4}, [s], 8;"
-                      "movmatrix.sync.aligned.m8n8.trans.b16 r0, r2;"}) {
+                      "movmatrix.sync.aligned.m8n8.trans.b16 r0, r2;",
+        kPaddedTile + "ld.shared.f32 r1, [s+240];  cvt.rn.f16x2.f32 r2, r1, t;  mul.f16x2 r0, r2, r7;"}) {
     expect_pass({transposed + "and.b32 v, r0, 0xFFFF;", 32});
     expect_finding({transposed + "shr.u32 v, r0, 16;", 32}, Fault::unwritten_read, "of tile");
   }

@@ -1,6 +1,7 @@
 """Seeded operands for each kind that a form names. They depend on no version of NumPy."""
 
 import hashlib
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -32,55 +33,9 @@ FLOATS = {
     "f64": Format(11, 52),
 }
 # Where some format or integer type begins or ends.
-EXPONENTS = [
-    -1022,
-    -151,
-    -150,
-    -149,
-    -135,
-    -134,
-    -133,
-    -128,
-    -127,
-    -126,
-    -125,
-    -64,
-    -63,
-    -26,
-    -25,
-    -24,
-    -17,
-    -16,
-]
-EXPONENTS += [
-    -15,
-    -14,
-    -10,
-    -9,
-    -7,
-    -6,
-    -2,
-    -1,
-    0,
-    1,
-    6,
-    7,
-    8,
-    10,
-    14,
-    15,
-    16,
-    22,
-    23,
-    30,
-    31,
-    32,
-    52,
-    62,
-    63,
-    64,
-]
-EXPONENTS += [125, 126, 127, 128, 1023]
+EXPONENTS = [-1022, -151, -150, -149, -135, -134, -133, -128, -127, -126, -125, -64, -63, -26, -25, -24, -17]
+EXPONENTS += [-16, -15, -14, -10, -9, -7, -6, -2, -1, 0, 1, 6, 7, 8, 10, 14, 15, 16, 22, 23, 30, 31, 32, 52]
+EXPONENTS += [62, 63, 64, 125, 126, 127, 128, 1023]
 
 
 def bits_of(kind: str) -> int:
@@ -143,26 +98,9 @@ def edges(kind: str) -> list[int]:
     form = FLOATS[kind]
     least = 1 << form.fraction_bits
     one, infinity = form.bias * least, form.top * least
-    low = [
-        0,
-        1,
-        least // 2,
-        least - 1,
-        least,
-        least + 1,
-        one - least,
-        one - 1,
-        one,
-        one + 1,
-        one + least * 3 // 2,
-    ]
-    low += [
-        infinity - least,
-        infinity - 1,
-        infinity,
-        infinity + 1,
-        infinity + least // 2 + (least // 4 + 2) % 4,
-    ]
+    low = [0, 1, least // 2, least - 1, least, least + 1]
+    low += [one - least, one - 1, one, one + 1, one + least * 3 // 2]
+    low += [infinity - least, infinity - 1, infinity, infinity + 1, infinity + least // 2 + 2]
     return [*low, *(value | sign for value in low)]
 
 
@@ -177,9 +115,9 @@ def scalars(kind: str, slot: int, draws: Draws) -> Array:
             draws.bits(draws.between(0, width)),
         ]
         signed = [value ^ draws.among(np.uint64(0), ones(width)) for value in shifted]
-        tied = draws.near_ties(width - 1) | np.uint64(1 << width - 1)
+        large = draws.near_ties(width - 1) | np.uint64(1 << width - 1)
         return draws.by_block(
-            pairs, pairs, tied, tied >> draws.bits(2), *signed, draws.bits(width), draws.bits(width)
+            pairs, pairs, large, large >> draws.bits(2), *signed, draws.bits(width), draws.bits(width)
         )
     form = FLOATS[kind]
     notable = draws.among(*(e + form.bias for e in EXPONENTS if -1 <= e + form.bias < form.top))
@@ -248,7 +186,7 @@ def operands(kind: str, slot: int, count: int, seed: str = "") -> Array:
         return descriptors(role == "odd", draws)
     if role:
         return terms(name, role == "sum", draws)
-    special = {
+    special: dict[str, Callable[[], Array]] = {
         "pred": lambda: draws.bits(1),
         "rare": lambda: draws.bits(5) == 0,
         "usual": lambda: draws.bits(5) != 0,

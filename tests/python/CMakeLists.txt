@@ -1,4 +1,7 @@
 file(GLOB files CONFIGURE_DEPENDS test_*.py)
+if(LASTBIT_PTX)
+  list(APPEND files ${PROJECT_SOURCE_DIR}/tests/ptx/test_recorded.py)
+endif()
 foreach(file IN LISTS files)
   cmake_path(GET file STEM name)
   add_test(NAME python.${name} COMMAND ${LASTBIT_TEST_PYTHON} -m pytest -q -rs -p no:cacheprovider ${file})

@@ -175,6 +175,7 @@ Handler decode_comparison(Decoder& d) {
   d.source(1, test.type);
   d.source(2, test.type);
   if (test.joining != Joining::none) d.source(3, pred);
+  if (!is_setp && is_half_pair(test.type) && test.joining == Joining::none) d.set_taint(Taint::halves);
   return is_setp ? run_setp : run_set;
 }
 

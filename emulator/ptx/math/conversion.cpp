@@ -102,13 +102,18 @@ Handler between_pairs() {
   });
 }
 
+void pair_operands(Decoder& d, Type to, Type from) {
+  from == Type::f32 ? d.operands(to, {from, from}) : d.operands(to, {from});
+  d.set_taint(from == Type::f32 ? Taint::paired : Taint::halves);
+}
+
 Handler decode_fp8(Decoder& d, Type to, Type from) {
   using enum Type;
   need_target(d, 89);
   d.need_one_of({"rn"});
   if (to != f16x2) d.need_one_of({"satfinite"});
   d.set_mode(Modifiers{.sat = to != f16x2, .relu = d.take("relu")});
-  from == f32 ? d.operands(to, {f32, f32}) : d.operands(to, {from});
+  pair_operands(d, to, from);
   if (from == f32) return to == e4m3x2 ? from_f32<e4m3>(true) : from_f32<e5m2>(true);
   if (from == f16x2) return to == e4m3x2 ? between_pairs<e4m3, f16>() : between_pairs<e5m2, f16>();
   return from == e4m3x2 ? between_pairs<f16, e4m3>() : between_pairs<f16, e5m2>();
@@ -218,7 +223,7 @@ Handler decode_conversion(Decoder& d) {
     c.sat = c.to != T::bf16 && c.from != T::bf16 && d.take("sat");
   }
   take_conversion_rounding(d, c);
-  is_half_pair(c.to) ? d.operands(c.to, {c.from, c.from}) : d.operands(c.to, {c.from});
+  is_half_pair(c.to) ? pair_operands(d, c.to, c.from) : d.operands(c.to, {c.from});
 
   if (c.to == c.from && bits_of(c.to) > 16 && !c.is_integral && !c.ftz && !c.sat)
     return c.to == T::f64 ? lanewise([](u64 x) { return x; }) : lanewise([](u32 x) { return x; });

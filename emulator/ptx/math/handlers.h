@@ -50,6 +50,7 @@ inline void need_target(const Decoder& decoder, int least) {
 inline void uniform_operands(Decoder& decoder, Type type, int sources) {
   decoder.destination(0, type);
   for (int index = 1; index <= sources; ++index) decoder.source(index, type);
+  if (is_half_pair(type)) decoder.set_taint(Taint::halves);
 }
 
 namespace detail {
