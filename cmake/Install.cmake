@@ -11,6 +11,7 @@ function(lastbit_export target name)
     add_library(lastbit::${name} ALIAS ${target})
   endif()
   install(TARGETS ${target} EXPORT lastbit RUNTIME DESTINATION bin COMPONENT program
+    LIBRARY DESTINATION lib/lastbit COMPONENT program
     ARCHIVE DESTINATION lib COMPONENT development)
 endfunction()
 
@@ -24,7 +25,12 @@ foreach(target lastbit-worker lastbit_backend_emu lastbit_backend_cuda lastbit_b
   endif()
 endforeach()
 
-foreach(name headers emulator emulator_sanitized kernels_emu kernels_cuda kernels_hip)
+if(TARGET lastbit_backend_ptx)
+  set_target_properties(lastbit_backend_ptx PROPERTIES INSTALL_RPATH $ORIGIN)
+  install(TARGETS lastbit_backend_ptx DESTINATION lib/lastbit COMPONENT program)
+endif()
+
+foreach(name headers ptx_device emulator emulator_sanitized kernels_emu kernels_cuda kernels_hip)
   if(TARGET lastbit_${name})
     lastbit_export(lastbit_${name} ${name})
   endif()
@@ -33,9 +39,12 @@ endforeach()
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(DIRECTORY include/lastbit DESTINATION include)
 # Laid out as here, since the CMake functions find the emulator's files by relative paths.
-install(FILES cmake/Emulator.cmake cmake/Plugins.cmake DESTINATION share/lastbit/cmake)
+install(FILES cmake/Emulator.cmake cmake/Plugins.cmake cmake/Ptx.cmake DESTINATION share/lastbit/cmake)
 install(DIRECTORY emulator/source DESTINATION share/lastbit/emulator
   FILES_MATCHING PATTERN *.h PATTERN *.py PATTERN __pycache__ EXCLUDE)
+install(FILES emulator/ptx/executor.h DESTINATION share/lastbit/emulator/ptx)
+install(FILES emulator/ptx/runtime/device.h DESTINATION share/lastbit/emulator/ptx/runtime)
+install(DIRECTORY emulator/ptx/runtime/cuda DESTINATION share/lastbit/emulator/ptx/runtime)
 install(FILES LICENSE DESTINATION share/lastbit)
 
 write_basic_package_version_file(${PROJECT_BINARY_DIR}/lastbitConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -19,6 +19,14 @@ target_link_libraries(lastbit_python PRIVATE lastbit_fuzz lastbit_properties)
 target_compile_definitions(lastbit_python PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")
 set_target_properties(lastbit_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 
+if(LASTBIT_PTX)
+  nanobind_add_module(lastbit_python_ptx STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN lastbit core/ptx_module.cpp)
+  target_link_libraries(lastbit_python_ptx PRIVATE lastbit_ptx_device)
+  set_target_properties(lastbit_python_ptx PROPERTIES OUTPUT_NAME _ptx LIBRARY_OUTPUT_DIRECTORY ${package}
+    INSTALL_RPATH $ORIGIN/lib/lastbit)
+  install(TARGETS lastbit_python_ptx LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
+endif()
+
 file(MAKE_DIRECTORY ${package})
 file(GLOB modules CONFIGURE_DEPENDS lastbit/*)
 list(FILTER modules EXCLUDE REGEX "/__pycache__$")

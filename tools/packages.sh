@@ -76,12 +76,12 @@ install_python_packages() {
   cp "$root/requirements-dev.txt" "$venv/"
 }
 
-# PyPI's build for Linux needs NVIDIA's libraries even on the CPU. It brings Triton, whose interpreter we test.
+# PyPI's PyTorch for Linux needs NVIDIA's libraries even on the CPU. It brings Triton.
 install_torch() {
-  if ! "$venv/bin/pip" show --quiet torch 2>/dev/null; then
-    say "installing with pip, into build/venv: torch, which takes 6 GB"
-    "$venv/bin/pip" install --quiet --no-cache-dir torch
+  if ! cmp -s "$root/requirements-torch.txt" "$venv/requirements-torch.txt"; then
+    say "installing with pip, into build/venv: requirements-torch.txt, which takes 6 GB"
+    "$venv/bin/pip" install --quiet --no-cache-dir --requirement "$root/requirements-torch.txt"
+    cp "$root/requirements-torch.txt" "$venv/"
   fi
-  "$venv/bin/pip" install --quiet 'transformers>=5.27'  # Its model files serve as references.
   "$venv/bin/python" -c 'import torch'  # Its tests would skip, and a skip is no pass.
 }

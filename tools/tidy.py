@@ -23,7 +23,10 @@ GPU_ONLY = {
     ROOT / "kernels/plugin/gpu.cu",
     ROOT / "tests/plugins/on_gpu.cu",
     ROOT / "tests/plugins/green_context.cu",
+    *ROOT.glob("emulator/ptx/runtime/cuda/*.cpp"),
 }
+# They include CUB, which only a compiler for the GPU can read.
+UNREAD = {ROOT / "tests/foreign/cub.cu", ROOT / "tests/plugins/on_ptx.cu"}
 # Paths that CMake defines for tests which a build with no GPU leaves out, or which are projects of their own.
 PATHS = ["EMU_BACKEND", "HIP_BACKEND", "LASTBIT_PROGRAM"]
 PATHS += ["LASTBIT_EMU_PLUGIN_quantize", "LASTBIT_GPU_PLUGIN_quantize"]
@@ -78,7 +81,7 @@ class Tidy:
 
 
 def main(program: str, build: str, jobs: str) -> int:
-    sources = [Path(line.strip()).resolve() for line in sys.stdin]
+    sources = sorted({Path(line.strip()).resolve() for line in sys.stdin} - UNREAD)
     tidy = Tidy(program, Path(build).resolve(), sources)
     units = [path for path in sources if path.suffix != ".h" and (path not in GPU_ONLY or NVCC)]
     with ThreadPoolExecutor(int(jobs)) as pool:

@@ -10,18 +10,6 @@
 namespace lb::emu {
 namespace {
 
-// From the first element to the end of the last.
-std::size_t bytes_of(const lb_tensor& tensor, const lb_view& view) {
-  const int bits = element_bits(tensor.format);
-  std::int64_t bytes = (bits + 7) / 8;
-  for (int i = 0; i < view.rank; ++i) {
-    const std::int64_t units = bits == 4 && i == view.rank - 1 ? (view.extents[i] + 1) / 2 : view.extents[i];
-    if (units == 0) return 0;
-    bytes += (units - 1) * view.strides[i];
-  }
-  return bytes;
-}
-
 class WatchedTensors {
  public:
   explicit WatchedTensors(const lb_call& call)
@@ -29,7 +17,7 @@ class WatchedTensors {
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
       const lb_view& view = call.views[i];
       if (view.data != nullptr && view.in_place_of == nullptr)
-        watch_buffer(tensors_[i].name, view.data, bytes_of(tensors_[i], view));
+        watch_buffer(tensors_[i].name, view.data, bytes_spanned(tensors_[i], view));
     }
     if (scratch_ != nullptr) watch_buffer("the scratch space", scratch_, call.scratch_bytes);
   }

@@ -80,7 +80,8 @@ OpenedSubjects open_subjects(Ops ops, const std::vector<std::string>& names, con
   }
   OpenedSubjects opened;
   for (const std::string& name : known) {
-    const bool only_by_name = plugin.empty() && (name == "ref" || name.ends_with(kSanitizedSuffix));
+    const bool only_by_name =
+        plugin.empty() && (name == "ref" || name == "ptx" || name.ends_with(kSanitizedSuffix));
     if (names.empty() ? only_by_name : std::ranges::count(names, name) == 0) continue;
     try {
       opened.subjects.push_back(plugin.empty()

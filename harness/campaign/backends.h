@@ -8,8 +8,8 @@
 
 namespace lastbit {
 
-inline const std::vector<std::string> kBackendNames{"ref", "emu",           "emu64",          "cuda",
-                                                    "hip", "emu-sanitized", "emu64-sanitized"};
+inline const std::vector<std::string> kBackendNames{"ref",  "emu", "emu64",         "ptx",
+                                                    "cuda", "hip", "emu-sanitized", "emu64-sanitized"};
 
 // Throws, with the reason, if the backend cannot run here.
 std::unique_ptr<Subject> open_backend(Ops ops, const std::string& name);

@@ -70,7 +70,8 @@ inline CheckRun check_plugin(const std::string& plugin, const std::string& argum
 
 }  // namespace lb
 
-// On the emulator. A failure shows the report. A run in which nothing ran fails too.
+// On the emulator, or with NO_EMULATOR on the PTX executor. A failure shows the report. A run in which
+// nothing ran fails too.
 #define EXPECT_KERNEL_PASSES(plugin, arguments) \
   EXPECT_TRUE(lb::check_plugin(LASTBIT_EMU_PLUGIN_##plugin, arguments).passed())
 

@@ -14,6 +14,7 @@
 
 #include "lastbit/element_bits.h"
 #include "lastbit/plugin.h"
+#include "lastbit/ptx.h"
 
 #if defined(__HIP__)
 #include <hip/hip_runtime.h>
@@ -237,6 +238,10 @@ template <int Lanes>
 lb_result run_emulated(const lb_subject* self, const lb_call* call) {
   return emu::run_call(Lanes, run, self, call);
 }
+#elif defined(LB_PTX)
+inline lb_result run_as_ptx(const lb_subject* self, const lb_call* call) {
+  return ptx::run_cuda_call(run, self, call);
+}
 #endif
 
 }  // namespace wrap
@@ -249,6 +254,8 @@ __attribute__((weak)) const lb_subject* lb_subjects(size_t index) {
   static const lb_subject subjects[] = {
 #if defined(__HIP__)
       lb::wrap::subject("hip", lb::wrap::run, "hip"),
+#elif defined(LB_PTX)
+      lb::wrap::subject("ptx", lb::wrap::run_as_ptx),
 #elif defined(__CUDACC__)
       lb::wrap::subject("cuda", lb::wrap::run, "cuda"),
 #elif !defined(LB_EMULATOR)

@@ -116,11 +116,19 @@ lb_result run_function(const lb_subject* self, const lb_call* call) {
   }
 }
 
+// `around` is None, or gives for the address of a run() that of another which calls it.
+decltype(lb_subject::run) run_through(nb::handle around) {
+  if (around.is_none()) return run_function;
+  const auto outer = nb::cast<std::uintptr_t>(around(std::bit_cast<std::uintptr_t>(&run_function)));
+  return std::bit_cast<decltype(lb_subject::run)>(outer);
+}
+
 // Whether the function keeps to the current stream, is repeatable, and is batch invariant.
 using Promises = std::tuple<bool, bool, bool>;
 
 void serve_function(const std::string& name, const nb::callable& call, const nb::callable& annotate,
-                    nb::handle gpu, const Promises& promises, const std::vector<std::string>& caveats) {
+                    nb::handle gpu, const Promises& promises, const std::vector<std::string>& caveats,
+                    nb::handle around) {
   Function function{call};
   const std::string ops = join(names_of(all_ops()), " ");
   const auto [on_stream, repeatable, batch_invariant] = promises;
@@ -130,7 +138,7 @@ void serve_function(const std::string& name, const nb::callable& call, const nb:
   const lb_subject table{.abi_version = LB_ABI_VERSION,
                          .name = name.c_str(),
                          .ops = ops.c_str(),
-                         .run = run_function,
+                         .run = run_through(around),
                          .device = gpu.is_none() ? nullptr : &device,
                          .flags = LB_SUBJECT_NO_GRAPHS | LB_SUBJECT_STRIDES |
                                   (repeatable ? LB_SUBJECT_REPEATABLE : 0) |
@@ -158,8 +166,8 @@ void bind_serving(nb::module_& module) {
       .value("error", LB_RESULT_ERROR)
       .value("fault", LB_RESULT_FAULT);
   module.attr("too_little_memory") = kTooLittleMemory;
-  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-             nb::arg());
+  module.def("serve", serve_function, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg(),
+             nb::arg().none());
   module.def("refuse_to_serve", [](const std::string& reason) { serve({.error = printable(reason)}, {}); });
 }
 

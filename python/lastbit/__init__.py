@@ -1,6 +1,6 @@
 """Judges kernels bit for bit against CPU reference models. See docs/guides/python.md."""
 
-from . import ref
+from . import ptx, ref
 from ._arrays import dtype
 from ._checking.calls import check, fuzz, identify, replay, same
 from ._core import version as __version__
@@ -29,6 +29,7 @@ __all__ = [
     "identify",
     "judge",
     "op",
+    "ptx",
     "ref",
     "replay",
     "require",

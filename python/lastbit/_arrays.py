@@ -193,7 +193,7 @@ class TorchArrays(Arrays):
         self.device = self.torch.device(device)
         self.on_gpu = self.device.type == "cuda"
         if not self.on_gpu and self.device.type != "cpu":
-            raise ValueError(f"the device must be cpu or cuda, and not {device}")
+            raise ValueError(f"the device must be cpu, cuda or ptx, and not {device}")
 
     def dtype(self, name: str) -> Any:
         # PyTorch can do next to nothing with its FP4 type.
@@ -252,7 +252,14 @@ NUMPY = NumpyArrays()
 _torch_arrays = functools.cache(TorchArrays)
 
 
+def is_ptx(device: str) -> bool:
+    """The executor's memory is the CPU's."""
+    return device.partition(":")[0] == "ptx"
+
+
 def arrays_named(framework: str, device: str = "cpu") -> Arrays:
+    if is_ptx(device):
+        device = "cpu"
     if framework == "torch":
         return _torch_arrays(device)
     if framework != "numpy":

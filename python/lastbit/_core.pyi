@@ -160,6 +160,7 @@ def serve(
     gpu: Gpu | None,
     promises: tuple[bool, bool, bool],
     caveats: list[str],
+    around: Callable[[int], int] | None,
     /,
 ) -> None: ...
 def poison_numpy(array_api: object, byte: int, most_bytes: int, /) -> None: ...

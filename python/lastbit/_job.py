@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from . import _torch_compile
+from ._arrays import is_ptx
 from ._hooks.configs import Configs
 from ._patches import Patches
 from ._report import NotRun, announce
@@ -59,6 +60,8 @@ class Job:
         self.path = list(sys.path)
         self.arguments = list(sys.argv)
         self.preloaded = [name for name in PRELOADED if name in sys.modules]
+        if is_ptx(device) and "triton" in self.preloaded:
+            self.preloaded.append("lastbit.ptx._preload")
         self.compilations = max(LEAST_COMPILATIONS, _torch_compile.recompile_limit())
         self.files = module_files()
         packed = io.BytesIO()

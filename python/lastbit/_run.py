@@ -32,8 +32,8 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     """Computes the op's outputs, in the framework and on the device of the first input.
 
     Tensors on a GPU go to our kernels where they lie, on the current stream, with no wait. Host arrays go
-    to the reference, unless `backend` is emu, emu64, cuda or hip. Further inputs may be given by name, and
-    `out_NAME=array` takes an output. Without `packed_rows`, pack_scales_grouped waits, to read `ks`.
+    to the reference, unless `backend` is emu, emu64, ptx, cuda or hip. Further inputs may be given by name,
+    and `out_NAME=array` takes an output. Without `packed_rows`, pack_scales_grouped waits, to read `ks`.
     """
     compiler: Any = sys.modules.get("torch.compiler")
     if hasattr(compiler, "is_compiling") and compiler.is_compiling():

@@ -3,7 +3,9 @@
 import importlib
 import inspect
 import logging
+import os
 import sys
+from collections.abc import Callable
 from typing import Any
 
 PACKAGE = "torch._dynamo"
@@ -41,6 +43,43 @@ def is_limit_error(error: BaseException) -> bool:
 
 def silence_limit_warnings() -> None:
     logging.getLogger(f"{PACKAGE}.convert_frame").setLevel(logging.ERROR)
+
+
+def patches_for_ptx(architecture: int, add_caveat: Callable[[str], None]) -> dict[str, Callable[[Any], None]]:
+    """By module, what makes Inductor write Triton for CPU tensors, and compile that for a GPU."""
+
+    def choose_triton(settings: Any) -> None:
+        settings.cpu_backend = "triton"
+        settings.compile_threads = 1
+        settings.use_static_cuda_launcher = False
+        settings.bundle_triton_into_fx_graph_cache = False  # Loading a bundle asks CUDA for its device.
+        settings.triton.autotune_pointwise = False
+
+    def keep_cache_apart(paths: Any) -> None:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = os.path.join(paths.cache_dir(), f"lastbit-ptx-{architecture}")
+
+    def target_gpu(heuristics: Any) -> None:
+        heuristics.triton_helpers.set_driver_to_cpu = lambda: None
+        target, tuner = heuristics.GPUTarget, heuristics.CachingAutotuner
+        heuristics.GPUTarget = lambda *given: target("cuda", architecture, 32)
+        tuner.bench = lambda *arguments, **keywords: 1.0
+        run = tuner.run
+
+        def run_with_caveat(*arguments: Any, **keywords: Any) -> Any:
+            add_caveat("torch.compile wrote these kernels for CPU tensors, and may write others for a GPU")
+            return run(*arguments, **keywords)
+
+        tuner.run = run_with_caveat
+
+    def report_cuda(variables: Any) -> None:
+        variables.TensorVariable.method_attr_is_cuda = lambda *given: variables.ConstantVariable.create(True)
+
+    return {
+        "torch._inductor.config": choose_triton,
+        "torch._inductor.runtime.cache_dir_utils": keep_cache_apart,
+        "torch._inductor.runtime.triton_heuristics": target_gpu,
+        f"{PACKAGE}.variables.tensor": report_cuda,
+    }
 
 
 def compile_again(original: object, backend: object, fullgraph: bool, dynamic: bool | None) -> object:

@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from . import _core, _torch_compile
-from ._arrays import arrays_named, specs_of
+from . import _core, _torch_compile, ptx
+from ._arrays import arrays_named, is_ptx, specs_of
 from ._core import Result
 from ._earlier_results import EarlierResults
 from ._gpu import Gpu
@@ -20,6 +20,8 @@ from ._hooks.configs import Autotuners, given_config, taken_by
 from ._job import Job
 from ._report import Unsupported
 from ._signature import BadResult, Signature, in_order_of_returns, outputs_in, store, without_in_place
+from .ptx._device import executor
+from .ptx._triton import suspect_interpreter
 
 HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
@@ -36,7 +38,12 @@ Place: TypeAlias = tuple[int, list[int], bool]  # An address, strides, and wheth
 
 class Worker:
     def __init__(self, job: Job, notice: mmap.mmap) -> None:
-        self.gpu = None if job.device == "cpu" else Gpu(job.device, job.promises.current_stream)
+        self.on_ptx = is_ptx(job.device)
+        if self.on_ptx:
+            ptx.enable(job.device)
+        self.gpu = (
+            None if job.device == "cpu" or self.on_ptx else Gpu(job.device, job.promises.current_stream)
+        )
         self.arrays = self.gpu.arrays if self.gpu else arrays_named(job.framework)
         self.allocations = Allocations()
         self.autotuners = Autotuners(job.is_old, notice)
@@ -52,7 +59,8 @@ class Worker:
         """The result, its reason, and the outputs that were left out."""
         _torch_compile.forbid_eager_fallback(self.compilations)
         try:
-            return Result.ok, "", self.compute(call, places, poison, may_wait, config)
+            omitted = self.compute(call, places, poison, may_wait, config)
+            return Result.ok, suspect_interpreter(call), omitted
         except BaseException as error:
             if self.allocations.gives_way_to(error):
                 has_lost_an_input = any(in_place for *_, in_place in places) or any(
@@ -125,6 +133,8 @@ class Worker:
             return Result.error, str(error)
         if isinstance(error, Unsupported):
             return Result.unsupported, first_line(error)
+        if self.on_ptx and isinstance(error, NotImplementedError):  # What PyTorch has only for a GPU.
+            return Result.unsupported, first_line(error)
         if _torch_compile.is_limit_error(error):
             _torch_compile.silence_limit_warnings()  # Once is enough.
             return Result.unsupported, _torch_compile.LIMIT_REACHED
@@ -158,4 +168,7 @@ def serve(job: Job, notice: mmap.mmap) -> None:
         cause = "".join(traceback.format_exception(error, limit=-FRAMES_SHOWN)).rstrip()
         _core.refuse_to_serve(f"{job.name} cannot run on {job.device} here: {first_line(error)}\n{cause}")
     else:
-        _core.serve(job.name, worker.call, worker.annotate, worker.gpu, job.promises, job.patches.lost())
+        around = executor().on_device if worker.on_ptx else None
+        _core.serve(
+            job.name, worker.call, worker.annotate, worker.gpu, job.promises, job.patches.lost(), around
+        )

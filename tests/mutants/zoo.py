@@ -14,6 +14,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
+from for_ptx import build_for_ptx, is_for_nvidia
 from mutate import FOLDER, Mutant, all_mutants
 
 MOST_ROWS = 2
@@ -69,7 +70,9 @@ def honest_twin(build: Path, mutant: Mutant) -> list[str]:
     return ["--plugin", str(build / "mutants/honest_twins" / f"{file.stem}.so")]
 
 
-def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True) -> Catch | None:
+def hunt(
+    build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool = True, plugin: Path | None = None
+) -> Catch | None:
     """A default check up to its first failing case. The findings are left in `folder`."""
     report = folder / "report.json"
     command = [
@@ -77,7 +80,7 @@ def hunt(build: Path, mutant: Mutant, folder: Path, seed: int = 0, shrink: bool 
         "check",
         mutant.op,
         "--plugin",
-        plugin_of(build, mutant),
+        plugin or plugin_of(build, mutant),
         *mutant.options,
     ]
     command += [
@@ -147,13 +150,14 @@ class Row:
 def measure(mutant: Mutant, options: argparse.Namespace) -> Row:
     row = Row(mutant, options.seeds, [], [], None)
     with tempfile.TemporaryDirectory() as folder:
+        plugin = build_for_ptx(options.build, mutant, Path(folder)) if options.backend == "ptx" else None
         for seed in range(options.seeds):
             # One that needs a large case is slow to shrink, and is held to no size.
             shrink = len(row.shrunk) < min(options.shrink, 1 if mutant.needs else math.inf)
-            if catch := hunt(options.build, mutant, Path(folder), options.first_seed + seed, shrink):
+            if catch := hunt(options.build, mutant, Path(folder), options.first_seed + seed, shrink, plugin):
                 row.catches.append(catch)
                 row.shrunk += [catch] if shrink else []
-        if row.shrunk and options.baseline:
+        if row.shrunk and options.baseline and plugin is None:
             # Shrinking resets options that lastbit's data can do without, and normal values may need.
             drawn = hunt(options.build, mutant, Path(folder), options.first_seed + 1, shrink=False)
             cases = [catch.findings[0]["case"] for catch in (row.shrunk[0], drawn) if catch]
@@ -188,6 +192,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=["*"], help="mutants to check, as in 'cast/*'")
     parser.add_argument("--build", type=Path, default=FOLDER.parents[1] / "build")
+    parser.add_argument("--backend", choices=["emu", "ptx"], default="emu", help="ptx builds each with nvcc")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--shrink", type=int, default=math.inf, metavar="N", help="shrink for N seeds only")
@@ -195,6 +200,7 @@ def main() -> int:
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     mutants = [m for m in all_mutants() if any(fnmatch(m.name, pattern) for pattern in options.patterns)]
+    mutants = [mutant for mutant in mutants if options.backend == "emu" or is_for_nvidia(mutant)]
     if not mutants or options.seeds < 1:
         parser.error("no mutant matches, or no seed is asked for")
 

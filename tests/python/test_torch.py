@@ -158,13 +158,14 @@ def test_an_illegal_access_is_shrunk_and_the_run_goes_on():
 def test_the_triton_example_is_caught_and_passes_once_mended():
     pytest.importorskip("triton")
     copy_example("triton")
-    if not HAS_GPU:
-        replace_in("test_softmax.py", '"cuda"', '"cpu", batch=1, rows=range(3), cols=range(600), cases=40')
-    printed = python("-B", "-m", "pytest", status=1, **INTERPRET)
+    if HAS_GPU:
+        replace_in("test_softmax.py", '"ptx"', '"cuda"')
+    printed = python("-B", "-m", "pytest", status=1)
     assert "wrong value in y" in printed
     assert "batch=1 rows=1 cols=1 " in printed
     replace_in("softmax.py", "inside, 0.0)", 'inside, -float("inf"))')
-    python("-B", "-m", "pytest", **INTERPRET)
+    replace_in("test_softmax.py", 'framework="torch"', 'framework="torch", cases=100')
+    python("-B", "-m", "pytest")
 
 
 @on_each_device
