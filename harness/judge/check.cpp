@@ -64,6 +64,8 @@ void add_in_place_hint(const Case& test, Failure& failure) {
 void call_and_judge(const Case& test, Subject& subject, const CheckOptions& options, Verdict& verdict,
                     Specials& specials) {
   const std::optional<Tensors> first = run_once(test, subject, options, kPoisons[0], verdict);
+  // A kernel may fail on a call that its user's reference cannot make either. That then throws.
+  if (!first && !verdict.failures.empty() && test.op().definition) expectations(test.call());
   if (!first) return;
   if (options.observe) options.observe(*first);
   Expectations want = expectations(test.call(&*first));

@@ -27,6 +27,8 @@ class Given:
         parameters: Mapping[str, Any],
         convert: Callable[[Array], Array] = lambda array: array,
     ) -> None:
+        if not isinstance(op, str):
+            raise TypeError(f"{USAGE}. To compute an op of your own, call its reference")
         self.convert = convert
         simplest = simplest_call(op)
         first, *others = (spec for spec in specs_of(simplest) if spec.is_read)

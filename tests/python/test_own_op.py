@@ -266,6 +266,8 @@ def test_an_exception_in_the_reference_is_neither_a_finding_nor_a_pass():
     op = lastbit.op(third_column, x="f32[M, N]", returns="f32[M]")
     with pytest.raises(IndexError) as raised:
         lastbit.check(op, lambda x: x[:, 0], N=2, **FEW)
+    with pytest.raises(IndexError):
+        lastbit.check(op, third_column, N=2, **FEW)
     assert "third_column" in [entry.name for entry in raised.traceback]
     assert "not in the kernel. The case: M=" in raised.value.__notes__[0]
     with pytest.raises(ValueError, match=r"has the shape \[2\], and `returns` makes it \[3\]"):

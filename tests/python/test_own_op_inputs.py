@@ -197,6 +197,17 @@ def test_any_choice_among_ties_passes_and_a_broken_requirement_is_a_finding():
         lastbit.check(TOP, lambda x: x.topk(2).values * 2, **FEW)
 
 
+def test_requirements_alone_can_judge_and_nothing_at_all_cannot():
+    def any_largest(x, got):
+        lastbit.require(x.gather(1, got["y"]) == x.amax(1, keepdim=True), "it is not the largest")
+        return got["y"]
+
+    tensors = {"x": "f32[M, N]", "returns": "i64[M, 1]"}
+    lastbit.check(lastbit.op(any_largest, **tensors), lambda x: x.argmax(1), cases=5)
+    with pytest.raises(lastbit.NotRun, match="not judged"):
+        lastbit.check(lastbit.op(lambda x, got: got["y"], **tensors), lambda x: x.argmax(1), cases=5)
+
+
 def test_an_element_whose_range_is_wide_beside_its_row_is_not_judged():
     op = lastbit.op(lambda x: (x + 1e9 / 3) - 1e9 / 3, x="f32[M, N]", returns="f32[M, N]")
     small = torch.full((1, 4), 0.1)

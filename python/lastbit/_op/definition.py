@@ -68,7 +68,7 @@ class Op:
         tensors = {name: as_tensor(name, value) for name, value in arguments.items()}
         stated = {name: tensor for name, tensor in tensors.items() if tensor is not None}
         self.weights = {
-            name: stated.pop(name, None) or Input(spec_of(self.reference.weights[path]))
+            name: stated.pop(name, Input(spec_of(self.reference.weights[path])))
             for name, path in self.weight_paths.items()
         }
         order = [*self.signature, *stated]
@@ -167,7 +167,7 @@ class Op:
         frame = inspect.currentframe()
         found = "..."
         while frame is not None:
-            if not frame.f_globals.get("__name__", "").startswith("lastbit."):
+            if not str(frame.f_globals.get("__name__")).startswith("lastbit."):
                 for name, value in list(frame.f_globals.items()):
                     if value is self and not name.startswith("_"):
                         return name

@@ -96,8 +96,10 @@ class OnRanges:
                 got=self.got(returns, outputs),
                 allow=allow,
             )
-            # There are none if a broken requirement has ended the reference.
             ranges = {name: ranges_of(specs[name], output) for name, output in outcome.outputs.items()}
+        # With none, the requirements alone judge. A broken one may also have ended the reference early.
+        if outcome.required and all(part[2] is not None and part[2].all() for part in ranges.values()):
+            ranges = {}
         return ranges, [f"{why}\nfirst at {list(index)}" if index else why for why, index in outcome.failed]
 
     def got(self, returns: list[Spec], outputs: Addresses | None) -> dict[str, Array] | None:
@@ -193,7 +195,7 @@ def naming_the_case(call: _core.Call, source: str) -> Iterator[None]:
             "If the op is not meant for it, state the sizes or add where=. Draw indexes with lastbit.Index."
         )
         # As add_note does, which Python 3.10 lacks.
-        error.__notes__ = [*getattr(error, "__notes__", []), note]  # type: ignore[attr-defined]
+        error.__notes__ = [*getattr(error, "__notes__", []), note]
         raise
     finally:
         busy_threads.discard(threading.get_ident())

@@ -20,7 +20,7 @@ class WithWeights:
         import torch
 
         weights = {path: keywords.pop(name) for name, path in self.paths.items()}
-        return torch.func.functional_call(self.module, weights, inputs, keywords)  # type: ignore[arg-type]
+        return torch.func.functional_call(self.module, weights, inputs, keywords)
 
 
 def taking_weights(fn: Callable[..., object], names: Mapping[str, str]) -> Callable[..., object]:
