@@ -11,8 +11,7 @@ namespace {
 // Where results are real numbers, any fault that is far off in one case is one code off in another.
 bool differ_only_in_degree(const Failure& one, const Failure& other) {
   return one.kind == other.kind && one.tensor == other.tensor && one.specials == other.specials &&
-         std::set{one.severity, other.severity} ==
-             std::set<std::optional<Severity>>{Severity::near, Severity::far};
+         std::set{one.symptom, other.symptom} == std::set<std::string>{"near", "far"};
 }
 
 }  // namespace

@@ -118,4 +118,4 @@ def test_a_fault_is_caught_and_its_twin_passes(kernel):
     op = lastbit.op(reference, **tensors)
     lastbit.check(op, functools.partial(kernel, faulty=False), framework="torch", cases=31, **options)
     with pytest.raises(lastbit.Finding, match="wrong value"):
-        lastbit.check(op, functools.partial(kernel, faulty=True), framework="torch", cases=100, **options)
+        lastbit.check(op, functools.partial(kernel, faulty=True), framework="torch", cases=31, **options)

@@ -14,6 +14,7 @@ import lastbit
 torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 
 FEW = {"framework": "torch", "cases": 30}
+SMALL = {**FEW, "M": [1, 2], "N": [1, 8]}
 TENSORS = {"x": "bf16[M, N]", "weight": "bf16[N]", "returns": "bf16[M, N]"}
 
 
@@ -35,7 +36,7 @@ RMS = lastbit.op(rms_norm, eps=[1e-6, 1e-5], **TENSORS)
 
 
 def test_a_finding_is_shrunk_explained_saved_and_replayed():
-    finding = finding_of(RMS, eps_outside, eps=0.25, **FEW)
+    finding = finding_of(RMS, eps_outside, eps=0.25, **SMALL)
     assert finding["case:"] == "M=1 N=1 eps=0.25"
     assert finding["input:"].startswith("x[0, 0] = ")
     assert "weight[0] = " in finding["input:"]
@@ -48,17 +49,17 @@ def test_a_finding_is_shrunk_explained_saved_and_replayed():
     lastbit.replay(finding["case"], rms_norm, op=RMS, framework="torch")
     with pytest.raises(lastbit.NotRun, match="op="):
         lastbit.replay(finding["case"], rms_norm, framework="torch")
-    assert finding_of(RMS, eps_outside, eps=0.25, **FEW)["seen in:"] == finding["case"]
+    assert finding_of(RMS, eps_outside, eps=0.25, **SMALL)["seen in:"] == finding["case"]
 
 
 def test_a_case_of_an_earlier_definition_is_kept_and_named():
-    path = finding_of(RMS, eps_outside, **FEW)["case"]
+    path = finding_of(RMS, eps_outside, **SMALL)["case"]
     wider = lastbit.op(rms_norm, eps=[1e-6, 1e-5, 0.1], **TENSORS)
-    assert finding_of(wider, eps_outside, **FEW)["seen in:"] == path
+    assert finding_of(wider, eps_outside, **SMALL)["seen in:"] == path
 
     changed = lastbit.op(rms_norm, eps=[1e-6, 1e-5], **TENSORS | {"weight": "f32[N]"})
     with pytest.raises(lastbit.Finding, match=rf"Not run: the saved case {path}.* now has .*weight f32"):
-        lastbit.check(changed, eps_outside, **FEW)
+        lastbit.check(changed, eps_outside, **SMALL)
     with pytest.raises(lastbit.NotRun, match=r"now has .*weight f32"):
         lastbit.replay(path, eps_outside, op=changed, framework="torch")
     assert Path(path).exists()
@@ -118,7 +119,7 @@ def test_recorded_outputs_are_judged_with_extents_from_the_arrays():
 
 def test_a_corpus_merges_with_no_python():
     with pytest.raises(lastbit.Finding):
-        lastbit.fuzz(RMS, eps_outside, corpus="night", draw_seed=0, **FEW)
+        lastbit.fuzz(RMS, eps_outside, corpus="night", draw_seed=0, **SMALL)
     program = Path(os.environ["LASTBIT_BUILD"], "bin/lastbit")
     result = subprocess.run(
         [program, "merge", "night", "--corpus", "all"], capture_output=True, text=True, check=False

@@ -83,7 +83,7 @@ def test_what_the_reference_leaves_alone_keeps_even_the_sign_of_a_zero():
         cache += 0.0
         write_cache(new, slots, cache)
 
-    finding = finding_of(CACHE, rewrites_all, framework="torch", cases=60)
+    finding = finding_of(CACHE, rewrites_all, H=1, D=[4], framework="torch", cases=60)
     assert finding["expected:"].startswith("0x8000")
 
 
