@@ -131,6 +131,7 @@ void apply_step(const std::string& name, const WriteArray& out, const nb::args& 
   const Sizes sizes = sizes_of(out);
   std::array<RangeOperand, 3> held;
   std::vector<Strided> operands;
+  operands.reserve(held.size());
   for (int i = 0; i < step->operands; ++i)
     operands.push_back((held[i] = range_operand(given[i])).over(sizes));
   fill_ranges(out, [&](std::int64_t first, std::span<PackedInterval> results) {
