@@ -160,8 +160,13 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
     if (!axis) return false;
     const TensorSpecs small = test.specs();
     const int64_t drawn = test.params[axis->extent];
-    const int64_t slice = small.front().shape.elements() / drawn;
-    const int64_t elements = index % 4 == 3 ? wrap / unit_bytes(*small.front().format) : wrap;
+    // The main input, unless only another tensor has this extent.
+    auto lead = std::ranges::find_if(
+        small, [&](const TensorSpec& spec) { return std::ranges::count(spec.dims, axis->extent) > 0; });
+    if (lead == small.end()) lead = small.begin();
+    if (lead->shape.elements() == 0) return false;
+    const int64_t slice = lead->shape.elements() / drawn;
+    const int64_t elements = index % 4 == 3 ? wrap / unit_bytes(*lead->format) : wrap;
     if (axis->step > elements / slice) return false;
     // The drawn extent gives the tail, so that it is as ragged or as round as drawn ones are.
     const int64_t length = legal_length(

@@ -22,7 +22,7 @@ TEST(CaseFile, ADrawnCaseComesBackByteForByte) {
   for (const Op& op : all_ops()) {
     for (int index = 0; index < 150; ++index) {
       const Case test = draw(Space(op), 1, index);
-      if (test.shape().elements() > 50'000) continue;  // Slow, and no different.
+      if (cost_of(test.params) > 50'000) continue;  // Slow, and no different.
       const SavedCase saved{test, reference_outputs(test), "a \"note\"\n", "a source"};
       const SavedCase loaded = from_json(all_ops(), to_json(saved));
       ASSERT_EQ(loaded.test.params, test.params);

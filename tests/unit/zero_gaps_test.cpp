@@ -58,7 +58,8 @@ TEST(ZeroGaps, EveryOpsAxesKeepItsResults) {
 TEST(ZeroGaps, PassesItsPowerOfTwoAndSurvivesSaving) {
   for (const Op& op : all_ops()) {
     const Case test = draw_stretched(Space(op), 1, 0, 32);
-    EXPECT_GT(op.tensors(test.zero_gaps.applied_to(test.params)).front().shape.elements(), int64_t{1} << 32);
+    const auto is_past = [](const TensorSpec& spec) { return spec.shape.elements() > int64_t{1} << 32; };
+    EXPECT_TRUE(std::ranges::any_of(op.tensors(test.zero_gaps.applied_to(test.params)), is_past)) << op.name;
     EXPECT_EQ(test.zero_gaps.fitted_to(test.params), test.zero_gaps) << op.name;
   }
   const Case test = draw_stretched(Space(find_op(all_ops(), "cast")), 1, 0, kBits);

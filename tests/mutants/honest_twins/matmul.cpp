@@ -95,6 +95,7 @@ float dot(const float* a, const float* b, int64_t first, int64_t end) {
   using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
   Four lanes[kLanes / 4] = {};
   for (int64_t i = first; i < end; i += kLanes) {
+#pragma GCC unroll 4
     for (int j = 0; j < kLanes / 4; ++j)
       lanes[j] += reinterpret_cast<const Four*>(a + i)[j] * reinterpret_cast<const Four*>(b + i)[j];
   }
