@@ -91,7 +91,8 @@ int64_t copies_of(const Case& test) {
 
 void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng) {
   test.inputs.clear();  // First, since they may be vast.
-  test.inputs = typical_inputs(test.specs(), rng);
+  std::optional<Tensors> together = inputs_drawn_together(test.params, rng);
+  test.inputs = together ? std::move(*together) : typical_inputs(test.specs(), rng);
   for (const TensorSpec& spec : test.specs()) {
     if (spec.is_read()) confine(spec, values.of(spec.name), test.inputs.at(spec.name));
   }

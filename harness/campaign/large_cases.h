@@ -18,7 +18,8 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
 // An ordinary case, with enough elements to keep every multiprocessor of a GPU busy.
 Case draw_device_filling(const Space& space, std::uint64_t seed, int64_t index);
 
-// Every element differs from its neighbours and from zero, so one from the wrong place shows.
+// Typical values differ from their neighbours and from zero, so one from the wrong place shows. An op that
+// draws its inputs together does so here too.
 void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng);
 
 // Keeps what is within `edges` of the places, in whole steps, and makes gaps of the rest.

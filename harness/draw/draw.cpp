@@ -175,13 +175,10 @@ void fill_jointly(const Space& space, const TensorSpecs& specs, Case& drawn, Cho
 // Whether the op drew the inputs itself.
 bool draw_together(const Space& space, const TensorSpecs& specs, Case& drawn, Choices& choices) {
   if (!space.op->draw_inputs) return false;
-  Tensors inputs;
-  for (const TensorSpec& spec : specs) {
-    if (spec.is_read()) inputs.try_emplace(spec.name, *spec.format, spec.shape);
-  }
   Rng rng(choices.bits(4));
-  if (!space.op->draw_inputs(drawn.params, inputs, rng)) return false;
-  drawn.inputs = std::move(inputs);
+  std::optional<Tensors> inputs = inputs_drawn_together(drawn.params, rng);
+  if (!inputs) return false;
+  drawn.inputs = std::move(*inputs);
   confine_inputs(space, specs, drawn);
   return true;
 }

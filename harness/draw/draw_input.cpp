@@ -80,6 +80,17 @@ Tensor draw_input(const TensorSpec& spec, Values values, Choices& choices) {
   return tensor;
 }
 
+std::optional<Tensors> inputs_drawn_together(const Params& params, Rng& rng) {
+  const Op& op = params.op();
+  if (!op.draw_inputs) return std::nullopt;
+  Tensors inputs;
+  for (const TensorSpec& spec : op.tensors(params)) {
+    if (spec.is_read()) inputs.try_emplace(spec.name, *spec.format, spec.shape);
+  }
+  if (!op.draw_inputs(params, inputs, rng)) return std::nullopt;
+  return inputs;
+}
+
 Tensors typical_inputs(const TensorSpecs& specs, Rng& rng) {
   Tensors inputs;
   for (const TensorSpec& spec : specs) {

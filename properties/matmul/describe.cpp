@@ -8,7 +8,9 @@
 namespace lastbit::matmul {
 namespace {
 
-const std::vector<std::string> kBlocks{"1x128", "128x128", "1x64", "64x64", "1x32", "32x32"};
+std::vector<std::string> blocks(const char* usual, const char* other) {
+  return {usual, other, "1x64", "64x64", "1x32", "32x32"};
+}
 
 std::string usual_output(const Params& params) {
   if (params.is("dtype", "f32") || params.is("dtype", "tf32")) return "f32";
@@ -37,10 +39,9 @@ std::vector<Param> parameters(bool grouped) {
              "what each of a_scales and b_scales covers"),
       choice("to", {"bf16", "f16", "f32", "int32"}, "the format of y and bias").defaulting_to(usual_output),
       on_off("bias", "add a bias to each column"),
-      choice("block_a", kBlocks, "rows by terms under one of a_scales, with scaling=block"),
-      choice("block_b", kBlocks, "the same for b_scales").defaulting_to([](const Params&) {
-        return "128x128";
-      }),
+      choice("block_a", blocks("1x128", "128x128"),
+             "rows by terms under one of a_scales, with scaling=block"),
+      choice("block_b", blocks("128x128", "1x128"), "the same for b_scales"),
       choice("scale_layout", {"plain", "padded", "swizzled"},
              "of MX and NVFP4 scales, as our quantizers write them"),
       on_off("flush", "subnormal f16, FP8 and FP4 elements may count as 0"),
