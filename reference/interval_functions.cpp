@@ -170,8 +170,6 @@ Interval log1p(const Interval& x) {
 
 Interval pow(const Interval& base, const Interval& exponent) {
   if (exponent.is(0) || base.is(1)) return {1, 1};
-  if (exponent.is(1)) return outward::flushable(base);
-  if (exponent.is(2)) return square(base);
   const Interval b = outward::flushable(base);
   const Interval e = outward::flushable(exponent);
   if (b.low > 0 && std::isfinite(b.low) && b.is(outward::binade(b.low)) && is_whole(e))
@@ -186,7 +184,8 @@ Interval pow(const Interval& base, const Interval& exponent) {
   }
   // 1 to the power of NaN is 1, and so is NaN to the power of 0.
   if ((e.holds_nan() && b.holds(1)) || (b.holds_nan() && e.holds(0))) result = hull(result, {1, 1});
-  return or_nan(result, b.holds_nan() || e.holds_nan());
+  // By way of a logarithm, 0 to the power of a flushed exponent is NaN.
+  return or_nan(result, b.holds_nan() || e.holds_nan() || (b.holds(0) && e.holds(0)));
 }
 
 Interval sin(const Interval& x) {

@@ -85,8 +85,7 @@ const std::vector<StepLaw> kStepLaws{
     {"pow",
      TRUTH(wide_pow(a, b)),
      {KERNEL(std::pow(a, b)),
-      KERNEL(a > 0 && a != 1 && std::isfinite(a) && b != 1 && b != 2 ? std::exp2(b * std::log2(a))
-                                                                     : std::pow(a, b))},
+      KERNEL(a > 0 && a != 1 && std::isfinite(a) ? std::exp2(b * std::log2(a)) : std::pow(a, b))},
      9 + 6 * 17 + 3 * 8},
     {"sin", TRUTH(sin(a)), {KERNEL(std::sin(a))}, 5, 0x1p-21},
     {"cos", TRUTH(cos(a)), {KERNEL(std::cos(a))}, 5, 0x1p-21},
