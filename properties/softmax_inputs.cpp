@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "harness/base/parallel.h"
+#include "harness/base/text.h"
 #include "properties/fills.h"
 
 namespace lastbit::softmax_inputs {
@@ -54,6 +55,39 @@ Param dropout_param() {
   constexpr float kAlmostOne = 1 - 0x1p-24F;
   return real("dropout", {0, 0.1F, 0.1F, 0.5F, 0.5F, 0.17F, 0.9F, 1e-5F, 1e-9F, kAlmostOne}, 0, kAlmostOne,
               "the probability that an element is dropped");
+}
+
+Param window_param(const std::string& side) {
+  constexpr Value kWidest = Value{1} << 48;
+  return integer("window_" + side, {-1, -1, -1, -1, -1, -1, 0, 1, 8, 100, 5000, Value{1} << 32}, -1, kWidest,
+                 text("how many columns {} of the diagonal are visible, or -1 for all", side));
+}
+
+std::vector<Param> masking_params() {
+  return {on_off("causal", "hides the columns right of the diagonal"),
+          choice("align", {"top_left", "bottom_right"}, "the corner that the diagonal runs through"),
+          window_param("left"),
+          window_param("right"),
+          on_off("lengths", "takes each batch's number of valid columns"),
+          on_off("mask", "takes a byte for each element, which hides it if 0"),
+          dropout_param(),
+          seed("seed", "the generator's key"),
+          seed("offset", "the generator's position"),
+          choice("rng", {"philox", "flash2", "unknown"},
+                 "the generator: unknown accepts any mask that looks random")};
+}
+
+Param empty_row_param() {
+  return choice("empty_row", {"zero", "nan"}, "what a row with nothing visible gives");
+}
+
+ref::Visibility visibility_of(const Params& params) {
+  return {params.on("causal"), params.as<ref::Align>("align"), params["window_left"], params["window_right"]};
+}
+
+ref::Dropout dropout_of(const Params& params) {
+  return {params.real("dropout"), params.as<ref::Generator>("rng"), params.as<std::uint64_t>("seed"),
+          params.as<std::uint64_t>("offset")};
 }
 
 Param math_param() {

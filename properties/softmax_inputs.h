@@ -2,6 +2,7 @@
 #pragma once
 
 #include "harness/model/op.h"
+#include "reference/softmax.h"
 
 namespace lastbit::softmax_inputs {
 
@@ -10,6 +11,13 @@ std::vector<Param> shape_params();
 Param scale_param();
 Param dropout_param();
 Param math_param();
+Param window_param(const std::string& side);
+Param empty_row_param();
+
+// What hides or drops an element, from `causal` to `rng`. Attention has them too.
+std::vector<Param> masking_params();
+ref::Visibility visibility_of(const Params& params);
+ref::Dropout dropout_of(const Params& params);
 
 std::vector<float> read_row(const Tensor& tensor, int64_t line);
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "harness/model/op.h"
-#include "reference/dropout.h"
+#include "properties/softmax_inputs.h"
 #include "reference/softmax_ranges.h"
 
 namespace lastbit::softmax_rows {
@@ -18,10 +18,8 @@ struct Setup {
         mask(call.params.on("mask") ? &call["mask"] : nullptr),
         to(call.params.format("to")),
         scale(call.params.real("scale")),
-        visibility{call.params.on("causal"), call.params.as<ref::Align>("align"), call.params["window_left"],
-                   call.params["window_right"]},
-        dropout{call.params.real("dropout"), call.params.as<ref::Generator>("rng"),
-                call.params.as<std::uint64_t>("seed"), call.params.as<std::uint64_t>("offset")},
+        visibility(softmax_inputs::visibility_of(call.params)),
+        dropout(softmax_inputs::dropout_of(call.params)),
         drop_into_sign(call.params.is("dropped", "sign")),
         empty_is_nan(call.params.is("empty_row", "nan")),
         fast(call.params.is("math", "fast")) {}

@@ -37,11 +37,17 @@ float sum_of_products(std::span<const float> y, std::span<const float> g) {
 
 }  // namespace
 
-bool Visibility::shows(const RowIndex& at, std::int64_t length, std::int64_t col) const {
+std::pair<std::int64_t, std::int64_t> Visibility::span(const RowIndex& at, std::int64_t length) const {
   length = std::clamp<std::int64_t>(length, 0, at.cols);
   const std::int64_t diagonal = at.row + (align == Align::bottom_right ? length - at.rows : 0);
-  return col < length && (!causal || col <= diagonal) && (window_left < 0 || diagonal - col <= window_left) &&
-         (window_right < 0 || col - diagonal <= window_right);
+  const std::int64_t right = causal ? 0 : window_right;
+  const std::int64_t end = right < 0 ? length : std::clamp<std::int64_t>(diagonal + right + 1, 0, length);
+  return {window_left < 0 ? 0 : std::clamp<std::int64_t>(diagonal - window_left, 0, end), end};
+}
+
+bool Visibility::shows(const RowIndex& at, std::int64_t length, std::int64_t col) const {
+  const auto [first, end] = span(at, length);
+  return first <= col && col < end;
 }
 
 RowKind kind_of_row(std::span<const float> scores) {

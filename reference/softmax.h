@@ -16,7 +16,9 @@ struct Visibility {
   std::int64_t window_left = -1;
   std::int64_t window_right = -1;
 
-  // Whether column `col` is visible, the mask aside. `length` is the batch's, as given.
+  // The visible columns, the mask aside: from the first, and below the second. `length` is the batch's, as
+  // given.
+  std::pair<std::int64_t, std::int64_t> span(const RowIndex& at, std::int64_t length) const;
   bool shows(const RowIndex& at, std::int64_t length, std::int64_t col) const;
 };
 

@@ -120,6 +120,8 @@ bool is_from_no_forward_pass(const GradientRow& row, std::size_t j) {
 
 }  // namespace
 
+double exponential_error(double top, double t) { return fixed_error(top) + kSlope * std::fabs(t); }
+
 SoftmaxRanges softmax_ranges(std::span<const float> scores, float scale) {
   const double top = static_cast<double>(std::ranges::max(scores)) * scale;
   if (std::fabs(top) > kLargestFineScore) return coarse_ranges(scores, scale, top);

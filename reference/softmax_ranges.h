@@ -10,6 +10,9 @@ namespace lastbit::ref {
 // exponential.
 inline constexpr double kLargestSafeScore = 0x1p29;
 
+// The error of exp(top + t) / exp(top), as a logarithm, where `top` is the largest scaled score.
+double exponential_error(double top, double t);
+
 // Each range holds the f32 result, before it is rounded to the output's format.
 struct SoftmaxRanges {
   std::vector<Interval> p;  // With room for dropout's rescaling.

@@ -18,10 +18,10 @@ RULES = ["floor", "ceil", "even", "rceil"]
 COMPILED: dict[object, Any] = {}
 
 
-def compiled(fn: object) -> Any:
+def compiled(fn: object, dynamic: bool = True) -> Any:
     """At the first call, so that the other entries do not wait for the compiler's imports."""
     if fn not in COMPILED:
-        COMPILED[fn] = torch.compile(fn, dynamic=True)
+        COMPILED[fn] = torch.compile(fn, dynamic=dynamic)
     return COMPILED[fn]
 
 

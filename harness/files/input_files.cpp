@@ -45,6 +45,8 @@ void take_extents(const Space& space, const StoredTensors& stored, Params& param
     if (op.params[i].kind == Param::Kind::extent && !space.constraints[i].empty()) {
       params.set(i, space.constraints[i].at_or_below(params.at(i)));
     }
+    // A default may follow the extents, which come before it.
+    if (op.params[i].default_text && space.constraints[i].empty()) params.set(i, space.default_at(params, i));
   }
 }
 

@@ -209,12 +209,6 @@ TensorSpecs tensors(const Params& params) {
   return specs;
 }
 
-Param window(const std::string& side) {
-  constexpr Value kWidest = Value{1} << 48;
-  return integer("window_" + side, {-1, -1, -1, -1, -1, -1, 0, 1, 8, 100, 5000, Value{1} << 32}, -1, kWidest,
-                 text("how many columns {} of the diagonal are visible, or -1 for all", side));
-}
-
 // The number of rows moves a diagonal that starts at the bottom, and may move dropout's counters.
 Axes axes(const Params& params) {
   const bool no_dropout = params.real("dropout") == 0;
@@ -225,21 +219,15 @@ Axes axes(const Params& params) {
 
 Op softmax_op() {
   std::vector<Param> params = inputs::shape_params();
-  params.insert(
-      params.end(),
-      {choice("to", kWideFormats, "the format of y").defaulting_to([](const Params& p) {
-         return p.spell("dtype");
-       }),
-       inputs::scale_param(), on_off("causal", "hides the columns right of the diagonal"),
-       choice("align", {"top_left", "bottom_right"}, "the corner that the diagonal runs through"),
-       window("left"), window("right"), on_off("lengths", "takes each batch's number of valid columns"),
-       on_off("mask", "takes a byte for each element, which hides it if 0"), inputs::dropout_param(),
-       seed("seed", "the generator's key"), seed("offset", "the generator's position"),
-       choice("rng", {"philox", "flash2", "unknown"},
-              "the generator: unknown accepts any mask that looks random"),
-       choice("dropped", {"zero", "sign"},
-              "a dropped element is 0 and the rest are rescaled, or it is negated"),
-       choice("empty_row", {"zero", "nan"}, "what a row with nothing visible gives"), inputs::math_param()});
+  params.insert(params.end(),
+                {choice("to", kWideFormats, "the format of y").defaulting_to([](const Params& p) {
+                   return p.spell("dtype");
+                 }),
+                 inputs::scale_param()});
+  std::ranges::copy(inputs::masking_params(), std::back_inserter(params));
+  params.insert(params.end(), {choice("dropped", {"zero", "sign"},
+                                      "a dropped element is 0 and the rest are rescaled, or it is negated"),
+                               inputs::empty_row_param(), inputs::math_param()});
   return {
       .name = "softmax",
       .help = "Normalises the exponentials of each row, with masks and dropout.",

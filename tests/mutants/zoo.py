@@ -64,7 +64,7 @@ def plugin_of(build: Path, mutant: Mutant) -> Path:
 
 def honest_twin(build: Path, mutant: Mutant) -> list[str]:
     """The arguments that name the kernel which the mutant is an edit of."""
-    file = Path(mutant.file)
+    file = Path(mutant.sources[0] if mutant.sources else mutant.file)
     if file.parent.name != "honest_twins":
         return ["--backend", "emu,emu64"]
     return ["--plugin", str(build / "mutants/honest_twins" / f"{file.stem}.so")]
