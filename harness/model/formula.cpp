@@ -96,9 +96,9 @@ class FormulaParser {
 
   Formula number(std::string_view digits) const {
     Formula constant;
-    const char* const last = digits.data() + digits.size();
-    const auto [end, error] = std::from_chars(digits.data(), last, constant.number);
-    if (end != last) fail("'{}' has {}, which is no whole number. Write a product as 2*N", source_, digits);
+    const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), constant.number);
+    if (end != digits.data() + digits.size())
+      fail("'{}' has {}, which is no whole number. Write a product as 2*N", source_, digits);
     if (error != std::errc() || constant.number > kLargestInFormula)
       fail("'{}' has a number over 2^48", source_);
     return constant;

@@ -1,6 +1,7 @@
 #include "harness/user_op/edge_values.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "harness/draw/fill.h"

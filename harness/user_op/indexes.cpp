@@ -1,6 +1,7 @@
 #include "harness/user_op/indexes.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "harness/base/text.h"

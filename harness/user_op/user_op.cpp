@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "harness/base/text.h"
 #include "harness/model/formula.h"

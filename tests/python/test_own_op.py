@@ -153,6 +153,16 @@ def test_the_weights_of_a_module_are_drawn_and_passed_by_name():
     assert "norm_0_bias[" in finding["input:"]
 
 
+def test_a_buffer_of_a_module_is_drawn_if_it_is_stated():
+    norm = torch.nn.BatchNorm1d(4, affine=False).eval()
+    op = lastbit.op(norm, input="f32[M, 4]", running_mean="f32[4]", returns="f32[M, 4]")
+    lastbit.check(
+        op, lambda x, running_mean: (x - running_mean) / (1 + 1e-5) ** 0.5, framework="torch", cases=4
+    )
+    with pytest.raises(lastbit.Finding):
+        lastbit.judge(op, torch.ones(1, 4), running_mean=torch.ones(4), got=norm(torch.ones(1, 4)))
+
+
 def test_guards_and_huge_pitches_are_as_for_a_built_in_op():
     def spills(x, out_y):
         out_y.as_strided([x.shape[1] + 1], [1]).fill_(0)

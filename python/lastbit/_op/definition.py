@@ -62,13 +62,19 @@ class Op:
         self.reference = Reference(reference, casts=casts)
         self.signature = signature_of(reference)
         self.reads_outputs = "got" in self.signature and "got" not in arguments
-        # A module's name for each, by the kernel's.
-        self.weight_paths = {path.replace(".", "_"): path for path in self.reference.weights}
+        # A module's parameters are drawn, and those of its buffers that are stated.
+        buffers = dict(getattr(reference, "named_buffers", list)())
+        self.own_weights = self.reference.weights | {
+            path: buffer for path, buffer in buffers.items() if path.replace(".", "_") in arguments
+        }
+        self.weight_paths = {
+            path.replace(".", "_"): path for path in self.own_weights
+        }  # By the kernel's name.
 
         tensors = {name: as_tensor(name, value) for name, value in arguments.items()}
         stated = {name: tensor for name, tensor in tensors.items() if tensor is not None}
         self.weights = {
-            name: stated.pop(name, Input(spec_of(self.reference.weights[path])))
+            name: stated.pop(name, Input(spec_of(self.own_weights[path])))
             for name, path in self.weight_paths.items()
         }
         order = [*self.signature, *stated]

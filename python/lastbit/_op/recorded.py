@@ -66,7 +66,7 @@ def given_inputs(op: Op, inputs: Sequence[object], keywords: Mapping[str, Any]) 
     unnamed = [name for name in op.inputs if name not in keywords]
     if len(inputs) > len(unnamed):
         raise TypeError(f"{op.name} does not take so many inputs. It takes: {', '.join(op.inputs)}")
-    own_weights = {name: op.reference.weights[path] for name, path in op.weight_paths.items()}
+    own_weights = {name: op.own_weights[path] for name, path in op.weight_paths.items()}
     values = own_weights | dict(keywords) | dict(zip(unnamed, inputs, strict=False))
     arrays = {name: plain_array(name, values.get(name)) for name in op.tensors}
     if missing := [name for name, array in arrays.items() if array is None]:

@@ -28,6 +28,6 @@ def taking_weights(fn: Callable[..., object], names: Mapping[str, str]) -> Calla
     torch = sys.modules.get("torch")
     if torch is None or not isinstance(fn, torch.nn.Module):
         return fn
-    own = {path.removeprefix("_orig_mod."): path for path, _ in fn.named_parameters()}
+    own = {path.removeprefix("_orig_mod."): path for path, _ in (*fn.named_parameters(), *fn.named_buffers())}
     paths = {name: own[path] for name, path in names.items() if path in own}
     return WithWeights(fn, paths) if paths else fn
