@@ -24,10 +24,11 @@ void add_allowance_hint(const Op& op, const std::function<bool(const Op& lenient
     if (!passes(lenient)) continue;
     return failure.facts.push_back(
         {.label = "allow",
-         .text =
-             text("add {} if the kernel is meant to {}\nwith that, {}", allowance.argument, allowance.help,
-                  other_cases > 0 ? text("this case and {} more have no wrong value", other_cases)
-                                  : "this case passes"),
+         .text = text("add {} if the kernel is meant to {}\nwith that, {}. Otherwise do not: it would hide a "
+                      "real fault of this size",
+                      allowance.argument, allowance.help,
+                      other_cases > 0 ? text("this case and {} more have no wrong value", other_cases)
+                                      : "this case passes"),
          .comes_first = true});
   }
 }

@@ -118,18 +118,29 @@ void settle_offsets(Numbers numbers, int64_t total, Tensor& tensor) {
   set_numbers(numbers, tensor);
 }
 
-// Segments of any lengths, of one length, that end at the edges of tiles, or mostly empty.
+// Segments of any lengths, of one length, that are about as long as a tile or end at one, or mostly empty.
 void draw_offsets(int64_t total, Tensor& tensor, Rng& rng) {
+  enum class Style { anywhere, even, tile_lengths, tile_ends, few };
+  using enum Style;
   const int64_t cols = tensor.shape().cols;
-  const int64_t style = rng.below(6);
+  const Style style = rng.pick({anywhere, anywhere, even, tile_lengths, tile_lengths, tile_ends, few});
   const int64_t cut = rng.below(total + 1);
+  const auto after = [&](int64_t previous, int64_t col) {
+    switch (style) {
+      case even: return col * total / std::max<int64_t>(cols - 1, 1);
+      case tile_lengths: {
+        const int largest = std::clamp(floor_log2(static_cast<double>(total - previous)), 0, 10);
+        const int64_t tile = int64_t{1} << rng.between(std::max(largest - 4, 0), largest);
+        return std::min(previous + tile + rng.between(-1, 1), total);
+      }
+      case tile_ends: return edge_position(total + 1, rng);
+      case few: return rng.pick({int64_t{0}, cut, total});
+      default: return rng.below(total + 1);
+    }
+  };
   Numbers numbers(tensor.shape().elements());
-  for (int64_t i = 0; i < std::ssize(numbers); ++i) {
-    numbers[i] = style == 0   ? i % cols * total / std::max<int64_t>(cols - 1, 1)
-                 : style == 1 ? edge_position(total + 1, rng)
-                 : style == 2 ? rng.pick({int64_t{0}, cut, total})
-                              : rng.below(total + 1);
-  }
+  for (int64_t i = 0; i < std::ssize(numbers); ++i)
+    numbers[i] = i % cols == 0 ? 0 : after(numbers[i - 1], i % cols);
   settle_offsets(std::move(numbers), total, tensor);
 }
 
