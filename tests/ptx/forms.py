@@ -130,6 +130,10 @@ def integers() -> Iterator[str]:
         yield f"selp.{t} <={t}>, <{t}>, <{t}>, <pred>"
         yield f"slct.{t}.s32 <={t}>, <{t}>, <{t}>, <s32>"
         yield f"slct{{,.ftz}}.{t}.f32 <={t}>, <{t}>, <{t}>, <f32>"
+    for t in (*INTEGERS, *UNTYPED):
+        yield f"{{shl,shr}}.{t} <={t}>, <{t}>, {{0,1,15,16,31,32,63,64}}"
+        yield f"{{div,rem}}.{t} <={t}>, <{t}>, {{1,3,8,-8}}"
+    yield "prmt.b32 <=b32>, <b32>, <b32>, {0x3210,0x7632,0x5410,0x8880,0xBA98,0x7773}"
     yield plain("{and,or,xor}", "pred", 2)
     yield plain("{not,mov}", "pred", 1)
     yield "prmt.b32{,.f4e,.b4e,.rc8,.ecl,.ecr,.rc16} <=b32>, <b32>, <b32>, <b32>"
@@ -147,6 +151,7 @@ def integers() -> Iterator[str]:
 def collectives() -> Iterator[str]:
     clamp = "{<b32>,0,31,0x181F,0x1800}"
     yield f"shfl.sync.{{up,down,bfly,idx}}.b32 <=b32>{{,|<=pred>}}, <b32>, <amount>, {clamp}, -1"
+    yield "shfl.sync.{up,down,bfly,idx}.b32 <=b32>|<=pred>, <b32>, {0,1,16,31}, {0,31,0x181F}, -1"
     members = "{-1,<halves>}"
     yield f"vote.sync.{{all,any,uni}}.pred <=pred>, {{,!}}{{<rare>,<usual>}}, {members}"
     yield f"vote.sync.ballot.b32 <=b32>, {{,!}}<pred>, {members}"
@@ -174,6 +179,18 @@ def memory() -> Iterator[str]:
         operation = f"global.v2.{t}.{{add,min,max}}{'.noftz' * (t != 'f32')}"
         pair = f"{t.removesuffix('x2')}x{4 if 'x2' in t else 2}"
         yield f"atom.{operation} <={t}*2>, [<+global {pair}>], <{t}*2>"
+
+
+def bulk_reductions() -> Iterator[str]:
+    """Each even thread reduces its cell and its neighbour's."""
+    even = "fence.proxy.async; bar.sync 0; and.b32 word, thread, 1; setp.eq.u32 more, word, 0; @more"
+    for t in (*INTEGERS, *UNTYPED, "f16", "bf16", "f32", "f64"):
+        cell = f"{t}x{64 // bits_of(t)}"
+        yield (
+            f"{even} cp.reduce.async.bulk.global.shared::cta.bulk_group.{{add,min,max,inc,dec,and,or,xor}}"
+            f"{{,.noftz}}.{t} [<+global {cell}>], [<shared {cell}>], 16; "
+            "cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; bar.sync 0"
+        )
 
 
 def packed(role: str, t: str, elements: int, use: str = "") -> str:
@@ -289,6 +306,7 @@ FAMILIES = (
     integers,
     collectives,
     memory,
+    bulk_reductions,
     warp_matrices,
     wmma,
     wgmma,

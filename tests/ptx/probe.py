@@ -129,7 +129,7 @@ class Probe:
         if space == "global":
             return cell
         self._before.append(
-            f".shared .align 8 .b64 all_{name}[{self.threads}]; .reg .b32 {name}; "
+            f".shared .align 16 .b64 all_{name}[{self.threads}]; .reg .b32 {name}; "
             f"mov.u32 {name}, all_{name}; mad.lo.u32 {name}, thread, 8, {name}; "
             f"ld.global.b64 wide, [{cell}]; st.shared.b64 [{name}], wide;"
         )
