@@ -55,8 +55,9 @@ def arithmetic() -> Iterator[str]:
 def fusions() -> Iterator[str]:
     """What ptxas fuses of unrounded products and sums, and what it does not."""
     for t in REALS:
-        x, y, declare = f"<{t}>", f"<={t}>", f".reg .b{bits_of(t)} p, q; "
-        product = f"{declare}mul.{t} p, {x}, {x}"
+        # Which NaN of f64 comes out depends on how ptxas orders the operands, so those are ordinary numbers.
+        x, declare = f"<{'ordinary ' * (t == 'f64')}{t}>", f".reg .b{bits_of(t)} p, q; "
+        product, y = f"{declare}mul.{t} p, {x}, {x}", f"<={t}>"
         yield f"{product}; {{add,sub,add.rn,add.ftz,add.sat}}.{t} {y}, p, {x}"
         yield f"{product}; sub.{t} {y}, {x}, p"
         yield f"{product}; {{neg,abs}}.{t} q, p; add.{t} {y}, q, {x}"
@@ -66,9 +67,10 @@ def fusions() -> Iterator[str]:
         yield f"{declare}mul{{.rn,.ftz}}.{t} p, {x}, {x}; add{{,.ftz}}.{t} {y}, p, {x}"
     for ftz in ("", ".ftz"):
         for divisor in ("<f32>", "0f43E00000"):
-            quotient = f"div.{{approx,full,rn}}{ftz}.f32 word, <f32>, {divisor}"
-            yield f"{quotient}; {{add,sub}}{ftz}.f32 <=f32>, word, <f32>"
-        yield f"{{rcp,sqrt,rsqrt,ex2,lg2}}.approx{ftz}.f32 word, <f32>; add{ftz}.f32 <=f32>, word, <f32>"
+            quotient = f".reg .f32 q; div.{{approx,full,rn}}{ftz}.f32 q, <f32>, {divisor}"
+            yield f"{quotient}; {{add,sub}}{ftz}.f32 <=f32>, q, <f32>"
+        unary = f"{{rcp,sqrt,rsqrt,ex2,lg2}}.approx{ftz}.f32"
+        yield f".reg .f32 q; {unary} q, <f32>; add{ftz}.f32 <=f32>, q, <f32>"
 
 
 def comparisons() -> Iterator[str]:

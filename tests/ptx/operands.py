@@ -100,7 +100,7 @@ def edges(kind: str) -> list[int]:
     one, infinity = form.bias * least, form.top * least
     low = [0, 1, least // 2, least - 1, least, least + 1]
     low += [one - least, one - 1, one, one + 1, one + least * 3 // 2]
-    low += [infinity - least, infinity - 1, infinity, infinity + 1, infinity + least // 2 + 2]
+    low += [infinity - least, infinity - 1, infinity, infinity + 1, infinity | least // 2 | 2]
     return [*low, *(value | sign for value in low)]
 
 
@@ -171,7 +171,7 @@ def descriptors(is_odd: bool, draws: Draws) -> Array:
 
 @cache
 def operands(kind: str, slot: int, count: int, seed: str = "") -> Array:
-    """A value for each thread. `kind` may start with "term " or "sum ", and end in a count, as f16x2 does."""
+    """A value for each thread. `kind` may start with a role, such as "term ", and end in a count: "x2"."""
     draws, (role, _, name) = Draws(f"{seed}{kind}{slot}", count), kind.rpartition(" ")
     lane = np.arange(count, dtype=np.uint64) % np.uint64(32)
     element, _, packed = name.partition("x")
@@ -184,6 +184,9 @@ def operands(kind: str, slot: int, count: int, seed: str = "") -> Array:
         return np.asarray(sum(parts), np.uint64)
     if name == "descriptor":
         return descriptors(role == "odd", draws)
+    if role == "ordinary":
+        form = FLOATS[name]
+        return assembled(form, draws, form.bias + draws.between(-3, 3), draws.bits(form.fraction_bits))
     if role:
         return terms(name, role == "sum", draws)
     special: dict[str, Callable[[], Array]] = {

@@ -5,6 +5,8 @@
 namespace lb::ptx {
 namespace {
 
+constexpr bool is_fp8_pair(Type type) { return type == Type::e4m3x2 || type == Type::e5m2x2; }
+
 struct Conversion {
   Type to, from;
   u8 rounding = cudaRoundNearest;
@@ -69,9 +71,9 @@ u64 convert(Conversion c, u64 bits) {
   if (c.sat || c.relu) x = x > 0 ? (c.sat ? std::fmin(x, 1) : x) : 0;
   if (c.to == Type::f64) return std::bit_cast<u64>(x);
   const u32 code = emu::encode(format_of(c.to), x, c.mode(), c.satfinite);
+  // Doubled, it rounds as with an unbounded exponent: see flushing().
   const bool is_flushed =
-      c.ftz && c.to == Type::f32 &&
-      emu::encode(emu::kFloat, std::fabs(x) < 1 ? 2 * x : 1, c.mode()) << 1 < 4 * kLeastNormal;
+      c.ftz && c.to == Type::f32 && (emu::encode(emu::kFloat, 2 * x, c.mode()) & ~kSign) < 2 * kLeastNormal;
   return is_flushed ? code & kSign : code;
 }
 
@@ -140,6 +142,30 @@ Handler decode_tf32(Decoder& d) {
   });
 }
 
+// Rounds to an integer. From 2^23 on there are no others, so adding that rounds to nearest.
+Words whole(Modifiers m, Words x) {
+  const Floats value = floats(m.ftz ? flushed(x) : x), bias = floats((x & kSign) | words(all(0x1p23F)));
+  Floats result = is_under(x, std::bit_cast<u32>(0x1p23F)) ? value + bias - bias : value;
+  if (m.rounding != cudaRoundNearest) {
+    const Ints is_up = m.rounding == cudaRoundZero ? value < 0 : Ints{} - (m.rounding == cudaRoundPosInf);
+    result = is_up ? (result < value ? result + 1 : result) : (result > value ? result - 1 : result);
+  }
+  return canonical(floats((words(result) & ~kSign) | (x & kSign)));
+}
+
+template <class Integer>
+Handler to_small_integer() {
+  return eightwise([](Modifiers m, Words x) {
+    constexpr s32 kMost = std::numeric_limits<Integer>::max(),
+                  kLeast = std::is_signed_v<Integer> ? ~kMost : 0;
+    const Ints fits = is_under(x, std::bit_cast<u32>(0x1p31F));
+    const Ints exact = __builtin_convertvector(floats(fits ? whole(m, x) : Words{}), Ints);
+    const Ints wide = (fits | is_nan(x)) ? exact : ints((x >> 31) + ~kSign);
+    const Ints clamped = wide < kLeast ? Ints{} + kLeast : wide > kMost ? Ints{} + kMost : wide;
+    return words(clamped) & std::numeric_limits<std::make_unsigned_t<Integer>>::max();
+  });
+}
+
 // Null if there is none.
 Handler vector_handler(Decoder& d, Conversion c) {
   using enum Type;
@@ -147,7 +173,7 @@ Handler vector_handler(Decoder& d, Conversion c) {
   d.set_mode(Modifiers{.rounding = c.rounding, .ftz = c.ftz, .sat = c.satfinite, .relu = c.relu});
   if (c.sat && c.to == f32 && c.from == f32 && !c.is_integral)
     return eightwise([](Modifiers m, Words x) { return saturated(m.ftz ? flushed(x) : x); });
-  if (c.sat) return nullptr;
+  if (c.sat && !is_integer(c.to)) return nullptr;
   if (c.from == f32 && is_nearest && is_f16(c.to)) return from_f32<f16>(c.to == f16x2);
   if (c.from == f32 && is_nearest && is_bf16(c.to) && !c.ftz) return from_f32<bf16>(c.to == bf16x2);
   if (c.to == f32 && c.from == f16)
@@ -157,23 +183,16 @@ Handler vector_handler(Decoder& d, Conversion c) {
     return lanewise([](ptx::s32 x) { return static_cast<float>(x); });
   if (c.to == f32 && c.from == u32 && is_nearest)
     return lanewise([](ptx::u32 x) { return static_cast<float>(x); });
-  if (c.from != f32 || !c.is_integral || (c.to != f32 && c.to != s32)) return nullptr;
-
-  static constexpr auto whole = [](Modifiers m, Words x) {
-    const Floats value = floats(m.ftz ? flushed(x) : x), bias = floats((x & kSign) | words(all(0x1p23F)));
-    const Floats nearest = is_under(x, 0x4B000000) ? value + bias - bias : value;
-    const Ints is_up = m.rounding == cudaRoundZero ? value < 0 : Ints{} - (m.rounding == cudaRoundPosInf);
-    const Floats directed =
-        is_up ? (nearest < value ? nearest + 1 : nearest) : (nearest > value ? nearest - 1 : nearest);
-    return canonical(
-        floats((words(m.rounding == cudaRoundNearest ? nearest : directed) & ~kSign) | (x & kSign)));
-  };
-  if (c.to == f32) return eightwise([](Modifiers m, Words x) { return whole(m, x); });
-  return eightwise([](Modifiers m, Words x) {
-    const Ints fits = is_under(x, 0x4F000000);
-    const Words result = words(__builtin_convertvector(floats(fits ? whole(m, x) : Words{}), Ints));
-    return fits | is_nan(x) ? result : (x >> 31) + ~kSign;
-  });
+  if (c.from != f32 || !c.is_integral) return nullptr;
+  switch (c.to) {
+    case f32: return eightwise([](Modifiers m, Words x) { return whole(m, x); });
+    case s32: return to_small_integer<ptx::s32>();
+    case s16: return to_small_integer<ptx::s16>();
+    case u16: return to_small_integer<ptx::u16>();
+    case s8: return to_small_integer<ptx::s8>();
+    case u8: return to_small_integer<ptx::u8>();
+    default: return nullptr;
+  }
 }
 
 void take_conversion_rounding(Decoder& d, Conversion& c) {
@@ -195,7 +214,7 @@ void take_conversion_rounding(Decoder& d, Conversion& c) {
 Type need_source_type(Decoder& d, Type to) {
   using enum Type;
   if (to == f16x2) return d.need_type({f32, e4m3x2, e5m2x2});
-  if (to == e4m3x2 || to == e5m2x2) return d.need_type({f32, f16x2});
+  if (is_fp8_pair(to)) return d.need_type({f32, f16x2});
   if (to == bf16x2 || to == tf32) return d.need_type({f32});
   if (to == bf16) return d.need_type({f16, bf16, f32, f64, u16, u32, u64, s16, s32, s64});
   if (bits_of(to) == 8) return d.need_type({f16, f32, f64});
@@ -211,7 +230,7 @@ Handler decode_conversion(Decoder& d) {
   c.to = d.need_type({T::f16, T::f16x2, T::bf16, T::bf16x2, T::tf32, T::f32, T::f64, T::e4m3x2, T::e5m2x2,
                       T::u8, T::u16, T::u32, T::u64, T::s8, T::s16, T::s32, T::s64});
   c.from = need_source_type(d, c.to);
-  if (c.to >= T::e4m3x2 || c.from >= T::e4m3x2) return decode_fp8(d, c.to, c.from);
+  if (is_fp8_pair(c.to) || is_fp8_pair(c.from)) return decode_fp8(d, c.to, c.from);
   if (c.to == T::tf32) return decode_tf32(d);
 
   if (c.from == T::f32 && (is_f16(c.to) || is_bf16(c.to))) {

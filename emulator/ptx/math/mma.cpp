@@ -164,7 +164,7 @@ Handler decode_wmma_move(Decoder& d, bool is_load) {
   check_wmma_shape(d, p, is_factor ? std::optional(type) : std::nullopt, type);
   const Stored stored{type, p.m, p.eighth_of_n, p.k, role, d.need_one_of({"row", "col"}) == 1};
   d.set_mode(stored);
-  d.take_space();
+  if (d.take_space() > Space::shared) d.refuse("it needs global or shared memory");
   fragment_operand(d, is_load ? 0 : 1, stored.product(), role, is_load);
   d.address(is_load ? 1 : 0);
   if (d.operand_count() > 2) {
