@@ -91,6 +91,16 @@ HONEST = {
     "gelu by sigmoid": (tanh_gelu, lambda x, w: x * torch.sigmoid(x * (1.5957691216 + 0.0713548163 * x * x))),
     "fused multiply-add": (lambda x, w: x * w + x, lambda x, w: x.double() * w + x),
     "three terms": (lambda x, w: x + w - x.flip(0), lambda x, w: x + (w - x.flip(0))),
+    "a factor inside a sum": (
+        lambda x, w: (x * w.round()).sum(-1, True) * 0.3,
+        lambda x, w: (x * 0.3 * w.round()).sum(-1, True),
+    ),
+    "a factor inside a matrix product": (
+        lambda x, w: (x @ x.round().T).T / 3,
+        lambda x, w: (x / 3 @ x.round().T).T,
+    ),
+    "a common divisor": (lambda x, w: x / 3000 - 1, lambda x, w: (x - 3000) * (1 / 3000)),
+    "an early underflow": (lambda x, w: x * 1e-25 * 1e5 * 1e-19, lambda x, w: x * 1e-25 * 1e-19 * 1e5),
     "rms_norm's gradient": (gradient(rms_norm), rms_gradient),
     "layer_norm's gradient": (gradient(layer_norm), layer_gradient),
     "silu's gradient": (gradient(lambda x, w: F.silu(x) * w), silu_gradient),

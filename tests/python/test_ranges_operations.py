@@ -41,7 +41,7 @@ erfinv atan asin acos sinh cosh asinh atanh floor ceil round trunc frac sign squ
 isfinite signbit logical_not nan_to_num"""
 BINARY = """add sub mul div maximum minimum fmax fmin lt le gt ge eq ne copysign logical_and logical_or
 logical_xor logaddexp xlogy"""
-ACTIVATIONS = "silu gelu softplus elu selu mish leaky_relu hardtanh relu6 hardswish hardsigmoid logsigmoid"
+ACTIVATIONS = "silu softplus elu selu mish leaky_relu hardtanh relu6 hardswish hardsigmoid logsigmoid"
 
 OPERATIONS = {name: lambda x, y, name=name: getattr(torch, name)(x) for name in UNARY.split()}
 OPERATIONS |= {name: getattr(torch, name) for name in BINARY.split()}
@@ -51,6 +51,7 @@ OPERATIONS |= {
     "numbers": lambda x, y: (x + 0.1, 0.3 - x, x * 0.7, x / 3, 3 / x, x > 0.3, x.clamp(-0.1, 0.7)),
     "powers": lambda x, y: (x.abs() ** y, 10000.0**x),
     "acosh": lambda x, y: (x.abs() + 1).acosh(),
+    "gelu": lambda x, y: F.gelu(x.clamp(max=1e4)),  # For Inf, oneDNN's gives NaN.
     "gelu tanh": lambda x, y: F.gelu(x, approximate="tanh"),
     "glu": lambda x, y: F.glu(x),
     "lerp": lambda x, y: (x.lerp(y, 0.1), x.lerp(y, 0.75)),

@@ -12,6 +12,7 @@ from .state import Array, allows, current
 
 U = 2.0**-24
 U16 = {"bf16": 2.0**-8, "f16": 2.0**-11}
+LEAST_NORMAL = {"bf16": 2.0**-126, "f16": 2.0**-14}
 Operand: TypeAlias = "Range | float"
 
 
@@ -134,7 +135,8 @@ def stored(x: Range) -> Range:
 
 def rounded_anyhow(x: Range, format: str) -> Range:
     """x, or its rounding, or what the rounding of one of its factors makes of it."""
-    return apply("copy", choose(x.is_decided(), x, widened(x, U16[format])), to=format, optional=True)
+    wider = widened(x, U16[format], U16[format] * LEAST_NORMAL[format])
+    return apply("copy", choose(x.is_decided(), x, wider), to=format, optional=True)
 
 
 def widened(x: Range, relative: float, absolute: Operand = 0) -> Range:
@@ -164,3 +166,11 @@ def running_roundings(count: int) -> float:
     4 sqrt(n) is over ten deviations (Higham and Mary, 2019).
     """
     return min(count / 2, 4 * math.sqrt(count))
+
+
+def drift_of(count: int) -> float:
+    """The error of a sum whose terms are each scaled first, as a share of their magnitudes.
+
+    A difference, a reciprocal and a product cost a term 4u.
+    """
+    return (running_roundings(count) + 4) * U

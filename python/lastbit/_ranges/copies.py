@@ -8,9 +8,10 @@ import torch
 from . import marks
 from .arithmetic import ANYTHING, Range, apply, constant, points, select
 from .formats import converted, holds
+from .origins import copy_origin
 from .planes import fills_storage
 from .rules import Call, computed, operand, rewrite, rule
-from .shadows import attach, integer_ends, is_exact, origin, read, set_origin, write
+from .shadows import attach, integer_ends, is_exact, read, write
 from .state import Dtype, Tensor, current
 
 
@@ -83,7 +84,7 @@ def _to(call: Call) -> Tensor:
     out, x = call.run(), call.args[0]
     if result := cast(x, out.dtype):
         attach(out, result)
-        set_origin(out, origin(x))
+        copy_origin(x, out)
     if current.get().has_marks:
         marks.write(out, marks.read(x))
     return out
@@ -95,8 +96,8 @@ def _copy(call: Call) -> Tensor:
     result = cast(source, target.dtype)
     call.run()
     write(target, result)
-    if source.shape == target.shape and fills_storage(target):
-        set_origin(target, origin(source))
+    if fills_storage(target):
+        copy_origin(source, target)
     if current.get().has_marks:
         marks.write(target, marks.read(source))
     return target

@@ -87,7 +87,7 @@ def _plan(op: Any) -> Plan | None:
         return functools.partial(_mutate, functional)
     if op.namespace != "aten":
         return _decompose
-    return functools.partial(_compute, name, REWRITES.get(name), RULES.get(name))
+    return functools.partial(_compute, name, REWRITES.get(name), RULES.get(op.__name__) or RULES.get(name))
 
 
 def _compute(name: str, rewrite: Any, rule: Any, mode: RangeMode, call: Call) -> Any:

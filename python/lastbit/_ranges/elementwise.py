@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from .arithmetic import ANYTHING, Operand, Range, U, apply, choose, points, select, step, stored, widened
+from .origins import set_origin, terms_of
 from .planes import Origin
 from .rules import Call, elementwise, mark_from_each, operand, rewrite, rule
-from .shadows import origin, set_origin, settle
+from .shadows import settle
 from .state import Tensor, allows
 
 _STEPS = "sqrt rsqrt reciprocal exp exp2 expm1 log log2 log1p sin cos erf"
@@ -76,13 +77,13 @@ elementwise("fmod")(lambda a, b: _remainder(a, b, "trunc"))
 
 @rule("add sub rsub")
 def _add(call: Call) -> Tensor:
-    """A kernel may add three terms in another order than the reference does."""
+    """A kernel may add three terms in another order, and may divide by a common factor after it adds."""
     out = call.run()
     if out.numel() and not call.is_integer(out):
         given = call.args[1::-1] if call.name == "rsub" else call.args[:2]
         alpha = call.args[2] if len(call.args) > 2 else call.kwargs.get("alpha", 1)
         terms = [operand(value, out.dtype) for value in given]
-        parts = [origin(value).terms if isinstance(value, torch.Tensor) else () for value in given]
+        parts = [terms_of(value) if isinstance(value, torch.Tensor) else () for value in given]
         if alpha != 1:
             terms[1], parts[1] = terms[1] * alpha, ()
         if call.name != "add":
@@ -91,8 +92,10 @@ def _add(call: Call) -> Tensor:
         for pair, third in zip(parts, reversed(terms), strict=True):
             if pair:
                 total = total | (pair[0] + (pair[1] + third)) | (pair[1] + (pair[0] + third))
+        if out.dtype.is_floating_point and not call.is_exact():
+            total = choose(total.is_decided(), total, widened(total, 6 * U))
         settle(out, total)
-        set_origin(out, Origin("sum", tuple(terms)))
+        set_origin(out, Origin(terms=tuple(terms)))
     mark_from_each(call, out)
     return out
 
@@ -133,7 +136,10 @@ _POWERS: dict[float | None, Callable[[Range], Range]] = {
 }
 
 
-@elementwise("pow")
+elementwise("pow")(functools.partial(step, "pow"))
+
+
+@elementwise("pow.Tensor_Scalar")
 def _power(x: Range, exponent: Range) -> Range:
     number = exponent.number()
     if number not in _POWERS:

@@ -1,5 +1,6 @@
 """An int64 for each element of a storage. Views of a tensor share it as they share the storage."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,11 @@ def fills_storage(t: Tensor) -> bool:
 
 
 class Origin(NamedTuple):
-    """The step that made a storage's values, where honest kernels may merge it with the next."""
+    """How a storage's values were made. See origins.py."""
 
-    step: str = ""  # "square", "softmax" or "sum".
-    terms: tuple[Range, ...] = ()  # Of a sum.
+    step: str = ""  # "square" or "softmax".
+    terms: tuple[Range, ...] = ()  # Of an addition.
+    drift: Callable[[], Range] | None = None  # Of a long sum: its error if each term is rounded.
 
 
 NO_ORIGIN = Origin()

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 
 from .._core import ranges as core
-from .arithmetic import Range, apply, rounded_anyhow, stored
+from .arithmetic import Range, apply, drift_of, points, rounded_anyhow, stored
 from .formats import HALVES, NARROW, WIDE
+from .origins import origin
+from .planes import NO_ORIGIN, Origin
 from .rules import computed, rewrite
-from .shadows import origin, read
+from .shadows import read
 from .state import Dtype, ReferenceFault, Tensor, allows, current
 
 
@@ -32,9 +34,19 @@ def _product(a: Tensor, b: Tensor, addend: Range | None = None, scale: float = 1
     return stored(Range(result)) if is_float else Range(result)
 
 
-computed("mm bmm _int_mm")(lambda a, b, out_dtype=None: _product(a, b))
-computed("mv")(lambda a, b: _product(a, b[:, None]))
-computed("dot vdot")(lambda a, b: _product(a[None], b[:, None]))
+@computed("mm bmm _int_mm")
+def _plain_product(a: Tensor, b: Tensor, out_dtype: Dtype = None) -> tuple[Range, Origin]:
+    left, right = read(a), read(b)
+
+    def drift() -> Range:
+        magnitudes = (torch.from_numpy(abs(x).ends()[1]).double() for x in (left, right))
+        return points(torch.matmul(*magnitudes).mul_(drift_of(left.shape[-1])).numpy())
+
+    return _product(a, b), Origin(drift=drift) if a.dtype.is_floating_point else NO_ORIGIN
+
+
+computed("mv")(lambda a, b: _plain_product(a, b[:, None]))
+computed("dot vdot")(lambda a, b: _plain_product(a[None], b[:, None]))
 rewrite("addmv")(lambda x, a, b, **scales: torch.addmm(x[..., None], a, b[:, None], **scales)[:, 0])
 
 

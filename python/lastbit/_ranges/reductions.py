@@ -12,6 +12,7 @@ from .arithmetic import (
     apply,
     between,
     choose,
+    drift_of,
     reduce,
     running_roundings,
     select,
@@ -20,8 +21,10 @@ from .arithmetic import (
     widened,
 )
 from .formats import HALVES, NARROW, converted
+from .origins import origin
+from .planes import NO_ORIGIN, Origin
 from .rules import computed, dims_of
-from .shadows import origin, read
+from .shadows import read
 from .state import Dtype, Tensor, allows
 
 Dims = int | Sequence[int] | None
@@ -31,10 +34,20 @@ def _terms(x: Tensor, dtype: Dtype) -> Range:
     return read(x) if dtype in (None, x.dtype) else converted(read(x), dtype)
 
 
+def _drift(terms: Range, dims: Sequence[int]) -> Range:
+    count = math.prod(terms.shape[each] for each in dims)
+    return apply("multiply", reduce("sum", abs(terms), dims), drift_of(count))
+
+
 @computed("sum")
-def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> Range:
-    total = reduce("sum", _terms(x, dtype), dims_of(x, dim))
-    return stored(total) if x.dtype.is_floating_point else total
+def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> tuple[Range, Origin]:
+    terms, dims = _terms(x, dtype), dims_of(x, dim)
+    total = reduce("sum", terms, dims)
+    if not x.dtype.is_floating_point:
+        return total, NO_ORIGIN
+    return stored(total), NO_ORIGIN if origin(x).step == "square" else Origin(
+        drift=lambda: _drift(terms, dims)
+    )
 
 
 @computed("prod")
@@ -48,10 +61,8 @@ def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = Non
     count = math.prod(x.shape[each] for each in dims)
     total = reduce("sum", terms, dims)
     if origin(x).step != "square":
-        # Welford's running mean divides at every term, so it errs even where the sum is exact. Its
-        # difference, quotient and reciprocal cost 4u. Nobody takes a mean of squares that way.
-        magnitude = reduce("sum", abs(terms), dims)
-        total = widened(total, 0, apply("multiply", magnitude, (running_roundings(count) + 4) * U))
+        # Welford's running mean errs even where the sum is exact. Nobody takes a mean of squares that way.
+        total = widened(total, 0, _drift(terms, dims))
         total = select(apply("is_inf", total), total | math.nan, total)
     return total / count
 
@@ -107,16 +118,16 @@ class _Softmax:
         self.total = stored(widened(reduce("rescaled_sum", self.terms, dims), 6 * U * rescalings))
 
 
-@computed("_softmax", origin="softmax")
-def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Range:
+@computed("_softmax")
+def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> tuple[Range, Origin]:
     row = _Softmax(x, dim)
-    return row.terms / row.total
+    return row.terms / row.total, Origin("softmax")
 
 
-@computed("_safe_softmax", origin="softmax")
-def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> Range:
+@computed("_safe_softmax")
+def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> tuple[Range, Origin]:
     row = _Softmax(x, dim)
-    return select(apply("equal", row.top, -math.inf), 0, row.terms / row.total)
+    return select(apply("equal", row.top, -math.inf), 0, row.terms / row.total), Origin("softmax")
 
 
 @computed("_log_softmax")

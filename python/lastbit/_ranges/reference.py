@@ -12,6 +12,7 @@ import torch
 
 from .._arrays import TYPES
 from . import marks
+from .arithmetic import Range, choose, widened
 from .dispatch import range_mode
 from .formats import NARROW, anything, converted, rounded
 from .functions import FunctionMode
@@ -157,6 +158,8 @@ def _output(t: Tensor, format: str, own_mark: int, before: Before | None) -> Out
         t = t.view(dtype) if dtype.is_floating_point or t.dtype.is_floating_point else t  # They are codes.
     x, exact = read(t), is_exact(t) and (t.dtype == dtype or not t.dtype.is_floating_point)
     is_open = x.packed == anything(t.dtype).packed if not exact and t.dtype != torch.bool else None
+    if not exact and dtype in (torch.float32, torch.bfloat16):
+        x = _with_underflow(x)
     if is_sub_byte or (dtype in NARROW and not (exact and t.dtype == dtype)):
         x, exact = rounded(x, format), False
     elif t.dtype != dtype:
@@ -172,6 +175,13 @@ def _output(t: Tensor, format: str, own_mark: int, before: Before | None) -> Out
         is_open, kept = np.ones(t.shape, bool), None
     unjudged = np.asarray(is_open) if is_open is not None and is_open.any() else None
     return Output(np.require(x.packed, requirements="C"), value, exact, unjudged, kept)
+
+
+def _with_underflow(x: Range) -> Range:
+    """A regrouped product may underflow before its last factor, which is at most 2^20 if it is moderate."""
+    low, high, _ = x.ends()
+    is_tiny = (low < 2.0**-80) & (high > -(2.0**-80)) & (low < high)
+    return choose(is_tiny, widened(x, 0, 2.0**-106), x) if is_tiny.any() else x
 
 
 def _codes(t: Tensor) -> Array:

@@ -1,4 +1,4 @@
-"""The table of rules, by the name of the ATen operation, and the kinds of rule."""
+"""The table of rules, by the name of the ATen operation or overload, and the kinds of rule."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -8,8 +8,9 @@ import torch
 from . import marks
 from .arithmetic import Range, constant
 from .formats import HALVES, NARROW, holds, rounded
-from .planes import Origin
-from .shadows import is_exact, read, set_origin, settle
+from .origins import as_scaled, set_origin
+from .planes import NO_ORIGIN, Origin
+from .shadows import is_exact, read, settle
 from .state import Dtype, Tensor, current
 
 Function: TypeAlias = Callable[..., Any]
@@ -87,15 +88,18 @@ def mark_from_each(call: Call, out: Tensor) -> None:
         marks.write(out, marks.of_each(call.tensors))
 
 
-def computed(names: str, *, keeps_exact: bool = False, origin: str = "") -> Callable[[F], F]:
-    """The function takes the operation's own arguments, and gives the result's range before its rounding."""
+def computed(names: str, *, keeps_exact: bool = False) -> Callable[[F], F]:
+    """The function takes the operation's own arguments. It gives the result's range before its rounding, or
+    that and its origin."""
 
     def wrap(function: Function) -> Rule:
         def run(call: Call) -> Tensor:
             out = call.run()
             if out.numel() and not (call.is_exact() if keeps_exact else call.is_integer(out)):
-                settle(out, function(*call.args, **call.kwargs))
-                set_origin(out, Origin(origin))
+                result = function(*call.args, **call.kwargs)
+                x, made_by = result if isinstance(result, tuple) else (result, NO_ORIGIN)
+                settle(out, x)
+                set_origin(out, made_by)
             mark_from_any(call, out)
             return out
 
@@ -128,6 +132,11 @@ def elementwise(names: str, *, keeps_exact: bool = False, rounds_numbers: bool =
                     operands = [operand(args[0], dtype)] * 2
                 else:
                     operands = [operand(value, dtype, rounds_numbers) for value in args]
+                if call.name in ("mul", "div") and args[0] is not args[1]:
+                    operands = [
+                        as_scaled(value, x) if isinstance(value, torch.Tensor) else x
+                        for value, x in zip(args, operands, strict=True)
+                    ]
                 settle(out, function(*operands, **call.kwargs))
                 if call.name == "pow" or (call.name == "mul" and args[0] is args[1]):
                     set_origin(out, Origin("square"))

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from .arithmetic import Range, apply, choose, points
-from .formats import HALVES, NARROW, WIDE, anything, converted, rounded, values_of
-from .planes import NO_ORIGIN, Origin, Plane, fills_storage
-from .state import Array, Dtype, Tensor, current
+from .formats import NARROW, anything, converted, rounded, values_of
+from .planes import Plane, fills_storage
+from .state import Array, Dtype, Tensor
 
 _ATTRIBUTE = "_lastbit_ranges"  # PyTorch keeps a storage's Python object for as long as the storage.
 
@@ -21,22 +21,6 @@ def _set_shadow(t: Tensor, plane: Plane | None) -> None:
 
 def is_exact(t: Tensor) -> bool:
     return shadow(t) is None
-
-
-def origin(t: Tensor) -> Origin:
-    plane = shadow(t)
-    if plane is None or plane.dtype != t.dtype:
-        return NO_ORIGIN
-    terms = plane.origin.terms
-    is_aligned = not terms or (fills_storage(t) and np.broadcast(*(x.packed for x in terms)).shape == t.shape)
-    return plane.origin if is_aligned else NO_ORIGIN
-
-
-def set_origin(t: Tensor, made_by: Origin) -> None:
-    """A rounding that may not be skipped parts a step from the next."""
-    may_merge = t.dtype in WIDE or (t.dtype in HALVES and current.get().may_skip_casts)
-    if made_by.step and may_merge and (plane := shadow(t)) and (not made_by.terms or fills_storage(t)):
-        plane.origin = made_by
 
 
 def is_decided(t: Tensor) -> bool:
