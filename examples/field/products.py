@@ -20,9 +20,11 @@ def mm_to_f32(a: Tensor, b: Tensor) -> Tensor:
 
 
 def mm_in_place(a: Tensor, b: Tensor, out_y: Tensor, dtype: str) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
-    torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+    from torch.backends.cuda import matmul
+
+    matmul.allow_tf32 = dtype == "tf32"
+    matmul.allow_bf16_reduced_precision_reduction = False
+    matmul.allow_fp16_reduced_precision_reduction = False
     torch.mm(a, b.T, out=out_y)
 
 
@@ -121,12 +123,15 @@ PRODUCTS = {
     "scaled-tensor": Entry("matmul", scaled_mm, TENSOR, {}),
     "scaled-tensor-fast": Entry("matmul", FAST, TENSOR, {"accumulate": "fp8"}),
     "scaled-rows": Entry("matmul", scaled_mm, ROWS, {}),
-    "scaled-rows-fast": Entry("matmul", FAST, ROWS, {"accumulate": "fp8"}),
+    "scaled-rows-fast": Entry("matmul", FAST, ROWS | {"bias": 0}, {"accumulate": "fp8"}),
     "scaled-block": Entry("matmul", scaled_mm, BLOCK, {}),
     "tl-dot": Entry("matmul", tl_dot, DOT_FORMATS, {"preset": "triton"}),
     "tl-dot-exact": Entry("matmul", tl_dot, DOT_FORMATS | {"to": "f32"}, {"math": "exact"}),
     "grouped-mm": Entry(
-        "grouped_matmul", grouped_mm, FP8 | {"dtype": "bf16", "n": multiples(8), "k": multiples(8)}, {}
+        "grouped_matmul",
+        grouped_mm,
+        FP8 | {"dtype": "bf16", "groups": range(1, 1024), "n": multiples(8), "k": multiples(8)},
+        {},
     ),
 }
 

@@ -59,7 +59,7 @@ double some_kernel(const Factors& a, const Factors& b, double bias, const Matmul
   const Adder narrow{recipe.accumulate == Accumulate::f32 ? 23 : 13, direction};
   const int64_t promoted = recipe.accumulate == Accumulate::fp8_promoted ? kPromotedTerms : a.size();
   const int64_t chain = a.block > 0 ? a.block : promoted;
-  const int64_t split = kLeastSplit << rng.below(7);
+  const int64_t split = a.size() < 24 ? 8 : 16 << rng.below(7);
   const auto stored = [&](double value) {
     return recipe.has_narrow_partials ? round_to(*recipe.to, value) : value;
   };
@@ -130,8 +130,8 @@ TEST(DotRange, HoldsForEveryTensorCore) {
                               : promotes               ? Accumulate::fp8_promoted
                                                        : Accumulate::fp8;
     const ExactKernel kernel{*core, promotes ? kPromotedTerms : 0, rng.pick({0, 256}), rng.one_in(2)};
-    const double result = exact_dot(trial.a, trial.b, trial.bias, trial.recipe, kernel);
-    ASSERT_TRUE(trial.holds(round_to(*trial.recipe.to, result))) << seed;
+    for (const double result : exact_dot(trial.a, trial.b, trial.bias, trial.recipe, kernel))
+      ASSERT_TRUE(trial.holds(round_to(*trial.recipe.to, result))) << seed;
   }
 }
 

@@ -13,14 +13,15 @@ struct ShapeClass {
   int64_t most_elements;  // In a and b together.
 };
 
-constexpr std::array<ShapeClass, 7> kShapeClasses{{
-    {10, {1, 32}, {1, 128}, 1 << 20},         // Most faults need no size.
-    {10, {1, 128}, {16, 1024}, 1 << 20},      // A few tiles.
-    {6, {32, 512}, {8, 512}, 1 << 20},        // A few tiles each way.
-    {32, {1, 128}, {1024, 65'536}, 1 << 20},  // Too few tiles to fill a GPU, so that k is split.
-    {3, {1, 8192}, {8, 4096}, 1 << 20},       // One long side.
-    {2, {256, 2048}, {16, 512}, 1 << 20},     // More tiles than multiprocessors.
-    {1, {64, 512}, {1024, 32'768}, 3 << 20},  // All three are large.
+constexpr std::array<ShapeClass, 8> kShapeClasses{{
+    {20, {1, 32}, {1, 128}, 1 << 20},         // Most faults need no size.
+    {20, {1, 128}, {16, 1024}, 1 << 20},      // A few tiles.
+    {12, {32, 512}, {8, 512}, 1 << 20},       // A few tiles each way.
+    {64, {1, 128}, {1024, 65'536}, 1 << 20},  // Too few tiles to fill a GPU, so that k is split.
+    {6, {1, 8192}, {8, 4096}, 1 << 20},       // One long side.
+    {3, {256, 1024}, {16, 1024}, 1 << 20},    // Enough tiles to be taken in groups.
+    {1, {1536, 3072}, {16, 512}, 2 << 20},    // More than one for each multiprocessor.
+    {2, {64, 512}, {1024, 32'768}, 3 << 20},  // All three are large.
 }};
 
 const ShapeClass& draw_shape_class(Choices& choices) {
@@ -49,7 +50,7 @@ int64_t with_tail(int64_t length, int64_t vector, int64_t splits, Choices& choic
 }  // namespace
 
 void draw_extents(const Space& /*space*/, Params& params, Choices& choices) {
-  constexpr int64_t kMostOutputs = 1 << 21;
+  constexpr int64_t kMostOutputs = 10'000'000;
   const ShapeClass& shape = draw_shape_class(choices);
   int64_t groups = is_grouped(params) ? draw_length({1, choices.one_in(8) ? 256 : 16}, choices) : 1;
   int64_t m = draw_length(shape.rows, choices);
@@ -57,10 +58,11 @@ void draw_extents(const Space& /*space*/, Params& params, Choices& choices) {
   int64_t k = draw_length(shape.terms, choices);
   if (groups > 1 && !choices.one_in(4))
     m += std::min<int64_t>(params["group_align"], 256) * choices.below(groups + 1);
-  while ((m + groups * n) * k > shape.most_elements || m * n > kMostOutputs) {
-    // The least of the class stay, so k gives way once the others cannot.
+  while (m * n > kMostOutputs) (m > n ? m : n) /= 2;
+  while ((m + groups * n) * k > shape.most_elements) {
+    // The least sizes of the class stay, so the others give way once m and n cannot.
     int64_t& larger = m > groups * n ? m : groups > n ? groups : n;
-    (larger >= 2 * shape.rows[0] ? larger : k) /= 2;
+    (larger >= 2 * shape.rows[0] ? larger : groups > 4 ? groups : k) /= 2;
   }
   // The fastest kernels want rows of whole vectors of 16 bytes. The rows of a are tokens, of any number.
   const int64_t whole_vector = 128 / element_type(params, "dtype").format->storage_bits;

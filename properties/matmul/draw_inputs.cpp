@@ -208,6 +208,14 @@ void draw_bias(Tensor& bias, const Rows& a, const std::vector<int64_t>& sources,
   });
 }
 
+// Kernels for large shapes must also keep a NaN or an Inf to its own row or column.
+void plant_special_value(Tensor& tensor, Rng& rng) {
+  const std::vector<Code> codes = special_codes(tensor.format());
+  const Code code = codes[rng.below(std::ssize(codes))];
+  const int64_t line = rng.below(tensor.shape().lines());
+  tensor.set(line, rng.one_in(2) ? 0 : rng.below(tensor.shape().cols), code);
+}
+
 }  // namespace
 
 void fill_usual_scales(Tensor& scales, Rng& rng) {
@@ -236,6 +244,7 @@ bool draw_inputs(const Params& params, Tensors& inputs, Rng& rng) {
   const std::vector<int64_t> sources =
       OperandDraw(b, b_rows, inputs, rng).draw(is_small ? b.lines() : drawn_rows);
   if (has_bias) draw_bias(inputs.at("bias"), a_rows, sources, rng);
+  if (!is_small && rng.one_in(8)) plant_special_value(inputs.at(rng.pick({"a", "b"})), rng);
   if (b.has_groups) group_spec(params).own_draw(inputs.at("group"), rng);
   return true;
 }

@@ -94,8 +94,14 @@ Outcome outcome_of(const Product& product, const DistinctRows::Row& a, const Dis
       return {.code = code_of(value), .kind = round_to(to, value) == value ? exact : anything};
     if (ref::has_one_answer(*a.whole, *b.whole, units, b.bias, product.recipe)) return {code_of(value)};
   }
-  if (product.exact && a.factors->is_finite && b.factors->is_finite)
-    return {code_of(ref::exact_dot(*a.factors, *b.factors, b.bias, product.recipe, *product.exact))};
+  if (product.exact && a.factors->is_finite && b.factors->is_finite) {
+    const auto [apart, fused] =
+        ref::exact_dot(*a.factors, *b.factors, b.bias, product.recipe, *product.exact);
+    if (!std::isfinite(apart)) return {code_of(apart)};
+    const Code low = code_of(std::min(apart, fused));
+    const Code high = code_of(std::max(apart, fused));
+    return {code_of(apart), low, high, low == high ? exact : range};
+  }
   const ref::DotRange dot = ref::dot_range(*a.factors, *b.factors, b.bias, product.recipe);
   const Code low = code_of(dot.low);
   const Code high = code_of(dot.high);

@@ -11,6 +11,10 @@ using std::int64_t;
 // Two roundings of scales on each side, and one of their product, with room for those of a double.
 constexpr double kScaleError = 6 * 0x1p-24;
 
+// A split has a tensor core's step of terms at least, but for an unaligned head and tail. cuBLAS 13.1 splits
+// a sum of 9 terms on an H200.
+int64_t most_splits(int64_t terms) { return (terms + 15) / 16 + 2; }
+
 // IEEE's rules give a NaN or an Inf in any order, unless a finite step overflows or underflows on the way.
 DotRange special_range(const Factors& a, const Factors& b, double bias, const MatmulRecipe& recipe) {
   const std::vector<double> terms = scaled_terms(a, b);
@@ -131,8 +135,7 @@ class TermRanges {
       magnitudes += std::max(-lows_[i], highs_[i]);
       nonzero += lows_[i] != 0 || highs_[i] != 0 ? 1 : 0;
     }
-    const auto parts =
-        static_cast<double>(std::min(nonzero, (count_ + kLeastSplit - 1) / kLeastSplit + (has_bias ? 1 : 0)));
+    const auto parts = static_cast<double>(std::min(nonzero, most_splits(count_) + (has_bias ? 1 : 0)));
     if (parts <= 1) return;
     const Format& to = *recipe_.to;
     const Accumulator narrow{to.fraction_bits, std::max(pow2(to.emin() - to.fraction_bits), 0x1p-126),

@@ -11,8 +11,6 @@ namespace lastbit::ref {
 enum class Accumulate { f32, fp8_promoted, fp8 };
 
 inline constexpr std::int64_t kPromotedTerms = 128;
-// One step of a tensor core. No split of a sum is shorter, but the last.
-inline constexpr std::int64_t kLeastSplit = 16;
 
 struct MatmulRecipe {
   const Format* to = &formats::f32;

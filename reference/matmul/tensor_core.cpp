@@ -79,8 +79,8 @@ std::optional<TensorCore> tensor_core_of(TensorCoreModel model, const ElementTyp
   return TensorCore{2 * terms, kFp8Accumulator.fraction_bits, least_exponent};
 }
 
-double exact_dot(const Factors& a, const Factors& b, double bias, const MatmulRecipe& recipe,
-                 const ExactKernel& kernel) {
+std::array<double, 2> exact_dot(const Factors& a, const Factors& b, double bias, const MatmulRecipe& recipe,
+                                const ExactKernel& kernel) {
   const int64_t count = a.size();
   const int64_t split = kernel.split > 0 ? kernel.split : count;
   const int64_t chain = a.block > 0 ? a.block : kernel.promote > 0 ? kernel.promote : count;
@@ -95,8 +95,9 @@ double exact_dot(const Factors& a, const Factors& b, double bias, const MatmulRe
     }
     sum = fl(sum + (recipe.has_narrow_partials && split < count ? round_to(*recipe.to, partial) : partial));
   }
-  sum = fl(kernel.scales_rows ? fl(sum * b.scale) * a.scale : sum * fl(a.scale * b.scale));
-  return fl(sum + bias);
+  const auto scaled = static_cast<float>(kernel.scales_rows ? fl(sum * b.scale) : sum);
+  const auto scale = static_cast<float>(kernel.scales_rows ? a.scale : fl(a.scale * b.scale));
+  return {fl(scaled * scale + bias), std::fma(scaled, scale, static_cast<float>(bias))};
 }
 
 }  // namespace lastbit::ref

@@ -2,6 +2,7 @@
 // (docs/reference/ops/matmul.md, "Exact models").
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "reference/matmul/factors.h"
@@ -28,8 +29,9 @@ struct ExactKernel {
   bool scales_rows = false;  // Its scales multiply one after the other, where those of tensors meet first.
 };
 
-// The f32 result, for finite factors.
-double exact_dot(const Factors& a, const Factors& b, double bias, const MatmulRecipe& recipe,
-                 const ExactKernel& kernel);
+// The f32 result, for finite factors: with the bias added to the rounded product of the sum and its scale,
+// and with those two steps fused. Compilers choose.
+std::array<double, 2> exact_dot(const Factors& a, const Factors& b, double bias, const MatmulRecipe& recipe,
+                                const ExactKernel& kernel);
 
 }  // namespace lastbit::ref

@@ -86,6 +86,16 @@ def test_a_tf32_input_may_be_cut_or_rounded():
             lastbit.judge("matmul", a, b, got=np.float32([[got]]), dtype=dtype)
 
 
+def test_cublas_may_split_a_sum_of_nine_terms():
+    """As it does on an H200, with m=1473 and n=417."""
+    a, b = np.zeros((2, 1, 9), ml_dtypes.bfloat16)
+    a[0, ::8], b[0, ::8] = [1, 1.125], [1.0078125, 1.03125]
+    got = np.array([[2.15625]], ml_dtypes.bfloat16)
+    lastbit.judge("matmul", a, b, got=got, preset="cublas")
+    with pytest.raises(lastbit.Finding, match="say so: partials=to"):
+        lastbit.judge("matmul", a, b, got=got)
+
+
 def test_a_model_without_such_an_instruction_is_refused():
     with pytest.raises(ValueError, match="model=ampere has no instruction for e4m3"):
         lastbit.check("matmul", product, dtype="e4m3", math="exact", model="ampere")
