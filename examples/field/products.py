@@ -1,4 +1,5 @@
 """Other people's matrix products, as docs/evidence/field-test.md reports them."""
+# mypy: allow-untyped-decorators, allow-incomplete-defs, allow-untyped-defs
 
 import functools
 
@@ -69,7 +70,7 @@ def grouped_mm(a: Tensor, b: Tensor, group: Tensor) -> Tensor:
     do_not_specialize=["m", "n", "k", "a_pitch", "b_pitch", "y_pitch"],
     do_not_specialize_on_alignment=["a", "b", "y"],
 )
-def dot_kernel(a, b, y, m, n, k, a_pitch, b_pitch, y_pitch, tile: tl.constexpr):  # type: ignore[no-untyped-def]
+def dot_kernel(a, b, y, m, n, k, a_pitch, b_pitch, y_pitch, tile: tl.constexpr):
     across = tl.cdiv(n, tile)
     rows = (tl.program_id(0) // across).to(tl.int64) * tile + tl.arange(0, tile)[:, None]
     cols = (tl.program_id(0) % across).to(tl.int64) * tile + tl.arange(0, tile)[None, :]
@@ -104,6 +105,7 @@ BLOCK = FP8 | {
     "n": multiples(128),
     "k": multiples(512),
 }
+EIGHTS = FP8 | {"n": multiples(8), "k": multiples(8)}
 FAST = functools.partial(scaled_mm, fast=True)
 DOT_FORMATS = {"dtype": ["bf16", "f16", "tf32", "e4m3", "e5m2"]}
 PRODUCTS = {
@@ -114,12 +116,7 @@ PRODUCTS = {
     "mm-f32-partials": Entry("matmul", mm_in_place, {"dtype": ["bf16", "f16", "f32", "tf32"]}, {}),
     "linear": Entry("matmul", linear, HALVES | {"bias": 1}, CUBLAS),
     "bmm": Entry("matmul", bmm, HALVES | {"batched": 1}, CUBLAS),
-    "int-mm": Entry(
-        "matmul",
-        int_mm,
-        FP8 | {"dtype": "int8", "m": multiples(1, 17), "n": multiples(8), "k": multiples(8)},
-        {},
-    ),
+    "int-mm": Entry("matmul", int_mm, EIGHTS | {"dtype": "int8", "m": multiples(1, 17)}, {}),
     "scaled-tensor": Entry("matmul", scaled_mm, TENSOR, {}),
     "scaled-tensor-fast": Entry("matmul", FAST, TENSOR, {"accumulate": "fp8"}),
     "scaled-rows": Entry("matmul", scaled_mm, ROWS, {}),
@@ -128,10 +125,7 @@ PRODUCTS = {
     "tl-dot": Entry("matmul", tl_dot, DOT_FORMATS, {"preset": "triton"}),
     "tl-dot-exact": Entry("matmul", tl_dot, DOT_FORMATS | {"to": "f32"}, {"math": "exact"}),
     "grouped-mm": Entry(
-        "grouped_matmul",
-        grouped_mm,
-        FP8 | {"dtype": "bf16", "groups": range(1, 1024), "n": multiples(8), "k": multiples(8)},
-        {},
+        "grouped_matmul", grouped_mm, EIGHTS | {"dtype": "bf16", "groups": range(1, 1024)}, {}
     ),
 }
 
