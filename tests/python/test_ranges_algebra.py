@@ -99,6 +99,10 @@ HONEST = {
         lambda x, w: (x @ x.round().T).T / 3,
         lambda x, w: (x / 3 @ x.round().T).T,
     ),
+    "a bracket multiplied out": (
+        lambda x, w: (x.round() - 3) * (1 + w),
+        lambda x, w: x.round().double() * (w + 1) - 3 * (w + 1),
+    ),
     "a common divisor": (lambda x, w: x / 3000 - 1, lambda x, w: (x - 3000) * (1 / 3000)),
     "an early underflow": (lambda x, w: x * 1e-25 * 1e5 * 1e-19, lambda x, w: x * 1e-25 * 1e-19 * 1e5),
     "rms_norm's gradient": (gradient(rms_norm), rms_gradient),

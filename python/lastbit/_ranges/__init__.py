@@ -13,6 +13,7 @@ from . import (  # noqa: F401 (each enters its rules in the table)
     ordering,
     products,
     reductions,
+    regrouping,
     scatters,
     statements,
 )

@@ -8,10 +8,8 @@ import numpy as np
 import torch
 
 from .arithmetic import ANYTHING, Operand, Range, U, apply, choose, points, select, step, stored, widened
-from .origins import set_origin, terms_of
 from .planes import Origin
-from .rules import Call, elementwise, mark_from_each, operand, rewrite, rule
-from .shadows import settle
+from .rules import Result, elementwise, rewrite
 from .state import Tensor, allows
 
 _STEPS = "sqrt rsqrt reciprocal exp exp2 expm1 log log2 log1p sin cos erf"
@@ -48,7 +46,7 @@ def not_equal(a: Range, b: Operand) -> Range:
     return apply("is_nan", a) if a is b else apply("not_equal", a, b)
 
 
-@elementwise("div", rounds_numbers=False)
+@elementwise("div.Tensor_mode div.Scalar_mode", rounds_numbers=False)
 def divide(a: Range, b: Range, rounding_mode: str | None = None) -> Range:
     if rounding_mode is None:
         return a / b
@@ -63,7 +61,6 @@ elementwise("logical_and")(lambda a, b: apply("minimum", not_equal(a, 0), not_eq
 elementwise("logical_or")(lambda a, b: apply("maximum", not_equal(a, 0), not_equal(b, 0)))
 elementwise("logical_xor")(lambda a, b: not_equal(not_equal(a, 0), not_equal(b, 0)))
 elementwise("relu", keeps_exact=True)(lambda x: apply("maximum", x, 0))
-elementwise("mul", rounds_numbers=False)(lambda a, b: a * b)
 elementwise("addcmul")(lambda x, a, b, value=1: x + (a * b * value | a * value * b))
 elementwise("addcdiv")(lambda x, a, b, value=1: x + (a / b * value | a * value / b))
 elementwise("frac")(lambda x: apply("subtract", x, apply("trunc", x)))
@@ -73,31 +70,6 @@ elementwise("cosh")(lambda x: _monotonic(torch.cosh, abs(x)))
 elementwise("floor_divide")(lambda a, b: divide(a, b, rounding_mode="floor"))
 elementwise("remainder")(lambda a, b: _remainder(a, b, "floor"))
 elementwise("fmod")(lambda a, b: _remainder(a, b, "trunc"))
-
-
-@rule("add sub rsub")
-def _add(call: Call) -> Tensor:
-    """A kernel may add three terms in another order, and may divide by a common factor after it adds."""
-    out = call.run()
-    if out.numel() and not call.is_integer(out):
-        given = call.args[1::-1] if call.name == "rsub" else call.args[:2]
-        alpha = call.args[2] if len(call.args) > 2 else call.kwargs.get("alpha", 1)
-        terms = [operand(value, out.dtype) for value in given]
-        parts = [terms_of(value) if isinstance(value, torch.Tensor) else () for value in given]
-        if alpha != 1:
-            terms[1], parts[1] = terms[1] * alpha, ()
-        if call.name != "add":
-            terms[1], parts[1] = -terms[1], tuple(-part for part in parts[1])
-        total = terms[0] + terms[1]
-        for pair, third in zip(parts, reversed(terms), strict=True):
-            if pair:
-                total = total | (pair[0] + (pair[1] + third)) | (pair[1] + (pair[0] + third))
-        if out.dtype.is_floating_point and not call.is_exact():
-            total = choose(total.is_decided(), total, widened(total, 6 * U))
-        settle(out, total)
-        set_origin(out, Origin(terms=tuple(terms)))
-    mark_from_each(call, out)
-    return out
 
 
 def _remainder(a: Range, b: Range, rounding: str) -> Range:
@@ -129,7 +101,6 @@ elementwise("copysign")(lambda x, sign: select(_sign_bit(sign), -abs(x), abs(x))
 
 _POWERS: dict[float | None, Callable[[Range], Range]] = {
     1: lambda x: x,
-    2: lambda x: x * x,
     0.5: lambda x: step("sqrt", x),
     -0.5: lambda x: step("rsqrt", x),
     -1: lambda x: step("reciprocal", x),
@@ -140,13 +111,14 @@ elementwise("pow")(functools.partial(step, "pow"))
 
 
 @elementwise("pow.Tensor_Scalar")
-def _power(x: Range, exponent: Range) -> Range:
+def _power(x: Range, exponent: Range) -> Result:
     number = exponent.number()
+    if number == 2:
+        return x * x, Origin("square")
     if number not in _POWERS:
         return step("pow", x, exponent)
-    result = _POWERS[number](x)
     # A root of -Inf is NaN, but its power is not.
-    return select(apply("equal", x, -math.inf), ANYTHING, result) if number in (0.5, -0.5) else result
+    return select(apply("equal", x, -math.inf), ANYTHING, _POWERS[number](x))
 
 
 @rewrite("pow")

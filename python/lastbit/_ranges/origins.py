@@ -1,8 +1,11 @@
 """Steps that honest kernels merge with the next one, which must therefore know how its operand was made."""
 
-import numpy as np
+import math
 
-from .arithmetic import Range, widened
+import numpy as np
+import torch
+
+from .arithmetic import Range, U, apply, widened
 from .formats import HALVES, WIDE
 from .planes import NO_ORIGIN, Origin, Plane, fills_storage
 from .shadows import shadow
@@ -10,7 +13,7 @@ from .state import Tensor, current
 
 
 def origin(t: Tensor) -> Origin:
-    plane = shadow(t)
+    plane = shadow(t) if isinstance(t, torch.Tensor) else None
     return NO_ORIGIN if plane is None or plane.dtype != t.dtype else plane.origin
 
 
@@ -35,7 +38,11 @@ def terms_of(t: Tensor) -> tuple[Range, ...]:
     return terms if is_aligned else ()
 
 
-def as_scaled(t: Tensor, x: Range) -> Range:
+def as_scaled(t: Tensor, x: Range, by: Tensor) -> Range:
     """A sum that is about to be scaled. A kernel may scale its terms, and then even an exact sum errs."""
-    drift = origin(t).drift
-    return x if drift is None else widened(x, 0, Range(Plane(drift().packed.ravel(), t.dtype).view(t)))
+    if drift := origin(t).drift:
+        return widened(x, 0, Range(Plane(drift().packed.ravel(), t.dtype).view(t)))
+    terms = terms_of(t)
+    if not terms or (isinstance(by, int | float) and abs(math.frexp(by)[0]) == 0.5):
+        return x
+    return widened(x, 0, apply("multiply", apply("add", abs(terms[0]), abs(terms[1])), 2 * U))

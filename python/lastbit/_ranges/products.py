@@ -11,7 +11,7 @@ from .arithmetic import Range, apply, drift_of, points, rounded_anyhow, stored
 from .formats import HALVES, NARROW, WIDE
 from .origins import origin
 from .planes import NO_ORIGIN, Origin
-from .rules import computed, rewrite
+from .rules import Result, computed, rewrite
 from .shadows import read
 from .state import Dtype, ReferenceFault, Tensor, allows, current
 
@@ -35,7 +35,7 @@ def _product(a: Tensor, b: Tensor, addend: Range | None = None, scale: float = 1
 
 
 @computed("mm bmm _int_mm")
-def _plain_product(a: Tensor, b: Tensor, out_dtype: Dtype = None) -> tuple[Range, Origin]:
+def _plain_product(a: Tensor, b: Tensor, out_dtype: Dtype = None) -> Result:
     left, right = read(a), read(b)
 
     def drift() -> Range:

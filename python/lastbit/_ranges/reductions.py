@@ -23,7 +23,7 @@ from .arithmetic import (
 from .formats import HALVES, NARROW, converted
 from .origins import origin
 from .planes import NO_ORIGIN, Origin
-from .rules import computed, dims_of
+from .rules import Result, computed, dims_of
 from .shadows import read
 from .state import Dtype, Tensor, allows
 
@@ -40,7 +40,7 @@ def _drift(terms: Range, dims: Sequence[int]) -> Range:
 
 
 @computed("sum")
-def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> tuple[Range, Origin]:
+def _sum(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = None) -> Result:
     terms, dims = _terms(x, dtype), dims_of(x, dim)
     total = reduce("sum", terms, dims)
     if not x.dtype.is_floating_point:
@@ -119,13 +119,13 @@ class _Softmax:
 
 
 @computed("_softmax")
-def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> tuple[Range, Origin]:
+def _softmax(x: Tensor, dim: int, half_to_float: bool = False) -> Result:
     row = _Softmax(x, dim)
     return row.terms / row.total, Origin("softmax")
 
 
 @computed("_safe_softmax")
-def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> tuple[Range, Origin]:
+def _safe_softmax(x: Tensor, dim: int, dtype: Dtype = None) -> Result:
     row = _Softmax(x, dim)
     return select(apply("equal", row.top, -math.inf), 0, row.terms / row.total), Origin("softmax")
 

@@ -8,12 +8,13 @@ import torch
 from . import marks
 from .arithmetic import Range, constant
 from .formats import HALVES, NARROW, holds, rounded
-from .origins import as_scaled, set_origin
+from .origins import set_origin
 from .planes import NO_ORIGIN, Origin
 from .shadows import is_exact, read, settle
 from .state import Dtype, Tensor, current
 
 Function: TypeAlias = Callable[..., Any]
+Result: TypeAlias = Range | tuple[Range, Origin]  # Before its rounding.
 F = TypeVar("F", bound=Function)
 _IN_ANY_ORDER = {"sum", "mean", "prod", "amax", "amin", "any", "all", "logsumexp", "sort", "topk", "bincount"}
 
@@ -88,18 +89,20 @@ def mark_from_each(call: Call, out: Tensor) -> None:
         marks.write(out, marks.of_each(call.tensors))
 
 
+def _finish(out: Tensor, result: Result) -> None:
+    x, made_by = result if isinstance(result, tuple) else (result, NO_ORIGIN)
+    settle(out, x)
+    set_origin(out, made_by)
+
+
 def computed(names: str, *, keeps_exact: bool = False) -> Callable[[F], F]:
-    """The function takes the operation's own arguments. It gives the result's range before its rounding, or
-    that and its origin."""
+    """The function takes the operation's own arguments."""
 
     def wrap(function: Function) -> Rule:
         def run(call: Call) -> Tensor:
             out = call.run()
             if out.numel() and not (call.is_exact() if keeps_exact else call.is_integer(out)):
-                result = function(*call.args, **call.kwargs)
-                x, made_by = result if isinstance(result, tuple) else (result, NO_ORIGIN)
-                settle(out, x)
-                set_origin(out, made_by)
+                _finish(out, function(*call.args, **call.kwargs))
             mark_from_any(call, out)
             return out
 
@@ -132,14 +135,7 @@ def elementwise(names: str, *, keeps_exact: bool = False, rounds_numbers: bool =
                     operands = [operand(args[0], dtype)] * 2
                 else:
                     operands = [operand(value, dtype, rounds_numbers) for value in args]
-                if call.name in ("mul", "div") and args[0] is not args[1]:
-                    operands = [
-                        as_scaled(value, x) if isinstance(value, torch.Tensor) else x
-                        for value, x in zip(args, operands, strict=True)
-                    ]
-                settle(out, function(*operands, **call.kwargs))
-                if call.name == "pow" or (call.name == "mul" and args[0] is args[1]):
-                    set_origin(out, Origin("square"))
+                _finish(out, function(*operands, **call.kwargs))
             mark_from_each(call, out)
             return out
 
