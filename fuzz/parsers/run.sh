@@ -10,7 +10,10 @@ cmake --build . >&2
 "${PYTHON:-python3}" "$here/seeds.py"
 for parser in safetensors npy npz index case settings formula; do
   # No input is over 4 KB, so a large allocation means that a header was believed.
-  if ! ./fuzz-parsers --parser=$parser -max_len=4096 -malloc_limit_mb=64 -timeout=10 "$@" $parser 2>$parser.log; then
+  fuzzer=(./fuzz-parsers "--parser=$parser" -malloc_limit_mb=64)
+  # PTX may honestly declare 2 GB of variables, which stay untouched.
+  [[ $parser != ptx ]] || fuzzer=(./fuzz-ptx -malloc_limit_mb=2100 -rss_limit_mb=4096)
+  if ! "${fuzzer[@]}" -max_len=4096 -timeout=10 "$@" $parser 2>$parser.log; then
     tail -n 60 $parser.log >&2
     exit 1
   fi

@@ -56,3 +56,7 @@ own = {
     "tensors": {"x": {"data": ["1*4"]}, "w": {"data": ["7"]}},
 }
 Path("case/own").write_text(json.dumps(own, separators=(",", ":")))
+
+start, *endings = (Path(__file__).parent / "seeds.ptx").read_text().split("\n\n")
+for number, ending in enumerate(endings):
+    Path("ptx", str(number)).write_text(f"{start}\n{ending}\n}}")

@@ -10,10 +10,12 @@ void move_predicate(Warp& warp, const Instruction& instruction, Lanes active) {
   warp.write_predicate(instruction[0], warp.predicate(instruction[1]), active);
 }
 
-Handler copy_of(Type type) {
-  return type == Type::pred ? move_predicate
-                            : by_cell(type, []<class T>(T) { return lanewise([](T a) { return a; }); });
+template <class T>
+void move_cells(Warp& warp, const Instruction& instruction, Lanes active) {
+  warp.write(instruction[0], warp.lanes<T>(instruction[1]), active);
 }
+
+Handler copy_of(Type type) { return type == Type::pred ? move_predicate : bits_of(type) == 64 ? move_cells<u64> : move_cells<u32>; }
 
 template <class Whole, int kParts>
 void unpack(Warp& warp, const Instruction& instruction, Lanes active) {

@@ -48,7 +48,7 @@ struct Warp {
     return reinterpret_cast<T*>(files[operand.is_constant] + operand.offset);
   }
 
-  // `values` has all 32 lanes, and is not itself a register.
+  // `values` has all 32 lanes.
   template <class T>
   void write(const Operand& destination, const T* values, Lanes active) const {
     T* into = reinterpret_cast<T*>(files[0] + destination.offset);
