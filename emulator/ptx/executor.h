@@ -71,7 +71,6 @@ struct Launch {
   bool allow_races = false;
   bool allow_unwritten_reads = false;
   bool fuse = false;  // Fuses each multiplication and addition that ptxas may: see Outcome::could_fuse.
-  int nudge = 0;      // -1 or 1 moves the results that Outcome::open lists by an ulp.
   std::uint64_t most_steps = std::uint64_t{1}
                              << 28;   // Warp instructions of a block that is said never to end.
   std::function<void()> on_progress;  // Called about every million warp instructions.
@@ -94,7 +93,7 @@ enum class Fault : std::uint8_t {
 };
 
 struct SourceLine {
-  std::string file;  // The whole path.
+  std::string_view file;  // The whole path. It lasts as long as its module.
   int line = 0;
 
   auto operator<=>(const SourceLine&) const = default;
@@ -107,11 +106,10 @@ struct Outcome {
 
   bool tolerated_race = false;
   bool tolerated_unwritten_read = false;
-  bool could_fuse = false;        // Fusing, which ptxas may do, changes a value: see Launch::fuse.
-  SourceLine fusion;              // The first such addition.
-  std::vector<std::string> open;  // Instructions that ran, and whose exact bits the executor does not know.
-  std::string printed;            // By printf().
-  std::uint64_t steps = 0;        // Warp instructions.
+  bool could_fuse = false;  // Fusing, which ptxas may do, changes a value: see Launch::fuse.
+  SourceLine fusion;        // The first such addition.
+  std::string printed;      // By printf().
+  std::uint64_t steps = 0;  // Warp instructions.
 };
 
 // What has run of one kernel since its module was loaded, or since forget_coverage().

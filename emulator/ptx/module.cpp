@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cfenv>
 #include <cstdlib>
-#include <set>
+#include <utility>
 
 #include "decode/builder.h"
 #include "emulator/checks/wording.h"
@@ -120,16 +120,6 @@ class DefaultArithmetic {
   std::fenv_t callers_;
 };
 
-std::vector<std::string> open_instructions_run(const Program& program) {
-  std::set<std::string> names;
-  for (const u32 number : program.open) {
-    const std::string_view text = program.origins[number].text;
-    if ((program.code[number].seen & kRanInLaunch) != 0)
-      names.emplace(text.substr(0, text.find_first_of(" \t\n")));
-  }
-  return {names.begin(), names.end()};
-}
-
 }  // namespace
 
 struct Module::State {
@@ -186,7 +176,7 @@ Outcome Module::launch(const Kernel& kernel, const Launch& launch) {
     return {Fault::launch_refused, refusal};
   Grid grid{program, kernel, launch, cluster_shape_of(kernel, launch)};
   map_memory(grid, state_->variables);
-  for (const u32 number : program.open) program.code[number].seen &= ~kRanInLaunch;
+  program.has_run = true;
   try {
     run_grid(grid);
   } catch (const Finding& found) {
@@ -194,7 +184,7 @@ Outcome Module::launch(const Kernel& kernel, const Launch& launch) {
     grid.outcome.message = found.message;
     grid.outcome.where = found.where;
   }
-  grid.outcome.open = open_instructions_run(program);
+
   return std::move(grid.outcome);
 }
 
@@ -202,6 +192,7 @@ Coverage Module::coverage(const Kernel& kernel) { return coverage_of(state_->pro
 
 void Module::forget_coverage() {
   for (auto& [name, program] : state_->programs) {
+    if (!std::exchange(program.has_run, false)) continue;
     for (Instruction& instruction : program.code) instruction.seen = 0;
   }
 }

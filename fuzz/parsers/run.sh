@@ -8,7 +8,7 @@ shift
 CXX=${CXX:-clang++} cmake -S "$here" -B . -G Ninja >/dev/null
 cmake --build . >&2
 "${PYTHON:-python3}" "$here/seeds.py"
-for parser in safetensors npy npz index case settings formula; do
+for parser in safetensors npy npz index case settings formula ptx; do
   # No input is over 4 KB, so a large allocation means that a header was believed.
   fuzzer=(./fuzz-parsers "--parser=$parser" -malloc_limit_mb=64)
   # PTX may honestly declare 2 GB of variables, which stay untouched.

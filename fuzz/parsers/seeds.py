@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 
 x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
 arrays: dict[str, Any] = {"plain": x, "fortran": np.asfortranarray(x), "big": x.astype(">f2"), "empty": x[:0]}
-for parser in ("safetensors", "npy", "npz", "index", "case", "settings", "formula"):
+for parser in ("safetensors", "npy", "npz", "index", "case", "settings", "formula", "ptx"):
     Path(parser).mkdir(exist_ok=True)
 
 save_file({"a": x, "b": x.astype(np.uint8), "c": np.ones((), np.int64)}, "safetensors/seed", {"k": "v"})

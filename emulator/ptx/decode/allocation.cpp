@@ -25,26 +25,23 @@ struct Life {
   }
 };
 
-std::vector<Life> find_mentions(const Builder& builder, const std::vector<BasicBlock>& blocks) {
+std::vector<Life> find_mentions(Builder& builder, const std::vector<BasicBlock>& blocks) {
   std::vector<Life> lives(builder.registers.size());
   for (u32 block = 0; block < blocks.size(); ++block) {
     const auto has_block = [&](const std::vector<u32>& list) {
       return !list.empty() && list.back() == block;
     };
     for (u32 at = blocks[block].first; at <= blocks[block].last; ++at) {
-      const Step& step = builder.steps[at];
-      const auto read = [&](Life& life) {
+      Step& step = builder.steps[at];
+      step.for_each_register([&](const Operand& operand) {
+        Life& life = lives[operand.offset];
         life.include(at);
-        if (!has_block(life.written_in) && !has_block(life.read_in)) life.read_in.push_back(block);
-      };
-      if (step.is_guarded()) read(lives[step.instruction.guard]);
-      for (const Operand& operand : step.operands) {
-        if (!operand.is_constant && !operand.is_destination) read(lives[operand.offset]);
-      }
+        if (!operand.is_destination && !has_block(life.written_in) && !has_block(life.read_in))
+          life.read_in.push_back(block);
+      });
       for (const Operand& operand : step.operands) {
         if (!operand.is_destination) continue;
         Life& life = lives[operand.offset];
-        life.include(at);
         if (!step.is_guarded() && !has_block(life.written_in)) life.written_in.push_back(block);
       }
     }
@@ -121,10 +118,7 @@ void allocate_registers(Builder& builder) {
   const std::vector<u32> live_at_start = extend_lives(lives, blocks);
   const std::vector<u32> offsets = assign_cells(builder, lives);
   for (Step& step : builder.steps) {
-    if (step.is_guarded()) step.instruction.guard = offsets[step.instruction.guard];
-    for (Operand& operand : step.operands) {
-      if (!operand.is_constant) operand.offset = offsets[operand.offset];
-    }
+    step.for_each_register([&](Operand& operand) { operand.offset = offsets[operand.offset]; });
   }
   Program& program = builder.program;
   for (const u32 number : live_at_start) {

@@ -16,9 +16,18 @@ struct Step {
   const Statement* statement = nullptr;  // On the last of the steps that it became.
   bool is_pure = false;                  // Its results depend only on its sources and on the launch.
   bool is_copy = false;
-  bool is_open = false;
 
-  bool is_guarded() const { return instruction.guard != Instruction::kUnguarded; }
+  bool is_guarded() const { return instruction.is_guarded(); }
+  bool ends_block() const { return instruction.flow >= Flow::branch; }
+
+  // With its guard.
+  template <class F>
+  void for_each_register(F visit) {
+    if (is_guarded() && !instruction.guard.is_constant) visit(instruction.guard);
+    for (Operand& operand : operands) {
+      if (!operand.is_constant) visit(operand);
+    }
+  }
 };
 
 struct Symbol {
@@ -39,7 +48,7 @@ class Builder {
   struct Register {
     u8 bits = 32;
     bool is_written_once = false;
-    bool is_constant = false;  // As ptxas would know it.
+    std::optional<u64> constant;  // If its one writer is a mov of that.
   };
 
   // `variables` has the addresses of the module's own.
@@ -58,7 +67,7 @@ class Builder {
   Operand constant(u64 value, int bits);
   Operand address_of(const Symbol& variable, u64 offset, int bits);
   Operand carry();
-  bool is_constant(const Operand& operand) const;
+  std::optional<u64> constant_behind(const Operand& operand) const;
   const Symbol* find(std::string_view name);
   u32 label_named(const Term& term);
   std::optional<u32> return_label() const { return frames_.back().return_label; }
@@ -135,6 +144,7 @@ std::vector<BasicBlock> find_blocks(const Builder& builder);
 void order_blocks(Builder& builder);
 void add_fused_twins(Builder& builder);
 void hoist_constants(Builder& builder, std::vector<Step>& prologue);
+void coalesce_copies(Builder& builder);
 void allocate_registers(Builder& builder);
 
 Program decode_kernel(const Syntax& syntax, const VariableAddresses& variables, const Kernel& kernel);

@@ -29,8 +29,6 @@ int Decoder::target() const { return builder_.program.syntax->target; }
 
 void Decoder::refuse(const std::string& why) const { builder_.refuse(why); }
 
-void Decoder::leave_open() { is_open_ = true; }
-
 bool Decoder::has(std::string_view modifier) const { return std::ranges::count(modifiers_, modifier) > 0; }
 
 bool Decoder::take(std::string_view modifier) { return take_one_of({modifier}) == 0; }
@@ -103,10 +101,10 @@ int Decoder::vector_size(int index) const {
 bool Decoder::is_constant(int index) const {
   if (index >= operand_count()) return false;
   const Term& given = statement_.terms[index];
-  if (given.kind == Term::Kind::operand) return builder_.is_constant(given.operand);
+  if (given.kind == Term::Kind::operand) return builder_.constant_behind(given.operand).has_value();
   const Symbol* symbol = given.kind == Term::Kind::name ? builder_.find(given.name) : nullptr;
   if (symbol == nullptr || symbol->kind != Symbol::Kind::register_) return given.is_number();
-  return builder_.registers[symbol->value].is_constant;
+  return builder_.registers[symbol->value].constant.has_value();
 }
 
 const Term& Decoder::term(int index) {
@@ -251,28 +249,23 @@ void Decoder::finish(Handler handler, bool computes_only) {
     refuse("the executor lacks the modifier " + quoted("." + std::string(modifiers_[0])));
   if (std::popcount(operands_used_) != operand_count()) refuse("there are too many operands");
   if (instruction_.meeting != Meeting::none) instruction_.flow = Flow::meeting;
-  if (statement_.guard) {
-    const Operand guard = register_for(*statement_.guard, Type::pred);
-    instruction_.guard = guard.offset;
-    instruction_.guard_flip = guard.is_negated ? kAllLanes : 0;
-  }
+  if (statement_.guard) instruction_.guard = register_for(*statement_.guard, Type::pred);
   instruction_.run = handler;
   Step& step = builder_.add_step(handler, std::move(operands_), instruction_.taint);
   step.instruction = instruction_;
-  step.is_open = is_open_;
-  step.is_pure =
-      computes_only && !is_open_ && instruction_.flow == Flow::next && instruction_.taint != Taint::own;
+
+  step.is_pure = computes_only && instruction_.flow == Flow::next && instruction_.taint != Taint::own;
   step.is_copy = is_copy_;
   if (is_copy_ && !statement_.guard) {
     Builder::Register& copy = builder_.registers[step.operands[0].offset];
-    copy.is_constant = copy.is_written_once && builder_.is_constant(step.operands[1]);
+    if (copy.is_written_once) copy.constant = builder_.constant_behind(step.operands[1]);
   }
   for (const auto& [from, to, type] : extensions_) {
     const Type wide = to.bits == 64 ? Type::u64 : to.bits == 32 ? Type::u32 : Type::u16;
     const Type narrow = is_signed(type) ? type : Type::u32;
     Step& extension = builder_.add_step(integer_conversion(wide, narrow), {to, from}, Taint::moved);
     extension.instruction.guard = instruction_.guard;
-    extension.instruction.guard_flip = instruction_.guard_flip;
+
     extension.is_pure = true;
   }
 }

@@ -57,7 +57,6 @@ class Decoder {
   }
   void set_meeting(Meeting meeting) { instruction_.meeting = meeting; }
   void set_taint(Taint taint) { instruction_.taint = taint; }
-  void leave_open();  // The exact bits are not known: see Outcome::open and Warp::nudge.
 
   // Throws a Refusal that quotes the statement, and gives its line.
   [[noreturn]] void refuse(const std::string& why) const;
@@ -95,7 +94,7 @@ class Decoder {
   std::vector<Extension> extensions_;
   Instruction instruction_;
   u64 operands_used_ = 0;
-  bool is_open_ = false;
+
   bool is_copy_ = false;
 };
 

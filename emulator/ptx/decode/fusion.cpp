@@ -2,7 +2,8 @@
 // twin, so that a launch can tell whether that matters, and can take either result.
 //
 // ptxas 13.0 fuses within one basic block, through mov and neg, if both agree on .ftz and every use of the
-// product is such an addition. Of two products it fuses the first. An approximate division ends in a product.
+// product is such an addition. Of two products it fuses the first. An approximate division ends in a product,
+// and so does a reciprocal that keeps subnormals.
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -30,20 +31,24 @@ bool is_a(const Step& step, std::string_view mnemonic) {
 std::string_view type_name(const Step& step) { return step.statement->modifiers.back(); }
 
 bool is_unrounded(const Step& step) {
-  return is_float(type_named(type_name(step)).value_or(Type::b8)) && step.operands.size() >= 3 &&
+  return is_float(type_named(type_name(step)).value_or(Type::b8)) &&
          std::ranges::none_of(std::array{"rn", "rz", "rm", "rp"},
                               [&](auto mode) { return names(step, mode); });
 }
 
+bool is_quotient(const Step& step) { return is_a(step, "div") || is_a(step, "rcp"); }
+
 bool is_product(const Step& step) {
-  return (is_a(step, "mul") || is_a(step, "div")) && is_unrounded(step) && !names(step, "sat") &&
-         !step.is_guarded();
+  const bool multiplies = is_a(step, "rcp")
+                              ? !names(step, "ftz") && step.operands.size() == 2
+                              : (is_a(step, "mul") || is_a(step, "div")) && step.operands.size() == 3;
+  return multiplies && is_unrounded(step) && !names(step, "sat") && !step.is_guarded();
 }
 
 bool can_absorb(const Step& sum, const Step& product) {
-  return (is_a(sum, "add") || is_a(sum, "sub")) && is_unrounded(sum) &&
+  return (is_a(sum, "add") || is_a(sum, "sub")) && is_unrounded(sum) && sum.operands.size() == 3 &&
          type_name(sum) == type_name(product) && names(sum, "ftz") == names(product, "ftz") &&
-         !(names(sum, "sat") && is_a(product, "div"));
+         !(names(sum, "sat") && is_quotient(product));
 }
 
 class FusionFinder {
@@ -53,7 +58,7 @@ class FusionFinder {
     u32 block = 0;
     for (const Step& step : steps_) {
       blocks_.push_back(block);
-      block += step.instruction.flow != Flow::next && step.instruction.flow != Flow::meeting;
+      block += step.ends_block();
       for (const Operand& operand : step.operands) {
         if (!operand.is_constant && !operand.is_destination)
           readers_[operand.offset].push_back(blocks_.size() - 1);
@@ -84,7 +89,8 @@ class FusionFinder {
     return std::ranges::all_of(readers_[value], [&](u32 reader) {
       const Step& step = steps_[reader];
       if (reader <= writer || blocks_[reader] != blocks_[product]) return false;
-      const bool negates = is_a(step, "neg") && type_name(step) == type_name(steps_[product]);
+      const bool negates =
+          is_a(step, "neg") && type_name(step) != "bf16x2" && type_name(step) == type_name(steps_[product]);
       if (step.is_copy || negates) return follow(product, reader, is_negated != negates, depth + 1, found);
       if (!can_absorb(step, steps_[product])) return false;
       const int side = !step.operands[1].is_constant && step.operands[1].offset == value ? 1 : 2;
@@ -138,12 +144,15 @@ Operand add_twin(Builder& builder, const Step& sum, const Step& product, const F
   const bool subtracts = is_a(sum, "sub");
   Statement twin{.name = "fma", .modifiers = sum.statement->modifiers};
   twin.modifiers.insert(twin.modifiers.begin(), "rn");
-  if (is_a(product, "div")) {
+  if (is_quotient(product)) {
     twin = {.name = "div", .modifiers = product.statement->modifiers};
+    if (is_a(product, "rcp")) twin.modifiers = {"full", "f32"};
     twin.modifiers.emplace_back("with addend");
   }
-  twin.terms = {negated_if(fusion.is_negated != (subtracts && fusion.side == 2), product.operands[1]),
-                Term::of(product.operands[2]),
+  const Operand first =
+      is_a(product, "rcp") ? builder.constant(std::bit_cast<u32>(1.0F), 32) : product.operands[1];
+  twin.terms = {negated_if(fusion.is_negated != (subtracts && fusion.side == 2), first),
+                Term::of(product.operands.back()),
                 negated_if(subtracts && fusion.side == 1, sum.operands[3 - fusion.side])};
   return add_computed(builder, twin, bits);
 }
@@ -161,7 +170,7 @@ void add_fused_twins(Builder& builder) {
     Step& step = steps[at];
     builder.origin = step.origin;
     if (is_fused[at]) {  // A factor may be overwritten before the addition.
-      for (Operand& factor : std::span(step.operands).subspan(1, 2)) {
+      for (Operand& factor : std::span(step.operands).subspan(1)) {
         if (!factor.is_constant && writes[factor.offset] > 1) factor = xored(builder, factor, 0);
       }
     }

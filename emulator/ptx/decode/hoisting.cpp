@@ -13,17 +13,15 @@ struct Value {
   std::optional<Operand> replacement;
   u32 written_in = kNoBlock;
   bool has_been_read = false;
-  bool is_guard = false;
 };
 
 void replace_sources(Step& step, const std::vector<Value>& values) {
-  for (Operand& operand : step.operands) {
-    if (operand.is_constant || operand.is_destination) continue;
-    if (const std::optional<Operand>& replacement = values[operand.offset].replacement) {
-      operand.offset = replacement->offset;
-      operand.is_constant = replacement->is_constant;
-    }
-  }
+  step.for_each_register([&](Operand& operand) {
+    const std::optional<Operand>& replacement = values[operand.offset].replacement;
+    if (operand.is_destination || !replacement) return;
+    operand.offset = replacement->offset;
+    operand.is_constant = replacement->is_constant;
+  });
 }
 
 }  // namespace
@@ -31,12 +29,9 @@ void replace_sources(Step& step, const std::vector<Value>& values) {
 void hoist_constants(Builder& builder, std::vector<Step>& prologue) {
   const std::vector<u32> writes = count_writes(builder);
   std::vector<Value> values(writes.size());
-  for (const Step& step : builder.steps) {
-    if (step.is_guarded()) values[step.instruction.guard].is_guard = true;
-  }
   const auto is_replaceable = [&](const Operand& operand) {
     const Value& value = values[operand.offset];
-    return writes[operand.offset] == 1 && !value.is_guard && !value.has_been_read;
+    return writes[operand.offset] == 1 && !value.has_been_read;
   };
   u32 block = 0;
   const auto take_out = [&](Step& step) {
@@ -65,14 +60,15 @@ void hoist_constants(Builder& builder, std::vector<Step>& prologue) {
     return true;
   };
   std::vector<Step> kept;
+  kept.reserve(builder.steps.size());
   for (Step& step : builder.steps) {
     replace_sources(step, values);
     if (take_out(step)) continue;
-    for (const Operand& operand : step.operands) {
+    step.for_each_register([&](const Operand& operand) {
       if (operand.is_destination) values[operand.offset].written_in = block;
-      if (!operand.is_destination && !operand.is_constant) values[operand.offset].has_been_read = true;
-    }
-    block += step.instruction.flow != Flow::next && step.instruction.flow != Flow::meeting;
+      if (!operand.is_destination) values[operand.offset].has_been_read = true;
+    });
+    block += step.ends_block();
     kept.push_back(std::move(step));
   }
   builder.steps = std::move(kept);

@@ -87,7 +87,7 @@ void shorten_jumps(std::vector<Step>& steps, u32 next_block) {
   if (steps.size() < 2 || !goes_there(steps.end()[-2]) || !steps.end()[-2].is_guarded()) return;
   Instruction& branch = steps.end()[-2].instruction;
   branch.mode = steps.back().instruction.mode;
-  branch.guard_flip = ~branch.guard_flip;
+  branch.guard.is_negated = !branch.guard.is_negated;
   steps.pop_back();
 }
 

@@ -11,6 +11,7 @@ Program decode_kernel(const Syntax& syntax, const VariableAddresses& variables, 
   order_blocks(builder);
   add_fused_twins(builder);
   hoist_constants(builder, prologue);
+  coalesce_copies(builder);
   allocate_registers(builder);
 
   std::size_t operands = 0;
@@ -26,13 +27,15 @@ Program decode_kernel(const Syntax& syntax, const VariableAddresses& variables, 
     return instruction;
   };
   for (const Step& step : prologue) program.prologue.push_back(lay_out(step));
+  program.code.reserve(builder.steps.size());
+  program.origins.reserve(builder.steps.size());
   std::vector<u32> targets(builder.labels);
   for (const Step& step : builder.steps) {
     if (step.instruction.flow == Flow::label) {
       targets[step.instruction.mode] = program.code.size();
       continue;
     }
-    if (step.is_open) program.open.push_back(program.code.size());
+
     program.code.push_back(lay_out(step));
     program.origins.push_back(step.origin);
   }

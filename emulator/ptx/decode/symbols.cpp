@@ -57,8 +57,11 @@ Operand Builder::constant(u64 value, int bits) {
   return {.offset = known->second, .is_constant = true, .bits = static_cast<u8>(bits)};
 }
 
-bool Builder::is_constant(const Operand& operand) const {
-  return operand.is_constant || registers[operand.offset].is_constant;
+std::optional<u64> Builder::constant_behind(const Operand& operand) const {
+  if (!operand.is_constant) return registers[operand.offset].constant;
+  u64 value = 0;
+  std::memcpy(&value, &program.constants[operand.offset / kRegisterBytes], operand.bits == 64 ? 8 : 4);
+  return value;
 }
 
 Operand Builder::address_of(const Symbol& variable, u64 offset, int bits) {
@@ -162,6 +165,7 @@ u32 Builder::label_named(const Term& term) {
 }
 
 void Builder::add_kernel(const Function& function, const Kernel& kernel) {
+  program.parameter_bytes = kernel.parameter_bytes;
   Scope parameters;
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     parameters.symbols[function.parameters[i].name] = {
@@ -172,6 +176,7 @@ void Builder::add_kernel(const Function& function, const Kernel& kernel) {
   add_body(function, std::move(parameters), std::nullopt);
   add_step(nullptr, {}, Taint::own).instruction.flow = Flow::exit;
   steps.back().origin.location = Location::kNone;
+  program.is_from_triton = module_symbols_.contains("global_smem");
   program.has_dynamic_shared = !dynamic_addresses_.empty();
   program.dynamic_shared_address = aligned(shared_end_ + kSharedGap, kSharedGap);
   for (const LateConstant& late : dynamic_addresses_)

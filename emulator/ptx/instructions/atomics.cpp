@@ -88,7 +88,9 @@ Combine find_atomic(std::string_view name, Type type) {
 
 AtomicOperation atomic_operation(const Decoder& decoder, std::string_view name, Type type) {
   if (name == "cas" && is_untyped(type) && type != Type::b8) return {nullptr, Use::atomic_refinement};
-  const Combine combine = find_atomic(name, type);
+  const bool is_bitwise = name == "and" || name == "or" || name == "xor" || name == "exch";
+  const bool fits = is_bitwise == is_untyped(type) && !(name == "add" && type == Type::s64);
+  const Combine combine = fits ? find_atomic(name, type) : nullptr;
   if (combine == nullptr) decoder.refuse("there is no such atomic operation");
   return {combine, name == "exch"                   ? Use::atomic_store
                    : name == "min" || name == "max" ? Use::atomic_refinement
@@ -114,6 +116,9 @@ Handler decode_atomic(Decoder& decoder) {
   if (is_float(type) && type != Type::f32 && type != Type::f64) decoder.need_one_of({"noftz"});
   if (count > 1 && (!is_float(type) || bits_of(type) * count > 128))
     decoder.refuse("there is no such vector atomic");
+  if ((count == 1 && is_float(type) && name != "add") || (!returns && (name == "exch" || name == "cas"))) {
+    decoder.refuse("there is no such atomic operation");
+  }
   const AtomicOperation operation = atomic_operation(decoder, name, type);
   int index = 0;
   if (returns) decoder.destination(index++, type, count);

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "dispatch.h"
-#include "emulator/ptx/parse/syntax.h"
+#include "emulator/ptx/decode/builder.h"
 
 namespace lb::ptx {
 namespace {
@@ -37,11 +37,31 @@ Handler decode_logical_not(Decoder& decoder) {
   return by_width(type, []<class T>(T) { return lane_by_lane([](T a) -> T { return a == 0; }); });
 }
 
+// lop3.and d|p, a, b, c, table, q also joins d != 0 with q.
+Handler decode_table_logic_with_test(Decoder& decoder, bool needs_both) {
+  const Term& results = decoder.term(0);
+  if (results.kind != Term::Kind::pair) decoder.refuse("it needs two destinations");
+  const Term word =
+      results.parts[0].name == "_" ? Term::of(decoder.builder().new_register(32)) : results.parts[0];
+  decoder.builder().add_statement(
+      {.name = "lop3",
+       .modifiers = {"b32"},
+       .terms = {word, decoder.term(1), decoder.term(2), decoder.term(3), decoder.term(4)},
+       .guard = decoder.guard()});
+  decoder.destination(results.parts[1], Type::pred);
+  decoder.source(word, Type::b32);
+  decoder.source(5, Type::pred);
+  if (needs_both) return lanewise([](u32 d, bool q) { return d != 0 && q; });
+  return lanewise([](u32 d, bool q) { return d != 0 || q; });
+}
+
 Handler decode_table_logic(Decoder& decoder) {
   struct Table {
     u32 bits;
   };
   const Type type = decoder.need_type({Type::b32});
+  if (const int joint = decoder.take_one_of({"and", "or"}); joint >= 0)
+    return decode_table_logic_with_test(decoder, joint == 0);
   decoder.operands(type, {type, type, type});
   decoder.set_mode(Table{static_cast<u32>(decoder.constant(4))});
   return lanewise([](Mode<Table> table, u32 a, u32 b, u32 c) {

@@ -9,7 +9,7 @@ namespace {
 
 constexpr u32 kChunkBytes = 16;
 constexpr u32 kBoxAlignment = 128;
-constexpr u16 kNanFill = 0x7FF7;  // Every 16 bits of it, whatever the type.
+constexpr u32 kNanFill = 0x7FF77FF7;  // Whatever the type.
 
 constexpr std::string_view kReductions[] = {"", "add", "min", "max", "and", "or", "xor", "inc", "dec"};
 
@@ -24,6 +24,10 @@ struct BulkForm {
 
 // Each address is a pair. A tensor's address is that of its map.
 enum BulkOperand : u8 { kTo = 0, kFrom = 2, kMbarrier = 4, kBlocks = 6, kSizeOrCoordinates = 7 };
+
+u32 rounded_to_tf32(u32 bits) {
+  return (bits & 0x7FFFFFFF) > 0x7F800000 ? 0x7FFFE000 : (bits + 0xFFF + (bits >> 13 & 1)) & ~0x1FFFU;
+}
 
 // One lane's copy to one block.
 class BulkCopy {
@@ -62,14 +66,20 @@ class BulkCopy {
     return reader_.warp.lanes(reader_.instruction[kSizeOrCoordinates + index])[lane_];
   }
 
-  void choose_reduction(Type type) {
+  void choose_reduction(Type type, bool flushes) {
     if (form_.reduction == 0) return;
     combine_ = find_atomic(kReductions[form_.reduction], type);
     if (combine_ == nullptr) fail("reduces a type that has no such operation");
     element_bytes_ = bits_of(type) / 8;
+    if (type == Type::f32 && !flushes) {  // An atomic keeps subnormals only in shared memory.
+      combine_ = [](u64 old, u64 operand, bool) {
+        return float_atomic("add", Type::f32)(old, operand, false);
+      };
+    }
   }
 
-  void move(const Spot& to, const Spot& from, u32 bytes) {
+  // Only the first `used` bytes need have been written.
+  void move(const Spot& to, const Spot& from, u32 bytes, u32 used) {
     const bool has_unwritten = note_read(reader_, lane_, from, bytes);
     if (combine_ == nullptr) write(writer_, lane_, to, from.data, bytes);
     for (u32 at = 0; combine_ != nullptr && at < bytes; at += element_bytes_) {
@@ -78,7 +88,7 @@ class BulkCopy {
       update_atomically(writer_, lane_, {to.data + at, to.bytes, to.block, to.address + at}, element_bytes_,
                         combine_, operand);
     }
-    for (u32 at = 0; has_unwritten && at < bytes; ++at) {
+    for (u32 at = 0; has_unwritten && at < used; ++at) {
       if (from.states()[at] != Bytes::kWritten) mark_unwritten(writer_, to, at, 1);
     }
   }
@@ -88,9 +98,9 @@ class BulkCopy {
     if (bytes % kChunkBytes != 0)
       fail("copies " + std::to_string(bytes) + " bytes, which is no multiple of 16");
     if (bytes == 0) return 0;
-    choose_reduction(form_.type);
+    choose_reduction(form_.type, false);
     const Spot from = locate(reader_, lane_, form_.from, from_, bytes, kChunkBytes);
-    move(locate(writer_, lane_, form_.to, to_, bytes, kChunkBytes), from, bytes);
+    move(locate(writer_, lane_, form_.to, to_, bytes, kChunkBytes), from, bytes, bytes);
     return bytes;
   }
 
@@ -107,16 +117,18 @@ class BulkCopy {
     return map;
   }
 
-  // `inside` bytes of the chunk are in the tensor. A load fills the rest, and a store leaves it out.
+  // `inside` bytes of the chunk are in the tensor, and a load fills the rest. An H200 stores the whole of a
+  // chunk that is partly inside, although PTX does not say so.
   void copy_chunk(const TensorMap& map, u64 shared, u64 global, u32 inside) {
     if (form_.to == Space::global) {
       if (inside == 0) return;
-      const Spot from = locate(reader_, lane_, Space::shared, shared, inside, 1);
-      return move(locate(writer_, lane_, Space::global, global, inside, 1), from, inside);
+      const Spot from = locate(reader_, lane_, Space::shared, shared, kChunkBytes, 1);
+      return move(locate(writer_, lane_, Space::global, global, kChunkBytes, 1), from, kChunkBytes, inside);
     }
-    u16 chunk[kChunkBytes / 2];
+    u32 chunk[kChunkBytes / 4];
     std::ranges::fill(chunk, map.fills_with_nan != 0 ? kNanFill : 0);
     if (inside > 0) std::memcpy(chunk, locate(reader_, lane_, Space::global, global, inside, 1).data, inside);
+    if (map.type() == Type::tf32) std::transform(chunk, chunk + inside / 4, chunk, rounded_to_tf32);
     write(writer_, lane_, locate(writer_, lane_, Space::cluster, shared, kChunkBytes, 1),
           reinterpret_cast<u8*>(chunk), kChunkBytes);
   }
@@ -126,19 +138,20 @@ class BulkCopy {
     const TensorMap map = read_map(stores ? to_ : from_);
     const u32 shared = stores ? from_ : to_;
     locate(stores ? reader_ : writer_, lane_, Space::cluster, shared, 1, kBoxAlignment);
-    choose_reduction(map.type());
+    choose_reduction(map.type(), map.flushes());
     const s64 width = map.element_bytes();
     u64 rows = 1;
     for (int axis = 0; axis < form_.rank; ++axis) {
       if (stores && number(axis) < 0) fail("stores a box at a negative coordinate");
-      if (axis > 0) rows *= map.box[axis];
+      if (axis > 0) rows *= map.steps_along(axis);
     }
     u32 copied = 0;
     for (u64 row = 0; row < rows; ++row) {
       u64 address = map.address;
       bool is_inside = true;
-      for (u64 axis = 1, rest = row; axis < form_.rank; rest /= map.box[axis++]) {
-        const s64 index = number(axis) + static_cast<s64>(rest % map.box[axis]);
+      for (u64 axis = 1, rest = row; axis < form_.rank; rest /= map.steps_along(axis++)) {
+        const s64 index =
+            number(axis) + static_cast<s64>(rest % map.steps_along(axis)) * map.element_strides[axis];
         is_inside &= index >= 0 && index < map.extents[axis];
         address += index * map.strides[axis - 1];
       }
@@ -146,7 +159,9 @@ class BulkCopy {
            at += kChunkBytes, copied += kChunkBytes) {
         const s64 inside =
             is_inside && at >= 0 ? std::clamp<s64>(map.extents[0] * width - at, 0, kChunkBytes) : 0;
-        copy_chunk(map, swizzled(shared + copied, map.swizzle_bytes()), address + at, inside);
+        copy_chunk(map,
+                   swizzled(shared + row * map.row_pitch() + (at - number(0) * width), map.swizzle_bytes()),
+                   address + at, inside);
       }
     }
     return copied;
@@ -203,8 +218,13 @@ Handler decode_bulk_copy(Decoder& decoder) {
     form.reduction = std::ranges::find(kReductions, need_atomic_name(decoder)) - kReductions;
     if (form.reduction == std::size(kReductions) || (form.rank > 0 && !stores))
       decoder.refuse("there is no such reduction");
-    decoder.take("noftz");
-    if (form.rank == 0) form.type = decoder.need_type();
+    if (form.rank == 0) {
+      form.type = decoder.need_type();
+      const std::string_view name = kReductions[form.reduction];
+      if (is_float(form.type) && bits_of(form.type) == 16 && name == "add") decoder.need_one_of({"noftz"});
+      if (name_of(form.type).ends_with("x2")) decoder.refuse("there is no such reduction");
+      atomic_operation(decoder, name, form.type);
+    }
   }
   form.is_multicast = !stores && decoder.take("multicast::cluster");
   decoder.set_mode(form);

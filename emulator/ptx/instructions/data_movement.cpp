@@ -15,7 +15,9 @@ void move_cells(Warp& warp, const Instruction& instruction, Lanes active) {
   warp.write(instruction[0], warp.lanes<T>(instruction[1]), active);
 }
 
-Handler copy_of(Type type) { return type == Type::pred ? move_predicate : bits_of(type) == 64 ? move_cells<u64> : move_cells<u32>; }
+Handler copy_of(Type type) {
+  return type == Type::pred ? move_predicate : bits_of(type) == 64 ? move_cells<u64> : move_cells<u32>;
+}
 
 template <class Whole, int kParts>
 void unpack(Warp& warp, const Instruction& instruction, Lanes active) {
@@ -58,6 +60,7 @@ Handler decode_packing(Decoder& decoder, Type type) {
 
 Handler decode_move(Decoder& decoder) {
   const Type type = decoder.need_type();
+  if (type == Type::u16x2 || type == Type::s16x2) decoder.refuse("this type cannot be moved");
   decoder.set_taint(Taint::moved);
   if (decoder.vector_size(0) > 1 || decoder.vector_size(1) > 1) return decode_packing(decoder, type);
   decoder.operands(type, {type});
@@ -157,12 +160,16 @@ Handler decode_address_conversion(Decoder& decoder) {
   if (space == Space::generic) decoder.refuse("a state space is missing");
   const Type type = decoder.need_type({Type::u64});
   decoder.operands(type, {type});
-  if (!is_shared(space) && space != Space::local) {
+  const bool is_parameter = space == Space::param && !is_from_generic;
+  if (!is_shared(space) && space != Space::local && !is_parameter) {
     decoder.set_taint(Taint::moved);
     decoder.mark_as_copy();
     return copy_of(type);
   }
-  decoder.set_mode(Window{is_from_generic ? 0 : is_shared(space) ? kSharedWindow : kLocalWindow});
+  decoder.set_mode(Window{is_from_generic    ? 0
+                          : is_parameter     ? kParameterWindow
+                          : is_shared(space) ? kSharedWindow
+                                             : kLocalWindow});
   return lanewise([](Mode<Window> window, u64 a) { return window.base | static_cast<u32>(a); });
 }
 
@@ -210,22 +217,26 @@ void load_parameter(Warp& warp, const Instruction& instruction, Lanes active) {
   }
 }
 
-// A kernel's parameter that is named outright is the same throughout a launch. Other loads are checked.
+// A kernel's parameter at a known address is the same throughout a launch. Other loads are checked.
 Handler decode_parameter_load(Decoder& decoder) {
   if (decoder.operand_count() != 2 || !(decoder.has("param") || decoder.has("param::entry"))) return nullptr;
   const Term& address = decoder.term(1);
   if (address.kind != Term::Kind::address || address.parts.size() != 1) return nullptr;
-  const Symbol* symbol = decoder.builder().find(address.parts[0].name);
-  if (symbol == nullptr || symbol->space != Space::param) return nullptr;
+  Builder& builder = decoder.builder();
+  const Symbol* symbol = builder.find(address.parts[0].name);
+  if (symbol == nullptr) return nullptr;
+  const bool is_register = symbol->kind == Symbol::Kind::register_;
+  const u64 base = is_register ? builder.registers[symbol->value].constant.value_or(0) : symbol->value;
+  if (!is_in_window(base, kParameterWindow)) return nullptr;
   decoder.take_space();
   const int count = 1 << (decoder.take_one_of({"v2", "v4"}) + 1);
   const Type type = decoder.need_type();
   const u64 bytes = bits_of(type) / 8 * count;
-  const u64 offset = address.parts[0].value;
-  if (bytes == 0 || offset > symbol->bytes || bytes > symbol->bytes - offset)
-    decoder.refuse("this is outside the parameter");
+  const u64 offset = base - kParameterWindow + address.parts[0].value;
+  const u64 size = builder.program.parameter_bytes;
+  if (bytes == 0 || offset > size || bytes > size - offset) decoder.refuse("this is outside the parameters");
   decoder.destination(0, type, count);
-  decoder.set_mode(symbol->value - kParameterWindow + offset);
+  decoder.set_mode(offset);
   return bits_of(type) == 64 ? load_parameter<u64> : load_parameter<u32>;
 }
 

@@ -102,7 +102,7 @@ Handler decode_product_of_24_bits(Decoder& decoder, bool adds) {
   adds ? decoder.source(3, type) : decoder.append_constant(0, type);
   return lane_by_lane([](Mode<Form> form, u32 a, u32 b, s32 c) {
     const auto narrow = [&](u32 value) -> s64 {
-      return form.is_signed ? static_cast<s32>(value << 8) >> 8 : value & 0xFFFFFF;
+      return form.is_signed ? static_cast<s32>(value << 8) >> 8 : static_cast<s32>(value & 0xFFFFFF);
     };
     const s64 sum = s64{static_cast<s32>(narrow(a) * narrow(b) >> (form.is_high ? 16 : 0))} + c;
     return form.saturates ? saturated(sum) : static_cast<s32>(sum);

@@ -67,6 +67,9 @@ Handler decode_integer_conversion(Decoder& decoder) {
     decoder.set_taint(Taint::moved);
     return integer_conversion(to, from);
   }
+  if ((is_signed(to) || !is_signed(from)) && bits_of(to) - is_signed(to) >= bits_of(from) - is_signed(from)) {
+    decoder.refuse("this conversion cannot saturate");
+  }
   decoder.set_mode(
       Clamp{static_cast<u8>(bits_of(from)), static_cast<u8>(bits_of(to)), is_signed(from), is_signed(to)});
   return by_cell(to, [&]<class To>(To) {

@@ -100,13 +100,7 @@ std::string TensorMap::fault() const {
 
 const char* TensorMap::lack() const {
   if (interleave != 0) return "an interleaved layout";
-  if (type() == Type::tf32) return "the type tf32";
-  if (swizzle != 0 && box[0] * element_bytes() != swizzle_bytes())
-    return "a box that is narrower than its swizzle";
-  for (u32 axis = 0; axis <= last_axis; ++axis) {
-    if (element_strides[axis] != 1) return "element strides";
-  }
-  return nullptr;
+  return element_strides[0] != 1 ? "a stride between the elements of a row" : nullptr;
 }
 
 std::string encode_tensor_map(const TiledTensor& tensor, void* bytes) {

@@ -27,7 +27,12 @@ struct TensorMap {
   // These need a map in which fault() finds nothing.
   Type type() const;
   u32 element_bytes() const { return bits_of(type()) / 8; }
+  bool flushes() const { return element_type == 8; }
   u32 swizzle_bytes() const { return 16U << swizzle; }
+  u32 row_pitch() const {
+    return swizzle == 0 ? box[0] * element_bytes() : swizzle_bytes();
+  }  // In shared memory.
+  u32 steps_along(u64 axis) const { return (box[axis] + element_strides[axis] - 1) / element_strides[axis]; }
 
   // Why the driver would refuse it, or nothing.
   std::string fault() const;

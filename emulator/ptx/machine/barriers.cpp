@@ -2,6 +2,7 @@
 // left.
 #include "emulator/checks/wording.h"
 #include "ordering.h"
+#include "races.h"
 
 namespace lb::ptx {
 namespace {
@@ -13,14 +14,17 @@ void complete_if_full(Cluster& cluster, Block& block, int number) {
     return;
   if (is_for_all && cluster.unwritten_read) throw *cluster.unwritten_read;
   if (is_for_all) join(barrier.clock, block.departed);
+  u32 released = 0;
   for_each_lane(barrier.arrived_warps, [&](int index) {
     WarpState& warp = block.warps[index];
     if (warp.waits_for != number) return;
     warp.waits_for = kNotWaiting;
+    released |= 1U << index;
     warp.barrier_votes = barrier.votes;
     warp.barrier_voters = barrier.voters;
     acquire(warp, barrier.clock);
   });
+  if (is_for_all && released == block.alive_warps) order_whole_block(cluster, block);
   barrier.clock.clear();
   barrier = {.clock = std::move(barrier.clock)};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/checks/schedule.h"
+#include "races.h"
 
 namespace lb::ptx {
 namespace {
@@ -11,7 +12,7 @@ void make_warp(Grid& grid, WarpState& warp, int number) {
   const Dim3& shape = grid.launch.block;
   warp.grid = &grid;
   warp.number = number;
-  warp.nudge = grid.launch.nudge;
+
   warp.present = kAllLanes >> std::max<s64>(0, (number + 1) * kLanes - static_cast<s64>(shape.count()));
   Dim3 index = index_in(shape, number * kLanes);
   for (int lane = 0; lane < kLanes; ++lane) {
@@ -52,6 +53,7 @@ void start_block(const Grid& grid, Block& block) {
     if (barrier.arrived > 0) barrier = {};
   }
   block.mbarriers.clear();
+  order_whole_block(*block.warps[0].cluster, block);
   for (WarpState& warp : block.warps) start_warp(warp, junk);
 }
 
@@ -68,8 +70,6 @@ std::unique_ptr<Cluster> make_cluster(Grid& grid) {
   for (Block& block : cluster->blocks) {
     block.rank = &block - cluster->blocks.data();
     block.shared.data.resize(grid.shared_states.size());
-    block.history.shifts.assign(grid.shared_states.size() >> History::kLineShift, History::kLineShift);
-    block.history.cells[History::kLineShift].resize(block.history.shifts.size());
     block.warps.resize(warps_in_block);
     for (WarpState& warp : block.warps) {
       make_warp(grid, warp, &warp - block.warps.data());

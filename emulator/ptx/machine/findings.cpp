@@ -77,7 +77,7 @@ SourceLine user_line(const Program& program, u32 instruction) {
 std::string describe_line(const Program& program, u32 instruction) {
   const SourceLine line = user_line(program, instruction);
   if (line.line == 0) return "line " + std::to_string(program.origins[instruction].line) + " of the PTX";
-  return line.file.substr(line.file.rfind('/') + 1) + ":" + std::to_string(line.line);
+  return std::string(line.file.substr(line.file.rfind('/') + 1)) + ":" + std::to_string(line.line);
 }
 
 std::string describe_thread(const WarpState& warp, int lane, u32 instruction) {

@@ -68,15 +68,13 @@ struct Instruction;
 using Handler = void (*)(Warp& warp, const Instruction& instruction, Lanes active);
 
 struct Instruction {
-  static constexpr u32 kUnguarded = ~u32{0};
-
   Handler run = nullptr;
   const Operand* operands = nullptr;  // In the order in which the decoder was asked for them.
   u64 mode = 0;                       // The handler's own: see mode_as().
   s32 displacement = 0;               // Of its address.
-  u32 guard = kUnguarded;             // The offset of a predicate.
+  Operand guard = {.bits = 0};
   u16 operand_count = 0;
-  Lanes guard_flip = 0;  // All lanes for @!p.
+
   Space space = Space::generic;
   Meeting meeting = Meeting::none;
   Taint taint = Taint::lanewise;
@@ -85,6 +83,7 @@ struct Instruction {
   mutable u16 region = 0;  // Where it last found global memory.
 
   const Operand& operator[](int index) const { return operands[index]; }
+  bool is_guarded() const { return guard.bits != 0; }
 
   template <class Mode>
   Mode mode_as() const {

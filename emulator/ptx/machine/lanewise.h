@@ -28,6 +28,9 @@ inline Lanes sign_bits(const u32* cells) {
 
 namespace detail {
 
+// A narrow tensor, or the end of a row, keeps only the first few lanes busy.
+inline constexpr int kNarrowLanes = 8;
+
 template <class T>
 struct Source {
   Source(const Warp& warp, const Instruction& instruction, int index)
@@ -79,6 +82,11 @@ struct Loop<kSparse, F, R, std::integer_sequence<int, kIndex...>, A...> {
     if constexpr (kSparse && !std::is_same_v<R, bool>) {
       Cell<R>* into = warp.lanes<Cell<R>>(destination);
       for_each_lane(active, [&](int lane) { into[lane] = to_cell<R>(F{}(sources[lane]...)); });
+    } else if (!std::is_same_v<R, bool> && active < lane_bit(kNarrowLanes)) {
+      alignas(32) Cell<R> results[kNarrowLanes];
+      for (int lane = 0; lane < kNarrowLanes; ++lane) results[lane] = to_cell<R>(F{}(sources[lane]...));
+      Cell<R>* into = warp.lanes<Cell<R>>(destination);
+      Vectors<Cell<R>, kNarrowLanes>::choose(into, active, results, into);
     } else {
       alignas(32) Cell<R> results[kLanes];
       for (int lane = 0; lane < kLanes; ++lane) results[lane] = to_cell<R>(F{}(sources[lane]...));

@@ -18,80 +18,86 @@ u64 states_at(const u8* states) {
 
 constexpr u64 kAnyOutside = 0x0101010101010101 * Bytes::kOutside;
 
-// The address in the block's shared memory, or else one past its end.
+// The lanes whose accesses are aligned, inside the block's own shared memory, and in none of the `barred`
+// states.
 template <int kBytes>
-u64 own_shared_address(Space space, u64 address) {
-  const u64 own = space == Space::generic ? address - kSharedWindow : static_cast<u32>(address);
-  return own % kBytes == 0 ? own : ~u64{0};
-}
-
-template <int kBytes>
-bool is_one_store(const Addresses& addresses, Lanes active, const Transfer& from) {
-  const int first = std::countr_zero(active);
-  for (Lanes rest = active; rest != 0; rest &= rest - 1) {
-    const int lane = std::countr_zero(rest);
-    if (addresses.of[lane] != addresses.of[first] ||
-        std::memcmp(from.data[lane], from.data[first], kBytes) != 0)
-      return false;
-  }
-  return true;
+void list_ordinary(const Accessor& by, const Addresses& addresses, Lanes active, u64 barred,
+                   ListedAccess& access) {
+  const std::vector<u8>& all_states = by.warp.block->shared.states;
+  const u8* const states = all_states.data();
+  const u64 size = all_states.size();
+  const bool is_generic = by.instruction.space == Space::generic;
+  const u64 window = is_generic ? kSharedWindow : 0;
+  const u64 used_bits = is_generic ? ~u64{0} : ~u32{0};
+  Lanes ordinary = active;
+  for_each_lane(active, [&](int lane) {
+    const u64 at = (addresses.of[lane] - window) & used_bits;
+    access.addresses[lane] = at;
+    if (at >= size || at % kBytes != 0 || (states_at<kBytes>(states + at) & barred) != 0)
+      ordinary ^= lane_bit(lane);
+  });
+  access.bytes = kBytes;
+  access.lanes = ordinary;
 }
 
 // These return the lanes that they leave to the slow way.
 template <int kBytes>
-[[gnu::flatten]] Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active,
-                                   Transfer& into) {
+Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active, Transfer& into) {
   Block& block = *by.warp.block;
-  const u8* const data = block.shared.data.data();
-  const u8* const states = block.shared.states.data();
-  const u64 size = block.shared.data.size();
-  const Space space = by.instruction.space;
   RaceDetector detector(by);
-  Lanes left = 0;
-  u64 recorded[2] = {size, size};  // Two readers of an address are as good as all.
-  for_each_lane(active, [&](int lane) {
-    const u64 at = own_shared_address<kBytes>(space, addresses.of[lane]);
-    if (at >= size || states_at<kBytes>(states + at) != 0) {
-      left |= lane_bit(lane);
-      return;
+  ListedAccess access;
+  access.stamp = detector.stamp_of(0);
+  list_ordinary<kBytes>(by, addresses, active, ~u64{0}, access);
+  const u8* const data = block.shared.data.data();
+  for_each_lane(access.lanes,
+                [&](int lane) { std::memcpy(into.data[lane], data + access.addresses[lane], kBytes); });
+  if (!block.first_touches.take<kBytes, false>(access, access.lanes)) {
+    for_each_lane(access.lanes,
+                  [&](int lane) { detector.read(block, access.addresses[lane], kBytes, lane); });
+  }
+  return active & ~access.lanes;
+}
+
+// Leaves out each lane that stores just what the one before it does.
+template <int kBytes>
+Lanes distinct_stores(const ListedAccess& access, const Transfer& from) {
+  Lanes distinct = access.lanes;
+  int before = std::countr_zero(access.lanes);
+  for_each_lane(access.lanes & (access.lanes - 1), [&](int lane) {
+    if (access.addresses[lane] == access.addresses[before] &&
+        std::memcmp(from.data[lane], from.data[before], kBytes) == 0) {
+      distinct ^= lane_bit(lane);
     }
-    std::memcpy(into.data[lane], data + at, kBytes);
-    if (at == recorded[0] && at == recorded[1] && (active >> lane) > 1) return;
-    recorded[1] = std::exchange(recorded[0], at);
-    detector.read(block, at, kBytes, lane);
+    before = lane;
   });
-  return left;
+  return distinct;
 }
 
 template <int kBytes>
-[[gnu::flatten]] Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
-                                    const Transfer& from) {
+Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active, const Transfer& from) {
   Block& block = *by.warp.block;
+  RaceDetector detector(by);
+  ListedAccess access;
+  access.stamp = detector.stamp_of(0);
+  list_ordinary<kBytes>(by, addresses, active & ~from.with_unwritten, kAnyOutside, access);
   u8* const data = block.shared.data.data();
   u8* const states = block.shared.states.data();
-  const u64 size = block.shared.data.size();
-  const Space space = by.instruction.space;
-  RaceDetector detector(by);
-  Lanes left = active & from.with_unwritten;
-  // Triton lets every lane store the one result of a reduction. The first and the last stand for all.
-  if (const Lanes ends = (active & -active) | std::bit_floor(active);
-      left == 0 && is_one_store<kBytes>(addresses, active, from) &&
-      own_shared_address<kBytes>(space, addresses.of[std::countr_zero(active)]) < size) {
-    detector.count_as_writers(active);
-    active = ends;
+  const auto put = [&](int lane) {
+    std::memcpy(data + access.addresses[lane], from.data[lane], kBytes);
+    std::memset(states + access.addresses[lane], Bytes::kWritten, kBytes);
+  };
+  if (const Lanes distinct = distinct_stores<kBytes>(access, from);
+      block.first_touches.take<kBytes, true>(access, distinct)) {
+    for_each_lane(distinct, put);
+  } else {
+    for_each_lane(access.lanes, [&](int lane) {
+      detector.write(block, access.addresses[lane], kBytes, lane,
+                     by.use == Use::write ? from.data[lane] : nullptr);
+      put(lane);
+    });
   }
-  for_each_lane(active & ~left, [&](int lane) {
-    const u64 at = own_shared_address<kBytes>(space, addresses.of[lane]);
-    if (at >= size || (states_at<kBytes>(states + at) & kAnyOutside) != 0) {
-      left |= lane_bit(lane);
-      return;
-    }
-    detector.write(block, at, kBytes, lane, by.use == Use::write ? from.data[lane] : nullptr);
-    std::memcpy(data + at, from.data[lane], kBytes);
-    std::memset(states + at, Bytes::kWritten, kBytes);
-  });
   ++by.warp.grid->changes;
-  return left;
+  return active & ~access.lanes;
 }
 
 bool may_be_shared(Space space) {

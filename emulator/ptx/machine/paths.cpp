@@ -57,8 +57,8 @@ std::optional<Path> take_next_path(WarpState& warp) {
 }
 
 Lanes apply_guard(WarpState& warp, const Instruction& instruction, Lanes lanes) {
-  const Operand guard{.offset = instruction.guard, .bits = 1};
-  const Lanes active = lanes & (warp.predicate(guard) ^ instruction.guard_flip);
+  const Operand& guard = instruction.guard;
+  const Lanes active = lanes & warp.predicate(guard);
   if (warp.tainted && (warp.unwritten(guard) & lanes) != 0) report_unwritten(warp, instruction, "a branch");
   instruction.seen |= active == lanes ? 0 : active == 0 ? kSkipped : kSkipped | kDiverged;
   return active;
@@ -81,11 +81,11 @@ bool run_path(WarpState& warp, const Path& path, u64& all_steps) {
     const Instruction& instruction = *at++;
     ++steps;
     Lanes active = lanes;
-    if (instruction.guard != Instruction::kUnguarded) {
+    if (instruction.is_guarded()) {
       active = apply_guard(warp, instruction, lanes);
       if (active == 0) continue;
     }
-    instruction.seen |= kRan | kRanInLaunch;
+    instruction.seen |= kRan;
     if (instruction.flow == Flow::next) [[likely]] {
       run_instruction(warp, instruction, active);
     } else if (instruction.flow == Flow::branch) {

@@ -22,7 +22,6 @@ inline constexpr int kRankShift = 24;
 inline constexpr u8 kRan = 1;
 inline constexpr u8 kSkipped = 2;
 inline constexpr u8 kDiverged = 4;
-inline constexpr u8 kRanInLaunch = 8;
 
 // Lanes that meet from different instructions have their operands gathered in a scratch area.
 inline constexpr u32 kMostMeetingOperands = 6;
@@ -49,7 +48,9 @@ struct Program {
   std::vector<Instruction> code;
   std::vector<Origin> origins;  // Of the code.
   std::vector<Location> locations;
-  std::vector<u32> open;  // Instructions whose bits are not known.
+  std::vector<SourceLine> lines;  // These two are made when coverage is first asked for.
+  std::vector<u32> line_of_location;
+  bool has_run = false;  // Since its coverage was forgotten.
 
   std::vector<Instruction> prologue;  // It computes, into the constants, what a whole launch shares.
   std::vector<Operand> operands;
@@ -63,13 +64,15 @@ struct Program {
   u32 static_shared_bytes = 0;
   u32 dynamic_shared_address = 0;
   u32 local_bytes = 0;
+  u32 parameter_bytes = 0;
   bool has_dynamic_shared = false;
+  bool is_from_triton = false;
   bool has_queues = false;  // Of asynchronous work.
   bool has_mbarriers = false;
 
   u32 number_of(const Instruction& instruction) const { return &instruction - code.data(); }
 };
 
-Coverage coverage_of(const Program& program);
+Coverage coverage_of(Program& program);
 
 }  // namespace lb::ptx

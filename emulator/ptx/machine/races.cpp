@@ -35,6 +35,31 @@ Rival describe_rival(const WarpState& warp, const Stamp& stamp) {
 
 }  // namespace
 
+void order_whole_block(const Cluster& cluster, Block& block) {
+  // A block's barrier orders neither other blocks nor asynchronous work.
+  const bool orders_all = cluster.agents.count == block.warps.size();
+  if (orders_all) return block.first_touches.begin(block.shared.data.size());
+  RaceDetector::record_first_touches(block);
+}
+
+void RaceDetector::record_first_touches(Block& block) {
+  block.first_touches.is_on = false;
+  History& history = block.history;
+  history.shifts.resize(block.shared.data.size() >> History::kLineShift, History::kLineShift);
+  history.cells[History::kLineShift].resize(history.shifts.size());
+  for (const ListedAccess& access : block.first_touches.listed) {
+    WarpState& warp = block.warps[access.stamp.agent];
+    const Accessor by(warp, warp.grid->program.code[access.stamp.instruction], access.stamp.use);
+    RaceDetector detector(by);
+    detector.stamp_ = access.stamp;
+    for_each_lane(access.lanes, [&](int lane) {
+      const u32 at = access.addresses[lane];
+      emu::only_reads(by.use) ? detector.read(block, at, access.bytes, lane)
+                              : detector.write(block, at, access.bytes, lane, &block.shared.data[at]);
+    });
+  }
+}
+
 void RaceDetector::split_line(History& history, u32 line, int shift) {
   const int coarse = history.shifts[line];
   std::vector<HistoryCell>& finer = history.cells[shift];
@@ -79,11 +104,16 @@ void RaceDetector::test_writes(const HistoryCell& cell, u32 address, int lane) c
 
 void RaceDetector::write_unordered(Block& block, HistoryCell& cell, u32 address, u32 bytes, int lane,
                                    const u8* values) const {
+  // Triton lets all lanes store their results of a reduction to one place, although these may be rounded
+  // apart.
+  const bool is_tritons_choice = by_.warp.grid->program.is_from_triton && cell.write.agent == stamp_.agent &&
+                                 cell.write.instruction == stamp_.instruction &&
+                                 cell.write.time == stamp_.time;
   // Writes of one value do not race.
   if (values != nullptr && cell.write.use == Use::write && !is_ordered(cell.write, lane) &&
-      std::memcmp(values, &block.shared.data[address], bytes) == 0) {
+      (is_tritons_choice || std::memcmp(values, &block.shared.data[address], bytes) == 0)) {
     cell.writers = cell.write.agent == by_.agent ? cell.writers | lane_bit(cell.write.lane) : 0;
-    cell.writers |= writers_;
+
     cell.write = stamp_of(lane);
     return;
   }

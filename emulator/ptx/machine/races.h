@@ -25,6 +25,9 @@ struct Accessor {
   u16 agent;
 };
 
+// Every warp of the block has passed a barrier, or is about to start.
+void order_whole_block(const Cluster& cluster, Block& block);
+
 class RaceDetector {
  public:
   explicit RaceDetector(const Accessor& by)
@@ -34,16 +37,16 @@ class RaceDetector {
         own_agent_(by.warp.clock.agent),
         has_finer_order_(!by.warp.clock.heard.empty() || by.warp.clock.own_copies_done != 0) {}
 
-  void read(Block& block, u32 address, u32 bytes, int lane) {
-    visit(block.history, address, bytes, [&](HistoryCell& cell, u32 at, u32) {
+  [[gnu::flatten]] void read(Block& block, u32 address, u32 bytes, int lane) {
+    visit(block, address, bytes, [&](HistoryCell& cell, u32 at, u32) {
       if (!is_ordered(cell.write, lane) || cell.other.use != Use::read) test_writes(cell, at, lane);
       remember(cell.read, cell.other, lane);
     });
   }
 
   // Before the memory changes. `values` is what a plain write stores.
-  void write(Block& block, u32 address, u32 bytes, int lane, const u8* values) {
-    visit(block.history, address, bytes, [&](HistoryCell& cell, u32 at, u32 width) {
+  [[gnu::flatten]] void write(Block& block, u32 address, u32 bytes, int lane, const u8* values) {
+    visit(block, address, bytes, [&](HistoryCell& cell, u32 at, u32 width) {
       if (is_ordered(cell.write, lane) && is_ordered(cell.read, lane) && is_ordered(cell.other, lane)) {
         cell.write = stamp_of(lane);
         cell.writers = 0;
@@ -53,12 +56,20 @@ class RaceDetector {
     });
   }
 
-  // Each write that follows is made by all of these lanes.
-  void count_as_writers(Lanes lanes) { writers_ = lanes; }
+  Stamp stamp_of(int lane) const {
+    Stamp stamp = stamp_;
+    stamp.lane = lane;
+    return stamp;
+  }
+
+  // Hands the listed accesses to the history, which then sees all until the next barrier.
+  [[gnu::noinline]] static void record_first_touches(Block& block);
 
  private:
   template <class F>
-  static void visit(History& history, u32 address, u32 bytes, F each) {
+  static void visit(Block& block, u32 address, u32 bytes, F each) {
+    if (block.first_touches.is_on) record_first_touches(block);
+    History& history = block.history;
     const int widest = std::countr_zero(address | bytes);
     for (u32 at = address; at < address + bytes;) {
       int shift = history.shifts[at >> History::kLineShift];
@@ -66,12 +77,6 @@ class RaceDetector {
       each(history.cells[shift][at >> shift], at, 1U << shift);
       at += 1U << shift;
     }
-  }
-
-  Stamp stamp_of(int lane) const {
-    Stamp stamp = stamp_;
-    stamp.lane = lane;
-    return stamp;
   }
 
   bool is_ordered(const Stamp& earlier, int lane) const {
@@ -100,7 +105,6 @@ class RaceDetector {
   Stamp stamp_;
   u16 own_agent_;
   bool has_finer_order_;
-  Lanes writers_ = 0;
 };
 
 }  // namespace lb::ptx

@@ -98,6 +98,7 @@ const GlobalRegion& find_region(const Grid& grid, const Instruction& instruction
 }
 
 Spot locate(const Accessor& by, int lane, Space space, u64 address, u64 bytes, u32 alignment) {
+  if (space == Space::param && address >> 32 == 0) address += kParameterWindow;
   if (space == Space::generic || space == Space::param) {
     if (is_in_window(address, kSharedWindow)) space = Space::shared;
     if (is_in_window(address, kLocalWindow)) space = Space::local;

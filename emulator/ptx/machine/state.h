@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "findings.h"
-#include "history.h"
+#include "first_touches.h"
 #include "program.h"
 
 namespace lb::ptx {
@@ -123,6 +123,7 @@ struct Block {
   std::vector<WarpState> warps;
   u32 alive_warps = 0;  // A bit for each.
   Bytes shared;
+  FirstTouches first_touches;
   History history;
   std::array<Barrier, kNamedBarriers + kWarpgroupBarriers> barriers;
   std::vector<Mbarrier> mbarriers;

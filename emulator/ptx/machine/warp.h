@@ -17,14 +17,14 @@ using Cell = std::conditional_t<sizeof(T) == 8, u64, u32>;
 inline constexpr u32 kRegisterBytes = kLanes * sizeof(u32);
 
 // As many cells as one of the CPU's vectors holds. In these, a warp's results need not pass through memory.
-template <class T>
+template <class T, int kCount = kLanes>
 struct Vectors {
   typedef T Vector __attribute__((vector_size(32), aligned(sizeof(T))));
   static constexpr int kWidth = sizeof(Vector) / sizeof(T);
 
   static void copy(T* into, const T* values) {
 #pragma GCC unroll 8
-    for (int i = 0; i < kLanes / kWidth; ++i)
+    for (int i = 0; i < kCount / kWidth; ++i)
       reinterpret_cast<Vector*>(into)[i] = reinterpret_cast<const Vector*>(values)[i];
   }
 
@@ -33,7 +33,7 @@ struct Vectors {
     static constexpr T kBits[8] = {1, 2, 4, 8, 16, 32, 64, 128};
     const Vector spread = Vector{} + lanes;
 #pragma GCC unroll 8
-    for (int i = 0; i < kLanes / kWidth; ++i) {
+    for (int i = 0; i < kCount / kWidth; ++i) {
       const Vector bits = *reinterpret_cast<const Vector*>(kBits) << i * kWidth;
       reinterpret_cast<Vector*>(into)[i] = (spread & bits) == 0 ? reinterpret_cast<const Vector*>(other)[i]
                                                                 : reinterpret_cast<const Vector*>(chosen)[i];
@@ -77,7 +77,7 @@ struct Warp {
 
   u8* files[2] = {};  // Registers, and constants.
   bool tainted = false;
-  int nudge = 0;   // Launch::nudge.
+
   int number = 0;  // In its block.
 };
 

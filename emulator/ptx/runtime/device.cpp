@@ -35,7 +35,8 @@ void fail_call(const Result& failure) {
 void record_launch(const Outcome& outcome, bool may_fuse) {
   if (outcome.could_fuse && may_fuse) {
     const SourceLine& at = outcome.fusion;
-    const std::string place = at.file.substr(at.file.rfind('/') + 1) + ":" + std::to_string(at.line);
+    const std::string place =
+        std::string(at.file.substr(at.file.rfind('/') + 1)) + ":" + std::to_string(at.line);
     record->trace.leave_open("whether ptxas fuses a multiplication and an addition" +
                              (at.file.empty() ? "" : " at " + place));
   }

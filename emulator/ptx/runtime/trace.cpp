@@ -23,8 +23,11 @@ void Trace::finish() {
         branches_.push_back(static_cast<std::uint32_t>(first + kWays * i + coverage.branches[i]));
     }
     for (const bool ran : {true, false}) {
-      for (const SourceLine& line : ran ? coverage.lines_run : coverage.lines_not_run)
-        lines_.push_back({files_.insert(line.file).first->c_str(), line.line, ran ? 1 : 0});
+      const std::string* file = nullptr;
+      for (const SourceLine& line : ran ? coverage.lines_run : coverage.lines_not_run) {
+        if (file == nullptr || *file != line.file) file = &*files_.emplace(line.file).first;
+        lines_.push_back({file->c_str(), line.line, ran ? 1 : 0});
+      }
     }
   }
   for (const auto& [module, kernel] : launched_) module->forget_coverage();
