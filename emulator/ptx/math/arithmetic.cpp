@@ -25,6 +25,8 @@ Words chosen(Modifiers m, Words a, Words b) {
 
 template <class F>
 Handler on_singles(Modifiers m, F) {
+  if (!m.ftz && !m.sat && !m.keeps_nan && !m.xorsign)
+    return rounding_as(m, [] { return eightwise<true>(F{}); });
   return rounding_as(m, [] { return eightwise(F{}); });
 }
 
@@ -40,12 +42,14 @@ Handler f32_handler(std::string_view name, Modifiers modifiers) {
   if (name == "sqrt")
     return on_singles(modifiers, [](M m, W a) { return canonical(root(floats(input(m, a)))); });
   if (name == "min")
-    return eightwise([](M m, W a, W b) { return chosen<false>(m, input(m, a), input(m, b)); });
+    return on_singles(modifiers, [](M m, W a, W b) { return chosen<false>(m, input(m, a), input(m, b)); });
   if (name == "max")
-    return eightwise([](M m, W a, W b) { return chosen<true>(m, input(m, a), input(m, b)); });
-  if (name == "abs") return eightwise([](M m, W a) { return canonical(floats(input(m, a) & ~kSign)); });
-  if (name == "neg") return eightwise([](M m, W a) { return canonical(floats(input(m, a) ^ kSign)); });
-  if (name == "copysign") return eightwise([](M, W a, W b) { return (a & kSign) | (b & ~kSign); });
+    return on_singles(modifiers, [](M m, W a, W b) { return chosen<true>(m, input(m, a), input(m, b)); });
+  if (name == "abs")
+    return on_singles(modifiers, [](M m, W a) { return canonical(floats(input(m, a) & ~kSign)); });
+  if (name == "neg")
+    return on_singles(modifiers, [](M m, W a) { return canonical(floats(input(m, a) ^ kSign)); });
+  if (name == "copysign") return eightwise<true>([](M, W a, W b) { return (a & kSign) | (b & ~kSign); });
   return on_singles(modifiers, [](M m, W a, W b, W c) { return clamped(m, multiply_add(m.ftz, a, b, c)); });
 }
 

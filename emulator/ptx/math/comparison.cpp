@@ -98,6 +98,31 @@ void run_setp(Warp& warp, const Instruction& instruction, Lanes active) {
   warp.write_predicate(instruction[0], p, active);
 }
 
+// The commonest form: one predicate from two f32, with no other modifier.
+template <int kRelations>
+void run_plain_setp(Warp& warp, const Instruction& instruction, Lanes active) {
+  const u32 *left = warp.lanes(instruction[1]), *right = warp.lanes(instruction[2]);
+  constexpr bool kIsInverted = (kRelations & kUnordered) != 0;
+  constexpr int kOrdered = kIsInverted ? ~kRelations : kRelations;
+  Lanes lanes = 0;
+#pragma GCC unroll 4
+  for (int first = 0; first < kLanes; first += kWidth) {
+    const Floats a = floats(load_words(left + first)), b = floats(load_words(right + first));
+    Ints holds = {};
+    if ((kOrdered & kLess) != 0) holds |= a < b;
+    if ((kOrdered & kEqual) != 0) holds |= a == b;
+    if ((kOrdered & kGreater) != 0) holds |= a > b;
+    lanes |= bits_of_lanes(holds) << first;
+  }
+  warp.write_predicate(instruction[0], kIsInverted ? ~lanes : lanes, active);
+}
+
+template <int... kRelations>
+Handler plain_setp(int relations, std::integer_sequence<int, kRelations...>) {
+  static constexpr Handler kHandlers[] = {run_plain_setp<kRelations>...};
+  return kHandlers[relations];
+}
+
 void run_set(Warp& warp, const Instruction& instruction, Lanes active) {
   const auto test = instruction.mode_as<Test>();
   const Operand* sources = &instruction[1];
@@ -168,6 +193,10 @@ Handler decode_comparison(Decoder& d) {
   test.relations = need_relations(d, test.type);
   test.joining = static_cast<Joining>(1 + d.take_one_of({"and", "or", "xor"}));
   test.ftz = (test.type == f32 || is_f16(test.type)) && !is_bf16(test.result) && d.take("ftz");
+  if (is_setp && test.type == f32 && test.joining == Joining::none && !test.ftz && d.vector_size(0) == 1) {
+    d.operands(pred, {f32, f32});
+    return plain_setp(test.relations, std::make_integer_sequence<int, 2 * kUnordered>());
+  }
   d.set_mode(test);
   if (is_setp && bits_of(test.type) == 16 && d.vector_size(0) == 2)
     d.refuse("it gives one predicate for this type");

@@ -1,4 +1,4 @@
-// cvt, where either type is a float. Any form can go through a double; the common ones go eight at a time.
+// cvt, where either type is a float. Any form can go through a double; the common ones have faster ways.
 #include "f64.h"
 #include "handlers.h"
 
@@ -167,7 +167,7 @@ Handler to_small_integer() {
 }
 
 // Null if there is none.
-Handler vector_handler(Decoder& d, Conversion c) {
+Handler fast_handler(Decoder& d, Conversion c) {
   using enum Type;
   const bool is_nearest = c.mode() == cudaRoundNearest;
   d.set_mode(Modifiers{.rounding = c.rounding, .ftz = c.ftz, .sat = c.satfinite, .relu = c.relu});
@@ -177,12 +177,20 @@ Handler vector_handler(Decoder& d, Conversion c) {
   if (c.from == f32 && is_nearest && is_f16(c.to)) return from_f32<f16>(c.to == f16x2);
   if (c.from == f32 && is_nearest && is_bf16(c.to) && !c.ftz) return from_f32<bf16>(c.to == bf16x2);
   if (c.to == f32 && c.from == f16)
-    return eightwise([](Modifiers, Words x) { return canonical(floats(widen(emu::kHalf, x))); });
-  if (c.to == f32 && c.from == bf16 && !c.ftz) return eightwise([](Modifiers, Words x) { return x << 16; });
+    return eightwise<true>([](Modifiers, Words x) { return canonical(floats(widen(emu::kHalf, x))); });
+  if (c.to == f32 && c.from == bf16 && !c.ftz)
+    return eightwise<true>([](Modifiers, Words x) { return x << 16; });
   if (c.to == f32 && c.from == s32 && is_nearest)
     return lanewise([](ptx::s32 x) { return static_cast<float>(x); });
   if (c.to == f32 && c.from == u32 && is_nearest)
     return lanewise([](ptx::u32 x) { return static_cast<float>(x); });
+  if (c.to == f32 && c.from == s64 && is_nearest)
+    return lane_by_lane([](ptx::s64 x) { return static_cast<float>(x); });
+  if (c.to == s64 && c.from == f32 && c.mode() == cudaRoundZero) {
+    return lane_by_lane([](float x) {
+      return std::fabs(x) < 0x1p63F ? static_cast<ptx::s64>(x) : emu::to_integer<ptx::s64>(x, cudaRoundZero);
+    });
+  }
   if (c.from != f32 || !c.is_integral) return nullptr;
   switch (c.to) {
     case f32: return eightwise([](Modifiers m, Words x) { return whole(m, x); });
@@ -246,7 +254,7 @@ Handler decode_conversion(Decoder& d) {
 
   if (c.to == c.from && bits_of(c.to) > 16 && !c.is_integral && !c.ftz && !c.sat)
     return c.to == T::f64 ? lanewise([](u64 x) { return x; }) : lanewise([](u32 x) { return x; });
-  if (const Handler handler = vector_handler(d, c)) return handler;
+  if (const Handler handler = fast_handler(d, c)) return handler;
   d.set_mode(c);
   if (is_half_pair(c.to))
     return lane_by_lane([](Mode<Conversion> m, u32 a, u32 b) {

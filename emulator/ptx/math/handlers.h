@@ -55,11 +55,17 @@ inline void uniform_operands(Decoder& decoder, Type type, int sources) {
 
 namespace detail {
 
-template <class F, int... kSource>
+template <bool kIsPlain, class F, int... kSource>
 [[gnu::flatten]] void run_eightwise(Warp& warp, const Instruction& instruction, Lanes active) {
-  const auto modifiers = instruction.mode_as<Modifiers>();
+  const Modifiers modifiers = kIsPlain ? Modifiers{} : instruction.mode_as<Modifiers>();
   const u32* sources[] = {warp.lanes(instruction[1 + kSource])...};
   u32* into = warp.lanes(instruction[0]);
+  if (kIsPlain && active == kAllLanes) {
+#pragma GCC unroll 4
+    for (int first = 0; first < kLanes; first += kWidth)
+      store_words(into + first, F{}(modifiers, load_words(sources[kSource] + first)...));
+    return;
+  }
   for (int first = 0; active != 0; first += kWidth, active >>= kWidth) {
     const u32 some = active & 0xFF;
     if (some == 0) continue;
@@ -72,15 +78,16 @@ template <class F, int... kSource>
 
 }  // namespace detail
 
-// As lanewise(), for a lambda of the Modifiers and of one to three Words.
-template <class F>
+// As lanewise(), for a lambda of the Modifiers and of one to three Words. A plain handler takes the
+// modifiers to be absent, and is unrolled.
+template <bool kIsPlain = false, class F>
 Handler eightwise(F) {
   if constexpr (std::is_invocable_v<F, Modifiers, Words>) {
-    return detail::run_eightwise<F, 0>;
+    return detail::run_eightwise<kIsPlain, F, 0>;
   } else if constexpr (std::is_invocable_v<F, Modifiers, Words, Words>) {
-    return detail::run_eightwise<F, 0, 1>;
+    return detail::run_eightwise<kIsPlain, F, 0, 1>;
   } else {
-    return detail::run_eightwise<F, 0, 1, 2>;
+    return detail::run_eightwise<kIsPlain, F, 0, 1, 2>;
   }
 }
 
