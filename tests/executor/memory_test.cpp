@@ -149,6 +149,34 @@ TEST(PtxRaces, AReleasedFlagHandsDataOver) {
   }
 }
 
+TEST(PtxRaces, AnUpdateOfGlobalMemoryNeedsItsAtomic) {
+  const std::string update =
+      "and.b32 r0, t, 31;  setp.ne.u32 p, r0, 0;  @p exit;  ld.global.u32 v, [y+2048];  add.u32 r1, v, 1;";
+  const std::string words = "reads byte 2048 of y, which another warp wrote";
+  expect_finding({update + "st.global.u32 [y+2048], r1;", 32, 2}, Fault::race, words);
+  expect_finding({update + "st.global.u32 [y+2048], r1;", 64, 1}, Fault::race, words);
+  expect_pass({update + "red.global.max.u32 [y+2048], r1;", 64, 2});
+}
+
+TEST(PtxRaces, GlobalMemoryMayBeHandedOverOrReadInVain) {
+  expect_pass(
+      {"st.global.u32 [yt+1024], t;  bar.sync 0;  xor.b32 r0, t, 32;  mad.wide.u32 d0, r0, 4, y;  "
+       "ld.global.u32 v, [d0+1024];"});
+  expect_pass({R"(mad.wide.u32 d0, b, 1, y;  st.global.u8 [d0+2048], 7;  ld.global.u32 r0, [y+2048];
+    shl.b32 r1, b, 3;  bfe.u32 v, r0, r1, 8;)",
+               32, 4});
+}
+
+TEST(PtxRaces, TritonsLanesMayStoreUnequalResultsToOnePlace) {
+  Trial trial{.body = "st.shared.u32 [global_smem], t;",
+              .threads = 32,
+              .before = ".extern .shared .b32 global_smem[];",
+              .options = {.dynamic_shared_bytes = 4}};
+  expect_pass(trial);
+  trial.threads = 64;
+  expect_finding(trial, Fault::race, "with no barrier between them");
+}
+
 TEST(PtxRaces, ANamedBarrierOrdersOnlyItsOwnWarps) {
   const std::string pairs = "shr.u32 r1, t, 6;  add.u32 r1, r1, 1;  bar.sync r1, 64;";
   Trial near = exchange(32, pairs);

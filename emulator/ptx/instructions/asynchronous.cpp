@@ -98,7 +98,7 @@ void store_asynchronously(Warp& warp, const Instruction& instruction, Lanes acti
                             .with(combine == nullptr ? Use::write : Use::atomic_update, mbarrier.agent);
     Spot spot =
         locate(by, lane, instruction.space, address_in_lane(warp, instruction, 0, lane), bytes, bytes);
-    for (int i = kFirstValue; i < instruction.operand_count; ++i, spot.data += width, spot.address += width) {
+    for (int i = kFirstValue; i < instruction.operand_count; ++i, spot = spot.after(width)) {
       update_atomically(by, lane, spot, width, combine, value_in_lane(warp, instruction[i], lane));
       if (has_lane(warp.unwritten(instruction[i]), lane)) mark_unwritten(by, spot, 0, width);
     }

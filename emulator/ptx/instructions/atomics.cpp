@@ -56,7 +56,7 @@ void run_atomic(Warp& any_warp, const Instruction& instruction, Lanes active) {
     if (!has_lane(active, lane)) continue;
     Spot spot =
         locate(by, lane, instruction.space, addresses.of[lane], bytes * form.count, bytes * form.count);
-    for (int i = 0; i < form.count; ++i, spot.data += bytes, spot.address += bytes) {
+    for (int i = 0; i < form.count; ++i, spot = spot.after(bytes)) {
       const Operand& value = instruction[form.count + (combine == nullptr ? 2 : 1) + i];
       const bool was_unwritten = note_read(by, lane, spot, bytes);
       const bool gives_unwritten = has_lane(warp.unwritten(value), lane);

@@ -85,11 +85,10 @@ class BulkCopy {
     for (u32 at = 0; combine_ != nullptr && at < bytes; at += element_bytes_) {
       u64 operand = 0;
       std::memcpy(&operand, from.data + at, element_bytes_);
-      update_atomically(writer_, lane_, {to.data + at, to.bytes, to.block, to.address + at}, element_bytes_,
-                        combine_, operand);
+      update_atomically(writer_, lane_, to.after(at), element_bytes_, combine_, operand);
     }
     for (u32 at = 0; has_unwritten && at < used; ++at) {
-      if (from.states()[at] != Bytes::kWritten) mark_unwritten(writer_, to, at, 1);
+      if (is_unwritten(reader_, from, at)) mark_unwritten(writer_, to, at, 1);
     }
   }
 

@@ -36,7 +36,8 @@ void shuffle_shadows(WarpState& warp, const Instruction& instruction, Lanes acti
   const u32* shadows = warp.lanes(shadow_of(warp, instruction[2]));
   for (int lane = 0; lane < kLanes; ++lane)
     bits[lane] = has_lane(undefined | misled, lane) ? ~u32{0} : shadows[sources[lane]];
-  if ((warp.unwritten(instruction[2]) & active) == 0 && undefined != 0) {
+  const Lanes carried = (warp.unwritten(instruction[2]) & active) != 0 ? active : 0;
+  if (carried == 0 && undefined != 0) {
     const int lane = std::countr_zero(undefined);
     warp.latest_blame = {Space::generic,
                          Use::read,
@@ -45,7 +46,7 @@ void shuffle_shadows(WarpState& warp, const Instruction& instruction, Lanes acti
                          sources[lane],
                          !has_lane(warp.alive, sources[lane])};
   }
-  blame_latest(warp, instruction[0]);
+  warp.set_unwritten(instruction[0], undefined | misled | carried, active);
   warp.write(shadow_of(warp, instruction[0]), bits, active);
   warp.set_unwritten(instruction[1], misled, active);
 }

@@ -1,56 +1,10 @@
 // ld and st. Global memory has fast ways of its own, as it needs only its bounds and alignment checked.
 #include "emulator/ptx/decode/builder.h"
+#include "emulator/ptx/machine/global_access.h"
 #include "semantics.h"
 
 namespace lb::ptx {
 namespace {
-
-// Where a warp's accesses lie, if they are all aligned and in one region.
-class GlobalAccess {
- public:
-  template <int kBytes>
-  bool find(WarpState& warp, const Instruction& instruction, const Operand& base, Lanes active, bool writes) {
-    if (warp.tainted || base.bits != 64) return false;
-    bases_ = warp.lanes<u64>(base);
-    const u64 first = bases_[std::countr_zero(active)] + instruction.displacement;
-    const GlobalRegion& region = region_of(*warp.grid, instruction, first);
-    if (region.bytes < kBytes || (writes && region.is_read_only)) return false;
-    const u64 to_offset = instruction.displacement - region.address;
-    const u64 last_offset = region.bytes - kBytes;
-    u64 offsets = 0;  // Negative if any is too large.
-    u64 addresses = 0;
-    const auto include = [&](int lane) {
-      offsets |= (bases_[lane] + to_offset) | (last_offset - (bases_[lane] + to_offset));
-      addresses |= bases_[lane] + instruction.displacement;
-    };
-    if (active == kAllLanes) {
-      u64 gaps = 0;
-      for (int lane = 0; lane < kLanes; ++lane) gaps |= (bases_[lane] - u64{kBytes} * lane) ^ bases_[0];
-      is_contiguous = gaps == 0;
-      if (is_contiguous) {
-        include(0);
-        include(kLanes - 1);
-      } else {
-        for (int lane = 0; lane < kLanes; ++lane) include(lane);
-      }
-    } else {
-      for_each_lane(active, include);
-    }
-    to_host_ = reinterpret_cast<u64>(region.data) + to_offset;
-    return static_cast<s64>(offsets) >= 0 && addresses % kBytes == 0;
-  }
-
-  template <class T>
-  T* of(int lane) const {
-    return reinterpret_cast<T*>(bases_[lane] + to_host_);  // NOLINT(performance-no-int-to-ptr)
-  }
-
-  bool is_contiguous = false;  // And every lane is active.
-
- private:
-  const u64* bases_ = nullptr;
-  u64 to_host_ = 0;
-};
 
 bool may_be_global(Space space) {
   return space != Space::shared && space != Space::cluster && space != Space::local;
@@ -96,13 +50,11 @@ void load_registers(Warp& any_warp, const Instruction& instruction, Lanes active
   const auto take = [&](int lane, const T* from) {
     for (int i = 0; i < kCount; ++i) cells[i][lane] = from[i];
   };
-  GlobalAccess global;
-  if (may_be_global(instruction.space) &&
-      global.find<sizeof(T) * kCount>(warp, instruction, instruction[kCount], active, false)) {
-    ++warp.global_reads;
+  GlobalAccess<sizeof(T) * kCount> global;
+  if (may_be_global(instruction.space) && global.begin_load(warp, instruction, instruction[kCount], active)) {
     if (!global.is_contiguous)
-      return for_each_lane(active, [&](int lane) { take(lane, global.of<T>(lane)); });
-    const T* from = global.of<T>(0);
+      return for_each_lane(active, [&](int lane) { take(lane, global.template of<T>(lane)); });
+    const T* from = global.template of<T>(0);
     alignas(32) Cell<T> values[kCount][kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int i = 0; i < kCount; ++i) values[i][lane] = from[lane * kCount + i];
@@ -135,18 +87,16 @@ void store_registers(Warp& any_warp, const Instruction& instruction, Lanes activ
   const auto give = [&](int lane, T* __restrict into) {
     for (int i = 0; i < kCount; ++i) into[i] = static_cast<T>(cells[i][lane]);
   };
-  GlobalAccess global;
-  if (may_be_global(instruction.space) &&
-      global.find<sizeof(T) * kCount>(warp, instruction, instruction[0], active, true)) {
-    ++warp.grid->changes;
-    ++warp.grid->global_changes;
+  GlobalAccess<sizeof(T) * kCount> global;
+  if (may_be_global(instruction.space) && use == Use::write &&
+      global.begin_store(warp, instruction, instruction[0], active)) {
     if (!global.is_contiguous)
-      return for_each_lane(active, [&](int lane) { give(lane, global.of<T>(lane)); });
+      return for_each_lane(active, [&](int lane) { give(lane, global.template of<T>(lane)); });
     alignas(32) T values[kLanes * kCount];
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int i = 0; i < kCount; ++i) values[lane * kCount + i] = static_cast<T>(cells[i][lane]);
     }
-    std::memcpy(global.of<T>(0), values, sizeof values);
+    std::memcpy(global.template of<T>(0), values, sizeof values);
     return;
   }
   const Addresses addresses = addresses_of(warp, instruction, 0, active);

@@ -70,7 +70,7 @@ void initialize(Warp& warp, const Instruction& instruction, Lanes active) {
     const std::size_t index = std::ranges::find(all, spot.address, &Mbarrier::address) - all.begin();
     if (index == all.size()) all.emplace_back();
     Cluster& cluster = *by.warp.cluster;
-    all[index] = {spot.address,
+    all[index] = {static_cast<u32>(spot.address),
                   static_cast<u16>(cluster.agents.first_mbarrier + cluster.mbarriers++ % Agents::kMbarriers),
                   count, count};
     const u64 handle = kMbarrierTag + index;

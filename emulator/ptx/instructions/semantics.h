@@ -29,7 +29,10 @@ inline void take_cache_hints(Decoder& decoder, int index) {
 inline void note_poll(WarpState& warp, Space space) {
   order_after_fences(warp);
   warp.has_polled = true;
-  if (space != Space::shared && space != Space::cluster) ++warp.grid->global_polls;
+  warp.cluster->has_passed_barrier = true;
+  if (space == Space::shared || space == Space::cluster) return;
+  ++warp.grid->global_polls;
+  warp.cluster->has_synchronized_globally = true;
 }
 
 // The operation of an atomic or of a reducing copy, with its type. Null for cas.

@@ -35,9 +35,8 @@ void replace_field(Warp& warp, const Instruction& instruction, Lanes active) {
   const Accessor by(warp, instruction, Use::write);
   const Addresses addresses = addresses_of(warp, instruction, 0, active);
   for_each_lane(active, [&](int lane) {
-    Spot spot = locate(by, lane, instruction.space, addresses.of[lane], kTensorMapBytes, 64);
-    spot.data += instruction.mode;
-    spot.address += instruction.mode;
+    const Spot spot =
+        locate(by, lane, instruction.space, addresses.of[lane], kTensorMapBytes, 64).after(instruction.mode);
     const u64 value = value_in_lane(warp, instruction[1], lane);
     write(by, lane, spot, reinterpret_cast<const u8*>(&value), instruction[1].bits / 8);
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "emulator/checks/schedule.h"
+#include "global_writers.h"
 #include "races.h"
 
 namespace lb::ptx {
@@ -94,7 +95,10 @@ void start_cluster(Grid& grid, Cluster& cluster, u64 number) {
   cluster.index = index_in(clusters_of(grid), number);
   cluster.barrier_missing = cluster.alive_warps = cluster.warps.size();
   cluster.steps = cluster.barrier_phase = cluster.mbarriers = 0;
+  cluster.has_passed_barrier = cluster.has_synchronized_globally = false;
   ++cluster.now;
+  for (WarpState* warp : cluster.warps)
+    warp->tag = writer_tag(number * cluster.warps.size() + warp->clock.agent);
   for (Block& block : cluster.blocks) {
     const Dim3 within = index_in(shape, block.rank);
     block.index = {cluster.index.x * shape.x + within.x, cluster.index.y * shape.y + within.y,

@@ -146,8 +146,7 @@ void load(const Accessor& by, const Addresses& addresses, Lanes active, int byte
     if (!note_read(by, lane, spot, bytes)) return;
     into.with_unwritten |= lane_bit(lane);
     into.unwritten[lane] = 0;
-    for (int byte = 0; byte < bytes; ++byte)
-      into.unwritten[lane] |= (spot.states()[byte] & Bytes::kUnwritten) << byte;
+    for (int byte = 0; byte < bytes; ++byte) into.unwritten[lane] |= is_unwritten(by, spot, byte) << byte;
   });
 }
 

@@ -27,6 +27,7 @@ void join(Clock& into, const Clock& other) {
 }
 
 void release(WarpState& warp, Clock& into) {
+  warp.cluster->has_passed_barrier |= warp.alive != 0;
   if (warp.block->shared.data.empty()) return;
   share_own_copies(warp);
   join(into, warp.clock.known);
@@ -34,7 +35,7 @@ void release(WarpState& warp, Clock& into) {
 }
 
 void note_fence(WarpState& warp) {
-  warp.clock.has_fenced = true;
+  warp.clock.has_fenced = warp.cluster->has_synchronized_globally = true;
   release(warp, warp.cluster->published);
 }
 

@@ -4,6 +4,7 @@
 
 #include "emulator/checks/schedule.h"
 #include "emulator/checks/wording.h"
+#include "global_writers.h"
 
 namespace lb::ptx {
 namespace {
@@ -41,7 +42,7 @@ Spot locate_global(const Accessor& by, int lane, u64 address, u64 bytes) {
                  "writes " + demangled(region.name));
   }
   ++by.warp.global_reads;
-  return {region.data + offset};
+  return {region.data + offset, nullptr, nullptr, address, &region};
 }
 
 // `states` starts at address 0 of the space.
@@ -116,19 +117,25 @@ Spot locate(const Accessor& by, int lane, Space space, u64 address, u64 bytes, u
   return spot;
 }
 
+bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte) {
+  if (spot.bytes != nullptr) return spot.states()[byte] != Bytes::kWritten;
+  return may_race_with(by.warp, spot.region->writers.get()[spot.address - spot.region->address + byte]);
+}
+
 bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes) {
-  if (spot.bytes == nullptr) return false;
+  if (spot.bytes == nullptr && (spot.region->writers == nullptr || by.use != Use::read)) return false;
   if (spot.block != nullptr && emu::only_reads(by.use))
     RaceDetector(by).read(*spot.block, spot.address, bytes, lane);
-  const u8* states = spot.states();
-  const u8* unwritten =
-      std::find_if(states, states + bytes, [](u8 state) { return state != Bytes::kWritten; });
-  if (unwritten == states + bytes) return false;
-  const Blame blame{spot.block == nullptr ? Space::local : Space::shared, by.use,
-                    static_cast<u16>(by.warp.number * kLanes + lane),
-                    by.warp.grid->program.number_of(by.instruction),
-                    static_cast<u32>(spot.address + (unwritten - states))};
-  by.warp.latest_blame = *unwritten == Bytes::kCopiedUnwritten ? spot.bytes->copied : blame;
+  u32 byte = 0;
+  while (byte < bytes && !is_unwritten(by, spot, byte)) ++byte;
+  if (byte == bytes) return false;
+  const Space space = spot.bytes == nullptr   ? Space::global
+                      : spot.block == nullptr ? Space::local
+                                              : Space::shared;
+  by.warp.latest_blame = {space, by.use, static_cast<u16>(by.warp.number * kLanes + lane),
+                          by.warp.grid->program.number_of(by.instruction), spot.address + byte};
+  if (spot.bytes != nullptr && spot.states()[byte] == Bytes::kCopiedUnwritten)
+    by.warp.latest_blame = spot.bytes->copied;
   return true;
 }
 
@@ -137,6 +144,9 @@ void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32
     RaceDetector(by).write(*spot.block, spot.address, bytes, lane, by.use == Use::write ? values : nullptr);
   }
   if (spot.bytes != nullptr) std::memset(spot.states(), Bytes::kWritten, bytes);
+  if (u8* writers = spot.bytes == nullptr && by.use == Use::write ? writers_of(*spot.region) : nullptr) {
+    std::memset(writers + (spot.address - spot.region->address), by.warp.tag, bytes);
+  }
   if (std::memcmp(spot.data, values, bytes) == 0) return;
   std::memmove(spot.data, values, bytes);
   ++by.warp.grid->changes;

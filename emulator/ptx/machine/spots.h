@@ -10,8 +10,10 @@ struct Spot {
   u8* data = nullptr;
   Bytes* bytes = nullptr;  // Null in global memory.
   Block* block = nullptr;  // Only in shared memory.
-  u32 address = 0;         // In shared or local memory.
+  u64 address = 0;
+  const GlobalRegion* region = nullptr;  // Only in global memory.
 
+  Spot after(u64 count) const { return {data + count, bytes, block, address + count, region}; }
   u8* states() const { return bytes->states.data() + (data - bytes->data.data()); }
 };
 
@@ -27,6 +29,7 @@ inline const GlobalRegion& region_of(const Grid& grid, const Instruction& instru
 
 // These check for races. A read returns whether any byte is unwritten, and then sets the warp's latest blame.
 bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes);
+bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte);  // A byte that races counts too.
 void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32 bytes);
 
 // After write(): some of those bytes hold unwritten values. In global memory that is a finding.

@@ -36,11 +36,11 @@ struct Spin {
 
 // The read that unwritten bits came from.
 struct Blame {
-  Space space = Space::shared;  // Generic for a shuffle.
+  Space space = Space::shared;  // Generic for a shuffle, and global for a race.
   emu::Use use = emu::Use::read;
   u16 thread = 0;
   u32 instruction = 0;
-  u32 address = 0;  // For a shuffle, the absent lane.
+  u64 address = 0;  // For a shuffle, the absent lane.
   bool has_left = false;
 };
 
@@ -65,13 +65,14 @@ struct WarpState : Warp {
   Grid* grid = nullptr;
   Cluster* cluster = nullptr;
   Block* block = nullptr;
+  u8 tag = 0;  // See global_writers.h.
   Lanes present = 0;
   Lanes alive = 0;
   alignas(32) u32 thread_index[3][kLanes] = {};
 
   // A second copy follows the registers. While `tainted`, it says which of their bits are unwritten.
   std::unique_ptr<RegisterCells[]> registers;
-  std::vector<Blame> blames;  // For each 128 bytes of registers.
+  std::vector<std::optional<Blame>> blames;  // For each 128 bytes of registers. None if they are all written.
   mutable Blame latest_blame;
 
   std::vector<Path> paths;  // Latest in the program first.
@@ -141,6 +142,8 @@ struct Cluster {
   Time now = 1;
   Clock published;  // By fences and releases.
   u32 mbarriers = 0;
+  bool has_passed_barrier = false;
+  bool has_synchronized_globally = false;  // By a fence, or a load or an atomic that may have seen a flag.
 
   u64 barrier_phase = 0;
   u32 barrier_missing = 0;  // Warps.
@@ -157,6 +160,7 @@ struct GlobalRegion {
   u8* data = nullptr;
   std::string_view name;
   bool is_read_only = false;
+  mutable std::shared_ptr<u8> writers;  // See global_writers.h.
 };
 
 struct Grid {
@@ -203,6 +207,10 @@ Operand shadow_of(const WarpState& warp, Operand operand);
 void blame_latest(WarpState& warp, const Operand& destination);
 // The value behind the latest blame is put to a use, such as "a branch".
 void report_unwritten(WarpState& warp, const Instruction& instruction, const char* use);
+
+inline bool is_surely_written(const WarpState& warp, const Operand& operand) {
+  return !warp.tainted || operand.is_constant || !warp.blames[operand.offset / kRegisterBytes];
+}
 
 inline void run_instruction(WarpState& warp, const Instruction& instruction, Lanes active) {
   warp.tainted ? run_tainted(warp, instruction, active) : instruction.run(warp, instruction, active);

@@ -1,7 +1,10 @@
-// Follows unwritten bits through the registers. A read of them is harmless until they reach a global store,
-// an address or a branch. A warp pays for this only once it has read some.
+// Follows unwritten bits through the registers, and bits that a race on global memory leaves open. A read of
+// them is harmless until they reach a global store, an address or a branch. A warp pays for this only once it
+// has read some.
+#include <algorithm>
+
 #include "emulator/checks/wording.h"
-#include "state.h"
+#include "spots.h"
 
 namespace lb::ptx {
 namespace {
@@ -94,6 +97,13 @@ std::string describe_blame(const WarpState& warp, const Blame& blame) {
                                      blame.address, has_lane(reader.present, blame.address), blame.has_left);
   }
   const std::string who = describe_thread(reader, lane, blame.instruction);
+  if (blame.space == Space::global) {
+    const GlobalRegion& region =
+        find_region(*warp.grid, warp.grid->program.code[blame.instruction], blame.address);
+    return "race on global memory: " + who + " reads byte " + std::to_string(blame.address - region.address) +
+           " of " + demangled(region.name) +
+           ", which another warp wrote, with no barrier or atomic between them";
+  }
   const std::string place = describe_byte(reader, blame.space, blame.address);
   if (blame.space == Space::shared) return emu::describe_unwritten_shared(who, blame.use, place);
   return "unwritten local memory: " + who + " reads " + place + ", which it has not written";
@@ -112,7 +122,7 @@ void begin_taint(WarpState& warp) {
   warp.tainted = true;
   const u32 bytes = warp.grid->program.register_bytes;
   std::memset(warp.files[0] + bytes, 0, bytes);
-  warp.blames.resize(bytes / kRegisterBytes);
+  warp.blames.assign(bytes / kRegisterBytes, std::nullopt);
 }
 
 void blame_latest(WarpState& warp, const Operand& destination) {
@@ -120,13 +130,13 @@ void blame_latest(WarpState& warp, const Operand& destination) {
 }
 
 Lanes Warp::unwritten(const Operand& operand) const {
-  if (!tainted || operand.is_constant) return 0;
   const WarpState& warp = state_of(*this);
+  if (is_surely_written(warp, operand)) return 0;
   const Operand shadow = shadow_of(warp, operand);
   const Lanes found = operand.bits == 1    ? predicate(shadow)
                       : operand.bits == 64 ? lanes_with_bits(lanes<u64>(shadow), ~u64{0})
                                            : lanes_with_bits<u32>(lanes(shadow), all_bits(operand));
-  if (found != 0) warp.latest_blame = warp.blames[operand.offset / kRegisterBytes];
+  if (found != 0) warp.latest_blame = *warp.blames[operand.offset / kRegisterBytes];
   return found;
 }
 
@@ -135,16 +145,23 @@ void Warp::set_unwritten(const Operand& destination, Lanes unwritten, Lanes acti
   if ((unwritten & active) != 0) {
     begin_taint(warp);
     blame_latest(warp, destination);
+  } else if (is_surely_written(warp, destination)) {
+    return;
+  } else if (active == warp.present) {
+    warp.blames[destination.offset / kRegisterBytes].reset();
   }
-  if (!tainted) return;
   if (destination.bits == 1) return write_predicate(shadow_of(warp, destination), unwritten, active);
   (destination.bits == 64 ? fill_shadow<u64> : fill_shadow<u32>)(warp, destination, unwritten, active);
 }
 
 void run_tainted(WarpState& warp, const Instruction& instruction, Lanes active) {
   const Taint rule = instruction.taint;
-  if (rule == Taint::own) return instruction.run(warp, instruction, active);
   const std::span<const Operand> operands(instruction.operands, instruction.operand_count);
+  if (rule == Taint::own || std::ranges::all_of(operands, [&](const Operand& operand) {
+        return is_surely_written(warp, operand);
+      })) {
+    return instruction.run(warp, instruction, active);
+  }
   Lanes unwritten = 0;
   Blame blame;
   for (const Operand& operand : operands) {
@@ -171,13 +188,15 @@ void run_tainted(WarpState& warp, const Instruction& instruction, Lanes active) 
 
 void report_unwritten(WarpState& warp, const Instruction& instruction, const char* use) {
   Grid& grid = *warp.grid;
-  if (grid.launch.allow_unwritten_reads) {
-    grid.outcome.tolerated_unwritten_read = true;
+  const bool is_race = warp.latest_blame.space == Space::global;
+  if (is_race ? grid.launch.allow_races : grid.launch.allow_unwritten_reads) {
+    (is_race ? grid.outcome.tolerated_race : grid.outcome.tolerated_unwritten_read) = true;
   } else if (!warp.cluster->unwritten_read) {
     const std::string message = describe_blame(warp, warp.latest_blame) + ". The value reaches " + use +
                                 " at " + describe_line(grid.program, grid.program.number_of(instruction));
-    warp.cluster->unwritten_read = finding(warp, warp.latest_blame.instruction, Fault::unwritten_read,
-                                           message, emu::how_to_allow(emu::Hazard::unwritten_read));
+    warp.cluster->unwritten_read =
+        finding(warp, warp.latest_blame.instruction, is_race ? Fault::race : Fault::unwritten_read, message,
+                emu::how_to_allow(is_race ? emu::Hazard::race : emu::Hazard::unwritten_read));
   }
 }
 
