@@ -140,7 +140,8 @@ def test_the_cache_of_a_real_gpu_gets_no_entry_of_ours(tmp_path):
 
 def test_the_interpreter_is_named_as_a_suspect(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    assert 'device="ptx"' in finding_of("cast", cast, **ROW | {"device": "cpu"})["suspect:"]
+    with pytest.raises(lastbit.Finding, match=r'suspect +Triton.s interpreter misrounds .* device="ptx"'):
+        lastbit.check("cast", cast, **ROW | {"device": "cpu"})
     with pytest.raises(lastbit.NotRun, match="TRITON_INTERPRET must not be set"):
         lastbit.check("cast", cast, **ROW)
 
