@@ -107,7 +107,8 @@ class Kernel:
                 for index, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True))
             ]
             blocks = (0, 0, 0) if cluster is None else three_extents("cluster", cluster)
-            memory += [Memory(*variable) for variable in self._home.module.variables()]
+            if self._home is not self._program:  # One variable may hold the address of another.
+                memory += [Memory(*variable) for variable in self._home.module.variables()]
             copy_variables(self._home, self._program)
             Launch(
                 self._program, self._kernel, grid, block, shared_bytes, packed, memory, blocks, cooperative
