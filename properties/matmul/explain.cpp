@@ -217,6 +217,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   auto scales = scales_in(product.a, element.line, dot.a, dot.b);
   std::ranges::copy(scales_in(product.b, b_line, dot.b, dot.a), std::back_inserter(scales));
   std::vector<std::string> described;
+  described.reserve(scales.size());
   for (const auto& [scale, sum] : scales) described.push_back(describe_element(call.inputs, scale));
   if (!scales.empty()) facts.push_back({"scales", join(described)});
   if (product.has_bias)
