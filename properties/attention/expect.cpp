@@ -28,6 +28,14 @@ void for_each_key_head(const Reader& reader, const std::function<void(const KeyH
 
 int64_t cost_of_block(const KeysAndValues& keys) { return kQueriesABlock * 4 * (keys.k.values.rows() + 1); }
 
+// A range that is wider than the values themselves is enforced, but counts as not judged.
+bool is_too_wide(std::span<const double> values, std::span<const double> errors) {
+  constexpr double kNextToNothing = 0x1p-20;
+  double excess = 0;
+  for (std::size_t col = 0; col < values.size(); ++col) excess += errors[col] - std::fabs(values[col]);
+  return excess > kNextToNothing;
+}
+
 struct Leeway {
   bool is_open = false;
   bool may_not_be_finite = false;
@@ -86,7 +94,7 @@ void expect_block(const Reader& reader, const KeysAndValues& keys, const QueryBl
     const QueryResult& result = forward.queries[row];
     const int64_t line = reader.line_of(block.queries[row]);
     expect_lse(result, reader.lse_of(block.queries[row]), want["lse"]);
-    const Leeway leeway{result.weight_error > 0.25, result.may_not_be_finite};
+    const Leeway leeway{is_too_wide(forward.o[row], forward.o_errors[row]), result.may_not_be_finite};
     for (int64_t col = 0; col < reader.head_dim; ++col) {
       const double value = forward.o[row][col];
       if (result.kind == poisoned || (result.kind == empty && empty_is_nan)) {
@@ -120,9 +128,10 @@ void leave_padding_open(const Geometry& geometry, Expectations& want) {
 void expect_gradient(const Gradient& gradient, int64_t row, double least_error, bool may_not_be_finite,
                      Expected& output, int64_t line) {
   if (gradient.is_unbounded[row] != 0) return leave_open(output, line);
+  const Leeway leeway{is_too_wide(gradient.values[row], gradient.errors[row]), may_not_be_finite};
   for (int64_t col = 0; col < gradient.values.cols(); ++col) {
-    expect_near(output, line, col, gradient.values[row][col], gradient.errors[row][col] + least_error,
-                {false, may_not_be_finite});
+    const double error = gradient.errors[row][col];
+    expect_near(output, line, col, gradient.values[row][col], error == 0 ? 0 : error + least_error, leeway);
   }
 }
 

@@ -31,6 +31,7 @@ struct QueryGradient {
   double dp_error(int64_t key) const {
     const Norms& a = d_o.norms[row];
     const Norms& b = keys.v.norms[key];
+    if (dot_bound(a, b) == 0) return 0;
     const double rounded = recipe.rounds_scores ? 2 * recipe.output.relative : 0;
     const double relative = sum_error(std::min(a.nonzero, b.nonzero), 0) + 2 * recipe.value_error + rounded;
     const double tiny = recipe.rounds_scores ? recipe.output.tiny : kLeastNormalF32;

@@ -50,8 +50,10 @@ class Weighing {
     }
     double flushed = 4 * kLeastNormalF32 * (result_.visible + 1);
     if (recipe_.rounds_partials || recipe_.value_error > 0) flushed += 2 * recipe_.output.tiny;
-    for (std::size_t d = 0; d < o.size(); ++d)
-      errors[d] = (errors[d] + of_output_ * std::fabs(o[d])) / (1 - total_) + flushed * recipe_.rescale;
+    for (std::size_t d = 0; d < o.size(); ++d) {
+      const double error = (errors[d] + of_output_ * std::fabs(o[d])) / (1 - total_);
+      errors[d] = error == 0 ? 0 : error + flushed * recipe_.rescale;  // A sum of zeros is exact.
+    }
   }
 
  private:
@@ -204,7 +206,7 @@ class Weighing {
       errors_[at] += at == top_ ? 0 : cubic;
     });
     total_ += of_sum;
-    result_.weight_error = total_ + of_terms;
+
     if (result_.kind == QueryResult::Kind::ordinary && !(total_ < 0.75))
       result_.kind = QueryResult::Kind::unbounded;
     result_.lse_error = errors_[top_] - std::log1p(-std::min(in_sum + of_sum, 0.75));

@@ -25,7 +25,7 @@ struct QueryResult {
   double lse = -kInfinity;
   double lse_error = 0;
   double visible = 0;
-  double weight_error = 0;  // Of all weights and sums together, relatively.
+
   // A kernel may multiply a NaN or an Inf by a weight of 0, or add it to a mask's -Inf.
   bool may_not_be_finite = false;
   bool sees_odd_value = false;  // One that is not finite. It counts as 0 in `o`.

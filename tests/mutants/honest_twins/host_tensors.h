@@ -21,15 +21,16 @@ struct Type {
   int fraction_bits = 0;  // 0 for an integer.
   int bias = 0;
 };
-constexpr std::array<Type, 9> kTypes{{{"f32", 32, 23, 127},
-                                      {"bf16", 16, 7, 127},
-                                      {"f16", 16, 10, 15},
-                                      {"e4m3", 8, 3, 7},
-                                      {"e5m2", 8, 2, 15},
-                                      {"e2m1", 4, 1, 1},
-                                      {"e8m0", 8},
-                                      {"int8", 8},
-                                      {"int32", 32}}};
+constexpr std::array<Type, 10> kTypes{{{"f32", 32, 23, 127},
+                                       {"bf16", 16, 7, 127},
+                                       {"f16", 16, 10, 15},
+                                       {"e4m3", 8, 3, 7},
+                                       {"e5m2", 8, 2, 15},
+                                       {"e2m1", 4, 1, 1},
+                                       {"e8m0", 8},
+                                       {"int8", 8},
+                                       {"u8", 8},
+                                       {"int32", 32}}};
 
 inline float power_of_two(int exponent) {
   return std::bit_cast<float>(static_cast<uint32_t>(exponent + 127) << 23);
