@@ -185,7 +185,7 @@ class Explanation {
     return {.label = "suspect",
             .text = text("{} {} {} {}{}", terms, suspect.first == suspect.last ? "seems" : "seem",
                          kFaults[static_cast<int>(suspect.fault)], owner,
-                         suspect.has_rivals ? ", or another like it" : ""),
+                         suspect.has_rivals ? ", though others fit too" : ""),
             .is_guess = true};
   }
 

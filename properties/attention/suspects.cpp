@@ -71,9 +71,9 @@ class Search {
       best_ = suspect;
       best_apart_ = apart;
       to_beat_ = apart / 2 - noise_ / 4;
-    } else if (best_ && best_->fault == suspect.fault && suspect.first == suspect.last &&
-               apart <= best_apart_ * 1.001) {
-      best_->has_rivals = true;
+    } else if (best_ && best_->fault == suspect.fault && apart <= best_apart_ + noise_ / 4) {
+      // A run that only adds to it is no other account.
+      best_->has_rivals |= suspect.first > best_->first || suspect.last < best_->last;
     }
   }
 

@@ -3,9 +3,11 @@
 namespace lastbit::ref::attention {
 namespace {
 
-// Of a sum over so many keys or queries, relative to its terms' magnitudes.
-double gradient_sum_error(const Recipe& recipe, double terms, double factor_error) {
-  const double partials = recipe.rounds_partials ? std::ceil(terms / 16) * recipe.output.relative : 0;
+// Of a sum over `each` keys or queries of so many heads, relative to its terms' magnitudes.
+double gradient_sum_error(const Recipe& recipe, int64_t heads, int64_t each, double factor_error) {
+  const auto terms = static_cast<double>(heads * each);
+  const auto tiles = static_cast<double>(heads * ((each + 15) / 16));
+  const double partials = recipe.rounds_partials ? tiles * recipe.output.relative : 0;
   const double scaled = recipe.rounds_scaled_q || recipe.rounds_scores ? recipe.output.relative : 0;
   return growth(sum_error(terms, terms) + partials + scaled + factor_error);
 }
@@ -126,8 +128,7 @@ Backward::Backward(const Recipe& recipe, Vectors queries, Vectors output_gradien
   ds.values = ds.errors = kept.values = kept.errors = Matrix(q.values.rows(), count);
   add_product(d_o.values.view(), in_reach(keys.v.values), Transposed::b, ds.values);
 
-  const auto sharers = static_cast<double>(sharing.heads * sharing.rows);
-  const double terms = std::max(sharers, static_cast<double>(keys.k.values.rows()));
+  const auto terms = static_cast<double>(std::max(sharing.heads * sharing.rows, keys.k.values.rows()));
   const double largest_partial = sharing.heads > 1 || recipe.rounds_partials || recipe.rounds_scores
                                      ? recipe.output.largest
                                      : kLargestF32;
@@ -158,12 +159,12 @@ Backward::Backward(const Recipe& recipe, Vectors queries, Vectors output_gradien
 
   const double factor_error = std::max(recipe.query_error, recipe.key_error);
   Factors over_keys = ds;
-  widen_factors(over_keys, gradient_sum_error(recipe, static_cast<double>(count), factor_error));
+  widen_factors(over_keys, gradient_sum_error(recipe, 1, count, factor_error));
   add_product(ds.values.view(), in_reach(keys.k.values), Transposed::neither, dq.values);
   add_product(over_keys.errors.view(), in_reach(keys.k.magnitudes), Transposed::neither, dq.errors);
   // Kernels write a gradient for each of the heads that share a key, and add those afterwards.
-  const double over_queries =
-      gradient_sum_error(recipe, sharers, factor_error + (sharing.heads > 1 ? recipe.output.relative : 0));
+  const double over_queries = gradient_sum_error(
+      recipe, sharing.heads, sharing.rows, factor_error + (sharing.heads > 1 ? recipe.output.relative : 0));
   widen_factors(ds, over_queries);
   widen_factors(kept, over_queries);
 }
