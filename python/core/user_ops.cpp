@@ -87,18 +87,14 @@ void expect_output(const Call& call, const std::string& name, const OutputArrays
 }
 
 // Any code is accepted, and yet none counts as unjudged.
-void leave_to_requirements(const Params& params, Expectations& want) {
-  for (const TensorSpec& spec : params.op().tensors(params)) {
-    if (!spec.is_written()) continue;
-    const Format& format = *spec.format;
-    const Code lowest =
-        format.sign_bit() == 0 ? 0 : encode(format, -max_finite(format) - 1, Overflow::saturate);
-    Expected& expected = want[spec.name];
-    expected.codes().for_each([&](int64_t line, int64_t col) {
-      expected.within(line, col, lowest, lowest, format.max_code());
-      expected.or_not_finite(line, col);
-    });
-  }
+void leave_to_requirements(Expected& expected) {
+  const Format& format = expected.codes().format();
+  const Code lowest =
+      format.sign_bit() == 0 ? 0 : encode(format, -max_finite(format) - 1, Overflow::saturate);
+  expected.codes().for_each([&](int64_t line, int64_t col) {
+    expected.within(line, col, lowest, lowest, format.max_code());
+    expected.or_not_finite(line, col);
+  });
 }
 
 decltype(Op::expect) expect_by(Hook hook) {
@@ -110,7 +106,9 @@ decltype(Op::expect) expect_by(Hook hook) {
             (*hook)(Params(call.params), addresses_of(call.inputs), got));
     for (const std::string& why : objections) want.reject(why);
     for (const auto& [name, arrays] : outputs) expect_output(call, name, arrays, want[name]);
-    if (outputs.empty()) leave_to_requirements(call.params, want);
+    for (const Definition::Operand& output : call.params.op().definition->returns) {
+      if (!outputs.contains(output.name)) leave_to_requirements(want[output.name]);
+    }
   };
 }
 

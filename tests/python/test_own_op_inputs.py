@@ -189,7 +189,7 @@ def test_any_choice_among_ties_passes_and_a_broken_requirement_is_a_finding():
         values = x.topk(2).values
         return values * 2, (x[:, None] == values[..., None]).int().argmax(-1)
 
-    lastbit.check(TOP, last_of_ties, **FEW)
+    assert lastbit.check(TOP, last_of_ties, **FEW).data["runs"][0]["open_elements"] == 0
     assert finding_of(TOP, by_value, **FEW)["headline"].endswith("requirement: an expert is chosen twice")
     with pytest.raises(lastbit.Finding, match="an index is out of range"):
         lastbit.check(TOP, lambda x: (x.topk(2).values * 2, x.topk(2).indices + 10**6), **FEW)

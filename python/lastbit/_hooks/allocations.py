@@ -142,8 +142,8 @@ class Allocations:
 
     def annotate(self, outcome: _core.Outcome) -> None:
         outcome.stray_writes = self.stray_writes
-        outcome.remarks |= {
-            f"returned {name} in memory that had no guards. Take out_{name}, or allocate it by torch.empty"
-            for name in self.unguarded
-        }
+        if names := list(dict.fromkeys(self.unguarded)):
+            buffers = ", ".join(f"out_{name}" for name in names)
+            advice = f"Take {buffers}, or allocate by torch.empty"
+            outcome.remarks |= {f"returned {', '.join(names)} in memory that had no guards. {advice}"}
         self.byte, self.padded, self.stray_writes, self.unguarded = None, [], {}, []

@@ -97,9 +97,10 @@ class OnRanges:
                 allow=allow,
             )
             ranges = {name: ranges_of(specs[name], output) for name, output in outcome.outputs.items()}
-        # With none, the requirements alone judge. A broken one may also have ended the reference early.
-        if outcome.required and all(part[2] is not None and part[2].all() for part in ranges.values()):
-            ranges = {}
+        # Requirements alone judge an output that has no ranges. A broken one may also have ended the run.
+        for name, output in outcome.outputs.items():
+            if outcome.required and output.unjudged is not None and output.unjudged.all():
+                del ranges[name]
         return ranges, [f"{why}\nfirst at {list(index)}" if index else why for why, index in outcome.failed]
 
     def got(self, returns: list[Spec], outputs: Addresses | None) -> dict[str, Array] | None:
