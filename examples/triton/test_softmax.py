@@ -4,4 +4,6 @@ import lastbit
 
 
 def test_softmax():
-    lastbit.check("softmax", softmax, dtype=["f32", "f16"], empty_row="nan", cases=200, framework="torch", device="ptx")
+    lastbit.check(
+        "softmax", softmax, dtype=["f32", "f16"], empty_row="nan", cases=200, framework="torch", device="ptx"
+    )

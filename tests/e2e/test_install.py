@@ -94,6 +94,10 @@ def test_the_planted_bug_is_caught_and_shrunk_and_passes_once_fixed(consumer):
     findings = read_json(consumer.folder / "report.json")["findings"]
     assert "rows=1 cols=1 " in str(findings)
 
+    if (BUILD / "tests/plugins/on_ptx.ptx.so").exists():
+        report = consumer.lastbit(*CHECK, "--cases", 50, plugin="example/quantize.ptx.so", status=1)
+        assert re.search(r"read outside x: thread \d+ at quantize.cu:\d+ reads 2 bytes", report)
+
     if (BUILD / "lib/lastbit/sanitized.so").exists():
         fuzz = ["fuzz", *CHECK[1:], "--cases", 30, "--seed", 0, "--corpus", "corpus", "--jobs", 1]
         report = consumer.lastbit(*fuzz, plugin="example/quantize.emu.so", status=1)

@@ -43,6 +43,7 @@ def test_a_right_kernel_passes(cast, kernel):
     ("kernel", "pattern"),
     [
         ("late_start", "unwritten"),
+        ("nothing", "unwritten"),
         ("host_pointer", rf"host pointer.* at on_ptx.cu:{line_of('col < *cols')}\b"),
         ("host_reads_input", "host code reads or writes byte 0 of x, which is in device memory"),
         ("long_memset", "a memset covers 5 bytes from byte 0 of an allocation, which has 4"),
@@ -52,6 +53,12 @@ def test_a_right_kernel_passes(cast, kernel):
 )
 def test_a_fault_is_named(cast, kernel, pattern):
     assert re.search(pattern, cast(kernel, status=1))
+
+
+@needs_plugin
+def test_a_kernel_may_take_any_strides(lastbit):
+    plugin = PLUGIN.with_name("strided.ptx.so")
+    lastbit("check", "transpose", "dtype=f32", "--plugin", plugin, "--layouts", "strided", "--cases", 30)
 
 
 @needs_plugin

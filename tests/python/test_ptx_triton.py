@@ -75,6 +75,10 @@ def test_a_run_that_launches_nothing_is_no_pass():
         lastbit.check("cast", lambda x: x.bfloat16(), **ROW)
 
 
+def test_branches_guide_the_fuzzer():
+    assert "blocks of code covered" in str(lastbit.fuzz("cast", cast, seconds=600, **ROW))
+
+
 def test_a_swallowed_fault_is_still_a_finding():
     def forgiving(x):
         try:

@@ -69,6 +69,7 @@ def test_the_installed_wheel_works_away_from_the_checkout(wheel, env):
         print(lastbit.__file__, lastbit.__version__)
         print(lastbit.check("cast", lambda x: lastbit.run("cast", x, backend="emu"), cases=20))
         lastbit.fuzz("cast", lambda x: x, to="f32", cases=5)
+        assert lastbit.ptx.Module(".version 8.0 .target sm_90 .address_size 64").names == []
     """
     assert re.match(rf".*/env/lib/.* {version}\nPASS cast", printed_by("python", "-c", code))
     assert "PASS: 5 cases" in printed_by("lastbit", "merge")

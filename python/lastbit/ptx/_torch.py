@@ -102,14 +102,15 @@ def answer_queries(torch: Any, architecture: Architecture) -> None:
         **dict.fromkeys(["current_stream", "default_stream"], Stream()),
         "is_current_stream_capturing": False,
         "device_count": 1,
-        "current_device": 0,
+        **dict.fromkeys(["current_device", "current_device_index"], 0),
         "get_device_capability": (major, minor),
         "get_device_name": properties.name,
         "get_device_properties": properties,
         "mem_get_info": (MEMORY_BYTES, MEMORY_BYTES),
     }
-    for name, answer in answers.items():
-        setattr(torch.cuda, name, for_outsiders(always(answer), getattr(torch.cuda, name)))
+    for module in (torch.cuda, torch.accelerator):
+        for name in answers.keys() & vars(module).keys():
+            setattr(module, name, for_outsiders(always(answers[name]), getattr(module, name)))
     torch.cuda.Stream = torch.cuda.Event = Stream
     torch.cuda.device = torch.cuda.device_of = torch.cuda.stream = Guard
 

@@ -35,6 +35,8 @@ struct Function {
   int most_cluster_blocks = kPortableClusterBlocks;
 };
 
+bool has_kernels();
+
 // Each loads the PTX on first use. If it cannot, the call is refused and the result is null.
 Function* find_function(const void* stub);
 const Variable* find_variable(const void* symbol);

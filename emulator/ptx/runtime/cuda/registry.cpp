@@ -53,6 +53,8 @@ auto load_symbol(const void* on_host, const Load& load) -> decltype(load(symbols
 
 }  // namespace
 
+bool has_kernels() { return !symbols().empty(); }
+
 Function* find_function(const void* stub) {
   return load_symbol(stub, [](Symbol& symbol) -> Function* {
     if (symbol.function.kernel != nullptr) return &symbol.function;

@@ -47,6 +47,12 @@ void check_stream(const char* work, cudaStream_t stream) {
 }
 
 lb_result run_cuda_call(decltype(lb_subject::run) run, const lb_subject* self, const lb_call* call) {
+  if (!has_kernels()) {
+    call->explain(call,
+                  "the plugin holds no kernel. Those of a shared library go to the real runtime, so link it "
+                  "statically");
+    return LB_RESULT_UNSUPPORTED;
+  }
   last_error = cudaSuccess;
   default_stream_is_in_order = false;
   return run_call(run, self, call);
