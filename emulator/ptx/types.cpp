@@ -22,7 +22,7 @@ static_assert(std::size(kTypes) == static_cast<std::size_t>(Type::s4) + 1);
 
 std::optional<Type> type_named(std::string_view name) {
   for (const TypeFacts& type : kTypes) {
-    if (type.name == name) return static_cast<Type>(&type - kTypes);
+    if (is_same_word(type.name, name)) return static_cast<Type>(&type - kTypes);
   }
   return std::nullopt;
 }

@@ -24,6 +24,11 @@ enum class Type : u8 {
 };
 // clang-format on
 
+// Decoding compares many short words, most of them unequal.
+constexpr bool is_same_word(std::string_view a, std::string_view b) {
+  return a.size() == b.size() && (a.empty() || (a.front() == b.front() && a.back() == b.back() && a == b));
+}
+
 std::optional<Type> type_named(std::string_view name);
 std::string_view name_of(Type type);
 int bits_of(Type type);

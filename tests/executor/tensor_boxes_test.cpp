@@ -1,7 +1,6 @@
 // Tensor copies against what an H200 made of them.
 #include "tensor_boxes.h"
 
-#include <filesystem>
 #include <fstream>
 
 #include "trial.h"
@@ -40,7 +39,7 @@ Words copied_by_executor(Module& module, const Box& box) {
 
 TEST(PtxAsynchronous, TensorCopiesGiveAGpusBytes) {
   Module module(kBoxKernel);
-  std::ifstream recording(std::filesystem::path(__FILE__).replace_filename("tensor_boxes.txt"));
+  std::ifstream recording(LB_TENSOR_BOXES);
   for (const Box& box : all_boxes()) {
     std::uint32_t expected = 0;
     ASSERT_TRUE(recording >> std::hex >> expected);

@@ -56,6 +56,7 @@ const Builder::Parsed& Builder::parsed(const Function& function) {
 void Builder::add_body(const Function& function, Scope parameters, std::optional<u32> return_label) {
   Frame& frame = frames_.emplace_back(Frame{&function, &parsed(function), return_label, {}});
   frame.scopes.push_back(std::move(parameters));
+  if (steps.empty()) steps.reserve(frame.parsed->body.statements.size());
   for (const Statement& statement : frame.parsed->body.statements) {
     origin = {statement.location, statement.line, statement.text};
     if (++statements_ > kMostInlinedStatements) refuse("with its calls inlined, the kernel is too large");

@@ -20,6 +20,7 @@ std::string listed(auto names, auto spell) {
 
 Decoder::Decoder(Builder& builder, const Statement& statement)
     : builder_(builder), statement_(statement), modifiers_(statement.modifiers) {
+  operands_.reserve(statement.terms.size() + 1);
   if (statement.terms.size() > kMostOperands) refuse("there are too many operands");
 }
 
@@ -34,7 +35,7 @@ bool Decoder::has(std::string_view modifier) const { return std::ranges::count(m
 bool Decoder::take(std::string_view modifier) { return take_one_of({modifier}) == 0; }
 
 int Decoder::take_one_of(Names modifiers) {
-  const auto found = std::ranges::find_first_of(modifiers_, modifiers);
+  const auto found = std::ranges::find_first_of(modifiers_, modifiers, is_same_word);
   if (found == modifiers_.end()) return -1;
   const int index = std::ranges::find(modifiers, *found) - modifiers.begin();
   modifiers_.erase(found);

@@ -40,9 +40,18 @@ Handler decode_saturating_pack(Decoder& decoder) {
   decoder.need_type({Type::s32});
   decoder.operands(Type::u32, {Type::s32, Type::s32});
   bits == 16 ? decoder.append_constant(0, Type::b32) : decoder.source(3, decoder.need_type({Type::b32}));
-  decoder.set_mode(Clamp{32, bits, true, form % 2 == 1});
-  return lane_by_lane([](Mode<Clamp> clamp, u32 a, u32 b, u32 c) -> u32 {
-    return (u64{c} << clamp.to_bits | clamp(a)) << clamp.to_bits | clamp(b);
+  struct Field {
+    s16 least;
+    u16 mask;
+    u32 bits;
+  };
+  decoder.set_mode(Field{static_cast<s16>(form % 2 == 1 ? -(1 << (bits - 1)) : 0),
+                         static_cast<u16>((1 << bits) - 1), bits});
+  return lanewise([](Mode<Field> field, s32 a, s32 b, u32 c) {
+    const auto clamp = [&](s32 value) -> u32 {
+      return std::min(std::max<s32>(value, field.least), field.least + field.mask) & field.mask;
+    };
+    return (c << field.bits | clamp(a)) << field.bits | clamp(b);
   });
 }
 

@@ -53,7 +53,7 @@ void load_registers(Warp& any_warp, const Instruction& instruction, Lanes active
   GlobalAccess<sizeof(T) * kCount> global;
   if (may_be_global(instruction.space) && global.begin_load(warp, instruction, instruction[kCount], active)) {
     if (!global.is_contiguous)
-      return for_each_lane(active, [&](int lane) { take(lane, global.template of<T>(lane)); });
+      return for_each_of_many(active, [&](int lane) { take(lane, global.template of<T>(lane)); });
     const T* from = global.template of<T>(0);
     alignas(32) Cell<T> values[kCount][kLanes];
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -65,7 +65,7 @@ void load_registers(Warp& any_warp, const Instruction& instruction, Lanes active
   Transfer loaded;
   load({warp, instruction, is_weak ? Use::read : Use::atomic_read},
        addresses_of(warp, instruction, kCount, active), active, sizeof(T) * kCount, loaded);
-  for_each_lane(active, [&](int lane) { take(lane, reinterpret_cast<const T*>(loaded.data[lane])); });
+  for_each_of_many(active, [&](int lane) { take(lane, reinterpret_cast<const T*>(loaded.data[lane])); });
   if (warp.tainted || loaded.with_unwritten != 0) load_shadows(warp, instruction, active, kCount, loaded);
 }
 
@@ -91,7 +91,7 @@ void store_registers(Warp& any_warp, const Instruction& instruction, Lanes activ
   if (may_be_global(instruction.space) && use == Use::write &&
       global.begin_store(warp, instruction, instruction[0], active)) {
     if (!global.is_contiguous)
-      return for_each_lane(active, [&](int lane) { give(lane, global.template of<T>(lane)); });
+      return for_each_of_many(active, [&](int lane) { give(lane, global.template of<T>(lane)); });
     alignas(32) T values[kLanes * kCount];
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int i = 0; i < kCount; ++i) values[lane * kCount + i] = static_cast<T>(cells[i][lane]);
@@ -101,7 +101,7 @@ void store_registers(Warp& any_warp, const Instruction& instruction, Lanes activ
   }
   const Addresses addresses = addresses_of(warp, instruction, 0, active);
   Transfer stored;
-  for_each_lane(active, [&](int lane) { give(lane, reinterpret_cast<T*>(stored.data[lane])); });
+  for_each_of_many(active, [&](int lane) { give(lane, reinterpret_cast<T*>(stored.data[lane])); });
   if (warp.tainted) store_shadows(warp, instruction, active, kCount, stored);
   store({warp, instruction, use}, addresses, active, sizeof(T) * kCount, stored);
 }

@@ -14,13 +14,15 @@ class GlobalAccess {
     if (!find(warp, instruction, base, active)) return false;
     ++warp.global_reads;
     if (region_->writers == nullptr || warp.cluster->has_synchronized_globally) return true;
-    bool has_other_writer = false;
+    u8 own[kBytes];
+    std::memset(own, warp.tag, kBytes);
+    constexpr u8 kNobody[kBytes] = {};
+    bool is_safe = true;
     for_each_lane(active, [&](int lane) {
       const u8* tags = region_->writers.get() + offset_of(lane);
-      for (int byte = 0; byte < kBytes; ++byte)
-        has_other_writer |= (tags[byte] != 0) & (tags[byte] != warp.tag);
+      is_safe &= std::memcmp(tags, kNobody, kBytes) == 0 || std::memcmp(tags, own, kBytes) == 0;
     });
-    return !has_other_writer;
+    return is_safe;
   }
 
   bool begin_store(WarpState& warp, const Instruction& instruction, const Operand& base, Lanes active) {
@@ -31,8 +33,8 @@ class GlobalAccess {
     if (tags != nullptr && is_contiguous) {
       std::memset(tags + offset_of(0), warp.tag, kBytes * kLanes);
     } else if (tags != nullptr) {
-      for_each_lane(active,
-                    [&, tag = warp.tag](int lane) { std::memset(tags + offset_of(lane), tag, kBytes); });
+      for_each_of_many(active,
+                       [&, tag = warp.tag](int lane) { std::memset(tags + offset_of(lane), tag, kBytes); });
     }
     return true;
   }
@@ -71,11 +73,8 @@ class GlobalAccess {
       for (int lane = 0; lane < kLanes; ++lane) gaps |= (bases_[lane] - u64{kBytes} * lane) ^ bases_[0];
       is_contiguous = gaps == 0;
     }
-    if (active == kAllLanes && !is_contiguous) {
-      for (int lane = 0; lane < kLanes; ++lane) include(lane);
-    } else {
-      for_each_lane(is_contiguous ? lane_bit(0) | lane_bit(kLanes - 1) : active, include);
-    }
+    is_contiguous ? for_each_lane(lane_bit(0) | lane_bit(kLanes - 1), include)
+                  : for_each_of_many(active, include);
     return static_cast<s64>(offsets) >= 0 && addresses % kBytes == 0;
   }
 

@@ -19,6 +19,13 @@ void for_each_lane(Lanes lanes, F visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
+// The same, for a short `visit` that is worth unrolling.
+template <class F>
+void for_each_of_many(Lanes lanes, F visit) {
+  if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+  for (int lane = 0; lane < kLanes; ++lane) visit(lane);
+}
+
 // A register, or a constant that stands in every lane.
 struct Operand {
   u32 offset = 0;  // In bytes, into its file.

@@ -18,11 +18,10 @@ u64 states_at(const u8* states) {
 
 constexpr u64 kAnyOutside = 0x0101010101010101 * Bytes::kOutside;
 
-// The lanes whose accesses are aligned, inside the block's own shared memory, and in none of the `barred`
-// states.
+// Lists the lanes whose accesses are aligned, and inside the variables of the block's own shared memory.
+// Returns whether any lane met unwritten bytes.
 template <int kBytes>
-void list_ordinary(const Accessor& by, const Addresses& addresses, Lanes active, u64 barred,
-                   ListedAccess& access) {
+bool list_ordinary(const Accessor& by, const Addresses& addresses, Lanes active, ListedAccess& access) {
   const std::vector<u8>& all_states = by.warp.block->shared.states;
   const u8* const states = all_states.data();
   const u64 size = all_states.size();
@@ -30,14 +29,33 @@ void list_ordinary(const Accessor& by, const Addresses& addresses, Lanes active,
   const u64 window = is_generic ? kSharedWindow : 0;
   const u64 used_bits = is_generic ? ~u64{0} : ~u32{0};
   Lanes ordinary = active;
+  u64 met = 0;
   for_each_lane(active, [&](int lane) {
     const u64 at = (addresses.of[lane] - window) & used_bits;
     access.addresses[lane] = at;
-    if (at >= size || at % kBytes != 0 || (states_at<kBytes>(states + at) & barred) != 0)
-      ordinary ^= lane_bit(lane);
+    const u64 state = at >= size || at % kBytes != 0 ? kAnyOutside : states_at<kBytes>(states + at);
+    met |= state;
+    if ((state & kAnyOutside) != 0) ordinary ^= lane_bit(lane);
   });
   access.bytes = kBytes;
   access.lanes = ordinary;
+  return met != 0;
+}
+
+void copy_unwritten(const Accessor& by, const Spot& spot, int lane, int bytes, Transfer& into) {
+  into.with_unwritten |= lane_bit(lane);
+  into.unwritten[lane] = 0;
+  for (int byte = 0; byte < bytes; ++byte) into.unwritten[lane] |= is_unwritten(by, spot, byte) << byte;
+}
+
+void copy_unwritten(const Accessor& by, const Transfer& from, int lane, int bytes, const Spot& spot) {
+  for (int byte = 0; byte < bytes; ++byte) {
+    if ((from.unwritten[lane] >> byte & 1) != 0) mark_unwritten(by, spot, byte, 1);
+  }
+}
+
+Spot spot_in(Block& block, u32 address) {
+  return {&block.shared.data[address], &block.shared, &block, address};
 }
 
 // These return the lanes that they leave to the slow way.
@@ -47,7 +65,7 @@ Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active, 
   RaceDetector detector(by);
   ListedAccess access;
   access.stamp = detector.stamp_of(0);
-  list_ordinary<kBytes>(by, addresses, active, ~u64{0}, access);
+  const bool has_unwritten = list_ordinary<kBytes>(by, addresses, active, access);
   const u8* const data = block.shared.data.data();
   for_each_lane(access.lanes,
                 [&](int lane) { std::memcpy(into.data[lane], data + access.addresses[lane], kBytes); });
@@ -55,6 +73,11 @@ Lanes load_shared(const Accessor& by, const Addresses& addresses, Lanes active, 
     for_each_lane(access.lanes,
                   [&](int lane) { detector.read(block, access.addresses[lane], kBytes, lane); });
   }
+  for_each_lane(has_unwritten ? access.lanes : 0, [&](int lane) {
+    const Spot spot = spot_in(block, access.addresses[lane]);
+    if (states_at<kBytes>(spot.states()) != 0 && find_unwritten(by, lane, spot, kBytes))
+      copy_unwritten(by, spot, lane, kBytes, into);
+  });
   return active & ~access.lanes;
 }
 
@@ -79,7 +102,7 @@ Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
   RaceDetector detector(by);
   ListedAccess access;
   access.stamp = detector.stamp_of(0);
-  list_ordinary<kBytes>(by, addresses, active & ~from.with_unwritten, kAnyOutside, access);
+  list_ordinary<kBytes>(by, addresses, active, access);
   u8* const data = block.shared.data.data();
   u8* const states = block.shared.states.data();
   const auto put = [&](int lane) {
@@ -96,6 +119,9 @@ Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
       put(lane);
     });
   }
+  for_each_lane(access.lanes & from.with_unwritten, [&](int lane) {
+    copy_unwritten(by, from, lane, kBytes, spot_in(block, access.addresses[lane]));
+  });
   ++by.warp.grid->changes;
   return active & ~access.lanes;
 }
@@ -138,15 +164,13 @@ void load(const Accessor& by, const Addresses& addresses, Lanes active, int byte
   constexpr std::array kFastLoads{load_shared<1>, load_shared<2>, load_shared<4>, load_shared<8>,
                                   load_shared<16>};
   const Space space = by.instruction.space;
-  if (may_be_shared(space)) active = kFastLoads[std::countr_zero<u32>(bytes)](by, addresses, active, into);
   into.with_unwritten = 0;
+  if (may_be_shared(space)) active = kFastLoads[std::countr_zero<u32>(bytes)](by, addresses, active, into);
+
   for_each_lane(active, [&](int lane) {
     const Spot spot = locate(by, lane, space, addresses.of[lane], bytes, bytes);
     std::memcpy(into.data[lane], spot.data, bytes);
-    if (!note_read(by, lane, spot, bytes)) return;
-    into.with_unwritten |= lane_bit(lane);
-    into.unwritten[lane] = 0;
-    for (int byte = 0; byte < bytes; ++byte) into.unwritten[lane] |= is_unwritten(by, spot, byte) << byte;
+    if (note_read(by, lane, spot, bytes)) copy_unwritten(by, spot, lane, bytes, into);
   });
 }
 
@@ -158,10 +182,7 @@ void store(const Accessor& by, const Addresses& addresses, Lanes active, int byt
   for_each_lane(active, [&](int lane) {
     const Spot spot = locate(by, lane, space, addresses.of[lane], bytes, bytes);
     write(by, lane, spot, from.data[lane], bytes);
-    if (!has_lane(from.with_unwritten, lane)) return;
-    for (int byte = 0; byte < bytes; ++byte) {
-      if ((from.unwritten[lane] >> byte & 1) != 0) mark_unwritten(by, spot, byte, 1);
-    }
+    if (has_lane(from.with_unwritten, lane)) copy_unwritten(by, from, lane, bytes, spot);
   });
 }
 

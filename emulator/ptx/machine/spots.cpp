@@ -123,9 +123,13 @@ bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte) {
 }
 
 bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes) {
-  if (spot.bytes == nullptr && (spot.region->writers == nullptr || by.use != Use::read)) return false;
   if (spot.block != nullptr && emu::only_reads(by.use))
     RaceDetector(by).read(*spot.block, spot.address, bytes, lane);
+  return find_unwritten(by, lane, spot, bytes);
+}
+
+bool find_unwritten(const Accessor& by, int lane, const Spot& spot, u32 bytes) {
+  if (spot.bytes == nullptr && (spot.region->writers == nullptr || by.use != Use::read)) return false;
   u32 byte = 0;
   while (byte < bytes && !is_unwritten(by, spot, byte)) ++byte;
   if (byte == bytes) return false;

@@ -29,6 +29,8 @@ inline const GlobalRegion& region_of(const Grid& grid, const Instruction& instru
 
 // These check for races. A read returns whether any byte is unwritten, and then sets the warp's latest blame.
 bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes);
+bool find_unwritten(const Accessor& by, int lane, const Spot& spot,
+                    u32 bytes);                                     // Only the second half of that.
 bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte);  // A byte that races counts too.
 void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32 bytes);
 

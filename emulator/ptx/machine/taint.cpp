@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "emulator/checks/wording.h"
+#include "lanewise.h"
 #include "spots.h"
 
 namespace lb::ptx {
@@ -15,16 +16,16 @@ u64 all_bits(const Operand& operand) { return ~u64{0} >> (64 - operand.bits); }
 
 template <class T>
 Lanes lanes_with_bits(const T* cells, T bits) {
-  Lanes lanes = 0;
-  for (int lane = 0; lane < kLanes; ++lane) lanes |= static_cast<Lanes>((cells[lane] & bits) != 0) << lane;
-  return lanes;
+  alignas(32) u32 signs[kLanes];
+  for (int lane = 0; lane < kLanes; ++lane) signs[lane] = (cells[lane] & bits) != 0 ? ~u32{0} : 0;
+  return sign_bits(signs);
 }
 
 template <class T>
 void fill_shadow(WarpState& warp, const Operand& destination, Lanes unwritten, Lanes active) {
   alignas(32) T bits[kLanes];
-  const T all = all_bits(destination);
-  for (int lane = 0; lane < kLanes; ++lane) bits[lane] = has_lane(unwritten, lane) ? all : 0;
+  std::fill_n(bits, kLanes, all_bits(destination));
+  Vectors<T>::choose(bits, unwritten, bits, warp.lanes<T>({.is_constant = true}));
   warp.write(shadow_of(warp, destination), bits, active);
 }
 

@@ -1,4 +1,5 @@
 // The statements of one function.
+#include <algorithm>
 #include <tuple>
 
 #include "lexer.h"
@@ -12,7 +13,10 @@ constexpr std::size_t kMostStatements = 1 << 21;
 class BodyParser {
  public:
   BodyParser(const Function& function, std::vector<Location>& locations)
-      : lexer_(function.body, function.body_line), locations_(locations) {}
+      : lexer_(function.body, function.body_line), locations_(locations) {
+    body_.statements.reserve(
+        std::min<std::size_t>(std::ranges::count(function.body, ';') * 5 / 4, kMostStatements));
+  }
 
   Body parse() {
     do {
@@ -91,6 +95,7 @@ class BodyParser {
 
   void parse_terms(Statement& statement) {
     if (lexer_.at(';')) return;
+    statement.terms.reserve(4);
     do statement.terms.push_back(parse_term(lexer_));
     while (lexer_.take(','));
     if (!lexer_.at(';')) lexer_.refuse_next("`,` or `;`");

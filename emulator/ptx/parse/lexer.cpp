@@ -1,11 +1,19 @@
 #include "lexer.h"
 
 #include <algorithm>
+#include <array>
 
 namespace lb::ptx {
 namespace {
 
 constexpr std::size_t kLongestQuote = 160;
+
+// Most of a module is the bodies of kernels that never run, so passing over them must be quick.
+constexpr auto kMattersInBraces = [] {
+  std::array<bool, 256> matters = {};
+  for (const char c : std::string_view("{}\"/\n")) matters[c] = true;
+  return matters;
+}();
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
@@ -116,6 +124,7 @@ std::string_view Lexer::take_braces() {
   if (!at('{')) refuse_next("`{`");
   const std::size_t first = at_ - 1;
   for (std::size_t depth = 1; depth > 0;) {
+    while (at_ < text_.size() && !kMattersInBraces[static_cast<u8>(text_[at_])]) ++at_;
     if (at_ >= text_.size()) refuse("this `{` is never closed");
     const char c = text_[at_];
     if (c == '"') {
