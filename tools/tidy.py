@@ -64,7 +64,8 @@ class Tidy:
         flags.append("-std=c++20")
         if source in GPU_ONLY and NVCC:
             toolkit = Path(NVCC).resolve().parents[1] / "include"
-            return [*flags, "-xc++", "-isystem", str(toolkit), "-include", f"{ROOT}/tools/cuda_as_host.h"]
+            as_host = ["-include", f"{ROOT}/tools/cuda_as_host.h"] if source.suffix == ".cu" else []
+            return [*flags, "-xc++", "-isystem", str(toolkit), *as_host]
         if source.suffix == ".cu":
             return [*flags, "-xc++", f"-I{EMULATOR}/include", "-include", f"{EMULATOR}/cuda.h"]
         return [*flags, f"-I{EMULATOR}/include", *(f'-D{name}=""' for name in PATHS)]

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kBlocksPerMultiprocessor = 2;
 
-// Of each <<<...>>> whose arguments are being evaluated.
+// Of each launch in triple chevrons whose arguments are being evaluated.
 thread_local std::vector<cudaLaunchConfig_t> configurations;
 
 cudaError_t refuse_launch(cudaError_t error, const std::string& reason) {
