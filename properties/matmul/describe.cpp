@@ -150,10 +150,10 @@ int64_t cost(const Params& params) {
 std::vector<Preset> presets(bool grouped) {
   std::vector<std::string> deepgemm{"dtype=e4m3", "scaling=block", "order=runs"};
   if (grouped) deepgemm.emplace_back("group_align=128");
-  return {{"cublas", {"partials=to"}, "cuBLAS 13.1 as PyTorch 2.11 calls it by default. Run on an H100."},
+  return {{"cublas", {"partials=to"}, "cuBLAS 13.1 as PyTorch 2.11 calls it by default. Run on an H200."},
           {"triton",
            {"accumulate=fp8"},
-           "tl.dot in Triton 3.6, which does not promote FP8 sums. Run on an H100."},
+           "tl.dot in Triton 3.6, which does not promote FP8 sums. Run on an H200."},
           {"deepgemm", deepgemm, "DeepGEMM's FP8 kernels for Hopper. Read from source."}};
 }
 
