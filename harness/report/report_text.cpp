@@ -35,7 +35,8 @@ std::string describe_shortfall(const Run& run) {
     return run.shortfall() + ": state the kernel's preconditions with NAME=VALUES, --values and --layouts";
   if (run.output_elements == 0 || run.open_elements < run.output_elements) return run.shortfall();
   return text(
-      "so nothing was shown. Try other inputs, or strict settings in place of math=fast and NAME=any, which "
+      "so nothing was shown. Try other inputs. For a built-in op, try strict settings in place of math=fast "
+      "and NAME=any, which "
       "may be defaults: see lastbit ops {}",
       run.op);
 }

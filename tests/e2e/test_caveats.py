@@ -25,7 +25,7 @@ def test_a_run_that_judges_no_element_did_not_run(lastbit, subject, layout):
     call = ["nvfp4_quantize", layout, *BAD_SCALE]
     lastbit("run", *call, "--backend", "ref", "--output", "out.safetensors")
     result = lastbit("check", *call, *subject.split(), *REPORTS, status=2)
-    assert "Try other inputs, or strict settings" in result.stdout and "PASS" not in result.stdout
+    assert "try strict settings" in result.stdout and "PASS" not in result.stdout
     assert "judged no output element" in result.stderr
     assert (read_json("report.json")["status"], tone()) == ("not-run", "partial")
     lastbit("check", *call, "bad_scale=one", "math=exact", "--got", "out.safetensors")

@@ -160,7 +160,7 @@ def test_a_buffer_of_a_module_is_drawn_if_it_is_stated():
         op, lambda x, running_mean: (x - running_mean) / (1 + 1e-5) ** 0.5, framework="torch", cases=4
     )
     with pytest.raises(lastbit.Finding):
-        lastbit.judge(op, torch.ones(1, 4), running_mean=torch.ones(4), got=norm(torch.ones(1, 4)))
+        lastbit.judge(op, torch.ones(1, 4), running_mean=torch.full([4], 3.0), got=norm(torch.ones(1, 4)))
 
 
 def test_guards_and_huge_pitches_are_as_for_a_built_in_op():
