@@ -19,7 +19,7 @@ def build_for_ptx(build: Path, mutant: Mutant, folder: Path) -> Path:
         shutil.copytree(ROOT / name, tree / name)
     main(mutant.path, ROOT, tree)
     nvcc = ["nvcc", "-std=c++20", "-w", "--fmad=false", "-lineinfo", "-arch=compute_90a", "-code=compute_90a"]
-    nvcc += ["-Xcompiler=-fPIC,-fvisibility=hidden", f"-I{tree}", f"-I{tree}/include"]
+    nvcc += ["-Xcompiler=-fPIC,-fvisibility=hidden", f"-I{tree}", f"-I{tree}/include", *mutant.nvcc_options]
     subprocess.run(
         [*nvcc, "-c", *(tree / source for source in sorted(sources_of(mutant)))], cwd=folder, check=True
     )

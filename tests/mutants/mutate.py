@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-KEYS = ("file", "report", "options", "needs", "compile")
+KEYS = ("file", "report", "options", "needs", "compile", "nvcc")
 
 
 class MutantError(Exception):
@@ -36,6 +36,7 @@ class Mutant:
     options: list[str]
     needs: str
     sources: list[str]
+    nvcc_options: list[str]
     replacements: list[tuple[str, str]]
 
     @property
@@ -87,6 +88,7 @@ def read_mutant(path: Path) -> Mutant:
         options=" ".join(values["options"]).split(),
         needs=" ".join(values["needs"]),
         sources=values["compile"],
+        nvcc_options=values["nvcc"],
         replacements=replacements,
     )
 

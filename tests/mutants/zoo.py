@@ -96,6 +96,8 @@ def hunt(
     ]
     # On a busy machine, a slow case must not pass for a catch.
     command += [] if any("hangs" in pattern for pattern in mutant.reports) else ["--timeout", 300]
+    # As many as the two emulators get together.
+    command += ["--cases", 2000] if plugin and "--large" not in mutant.options else []
     command += [] if shrink else ["--no-shrink"]
     result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     if result.returncode == 0:
