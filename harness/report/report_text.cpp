@@ -36,8 +36,7 @@ std::string describe_shortfall(const Run& run) {
   if (run.output_elements == 0 || run.open_elements < run.output_elements) return run.shortfall();
   return text(
       "so nothing was shown. Try other inputs. For a built-in op, try strict settings in place of math=fast "
-      "and NAME=any, which "
-      "may be defaults: see lastbit ops {}",
+      "and NAME=any, which may be defaults: see lastbit ops {}",
       run.op);
 }
 
