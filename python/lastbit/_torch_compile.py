@@ -45,7 +45,9 @@ def silence_limit_warnings() -> None:
     logging.getLogger(f"{PACKAGE}.convert_frame").setLevel(logging.ERROR)
 
 
-def patches_for_ptx(architecture: int, add_caveat: Callable[[str], None]) -> dict[str, Callable[[Any], None]]:
+def patches_for_ptx(
+    architecture: int, multiprocessors: int, add_caveat: Callable[[str], None]
+) -> dict[str, Callable[[Any], None]]:
     """By module, what makes Inductor write Triton for CPU tensors, and compile that for a GPU."""
 
     def choose_triton(settings: Any) -> None:
@@ -71,12 +73,20 @@ def patches_for_ptx(architecture: int, add_caveat: Callable[[str], None]) -> dic
 
         tuner.run = run_with_caveat
 
+    def fix_multiprocessors(hints: Any) -> None:
+        """Or how a reduction is split would follow this machine's number of cores."""
+        create = hints.DeviceProperties.create
+        hints.DeviceProperties.create = lambda device: create(device)._replace(
+            multi_processor_count=multiprocessors
+        )
+
     def report_cuda(variables: Any) -> None:
         variables.TensorVariable.method_attr_is_cuda = lambda *given: variables.ConstantVariable.create(True)
 
     return {
         "torch._inductor.config": choose_triton,
         "torch._inductor.runtime.cache_dir_utils": keep_cache_apart,
+        "torch._inductor.runtime.hints": fix_multiprocessors,
         "torch._inductor.runtime.triton_heuristics": target_gpu,
         f"{PACKAGE}.variables.tensor": report_cuda,
     }

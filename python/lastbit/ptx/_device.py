@@ -136,5 +136,8 @@ def enable(device: str = "ptx") -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Or PyTorch itself would turn to a real one.
     after_import("torch", lambda torch: _torch.pass_for_gpu(torch, architecture))
     after_import("triton", lambda triton: _triton.install(triton, architecture))
-    for name, patch in _torch_compile.patches_for_ptx(architecture.number, executor().add_caveat).items():
+    patches = _torch_compile.patches_for_ptx(
+        architecture.number, executor().multiprocessors, executor().add_caveat
+    )
+    for name, patch in patches.items():
         after_import(name, patch)
