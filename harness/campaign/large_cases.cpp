@@ -165,6 +165,13 @@ Case draw_stretched(const Space& space, std::uint64_t seed, int64_t index, int b
     auto lead = std::ranges::find_if(
         small, [&](const TensorSpec& spec) { return std::ranges::count(spec.dims, axis->extent) > 0; });
     if (lead == small.end()) lead = small.begin();
+    // Or a larger input of its kind, as keys are beside a few queries.
+    for (auto other = lead; other != small.end(); ++other) {
+      if (other->is_read() && other->format == lead->format &&
+          std::ranges::count(other->dims, axis->extent) > 0 &&
+          other->shape.elements() > lead->shape.elements())
+        lead = other;
+    }
     if (lead->shape.elements() == 0) return false;
     const int64_t slice = lead->shape.elements() / drawn;
     const int64_t elements = index % 4 == 3 ? wrap / unit_bytes(*lead->format) : wrap;

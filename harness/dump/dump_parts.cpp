@@ -1,5 +1,6 @@
 #include "harness/dump/dump_parts.h"
 
+#include "harness/base/text.h"
 #include "harness/shrink/bisect.h"
 
 namespace lastbit {
@@ -26,9 +27,11 @@ std::optional<Part> half_of(const Observation& from, const Tensors& reference, c
   return Part{{{half.params, std::move(*inputs)}, std::move(*outputs), from.omitted}, std::move(*expected)};
 }
 
-// A user's reference may refuse a part, such as one that lacks what an index points to.
+// A reference may refuse a part, such as one that lacks what an index points to.
 bool stands_alone(const Part& part) try {
   return reference_of(part.recorded) == part.reference;
+} catch (const Error&) {
+  return false;
 } catch (const std::exception&) {
   if (!part.recorded.test.op().definition) throw;
   return false;

@@ -61,7 +61,7 @@ Markup run_row(const Run& run, const Report& report) {
       with_commas(run.failed), with_commas(run.refused()), run.seconds);
 }
 
-// What needs attention comes first.
+// What needs a look comes first.
 Markup verdicts(const Report& report) {
   Markup rows;
   const auto add_runs = [&](Status status) {

@@ -71,8 +71,9 @@ class Explanation {
                                            query.batch, describe_sight(weigher))}};
     if (weigher.result().kind > QueryResult::Kind::empty) return facts;
     const bool is_gradient = element_.tensor == "dq";
-    // One more stands for the zeros that a kernel pads its last tile with.
-    Terms terms(places_ + (is_gradient ? 0 : 1), reader_.head_dim);
+    const int64_t padding = is_gradient ? 0 : 255;
+    Terms terms(places_ + padding, reader_.head_dim);
+    terms.padding = padding;
     terms.is_mean = !is_gradient;
     for (int64_t key = 0; key < places_; ++key) {
       const double weight = terms.weights[key] = weigher.weight(given_.k, key);
@@ -81,14 +82,14 @@ class Explanation {
                            : weight * weigher.sight.dropout_factor(key, reader_.recipe),
                (is_gradient ? given_.k : given_.v).values[key], weigher.sight.sees(key));
     }
-    if (!is_gradient) terms.weights.back() = std::exp(std::min(-weigher.result().lse, 100.0));
+    std::fill_n(terms.weights.rbegin(), padding, std::exp(std::min(-weigher.result().lse, 100.0)));
     if (element_.tensor == "lse") terms = sum_of_weights(terms);
     add_heaviest(terms, facts);
     const std::optional<Suspect> suspect = suspect_in(terms, weigher.result().lse);
     if (!suspect) return facts;
     const std::string keys =
         suspect->first == places_
-            ? "a key of zeros, past the last,"
+            ? counted(suspect->last - places_ + 1, "key") + " of zeros, past the last,"
             : describe_run("key", "keys", suspect->first, suspect->last) + describe_slot(*suspect);
     facts.push_back(accuse(*suspect, keys, text("query {}", query.row)));
     return facts;
@@ -154,6 +155,7 @@ class Explanation {
     for (int64_t term = 0; term < mean.vectors.rows(); ++term)
       sum.vectors[term][0] = sum.weights[term] = mean.weights[term];
     sum.is_due = mean.is_due;
+    sum.padding = mean.padding;
     return sum;
   }
 

@@ -10,10 +10,12 @@ using ref::attention::Recipe;
 using ref::attention::Rounding;
 using ref::attention::Vectors;
 
+// For each factor. Tensor cores multiply f32 as three products of tf32 halves, which loses the last bits.
+constexpr double kThreeTf32Products = 0x1p-20;
+
 Recipe recipe_of(const Params& params) {
-  // Tensor cores multiply f32 as three products of tf32 halves, which loses the last bits.
   const double cut = params.is("dtype", "tf32")  ? ref::attention::kCutToTf32.relative
-                     : params.is("dtype", "f32") ? 0x1p-21
+                     : params.is("dtype", "f32") ? kThreeTf32Products
                                                  : 0;
   Recipe recipe{.scale = params.real("scale"),
                 .softcap = params.real("softcap"),
@@ -29,7 +31,7 @@ Recipe recipe_of(const Params& params) {
                 .rounds_scaled_q = params.is("scaled_q", "to"),
                 .rounds_scores = params.is("scores", "to"),
                 .rounds_partials = params.is("partials", "to")};
-  if (params.is("weights", "f32")) recipe.weights.relative = 0x1p-21;
+  if (params.is("weights", "f32")) recipe.weights.relative = kThreeTf32Products;
   return recipe;
 }
 

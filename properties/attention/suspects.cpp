@@ -9,6 +9,8 @@ namespace {
 using std::int64_t;
 using Fault = Suspect::Fault;
 
+constexpr int64_t kLeastTile = 16;
+
 // Some of the terms, added up.
 struct Part {
   std::vector<double> sum;
@@ -44,15 +46,16 @@ class Search {
     try_run(end_ - 1, -1, end_ - first_);
     try_run(first_, 1, end_ - first_);
     try_run(end_, 1, count() - end_);
+    try_run(count(), 1, terms_.padding);
     try_run(first_ - 1, -1, std::min(first_, count()));
-    for (int64_t tile = 16; tile <= 1024; tile *= 2) {
+    for (int64_t tile = kLeastTile; tile <= 1024; tile *= 2) {
       for (int64_t term = 0; term + tile <= count(); term += tile) try_run(term, 1, tile, false);
     }
     return best_;
   }
 
  private:
-  int64_t count() const { return terms_.vectors.rows(); }
+  int64_t count() const { return terms_.vectors.rows() - terms_.padding; }
 
   // From what the kernel gave, to so many times the due terms and so many times the part.
   double distance(double due_times, double part_times, const Part& part) const {
@@ -79,17 +82,28 @@ class Search {
 
   // The terms from `start` on in one direction that are due if it is, and else those that are not.
   void try_run(int64_t start, int64_t step, int64_t length, bool each_length = true) {
-    if (start < 0 || start >= count()) return;
+    if (start < 0 || start >= terms_.vectors.rows()) return;
     const bool is_due = terms_.is_due[start];
     part_ = nothing_;
+    Suspect closest{};
+    double least = HUGE_VAL;
+    const auto weigh = [&](Fault fault, int64_t term, double times) {
+      const double apart = distance(1, times, part_);
+      if (!(apart < least * 0.999)) return;
+      least = apart;
+      closest = {fault, std::min(start, term), std::max(start, term)};
+    };
     for (int64_t i = 0; i < length; ++i) {
       const int64_t term = start + i * step;
       if (terms_.is_due[term] == is_due) part_.add(terms_, term);
-      if (length > 1 && (i == 0 || (!each_length && i + 1 < length))) continue;
-      const auto [first, last] = std::minmax(start, term);
-      consider({is_due ? Fault::doubled : Fault::leaked, first, last}, distance(1, 1, part_));
-      if (is_due) consider({Fault::lost, first, last}, distance(1, -1, part_));
+      // Some run would fit any one number, so with few it must end at a tile's edge, as padding does.
+      const bool is_at_edge = (step > 0 ? term + 1 : term) % kLeastTile == 0;
+      const bool may_end = each_length && (is_at_edge || (got_.size() >= 8 && term < count()));
+      if (!may_end && (i + 1 < length || term >= count())) continue;
+      weigh(is_due ? Fault::doubled : Fault::leaked, term, 1);
+      if (is_due) weigh(Fault::lost, term, -1);
     }
+    consider(closest, least);
   }
 
   const Terms& terms_;

@@ -14,6 +14,7 @@ struct Terms {
   std::vector<double> weights;  // The sum is divided by the sum of these, if it is a mean.
   std::vector<bool> is_due;
   bool is_mean = false;
+  std::int64_t padding = 0;  // The last terms, which stand for the zeros that fill a tile.
 };
 
 struct Suspect {

@@ -17,3 +17,5 @@ set_source_files_properties(kernels_match_reference.cpp PROPERTIES
 add_executable(lastbit-matmul-speed EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/matmul_speed.cpp)
 target_link_libraries(lastbit-matmul-speed PRIVATE lastbit_properties Eigen3::Eigen)
 target_compile_options(lastbit-matmul-speed PRIVATE -O3)  # As the reference's copy of Eigen is.
+add_executable(lastbit-attention-memory EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/attention_memory.cpp)
+target_link_libraries(lastbit-attention-memory PRIVATE lastbit_properties)

@@ -21,12 +21,11 @@ struct QueryGradient {
   const Sight& sight;
   int64_t row;
 
-  // Kernels take the weights from the stored lse, so its error is in each.
+  // Kernels take the weights from the stored lse, so its error is in each. Some round them before any use.
   double weight_error(int64_t at) const {
     const double p = forward.weights[row][at];
     const double moved = p * growth(forward.exponent_errors[row][at] + forward.queries[row].lse_error);
-    // An unfused kernel keeps its rounded weights instead.
-    return moved + (recipe.rounds_scores ? recipe.weights.of(p + moved) : kLeastNormalF32);
+    return moved + recipe.weights.of(p + moved);
   }
 
   // Of dP = do v, after dropout.
@@ -86,7 +85,7 @@ struct QueryGradient {
       const double moved = weight_error(at);
       const double factor = sight.dropout_factor(key, recipe);
       kept.values[row][at] = p * factor;
-      kept.errors[row][at] = (moved + recipe.weights.of(p + moved)) * factor;
+      kept.errors[row][at] = (moved + (recipe.rescale > 1 ? recipe.weights.of(p + moved) : 0)) * factor;
 
       double value = p * (dp[at] - mean);
       double error = moved * std::fabs(dp[at] - mean) +

@@ -21,11 +21,33 @@ struct Size {
 };
 constexpr Size kSizes[] = {{1, 16, 48}, {2, 128, 128}, {1, 64, 1024}, {1, 8, 4096}};
 
+void set_attention_extents(Params& params, const Size& size) {
+  constexpr int64_t kPageSize = 16;
+  const int64_t max_pages = size.cols / kPageSize;
+  const std::pair<const char*, int64_t> extents[] = {{"heads", 4},
+                                                     {"kv_heads", 2},
+                                                     {"head_dim", 128},
+                                                     {"rows", size.rows},
+                                                     {"cols", size.cols},
+                                                     {"tokens", size.batch * size.rows},
+                                                     {"page_size", kPageSize},
+                                                     {"max_pages", max_pages},
+                                                     {"pages", size.batch * max_pages}};
+  for (const auto& [name, value] : extents) {
+    if (params.op().find(name)) params.set(name, value);
+  }
+  params.set("scale", params.default_at(params.op().index_of("scale")));
+}
+
 Case usual_case(Params params, const Size& size) {
   if (params.op().find("batch")) params.set("batch", size.batch);
   const bool is_product = params.op().find("m").has_value();
-  params.set(is_product ? "m" : "rows", size.rows);
-  params.set(is_product ? "k" : "cols", size.cols);
+  if (params.op().find("heads")) {
+    set_attention_extents(params, size);
+  } else {
+    params.set(is_product ? "m" : "rows", size.rows);
+    params.set(is_product ? "k" : "cols", size.cols);
+  }
   if (is_product) params.set("n", 256);
   if (is_product && params.op().find("groups")) params.set("groups", 4);
   Case test{params};

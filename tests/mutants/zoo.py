@@ -33,7 +33,11 @@ class Catch:
     @property
     def shape(self) -> list[int]:
         params = self.saved["params"]
-        return [params[name] for name in ("batch", "rows", "cols", "m", "n", "k") if name in params]
+        return [
+            params[name]
+            for name in ("batch", "tokens", "rows", "max_pages", "cols", "m", "n", "k")
+            if name in params
+        ]
 
     @property
     def rows(self) -> int:

@@ -46,8 +46,13 @@ const lb_subject kReference{LB_ABI_VERSION, "whole", "", run_reference};
 TEST(ZeroGaps, EveryOpsAxesKeepItsResults) {
   PluginSubject subject(kReference);
   for (const Op& op : all_ops()) {
+    if (!op.axes) continue;
     for (int64_t index = 0; index < (op.extended ? 36 : 24); ++index) {
-      const Space space = index < 24 ? Space(op) : Space(op, {op.extended_by + "=1"});
+      std::vector<std::string> settings;
+      if (index >= 24) settings = {op.extended_by + "=1"};
+      // At this scale, few drawn sequences are small enough to have many of.
+      if (op.find("head_dim")) settings = {"heads=1,2", "rows=1..4", "cols=1..9", "head_dim=1..8"};
+      const Space space(op, settings);
       const Case test = draw_stretched(space, 0, index, kBits);
       const Verdict verdict = check(test, subject);
       EXPECT_TRUE(verdict.passed()) << test.params.describe() << "; " << test.zero_gaps.describe(test.params);
@@ -57,6 +62,7 @@ TEST(ZeroGaps, EveryOpsAxesKeepItsResults) {
 
 TEST(ZeroGaps, PassesItsPowerOfTwoAndSurvivesSaving) {
   for (const Op& op : all_ops()) {
+    if (!op.axes) continue;
     const Case test = draw_stretched(Space(op), 1, 0, 32);
     const auto is_past = [](const TensorSpec& spec) { return spec.shape.elements() > int64_t{1} << 32; };
     EXPECT_TRUE(std::ranges::any_of(op.tensors(test.zero_gaps.applied_to(test.params)), is_past)) << op.name;
