@@ -194,6 +194,15 @@ def test_narrower_arithmetic_passes_only_where_it_is_allowed(name):
     assert count_outside(reference, lambda x, w: kernel(x, w) * 1.1, *inputs, allow=[name])
 
 
+def test_round16_admits_atomic_additions_in_16_bits():
+    def reference(x):
+        return torch.zeros(1).index_add(0, torch.zeros(3, dtype=torch.int64), x.float()).bfloat16()
+
+    x = torch.tensor([1.25, -96, 94]).bfloat16()
+    assert count_outside(reference, lambda x: x[:1] + x[1] + x[2], x)
+    assert not count_outside(reference, lambda x: x[:1] + x[1] + x[2], x, allow=["round16"])
+
+
 def adamw(p, g, m, v, lr, beta1, beta2, foreach=False):
     p = torch.nn.Parameter(p)
     p.grad = g

@@ -127,10 +127,16 @@ def step(name: str, *operands: Operand) -> Range:
 
 def stored(x: Range) -> Range:
     """A step's result, as the next step may find it."""
+    format = narrowest_allowed()
+    return x if format == "f32" else rounded_anyhow(x, format)
+
+
+def narrowest_allowed() -> str:
+    """The format that a kernel may round a step's result to."""
     if not allows("round16"):
-        return x
+        return "f32"
     formats = current.get().formats
-    return rounded_anyhow(x, "f16" if "f16" in formats and "bf16" not in formats else "bf16")
+    return "f16" if "f16" in formats and "bf16" not in formats else "bf16"
 
 
 def rounded_anyhow(x: Range, format: str) -> Range:

@@ -9,7 +9,7 @@ import torch
 
 from .._core import ranges as core
 from . import marks
-from .arithmetic import Range, choose, constant, points, stored
+from .arithmetic import Range, choose, constant, narrowest_allowed, points, stored
 from .copies import number_in
 from .formats import HALVES, NARROW, anything, converted
 from .indexing import candidates, split
@@ -71,7 +71,10 @@ def _scatter(gather: Callable[..., Tensor], reduction: str | None, call: Call) -
 def _combine(target: Tensor, slots: Array, terms: Array, how: Any, include_self: bool) -> Range:
     """Duplicates land in any order. Atomic additions in a 16-bit type round at every term."""
     packed, dtype = read(target).packed.flatten(), target.dtype
-    core.scatter(_KINDS[how], packed, slots, terms, include_self, NARROW[dtype] if dtype in HALVES else "f32")
+    accumulator = (
+        NARROW[dtype] if dtype in HALVES else narrowest_allowed() if dtype.is_floating_point else "f32"
+    )
+    core.scatter(_KINDS[how], packed, slots, terms, include_self, accumulator)
     if how is not None:
         touched, counts = np.unique(slots, return_counts=True)
         result = Range(packed[touched])
