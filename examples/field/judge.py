@@ -2,8 +2,10 @@
 
 import argparse
 import functools
+import multiprocessing
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
 import torch
@@ -68,7 +70,7 @@ def liger_softmax(x: torch.Tensor) -> torch.Tensor:
 
 
 class Entry(NamedTuple):
-    op: str
+    op: str | lastbit.Op
     fn: Callable[..., object]
     takes: dict[str, Any]  # How to call it, and its preconditions.
     follows: dict[str, Any]  # Its conventions, which `identify` is not told.
@@ -104,7 +106,7 @@ for rule in RULES:
     )
 
 
-def judge(word: str, device: str) -> str:
+def judge(word: str, device: str, deadline: float | None) -> str:
     """`word` is NAME[,OPTION=VALUE]..., or identify:NAME[,...]."""
     name, *settings = word.removeprefix("identify:").split(",")
     pairs = (setting.split("=", 1) for setting in settings)
@@ -117,6 +119,10 @@ def judge(word: str, device: str) -> str:
             call = {option: value[0] if isinstance(value, list) else value for option, value in call.items()}
             return str(lastbit.identify(op, fn, **call | options))
         call["cases"] = 10_000
+        if deadline:
+            if time.time() > deadline - 1:
+                return "not run: the time is up"
+            options["seconds"] = min(deadline - time.time(), options.get("seconds", deadline))
         return str(lastbit.check(op, fn, **call | follows | options))
     except (lastbit.Finding, lastbit.NotRun) as failure:
         return str(failure.report or failure)
@@ -127,11 +133,14 @@ def main() -> None:
     parser.add_argument("words", nargs="*", default=ENTRIES, metavar="[identify:]NAME[,OPTION=VALUE]...")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--at-once", type=int, default=1)
+    parser.add_argument("--seconds", type=float, help="for all checks together")
     arguments = parser.parse_args()
-    with ThreadPoolExecutor(arguments.at_once) as pool:
-        words = {pool.submit(judge, word, arguments.device): word for word in arguments.words}
+    deadline = arguments.seconds and time.time() + arguments.seconds
+    # Processes, since references in Python would share one thread's time.
+    with ProcessPoolExecutor(arguments.at_once, multiprocessing.get_context("fork")) as pool:
+        words = {pool.submit(judge, word, arguments.device, deadline): word for word in arguments.words}
         for future in as_completed(words):
-            print(f"== {words[future]}\n{future.result()}\n", flush=True)
+            print(f"== {words[future]}\n{future.exception() or future.result()}\n", flush=True)
 
 
 if __name__ == "__main__":

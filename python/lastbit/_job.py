@@ -28,7 +28,7 @@ from ._patches import Patches
 from ._report import NotRun, announce
 
 # Slow to import, and safe to fork after: they do not touch the GPU.
-PRELOADED = ("torch", "triton", _torch_compile.PACKAGE)
+PRELOADED = ("torch", "torch.fx.experimental.symbolic_shapes", "triton", _torch_compile.PACKAGE)
 LEAST_COMPILATIONS = 64
 SCRIPT = ("__main__", "__mp_main__")  # The second is its name in a child that multiprocessing has spawned.
 PROCESS_STATE = (contextvars.ContextVar, threading.local, type(threading.Lock()), type(threading.RLock()))
