@@ -16,12 +16,12 @@ import lastbit
 FP8 = torch.float8_e4m3fn
 
 
-@functools.cache
 def vllm() -> Any:
     """Its CUDA kernels, without the package's many imports."""
-    package = importlib.util.find_spec("vllm")
-    assert package and package.origin, "vLLM is not installed"
-    torch.ops.load_library(Path(package.origin).with_name("_C_stable_libtorch.abi3.so"))
+    if not hasattr(torch.ops._C, "rms_norm"):
+        package = importlib.util.find_spec("vllm")
+        assert package and package.origin, "vLLM is not installed"
+        torch.ops.load_library(Path(package.origin).with_name("_C_stable_libtorch.abi3.so"))
     return torch.ops._C
 
 

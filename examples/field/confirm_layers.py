@@ -1,0 +1,125 @@
+"""Faults of norms, losses and quantizers (docs/evidence/field-test.md), without lastbit.
+
+    confirm_layers.py [NAME]...
+"""
+
+import os
+import sys
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+BF16 = torch.bfloat16
+
+
+def gradient(forward: Callable[[Tensor], Tensor], x: Tensor, dy: Tensor | None = None) -> Tensor:
+    y = forward(x := x.detach().clone().requires_grad_())
+    return torch.autograd.grad(y, x, torch.ones_like(y) if dy is None else dy.to(y))[0]
+
+
+def cpu_batch_norm() -> object:
+    x = torch.tensor([[[1, 1 + 2**-7]]])
+    return [F.batch_norm(x.to(dtype), None, None, training=True) for dtype in (BF16, torch.float32)]
+
+
+def cpu_layer_norm_backward() -> object:
+    x, dy = torch.tensor([[256.0, 258, 258]]), torch.tensor([[1.0, 0, 0]])
+    return [gradient(lambda x: F.layer_norm(x, [3]), x.to(dtype), dy) for dtype in (BF16, torch.float32)]
+
+
+def liger_group_norm(x: Tensor) -> Tensor:
+    from liger_kernel.ops.group_norm import LigerGroupNormFunction
+
+    return LigerGroupNormFunction.apply(x, x.new_ones(1), x.new_zeros(1), 1, 1, 1e-5)
+
+
+def liger_group_norm_variance() -> object:
+    rows = (torch.tensor([[[4096, 4097.0]]]), torch.full((1, 1, 7), 100.1))
+    return [(liger_group_norm(x), F.group_norm(x, 1)) for x in rows]
+
+
+def liger_group_norm_backward() -> object:
+    x, dy = torch.tensor([[[256.0, 258, 258]]]), torch.tensor([[[1.0, 0, 0]]])
+    return gradient(liger_group_norm, x.to(BF16), dy), gradient(lambda x: F.group_norm(x, 1), x, dy)
+
+
+def liger_embedding_backward() -> object:
+    from liger_kernel.ops.experimental.embedding import LigerEmbeddingFunction
+
+    table, ids = torch.zeros(1, 2, dtype=BF16), torch.zeros(1000, dtype=torch.int64)
+    lookups = (lambda table: LigerEmbeddingFunction.apply(table, ids), lambda table: F.embedding(ids, table))
+    return [gradient(lookup, table) for lookup in lookups]
+
+
+def liger_masked_loss() -> object:
+    from liger_kernel.ops.cross_entropy import LigerCrossEntropyFunction
+
+    logits, labels = torch.zeros(1, 50257), torch.tensor([50000])
+    logits[0, :32768] = -torch.inf
+    return LigerCrossEntropyFunction.apply(logits, labels, None)[0], F.cross_entropy(logits, labels)
+
+
+def liger_geglu_backward() -> object:
+    from liger_kernel.ops.geglu import LigerGELUMulFunction
+
+    gate, large = (torch.full((1, 1), value, dtype=torch.float16) for value in (-1, 256))
+    liger = gradient(lambda gate: LigerGELUMulFunction.apply(gate, large.clone()), gate, large)
+    return liger, gradient(lambda gate: F.gelu(gate, approximate="tanh") * large, gate, large)
+
+
+def torchao_zeros() -> object:
+    from torchao.kernel.blockwise_quantization import fp8_blockwise_act_quant, fp8_blockwise_weight_quant
+
+    quantizers = (fp8_blockwise_act_quant, fp8_blockwise_weight_quant)
+    return [quantize(torch.zeros(128, 128))[0].float()[0, 0] for quantize in quantizers]
+
+
+def past_31_bits() -> Tensor:
+    return torch.ones(2**18 + 128, 2**13, dtype=BF16)
+
+
+def torchao_large() -> object:
+    from torchao.kernel.blockwise_quantization import fp8_blockwise_act_quant
+
+    return fp8_blockwise_act_quant(past_31_bits())[0][-1, -1].item(), 448
+
+
+def sglang_large() -> object:
+    from sglang.kernels.ops.quantization.fp8_kernel import block_quant_fp8
+
+    return block_quant_fp8(past_31_bits(), (128, 128))[0][-1, -1].item(), 448
+
+
+def sglang_truncates() -> object:
+    from sglang.kernels.ops.quantization.int8_kernel import per_token_group_quant_int8, per_token_quant_int8
+
+    x = torch.tensor([[127, 0.99, -99.9, 0]])
+    return per_token_group_quant_int8(x, 4)[0], per_token_quant_int8(x)[0]
+
+
+SHOWN = [
+    cpu_batch_norm,
+    cpu_layer_norm_backward,
+    liger_group_norm_variance,
+    liger_group_norm_backward,
+    liger_embedding_backward,
+    liger_masked_loss,
+    liger_geglu_backward,
+    torchao_zeros,
+    torchao_large,
+    sglang_large,
+    sglang_truncates,
+]
+
+for show in SHOWN:
+    if show.__name__ in (sys.argv[1:] or [show.__name__]):
+        if os.fork() == 0:  # A fault on the GPU spoils its process.
+            try:
+                with torch.device("cpu" if show.__name__.startswith("cpu") else "cuda"):
+                    print(f"{show.__name__}: {show()}", flush=True)
+            except Exception as error:
+                print(f"{show.__name__}: {error!r:.200}", flush=True)
+            os._exit(0)
+        os.wait()
