@@ -1,6 +1,6 @@
 """Faults of norms, losses and quantizers (docs/evidence/field-test.md), without lastbit.
 
-    confirm_layers.py [NAME]...
+confirm_layers.py [NAME]...
 """
 
 import os

@@ -27,7 +27,7 @@ FAULTS = [
         "1 / (tl.sqrt(tl.sum(squares) / N) + eps)",
     ),
     Fault("rms_norm", "last_column_not_summed", "cols < N, 0.0", "cols < N - (N > 1024), 0.0"),
-    Fault("rms_norm_backward", "partial_sums_in_bf16", "N, dtype=torch.float32)", "N)"),
+    Fault("rms_norm_backward", "weight_left_out_of_the_sum", "tl.sum(d * w * h)", "w * tl.sum(d * h)"),
     Fault("rms_norm_backward", "rows_left_over", "tl.program_id(0), M,", "tl.program_id(0), M // 4 * 4,"),
     Fault(
         "layer_norm",
@@ -37,7 +37,7 @@ FAULTS = [
     ),
     Fault("layer_norm", "padding_in_the_variance", "tl.where(cols < N, h - mean, 0.0)", "h - mean"),
     Fault("layer_norm_backward", "mean_over_the_block", "tl.sum(g) / N", "tl.sum(g) / BLOCK"),
-    Fault("layer_norm_backward", "sums_not_cleared", "x.new_zeros", "x.new_empty"),
+    Fault("layer_norm_backward", "store_in_place_of_add", "tl.atomic_add(sums + N", "tl.store(sums + N"),
     Fault("rope", "positions_in_f16", "token).to(tl.float32)", "token).to(tl.float16)"),
     Fault("rope", "positions_of_the_first_sequence", "positions + token", "positions + tl.program_id(1)"),
     Fault("swiglu", "sigmoid_overflows", "tl.sigmoid(g)", "(tl.exp(g) / (1 + tl.exp(g)))"),

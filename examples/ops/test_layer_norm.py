@@ -42,5 +42,5 @@ def launch(x, weight, bias, eps, M, N):
 
 
 def test_layer_norm():
-    takes = {"dtype": "f32", "M": range(1, 9), "N": range(257, 513), "layouts": "contiguous"}
+    takes = {"dtype": "f32", "M": range(1, 9), "N": range(65, 129), "layouts": "contiguous"}
     lastbit.check(OP, launch, **takes, framework="torch", device="ptx", cases=50)

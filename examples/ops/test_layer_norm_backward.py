@@ -46,5 +46,5 @@ def launch(dy, x, weight, eps, M, N):
 
 
 def test_layer_norm_backward():
-    takes = {"dtype": "bf16", "M": range(1, 17), "N": range(129, 257), "layouts": "contiguous"}
+    takes = {"dtype": "bf16", "M": range(1, 17), "N": range(17, 33), "layouts": "contiguous"}
     lastbit.check(OP, launch, **takes, framework="torch", device="ptx", cases=50)

@@ -25,7 +25,7 @@ from .ptx._triton import suspect_interpreter
 
 HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
-    "cols=range(32, 4097, 32), with values=, layouts= or refuses=({0},), or raise lastbit.Unsupported."
+    "{1}=range(32, 4097, 32), with values=, layouts= or refuses=({0},), or raise lastbit.Unsupported."
 )
 FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
 FRAMES_SHOWN = 6
@@ -69,7 +69,7 @@ class Worker:
                 if has_lost_an_input:
                     return Result.unsupported, "it resized a guarded tensor. Later calls had no guards", []
                 return self.call(call, places, poison, may_wait, config)
-            result, reason = self.explain(error)
+            result, reason = self.explain(error, call)
             return result, reason.encode(errors="replace").decode(), []
         finally:
             sys.stdout.flush()
@@ -122,7 +122,7 @@ class Worker:
         for block in blocks:
             block[...] = poison
 
-    def explain(self, error: BaseException) -> tuple[Result, str]:
+    def explain(self, error: BaseException, call: _core.Call) -> tuple[Result, str]:
         try:
             if self.gpu:
                 self.gpu.synchronize_all()
@@ -150,7 +150,9 @@ class Worker:
         ]
         where = f" in {frames[-1].name}" if frames else ""
         lines = "".join(traceback.format_list(frames[-FRAMES_SHOWN:]))
-        hint = FRAMEWORK_HINT if "numpy.ndarray" in str(error) else HINT.format(kind)
+        extents = call.parameter_names()[: call.count_extents()]
+        example = "cols" if "cols" in extents or not extents else extents[-1]
+        hint = FRAMEWORK_HINT if "numpy.ndarray" in str(error) else HINT.format(kind, example)
         return Result.error, f"{kind}{where}: {str(error).strip()}\n{lines}{hint}"
 
 

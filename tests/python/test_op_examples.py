@@ -28,4 +28,4 @@ def test_an_honest_kernel_passes(example, monkeypatch):
 def test_a_planted_fault_is_caught(fault, tmp_path):
     with pytest.raises(lastbit.Finding) as raised:
         PLANTED["check_with"](fault, tmp_path)
-    assert "the kernel fails" not in str(raised.value)  # As it would if the edit did not compile.
+    assert "CompilationError" not in str(raised.value)  # That would be a fault of the edit.
