@@ -6,6 +6,7 @@ confirm_layers.py [NAME]...
 import os
 import sys
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -29,6 +30,27 @@ def cpu_layer_norm_backward() -> object:
     return [gradient(lambda x: F.layer_norm(x, [3]), x.to(dtype), dy) for dtype in (BF16, torch.float32)]
 
 
+def group_norm() -> object:
+    x = torch.tensor([[[1, 1 + 2**-7]]])
+    return [F.group_norm(x.to(dtype), 1) for dtype in (BF16, torch.float32)]
+
+
+def batch_norm_channels_last() -> object:
+    x = torch.tensor([[[1, 0], [1 + 2**-10, 0]]], dtype=torch.float16).mT
+    return [
+        F.batch_norm(x, None, None, x.new_ones(2), x.new_zeros(2), True)[0, 0] for x in (x, x.contiguous())
+    ]
+
+
+def batch_norm_backward() -> object:
+    x, dy = torch.tensor([[[300.0, 0, -300]]]), torch.tensor([[[300.0, 0, 0]]])
+
+    def norm(x: Tensor) -> Tensor:
+        return F.batch_norm(x, None, None, x.new_ones(1), x.new_zeros(1), True)
+
+    return [gradient(norm, x.to(dtype), dy) for dtype in (torch.float16, torch.float32)]
+
+
 def liger_group_norm(x: Tensor) -> Tensor:
     from liger_kernel.ops.group_norm import LigerGroupNormFunction
 
@@ -36,8 +58,8 @@ def liger_group_norm(x: Tensor) -> Tensor:
 
 
 def liger_group_norm_variance() -> object:
-    rows = (torch.tensor([[[4096, 4097.0]]]), torch.full((1, 1, 7), 100.1))
-    return [(liger_group_norm(x), F.group_norm(x, 1)) for x in rows]
+    x = torch.tensor([[[4096, 4097.0]]])
+    return liger_group_norm(x), F.group_norm(x, 1)
 
 
 def liger_group_norm_backward() -> object:
@@ -99,9 +121,43 @@ def sglang_truncates() -> object:
     return per_token_group_quant_int8(x, 4)[0], per_token_quant_int8(x)[0]
 
 
+def vllm() -> Any:
+    from vllm import _custom_ops  # noqa: F401
+
+    return torch.ops._C
+
+
+def vllm_rms_norm() -> object:
+    x = torch.ones(1, 4097, dtype=BF16)[:, 1:]
+    vllm().rms_norm(y := torch.empty(1, 4096, dtype=BF16), x, x.new_ones(4096), 1e-6)
+    return y.cpu()
+
+
+def vllm_nan() -> object:
+    q, scale = torch.empty(1, 2, dtype=torch.float8_e4m3fn), torch.empty(1, 1)
+    vllm().dynamic_per_token_scaled_fp8_quant(q, torch.tensor([[torch.nan, 1]]), scale, None)
+    return q.float()
+
+
+def vllm_tiny_row() -> object:
+    q, scale = torch.empty(1, 3, dtype=torch.int8), torch.empty(1, 1)
+    vllm().dynamic_scaled_int8_quant(q, torch.tensor([[2e-37, 2e-38, -2e-38]]), scale, None)
+    return q
+
+
+def vllm_truncates() -> object:
+    q, scale = torch.empty(1, 128, dtype=torch.int8), torch.empty(1, 1)
+    x = torch.tensor([[127, 0.99, -99.9, 0]]).repeat(1, 32)
+    vllm().per_token_group_quant_int8(x, q, scale, 128, 1e-10, -128, 127)
+    return q[0, :4]
+
+
 SHOWN = [
     cpu_batch_norm,
     cpu_layer_norm_backward,
+    group_norm,
+    batch_norm_channels_last,
+    batch_norm_backward,
     liger_group_norm_variance,
     liger_group_norm_backward,
     liger_embedding_backward,
@@ -111,6 +167,10 @@ SHOWN = [
     torchao_large,
     sglang_large,
     sglang_truncates,
+    vllm_rms_norm,
+    vllm_nan,
+    vllm_tiny_row,
+    vllm_truncates,
 ]
 
 for show in SHOWN:

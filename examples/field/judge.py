@@ -70,7 +70,7 @@ def liger_softmax(x: torch.Tensor) -> torch.Tensor:
 
 
 class Entry(NamedTuple):
-    op: str | lastbit.Op
+    op: Any  # A name, or what lastbit.op returns.
     fn: Callable[..., object]
     takes: dict[str, Any]  # How to call it, and its preconditions.
     follows: dict[str, Any]  # Its conventions, which `identify` is not told.

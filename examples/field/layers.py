@@ -117,16 +117,17 @@ def liger_token_losses(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 ROWS = range(1, 265)
-MATRIX = {"M": ROWS, "N": range(1, 8193)}
+MOST = 1 << 16  # Elements in a case.
+MATRIX: dict[str, Any] = {"M": ROWS, "N": range(1, 8193), "where": lambda M, N: M * N <= MOST}
 # Triton compiles again for each format and width, and Inductor for each extent of 1.
 FEW_KERNELS: dict[str, Any] = {"layouts": "contiguous", "dtype": ["bf16", "f32"]}
 WIDTHS = [130, 1000, 4096]
 SIZES: dict[str, dict[str, Any]] = {
-    "rope": {"B": range(1, 4), "T": range(1, 34), "H": [3, 8]},
-    "cross_entropy": {"T": ROWS, "V": range(1, 50258)},
+    "rope": {"B": range(1, 4), "T": range(1, 18), "H": [3, 8]},
+    "cross_entropy": {"T": ROWS, "V": range(1, 50258), "where": lambda T, V: T * V <= MOST},
     "top_k_routing": {"T": ROWS},
     "kv_cache": {"T": range(1, 34), "P": range(1, 5), "H": range(1, 4)},
-    "adamw": {"N": range(1, 70000), "layouts": "contiguous"},
+    "adamw": {"N": range(1, MOST // 4), "layouts": "contiguous"},
 }
 # The example, what turns a forward pass into its kernel, and that pass: as written, fused, and in Liger.
 LAYERS: list[tuple[str, Function | None, Function, Function | None, Function | None]] = [

@@ -108,7 +108,7 @@ def quantizer(module: str, name: str, *arguments: object, **settings: object) ->
 
 
 X = "dtype[M, N]"
-FORMATS = {"dtype": ["bf16", "f16", "f32"]}
+FORMATS: dict[str, Any] = {"dtype": ["bf16", "f16", "f32"]}
 ADD = lastbit.op(add_rms_norm, x=X, residual=X, weight="dtype[N]", returns={"x": X, "residual": X}, **FORMATS)
 DENSE = {"layouts": "contiguous"}
 SOME: dict[str, Any] = FORMATS | {"rows": range(1, 265), "cols": range(1, 8193)}
@@ -125,7 +125,10 @@ SERVING = {
     "vllm-norm_fp8": Entry(example("norm_fp8").OP, vllm_norm_fp8, MATRIX | DENSE, {"allow": "round16"}),
     "vllm-fp8": Entry("dynamic_quantize", vllm_fp8, SOME, {"preset": "vllm-fp8"}),
     "vllm-int8": Entry("dynamic_quantize", vllm_int8, SOME, {"preset": "vllm-int8"}),
-    "vllm-group-fp8": Entry("dynamic_quantize", vllm_group_fp8, GROUPS | {"pow2": [0, 1]}, FLOOR),
+    "vllm-group-fp8": Entry("dynamic_quantize", vllm_group_fp8, GROUPS | {"pow2": 0}, FLOOR),
+    "vllm-group-pow2": Entry(
+        "dynamic_quantize", vllm_group_fp8, GROUPS | {"pow2": 1}, {"scale_floor": 1e-10}
+    ),
     "vllm-group-int8": Entry("dynamic_quantize", vllm_group_int8, GROUPS | {"to": "int8"}, FLOOR),
     "sglang-group-int8": quantizer(
         f"{SGLANG}.int8_kernel", "per_token_group_quant_int8", 128, to="int8", **FLOOR

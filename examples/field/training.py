@@ -17,7 +17,7 @@ import lastbit
 X, ROW, EACH, ONE = "dtype[M, N]", "dtype[N]", "dtype[M]", "dtype[1]"
 IMAGE, CHANNELS = "dtype[B, 2*G, N]", "dtype[2*G]"
 LABELS = lastbit.Index("i64[M]", below="N", skip=-100)
-TRAINING = {}
+TRAINING: dict[str, Entry] = {}
 
 
 def with_gradients(name: str, forward: Function, names: list[str]) -> Function:

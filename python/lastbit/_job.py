@@ -17,12 +17,12 @@ import threading
 from collections.abc import Callable, Iterator
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import cloudpickle
 
 from . import _torch_compile
-from ._arrays import is_ptx
 from ._hooks.configs import Configs
 from ._patches import Patches
 from ._report import NotRun, announce
@@ -60,7 +60,7 @@ class Job:
         self.path = list(sys.path)
         self.arguments = list(sys.argv)
         self.preloaded = [name for name in PRELOADED if name in sys.modules]
-        if is_ptx(device) and "triton" in self.preloaded:
+        if device != "cpu" and "triton" in self.preloaded:
             self.preloaded.append("lastbit.ptx._preload")
         self.compilations = max(LEAST_COMPILATIONS, _torch_compile.recompile_limit())
         self.files = module_files()
@@ -159,6 +159,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return import_name, self.homes[id(obj)]
         if inspect.ismodule(obj):
             self.modules.add(obj.__name__)
+            # cloudpickle knows only plain modules, and torch's settings are in modules of other types.
+            if type(obj) is not ModuleType and sys.modules.get(obj.__name__) is obj:
+                return importlib.import_module, (obj.__name__,)
         elif inspect.isfunction(obj):
             self.note_function(obj)
         kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(obj).__mro__}

@@ -103,6 +103,16 @@ class ToBf16(torch.nn.Module):
         return x.bfloat16()
 
 
+def test_a_closure_may_change_torch_s_settings():
+    pytest.importorskip("torch._dynamo")
+
+    def kernel(x):
+        torch._dynamo.config.verbose = torch.backends.cudnn.benchmark = False
+        return x.bfloat16()
+
+    assert lastbit.check("cast", kernel, to="bf16", framework="torch", cases=3).passed == 3
+
+
 def test_a_compiled_module_and_a_compiled_builtin():
     options = TO_BF16 | {"rows": 2, "cols": 8, "layouts": "contiguous", "cases": 3}
     lastbit.check("cast", torch.compile(ToBf16(), backend="aot_eager", fullgraph=True), **options)
