@@ -4,10 +4,10 @@
 #include <cstdlib>
 #include <utility>
 
-#include "decode/builder.h"
 #include "emulator/checks/wording.h"
+#include "emulator/ptx/decode/builder.h"
+#include "emulator/ptx/machine/state.h"
 #include "executor.h"
-#include "machine/state.h"
 #include "variables.h"
 
 namespace lb::ptx {
@@ -181,7 +181,7 @@ Outcome Module::launch(const Kernel& kernel, const Launch& launch) {
     run_grid(grid);
   } catch (const Finding& found) {
     grid.outcome.fault = found.fault;
-    grid.outcome.message = found.message;
+    grid.outcome.message = found.what();
     grid.outcome.where = found.where;
   }
 

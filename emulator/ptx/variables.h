@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "parse/syntax.h"
+#include "emulator/ptx/parse/syntax.h"
 
 namespace lb::ptx {
 

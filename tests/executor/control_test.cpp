@@ -99,6 +99,13 @@ TEST(PtxControl, ABlockMayWaitForAllEarlierOnesInAGridOfAnySize) {
   EXPECT_EQ(trial.output[512], 5000U);
 }
 
+TEST(PtxControl, ALoopMayWaitForTheClock) {
+  expect_pass(
+      {R"(wait: nanosleep.u32 9;  mov.u32 r0, %clock;  setp.lt.u32 p, r0, 90000;  selp.u32 r1, 1, 0, p;  add.u32 r2, r1, t;
+    setp.gt.u32 q, r2, t;  @q bra wait;)",
+       32});
+}
+
 TEST(PtxControl, ALoopThatCountsForEverIsAFinding) {
   expect_finding({.body = "\n.loc 1 9 1\nloop: add.u32 v, v, 2;  setp.ne.u32 p, v, 7;  @p bra loop;",
                   .options = {.most_steps = 1 << 18}},

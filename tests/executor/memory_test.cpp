@@ -168,13 +168,23 @@ TEST(PtxRaces, GlobalMemoryMayBeHandedOverOrReadInVain) {
 }
 
 TEST(PtxRaces, TritonsLanesMayStoreUnequalResultsToOnePlace) {
-  Trial trial{.body = "st.shared.u32 [global_smem], t;",
+  Trial trial{.body = "st.shared.u32 [global_smem], t;  bar.sync 0;  ld.shared.u32 v, [global_smem];",
               .threads = 32,
               .before = ".extern .shared .b32 global_smem[];",
               .options = {.dynamic_shared_bytes = 4}};
-  expect_pass(trial);
+  expect_words(trial, [](auto) { return 0; });
   trial.threads = 64;
   expect_finding(trial, Fault::race, "with no barrier between them");
+  trial.body = "and.b32 t, t, 31;" + trial.body;  // Each warp stores the same 32 values.
+  expect_words(trial, [](auto) { return 0; });
+}
+
+TEST(PtxRaces, WhichLanesGlobalStoreWinsDependsOnTheOrder) {
+  Trial trial{"st.global.u32 [y], t;  st.global.v2.u32 [y+8], {t, t};  exit;", 32};
+  trial.run(0);  // As on an H200.
+  EXPECT_EQ(std::pair(trial.output[0], trial.output[2]), std::pair(0U, 16U));
+  trial.run(1);
+  EXPECT_EQ(std::pair(trial.output[0], trial.output[2]), std::pair(31U, 31U));
 }
 
 TEST(PtxRaces, ANamedBarrierOrdersOnlyItsOwnWarps) {

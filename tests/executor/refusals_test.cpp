@@ -42,7 +42,7 @@ TEST(PtxRefusals, MalformedTextGivesItsLine) {
 TEST(PtxRefusals, WhatIsTooLargeIsRefusedBeforeItIsMade) {
   expect_refusal(Trial{.before = ".global .b64 a[1000000][1000000];"}.text(), "larger than 1 GB");
   expect_refusal(Trial{".local .b8 a[600000];"}.text(), "512 KB of local memory");
-  expect_refusal(Trial{".shared .b8 a[49152];"}.text(), "48 KB of static shared memory");
+  expect_refusal(Trial{".shared .b8 a[240000];"}.text(), "227 KB of static shared memory");
   expect_refusal(Trial{"mov.u32 v, " + std::string(100000, '(') + "1;"}.text(), "nested too deeply");
   std::string doubling = ".func f0() { ret; }";
   for (int i = 1; i < 40; ++i) {

@@ -54,12 +54,16 @@ inline std::vector<Box> all_boxes() {
   return boxes;
 }
 
-// Every fourth word is small, so that there are subnormals.
+// Among them are subnormals, ties of tf32, and NaNs.
 inline std::vector<std::uint32_t> scrambled_words(int bytes, std::uint32_t state) {
   std::vector<std::uint32_t> words(bytes / 4);
   for (std::size_t i = 0; i < words.size(); ++i) {
     state = state * 1664525 + 1013904223;
-    words[i] = (state ^ state >> 15) & (i % 4 == 0 ? 0x807F'80FF : ~0U);
+    const std::uint32_t word = state ^ state >> 15;
+    words[i] = i % 4 == 0   ? word & 0x807F'80FF
+               : i % 4 == 1 ? (word & ~0x1FFFU) | 0x1000
+               : i % 7 == 0 ? word | 0x7F80'0000
+                            : word;
   }
   return words;
 }

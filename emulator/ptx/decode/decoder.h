@@ -53,7 +53,7 @@ class Decoder {
   template <class Mode>
   void set_mode(const Mode& mode) {
     static_assert(sizeof mode <= sizeof instruction_.mode);
-    __builtin_memcpy(&instruction_.mode, &mode, sizeof mode);
+    __builtin_memcpy(&instruction_.mode, static_cast<const void*>(&mode), sizeof mode);
   }
   void set_meeting(Meeting meeting) { instruction_.meeting = meeting; }
   void set_taint(Taint taint) { instruction_.taint = taint; }

@@ -6,7 +6,6 @@
 namespace lb::ptx {
 namespace {
 
-constexpr u32 kMostStaticShared = 48 << 10;
 constexpr u32 kMostLocalBytes = 512 << 10;
 constexpr std::size_t kMostConstants = 1 << 18;
 
@@ -81,8 +80,10 @@ Symbol Builder::place(const Declaration& variable) {
     known->second.is_dynamic_shared = variable.is_extern;
     if (!is_new || variable.is_extern) return known->second;
     const u32 packed = aligned(program.static_shared_bytes, variable.alignment);
-    if (packed + variable.bytes > kMostStaticShared)
-      refuse("the kernel has over 48 KB of static shared memory");
+    if (const u32 most = program.syntax->is_for_one_architecture ? 227 : 48;
+        packed + variable.bytes > most << 10) {
+      refuse("the kernel has over " + std::to_string(most) + " KB of static shared memory");
+    }
     const u32 gap = program.shared.size() < kMostWideGaps ? kSharedGap : kNarrowSharedGap;
     known->second.value =
         aligned(shared_end_ + gap + packed - program.static_shared_bytes, variable.alignment);

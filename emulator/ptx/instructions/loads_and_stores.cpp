@@ -90,8 +90,12 @@ void store_registers(Warp& any_warp, const Instruction& instruction, Lanes activ
   GlobalAccess<sizeof(T) * kCount> global;
   if (may_be_global(instruction.space) && use == Use::write &&
       global.begin_store(warp, instruction, instruction[0], active)) {
-    if (!global.is_contiguous)
-      return for_each_of_many(active, [&](int lane) { give(lane, global.template of<T>(lane)); });
+    if (!global.is_contiguous) {
+      // CUDA promises no lane that its store wins, so the reverse order lets another.
+      const auto put = [&](int lane) { give(lane, global.template of<T>(lane)); };
+      if (warp.grid->launch.schedule % 2 == 1) return for_each_of_many(active, put);
+      return for_each_storing_lane<sizeof(T) * kCount>(active, put);
+    }
     alignas(32) T values[kLanes * kCount];
     for (int lane = 0; lane < kLanes; ++lane) {
       for (int i = 0; i < kCount; ++i) values[lane * kCount + i] = static_cast<T>(cells[i][lane]);

@@ -8,8 +8,6 @@
 namespace lb::ptx {
 namespace {
 
-constexpr u32 kMultiprocessorCount = 132;
-
 enum class Varies : u8 { by_launch, by_warp, by_lane };
 
 struct Special {
@@ -22,8 +20,11 @@ struct Special {
 
 u32 along(const Dim3& shape, int axis) { return axis == 0 ? shape.x : axis == 1 ? shape.y : shape.z; }
 
-// A tick for each instruction would make results depend on how the executor decodes.
-u64 read_clock(const WarpState& warp, int) { return warp.grid->clock += 1000; }
+// Time passes when it is read, so a loop that waits for it is not stuck.
+u64 read_clock(const WarpState& warp, int) {
+  ++warp.grid->changes;
+  return warp.grid->clock += 1000;
+}
 
 u64 workspace_of(const WarpState& warp) {
   return warp.grid->launch.is_cooperative ? reinterpret_cast<u64>(warp.grid->workspace) : 0;
@@ -49,7 +50,7 @@ constexpr Special kSpecials[] = {
     {"%warpid", Varies::by_warp, LB_READ(warp.number)},
     {"%nwarpid", Varies::by_launch, LB_READ(64)},
     {"%smid", Varies::by_launch, LB_READ(0)},
-    {"%nsmid", Varies::by_launch, LB_READ(kMultiprocessorCount)},
+    {"%nsmid", Varies::by_launch, LB_READ(kMultiprocessors)},
     {"%dynamic_smem_size", Varies::by_launch, LB_READ(warp.grid->launch.dynamic_shared_bytes)},
     {"%envreg1", Varies::by_launch, LB_READ(workspace_of(warp) >> 32)},
     {"%envreg2", Varies::by_launch, LB_READ(workspace_of(warp))},

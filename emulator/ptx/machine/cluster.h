@@ -5,6 +5,8 @@
 
 namespace lb::ptx {
 
+inline constexpr u64 kMultiprocessors = 132;  // An H100's.
+
 std::unique_ptr<Cluster> make_cluster(Grid& grid);
 void start_cluster(Grid& grid, Cluster& cluster, u64 number);
 

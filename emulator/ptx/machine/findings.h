@@ -9,9 +9,11 @@ struct Block;
 struct WarpState;
 
 // Thrown to end a launch.
-struct Finding {
-  Fault fault = Fault::none;
-  std::string message;
+struct Finding : std::runtime_error {
+  Finding(Fault kind, const std::string& message, SourceLine line)
+      : runtime_error(message), fault(kind), where(line) {}
+
+  Fault fault;
   SourceLine where;
 };
 

@@ -96,6 +96,19 @@ Lanes distinct_stores(const ListedAccess& access, const Transfer& from) {
   return distinct;
 }
 
+// Triton lets all lanes store their results of a reduction to one place, although these may be rounded apart.
+// So there each lane counts as storing the value that wins.
+template <int kBytes>
+void adopt_winners(const ListedAccess& access, u8* memory, Transfer& values) {
+  Transfer old;
+  const auto place = [&](int lane) { return memory + access.addresses[lane]; };
+  for_each_lane(access.lanes, [&](int lane) { std::memcpy(old.data[lane], place(lane), kBytes); });
+  for_each_storing_lane<kBytes>(access.lanes,
+                                [&](int lane) { std::memcpy(place(lane), values.data[lane], kBytes); });
+  for_each_lane(access.lanes, [&](int lane) { std::memcpy(values.data[lane], place(lane), kBytes); });
+  for_each_lane(access.lanes, [&](int lane) { std::memcpy(place(lane), old.data[lane], kBytes); });
+}
+
 template <int kBytes>
 Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active, const Transfer& from) {
   Block& block = *by.warp.block;
@@ -105,18 +118,20 @@ Lanes store_shared(const Accessor& by, const Addresses& addresses, Lanes active,
   list_ordinary<kBytes>(by, addresses, active, access);
   u8* const data = block.shared.data.data();
   u8* const states = block.shared.states.data();
-  const auto put = [&](int lane) {
-    std::memcpy(data + access.addresses[lane], from.data[lane], kBytes);
+  const auto put = [&](int lane, const u8* value) {
+    std::memcpy(data + access.addresses[lane], value, kBytes);
     std::memset(states + access.addresses[lane], Bytes::kWritten, kBytes);
   };
   if (const Lanes distinct = distinct_stores<kBytes>(access, from);
       block.first_touches.take<kBytes, true>(access, distinct)) {
-    for_each_lane(distinct, put);
+    for_each_lane(distinct, [&](int lane) { put(lane, from.data[lane]); });
   } else {
-    for_each_lane(access.lanes, [&](int lane) {
+    Transfer values = from;
+    if (by.warp.grid->program.is_from_triton) adopt_winners<kBytes>(access, data, values);
+    for_each_storing_lane<kBytes>(access.lanes, [&](int lane) {
       detector.write(block, access.addresses[lane], kBytes, lane,
-                     by.use == Use::write ? from.data[lane] : nullptr);
-      put(lane);
+                     by.use == Use::write ? values.data[lane] : nullptr);
+      put(lane, values.data[lane]);
     });
   }
   for_each_lane(access.lanes & from.with_unwritten, [&](int lane) {

@@ -46,7 +46,8 @@ void give_way(WarpState& warp, u32 next, Lanes lanes) {
 std::optional<Path> take_next_path(WarpState& warp) {
   for (int attempt = 0; attempt < 2; ++attempt) {
     for (auto path = warp.paths.end(); path != warp.paths.begin();) {
-      if ((--path)->stuck_at == warp.grid->changes || path->is_resting) continue;
+      --path;
+      if (path->stuck_at == warp.grid->changes || path->is_resting) continue;
       const Path taken = *path;
       warp.paths.erase(path);
       return taken;

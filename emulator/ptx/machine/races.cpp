@@ -104,14 +104,9 @@ void RaceDetector::test_writes(const HistoryCell& cell, u32 address, int lane) c
 
 void RaceDetector::write_unordered(Block& block, HistoryCell& cell, u32 address, u32 bytes, int lane,
                                    const u8* values) const {
-  // Triton lets all lanes store their results of a reduction to one place, although these may be rounded
-  // apart.
-  const bool is_tritons_choice = by_.warp.grid->program.is_from_triton && cell.write.agent == stamp_.agent &&
-                                 cell.write.instruction == stamp_.instruction &&
-                                 cell.write.time == stamp_.time;
   // Writes of one value do not race.
   if (values != nullptr && cell.write.use == Use::write && !is_ordered(cell.write, lane) &&
-      (is_tritons_choice || std::memcmp(values, &block.shared.data[address], bytes) == 0)) {
+      std::memcmp(values, &block.shared.data[address], bytes) == 0) {
     cell.writers = cell.write.agent == by_.agent ? cell.writers | lane_bit(cell.write.lane) : 0;
 
     cell.write = stamp_of(lane);

@@ -1,6 +1,8 @@
 // One checked access of any length, in any state space.
 #pragma once
 
+#include <algorithm>
+
 #include "memory.h"
 #include "races.h"
 
@@ -39,6 +41,19 @@ void mark_unwritten(const Accessor& by, const Spot& spot, u32 first, u32 bytes);
 
 void load(const Accessor& by, const Addresses& addresses, Lanes active, int bytes, Transfer& into);
 void store(const Accessor& by, const Addresses& addresses, Lanes active, int bytes, const Transfer& from);
+
+// Where lanes store to one place, an H200 keeps the lowest lane's value. It stores 128 bytes at a time, so a
+// wide store's later lanes overwrite its earlier ones.
+template <int kBytes, class F>
+void for_each_storing_lane(Lanes lanes, F visit) {
+  constexpr int kAtOnce = std::min(kLanes, 128 / kBytes);
+  for (int first = 0; first < kLanes; first += kAtOnce) {
+    for (Lanes rest = lanes & kAllLanes >> (kLanes - kAtOnce) << first; rest != 0;
+         rest ^= std::bit_floor(rest)) {
+      visit(static_cast<int>(std::bit_width(rest)) - 1);
+    }
+  }
+}
 
 // The address that Decoder::address_pair() made operands `index` and `index + 1`.
 u64 address_in_lane(Warp& warp, const Instruction& instruction, int index, int lane);

@@ -123,7 +123,7 @@ class BodyParser {
     if (!statement.guard && lexer_.take(':')) return parse_label(statement);
     while (lexer_.at(Token::Kind::dotted)) statement.modifiers.push_back(lexer_.take().text);
     parse_terms(statement);
-    statement.text = {statement.name.data(), lexer_.take().text.data()};
+    statement.text = {statement.name.begin(), lexer_.take().text.begin()};
   }
 
   Lexer lexer_;

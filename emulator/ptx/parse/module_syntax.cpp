@@ -13,6 +13,7 @@ void parse_target(Lexer& lexer, Syntax& syntax) {
     const std::string_view word = lexer.expect(Token::Kind::name, "a target, such as sm_90");
     if (word.starts_with("sm_")) {
       std::from_chars(word.data() + 3, word.data() + word.size(), syntax.target);
+      syntax.is_for_one_architecture = word.ends_with('a');
     } else if (word != "debug" && word != "texmode_unified" && word != "texmode_independent") {
       lexer.refuse("the executor does not know the target " + quoted(word));
     }

@@ -93,6 +93,7 @@ struct Function {
 
 struct Syntax {
   int target = 0;
+  bool is_for_one_architecture = false;  // sm_90a
   std::map<u32, std::string> files;
   std::map<std::string_view, Function> functions;
   std::vector<std::string_view> kernels;  // In the order of the text.

@@ -14,8 +14,8 @@ Term parse_number(Lexer& lexer) {
   std::string_view digits = lexer.peek().text;
   Term term;
   const auto read = [&](auto& into, auto base_or_format) {
-    const char* end = digits.data() + digits.size();
-    const auto [stop, error] = std::from_chars(digits.data(), end, into, base_or_format);
+    const char* end = std::to_address(digits.end());
+    const auto [stop, error] = std::from_chars(std::to_address(digits.begin()), end, into, base_or_format);
     if (error != std::errc() || stop != end) lexer.refuse(quoted(lexer.peek().text) + " is not a number");
     term.value = std::bit_cast<s64>(into);
   };
