@@ -48,7 +48,8 @@ int64_t within_space(const Space& space, const char* name, int64_t value, Choice
 int64_t draw_head_dim(bool is_long, Choices& choices) {
   if (choices.below(4) == 0) return 1 + choices.below(choices.pick({8, 40, 160}));
   return is_long ? choices.pick({8, 16, 32, 32, 64, 64, 128})
-                 : choices.pick({8, 16, 16, 32, 32, 32, 40, 64, 64, 64, 64, 80, 96, 128, 128, 128, 192, 256});
+                 : choices.pick(
+                       {8, 16, 16, 32, 32, 32, 40, 64, 64, 64, 64, 80, 96, 128, 128, 128, 72, 160, 192, 256});
 }
 
 struct Sizes {
@@ -102,7 +103,7 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
              within_space(space, "head_dim", draw_head_dim(phase.key_binades[0] > 10, choices), choices));
   Sizes sizes{.batch = choices.pick({1, 1, 2, 2, 3, 5, 9}),
               .kv_heads = choices.pick({1, 1, 2, 2, 2, 3, 8}),
-              .group = choices.pick({1, 1, 1, 2, 2, 3, 4, 7, 8, 20}),
+              .group = choices.pick({1, 1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 16, 33}),
               .rows = draw_count(phase.row_binades, choices),
               .cols = 0};
   sizes.cols = is_square ? sizes.rows : draw_count(phase.key_binades, choices);
@@ -112,7 +113,7 @@ void draw_extents(const Space& space, Params& params, Choices& choices) {
         within_space(space, "page_size", choices.pick({1, 16, 16, 16, 32, 64, 256, 8, 5, 48}), choices);
     sizes.page_size = std::max<int64_t>(sizes.page_size, 1);
     sizes.prompts = choices.pick({1, 1, 2, 9});
-    sizes.spare_pages = choices.pick({0, 1, 2, 5});
+    sizes.spare_pages = choices.pick({0, 1, 2, 5, sizes.page_size * params["head_dim"] <= 512 ? 300 : 3});
     // Only a batch of several has sequences of other lengths.
     sizes.batch += choices.below(3);
   }

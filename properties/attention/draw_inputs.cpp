@@ -105,8 +105,9 @@ class Patterns {
     const int64_t any = first + rng_.below(end - first + 1);
     const int64_t tile = rng_.pick({16, 64, 128, 512});
     const int64_t edge = any / tile * tile;
-    const int64_t key = rng_.pick(
-        {first, end - 1, end - 1, first - 1, end, edge, edge - 1, (end - 1) / tile * tile, any, any, any});
+    const auto power = static_cast<int64_t>(std::bit_floor<std::uint64_t>(any));
+    const int64_t key = rng_.pick({first, end - 1, end - 1, first - 1, end, edge, edge - 1,
+                                   power - rng_.below(2), (end - 1) / tile * tile, any, any, any});
     return std::clamp<int64_t>(key, 0, std::max<int64_t>(places_ - 1, 0));
   }
 
@@ -148,7 +149,7 @@ class Patterns {
   }
 
   // A key holds the bits of its index as signs, and a query those of its target. A query that leaves one
-  // out has two targets, whose mean must be rounded.
+  // out has two targets, whose mean must be rounded. With a high one too, it has two in each of two splits.
   void draw_picks() {
     const int64_t bits =
         std::min<int64_t>(std::bit_width<std::uint64_t>(std::max<int64_t>(places_, 2) - 1), size_);
@@ -165,7 +166,9 @@ class Patterns {
     const std::array query_signs{q_.code_of(level_ / scale_), q_.code_of(-level_ / scale_)};
     for_each_query([&](const Query& query) {
       spell(q_, choose_key(query), query_signs);
-      if (rng_.one_in(2)) q_.with_code((axis_ + rng_.below(bits)) % size_, 0);
+      const int64_t left_out = rng_.below(3);
+      if (left_out > 0) q_.with_code((axis_ + rng_.below(bits)) % size_, 0);
+      if (left_out > 1) q_.with_code((axis_ + std::max<int64_t>(bits - 1 - rng_.below(2), 0)) % size_, 0);
       q_.write(geometry_.line_of(query));
     });
   }
@@ -176,21 +179,28 @@ class Patterns {
                             ? 1
                             : rng_.pick({1.0, 1.0, 1.0, 1.0, 1.0, 0x1p-9, 0x1p13});
     const bool has_ones = values <= ValuePattern::striped && rng_.one_in(2);
+    // Rounding errs most, relatively, at the foot of a binade.
+    const bool is_at_foot = rng_.one_in(2);
     v_.draw_from([&] {
       if (values == ValuePattern::normal) return unit * rng_.normal();
-      const double size =
-          has_ones ? 1 : (1 + static_cast<double>(rng_.below(1 << 23)) * 0x1p-23) * pow2(rng_.between(-2, 1));
+      const double fraction = static_cast<double>(rng_.below(1 << 23)) * 0x1p-23;
+      const double size = has_ones     ? 1
+                          : is_at_foot ? 1 + fraction / 8
+                                       : (1 + fraction) * pow2(rng_.between(-2, 1));
       return unit * (values == ValuePattern::bounded && rng_.one_in(2) ? -size : size);
     });
   }
 
-  // With `sparse` each column has one key. With `striped` each key has one column, so that every key shows
-  // while a column has no more than a hundred.
+  // With `sparse` each column has one key. With `striped` each key has one column. One key in a column
+  // of a hundred would not show, so a long context has only some, and those at the edges of tiles.
   void draw_values(ValuePattern values) {
     const bool is_in_turn = rng_.one_in(2);
+    const int64_t room = rng_.pick({8, 32, 32, 64}) * size_;
+    const int64_t tile = std::bit_ceil<std::uint64_t>(std::max<int64_t>(8 * places_ / room, 16));
     for (int64_t key = 0; key < places_; ++key) {
-      if (values == ValuePattern::striped)
-        v_.with_code(is_in_turn ? (axis_ + key) % size_ : rng_.below(size_), v_.any_code());
+      const bool is_at_edge = (key + 1) % tile < 2;
+      if (values == ValuePattern::striped && (is_at_edge || rng_.below(places_) < room))
+        v_.with_code(is_in_turn && !is_at_edge ? (axis_ + key) % size_ : rng_.below(size_), v_.any_code());
       if (values > ValuePattern::striped) v_.drawn();
       v_.write(geometry_.line_of(head_, key));
     }

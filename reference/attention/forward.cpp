@@ -12,6 +12,7 @@ constexpr double kApproximateTanh = 5e-4;  // tanh.approx errs by 2^-11 of its r
 constexpr double kLargestBoundedScore = 0x1p20;
 // Adding a smaller weight errs by no more than the weight, so it is not counted among the terms.
 constexpr double kNegligibleWeight = 0x1p-44;
+constexpr int64_t kFewLeaders = 4;
 
 // The weights of one query, and their share of each output's error.
 class Weighing {
@@ -165,9 +166,13 @@ class Weighing {
     const Rounding& format = recipe_.weights;
     const double cubic = format.relative > kCubicExp2 ? kCubicExp2 : 0;
     // Equal scores far above the rest have weights of 1, which no format rounds. A kernel that normalises
-    // first keeps that for one or two of them, and none does so before it rounds to FP8.
+    // first has 1/2, 1/3 or 1/4 for a few of them, and none does so before it rounds to FP8.
     const Rounding unnormalised{std::min(format.relative, leaders_off_ + cubic), 0, format.largest};
-    const bool are_leaders_exact = (leader_count_ <= 2 || recipe_.has_fp8_weights) && recipe_.rescale == 1;
+    const double of_a_third = leader_count_ > 2 && !recipe_.has_fp8_weights ? format.relative / 2 : 0;
+    const Rounding of_leaders{std::min(format.relative, unnormalised.relative + of_a_third), 0,
+                              format.largest};
+    const bool are_few = leader_count_ <= kFewLeaders;
+    const bool are_leaders_known = (are_few || recipe_.has_fp8_weights) && recipe_.rescale == 1;
     const Rounding usual{format.relative,
                          format.tiny / (recipe_.has_fp8_weights ? sum_ : 1) *
                              (1 + growth(exponential_error(scores_[top_], 0))),
@@ -190,11 +195,11 @@ class Weighing {
       const double moved = p * growth((at == top_ ? 0 : errors_[at] + errors_[top_]) + cubic);
       const double rounded = p * sum_ <= kNegligibleWeight
                                  ? p + moved
-                                 : (leads && are_leaders_exact ? unnormalised : usual).of(p + moved);
+                                 : (leads && are_leaders_known ? of_leaders : usual).of(p + moved);
       in_sum += moved + (leads ? unnormalised.of(p + moved) : rounded);
       total_ += moved + rounded;
       double error = of_terms * (p + moved + rounded);
-      if (leads && leader_count_ <= 2) {
+      if (leads && are_few) {
         leaders_.push_back({key, moved, rounded});
       } else {
         error += moved + rounded;
@@ -230,7 +235,7 @@ class Weighing {
   // The leaders are the keys of over half the largest weight.
   int64_t leader_count_ = 0;
   double leaders_off_ = 0;       // How far a kernel's weights for them may be from 1.
-  std::vector<Leader> leaders_;  // If they are one or two. They are close to o, which narrows their share.
+  std::vector<Leader> leaders_;  // If they are few. They are close to o, which narrows their share.
   double total_ = 0;             // The relative error of the denominator.
   double of_output_ = 0;         // The same without the leaders'.
 };
