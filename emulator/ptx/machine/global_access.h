@@ -7,10 +7,46 @@
 
 namespace lb::ptx {
 
+struct Extent {
+  u64 differing_bits;  // Of the distances from the first active lane's address.
+  bool is_inside;
+  bool is_contiguous;
+};
+
+// Each active lane's base, plus `to_offset`, must lie from 0 to `last_offset`.
+inline Extent extent_of(const u64* bases, Lanes active, u64 to_offset, u64 last_offset, u64 bytes) {
+  const u64 first = bases[std::countr_zero(active)];
+  u64 signs = 0;
+  u64 distances = 0;
+  const auto include = [&](u64 base) {
+    signs |= (base + to_offset) | (last_offset - (base + to_offset));
+    distances |= base - first;
+  };
+  bool is_contiguous = false;
+  if (active == kAllLanes && bases[kLanes - 1] - first == bytes * (kLanes - 1)) {
+    u64 gaps = 0;
+    for (u64 lane = 0, expected = first; lane < kLanes; ++lane, expected += bytes)
+      gaps |= bases[lane] ^ expected;
+    is_contiguous = gaps == 0;
+  }
+  constexpr int kFewLanes = 8;
+  if (is_contiguous || std::popcount(active) <= kFewLanes) {
+    for_each_lane(is_contiguous ? lane_bit(0) | lane_bit(kLanes - 1) : active,
+                  [&](int lane) { include(bases[lane]); });
+  } else {
+    alignas(32) u64 used[kLanes];
+    std::fill_n(used, kLanes, first);
+    Vectors<u64>::choose(used, active, bases, used);
+    for (const u64 base : used) include(base);
+  }
+  return {distances, static_cast<s64>(signs) >= 0, is_contiguous};
+}
+
 template <int kBytes>
 class GlobalAccess {
  public:
-  bool begin_load(WarpState& warp, const Instruction& instruction, const Operand& base, Lanes active) {
+  [[gnu::always_inline]] bool begin_load(WarpState& warp, const Instruction& instruction, const Operand& base,
+                                         Lanes active) {
     if (!find(warp, instruction, base, active)) return false;
     ++warp.global_reads;
     if (region_->writers == nullptr || warp.cluster->has_synchronized_globally) return true;
@@ -25,7 +61,8 @@ class GlobalAccess {
     return is_safe;
   }
 
-  bool begin_store(WarpState& warp, const Instruction& instruction, const Operand& base, Lanes active) {
+  [[gnu::always_inline]] bool begin_store(WarpState& warp, const Instruction& instruction,
+                                          const Operand& base, Lanes active) {
     if (!find(warp, instruction, base, active) || region_->is_read_only) return false;
     ++warp.grid->changes;
     ++warp.grid->global_changes;
@@ -61,21 +98,11 @@ class GlobalAccess {
     if (region_->bytes < kBytes) return false;
     data_ = region_->data;
     to_offset_ = instruction.displacement - region_->address;
-    const u64 last_offset = region_->bytes - kBytes;
-    u64 offsets = 0;  // Negative if any is too large.
-    u64 addresses = 0;
-    const auto include = [&](int lane) {
-      offsets |= offset_of(lane) | (last_offset - offset_of(lane));
-      addresses |= bases_[lane] + instruction.displacement;
-    };
-    if (active == kAllLanes) {
-      u64 gaps = 0;
-      for (int lane = 0; lane < kLanes; ++lane) gaps |= (bases_[lane] - u64{kBytes} * lane) ^ bases_[0];
-      is_contiguous = gaps == 0;
-    }
-    is_contiguous ? for_each_lane(lane_bit(0) | lane_bit(kLanes - 1), include)
-                  : for_each_of_many(active, include);
-    return static_cast<s64>(offsets) >= 0 && addresses % kBytes == 0;
+    const Extent extent = extent_of(bases_, active, to_offset_, region_->bytes - kBytes, kBytes);
+    is_contiguous = extent.is_contiguous;
+    return extent.is_inside &&
+           (extent.differing_bits | (bases_[std::countr_zero(active)] + instruction.displacement)) % kBytes ==
+               0;
   }
 
   const GlobalRegion* region_ = nullptr;

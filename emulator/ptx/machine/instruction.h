@@ -15,14 +15,16 @@ constexpr Lanes lane_bit(int lane) { return Lanes{1} << lane; }
 constexpr bool has_lane(Lanes lanes, int lane) { return (lanes >> lane & 1) != 0; }
 
 template <class F>
-void for_each_lane(Lanes lanes, F visit) {
+[[gnu::always_inline]] inline void for_each_lane(Lanes lanes, F visit) {
   for (; lanes != 0; lanes &= lanes - 1) visit(std::countr_zero(lanes));
 }
 
 // The same, for a short `visit` that is worth unrolling.
 template <class F>
-void for_each_of_many(Lanes lanes, F visit) {
+[[gnu::always_inline]] inline void for_each_of_many(Lanes lanes, F visit) {
   if (lanes != kAllLanes) return for_each_lane(lanes, visit);
+
+#pragma GCC unroll 8
   for (int lane = 0; lane < kLanes; ++lane) visit(lane);
 }
 
