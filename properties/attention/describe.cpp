@@ -149,7 +149,7 @@ std::vector<Preset> presets(Variant variant) {
              {"causal=1", "unused=finite", "partials=to"},
              "vLLM's paged kernels, which keep the results of splits in 16 bits. Read from source."},
             {"flash-attention-2",
-             {"unused=nan"},
+             {"unused=finite"},
              "flash_attn_varlen_func of FlashAttention 2.8.3, with a block table. Read from source."}};
   }
   std::vector<Preset> all{

@@ -74,7 +74,7 @@ class Patterns {
                                     ValuePattern::positive, ValuePattern::normal});
     spread_ = rng_.pick({1.0, 1.0, 3.0, 3.0, 0.25});
     level_ = rng_.pick({-24.0, -24.0, -24.0, -24.0, 0.0, 12.0, 100.0, -120.0, -12'000.0, -60'000.0});
-    if (scores == pick) level_ = rng_.pick({8.0, 8.0, 17.0, 60.0});
+
     q_.draw_from([&] { return rng_.normal() * spread_ / scale_ / std::sqrt(scores == narrow ? 2 : size_); });
     k_.draw_from([&] { return scores == pick ? rng_.pick({1.0, -1.0}) : rng_.normal(); });
     draw_palette(values);
@@ -163,9 +163,9 @@ class Patterns {
       spell(k_.drawn(), key, key_signs);
       k_.write(geometry_.line_of(head_, key));
     }
-    const std::array query_signs{q_.code_of(level_ / scale_), q_.code_of(-level_ / scale_)};
     for_each_query([&](const Query& query) {
-      spell(q_, choose_key(query), query_signs);
+      const double size = rng_.pick({6.0, 6.0, 8.0, 8.0, 17.0, 60.0}) / scale_;
+      spell(q_, choose_key(query), {q_.code_of(size), q_.code_of(-size)});
       const int64_t left_out = rng_.below(3);
       if (left_out > 0) q_.with_code((axis_ + rng_.below(bits)) % size_, 0);
       if (left_out > 1) q_.with_code((axis_ + std::max<int64_t>(bits - 1 - rng_.below(2), 0)) % size_, 0);
@@ -180,7 +180,7 @@ class Patterns {
                             : rng_.pick({1.0, 1.0, 1.0, 1.0, 1.0, 0x1p-9, 0x1p13});
     const bool has_ones = values <= ValuePattern::striped && rng_.one_in(2);
     // Rounding errs most, relatively, at the foot of a binade.
-    const bool is_at_foot = rng_.one_in(2);
+    const bool is_at_foot = rng_.below(4) < (values == ValuePattern::bounded ? 3 : 2);
     v_.draw_from([&] {
       if (values == ValuePattern::normal) return unit * rng_.normal();
       const double fraction = static_cast<double>(rng_.below(1 << 23)) * 0x1p-23;
@@ -235,7 +235,7 @@ class Patterns {
   VectorWriter k_;
   VectorWriter v_;
   double spread_ = 1;  // Of normal scores.
-  double level_ = 0;   // Of equal scores, or of each bit of a pick.
+  double level_ = 0;   // Of equal scores.
 
   KeyHead head_{};
   int64_t places_ = 0;

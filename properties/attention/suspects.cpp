@@ -1,6 +1,7 @@
 #include "properties/attention/suspects.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace lastbit::attention {
@@ -97,7 +98,9 @@ class Search {
       const int64_t term = start + i * step;
       if (terms_.is_due[term] == is_due) part_.add(terms_, term);
       // Some run would fit any one number, so with few it must end at a tile's edge, as padding does.
-      const bool is_at_edge = (step > 0 ? term + 1 : term) % kLeastTile == 0;
+      const int64_t tile =
+          term < count() ? kLeastTile : std::max<int64_t>(std::bit_ceil<std::uint64_t>(i + 2), kLeastTile);
+      const bool is_at_edge = (step > 0 ? term + 1 : term) % tile == 0;
       const bool may_end = each_length && (is_at_edge || (got_.size() >= 8 && term < count()));
       if (!may_end && (i + 1 < length || term >= count())) continue;
       weigh(is_due ? Fault::doubled : Fault::leaked, term, 1);

@@ -211,7 +211,6 @@ class Weighing {
       errors_[at] += at == top_ ? 0 : cubic;
     });
     total_ += of_sum;
-
     if (result_.kind == QueryResult::Kind::ordinary && !(total_ < 0.75))
       result_.kind = QueryResult::Kind::unbounded;
     result_.lse_error = errors_[top_] - std::log1p(-std::min(in_sum + of_sum, 0.75));
