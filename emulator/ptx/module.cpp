@@ -184,7 +184,6 @@ Outcome Module::launch(const Kernel& kernel, const Launch& launch) {
     grid.outcome.message = found.what();
     grid.outcome.where = found.where;
   }
-
   return std::move(grid.outcome);
 }
 

@@ -254,7 +254,6 @@ void Decoder::finish(Handler handler, bool computes_only) {
   instruction_.run = handler;
   Step& step = builder_.add_step(handler, std::move(operands_), instruction_.taint);
   step.instruction = instruction_;
-
   step.is_pure = computes_only && instruction_.flow == Flow::next && instruction_.taint != Taint::own;
   step.is_copy = is_copy_;
   if (is_copy_ && !statement_.guard) {
@@ -266,7 +265,6 @@ void Decoder::finish(Handler handler, bool computes_only) {
     const Type narrow = is_signed(type) ? type : Type::u32;
     Step& extension = builder_.add_step(integer_conversion(wide, narrow), {to, from}, Taint::moved);
     extension.instruction.guard = instruction_.guard;
-
     extension.is_pure = true;
   }
 }

@@ -94,7 +94,6 @@ class Decoder {
   std::vector<Extension> extensions_;
   Instruction instruction_;
   u64 operands_used_ = 0;
-
   bool is_copy_ = false;
 };
 

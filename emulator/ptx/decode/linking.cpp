@@ -35,7 +35,6 @@ Program decode_kernel(const Syntax& syntax, const VariableAddresses& variables, 
       targets[step.instruction.mode] = program.code.size();
       continue;
     }
-
     program.code.push_back(lay_out(step));
     program.origins.push_back(step.origin);
   }

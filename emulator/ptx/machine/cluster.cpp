@@ -13,7 +13,6 @@ void make_warp(Grid& grid, WarpState& warp, int number) {
   const Dim3& shape = grid.launch.block;
   warp.grid = &grid;
   warp.number = number;
-
   warp.present = kAllLanes >> std::max<s64>(0, (number + 1) * kLanes - static_cast<s64>(shape.count()));
   Dim3 index = index_in(shape, number * kLanes);
   for (int lane = 0; lane < kLanes; ++lane) {

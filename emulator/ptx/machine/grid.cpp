@@ -13,7 +13,6 @@ constexpr int kIdleRounds = 64;  // Of polling, after which a cluster is taken t
 constexpr Time kLatestStart = Time{1} << 30;
 
 // An H100's.
-
 constexpr u64 kBlocksInMultiprocessor = 32;
 constexpr u64 kThreadsInMultiprocessor = 2048;
 constexpr u64 kSharedInMultiprocessor = 228 << 10;

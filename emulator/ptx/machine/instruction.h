@@ -50,16 +50,16 @@ enum class Meeting : u8 {
 enum class Taint : u8 {
   lanewise,  // From any source to all bits of every destination, within each lane.
   own,       // The handler sees to it.
-  // Finer rules for what moves bits about: see taint.cpp.
+  // The handler only moves bits about: perhaps as its last operand says, or its last two.
   moved,
   moved_by_last,
   moved_by_last_two,
   bit_and,
   bit_or,
   bit_xor,
-  across_lanes,
-  halves,  // Each half of the result comes from that half of each source.
-  paired,  // The upper half comes from the first source, and the lower from the second.
+  across_lanes,  // From any lane to all.
+  halves,        // Each half of the result comes from that half of each source.
+  paired,        // The upper half comes from the first source, and the lower from the second.
 };
 
 // What follows an instruction.
@@ -83,7 +83,6 @@ struct Instruction {
   s32 displacement = 0;               // Of its address.
   Operand guard = {.bits = 0};
   u16 operand_count = 0;
-
   Space space = Space::generic;
   Meeting meeting = Meeting::none;
   Taint taint = Taint::lanewise;

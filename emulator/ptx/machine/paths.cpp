@@ -72,6 +72,7 @@ bool run_path(WarpState& warp, const Path& path, u64& all_steps) {
   const Instruction* others = code + warp.grid->program.code.size();  // The next path to join.
   for (const Path& other : warp.paths) others = other.next > path.next ? code + other.next : others;
   const Lanes lanes = path.lanes;
+  const u64 slice = std::min(kSliceSteps, warp.grid->launch.most_steps);
   u64 steps = all_steps;
   const auto stop = [&](const Instruction* next, Lanes going_on, bool keeps_running = true) {
     add_path(warp, next - code, going_on);
@@ -91,7 +92,7 @@ bool run_path(WarpState& warp, const Path& path, u64& all_steps) {
       run_instruction(warp, instruction, active);
     } else if (instruction.flow == Flow::branch) {
       const Instruction* target = code + instruction.mode;
-      if (target < at && (warp.has_polled || steps > kSliceSteps)) {
+      if (target < at && (warp.has_polled || steps > slice)) {
         give_way(warp, instruction.mode, active);
         return stop(at, lanes & ~active, false);
       }

@@ -77,7 +77,6 @@ struct Warp {
 
   u8* files[2] = {};  // Registers, and constants.
   bool tainted = false;
-
   int number = 0;  // In its block.
 };
 
