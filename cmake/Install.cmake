@@ -40,7 +40,7 @@ set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME development)
 install(DIRECTORY include/lastbit DESTINATION include)
 # Laid out as here, since the CMake functions find the emulator's files by relative paths.
 install(FILES cmake/Emulator.cmake cmake/Plugins.cmake cmake/Ptx.cmake DESTINATION share/lastbit/cmake)
-install(DIRECTORY emulator/source DESTINATION share/lastbit/emulator
+install(DIRECTORY emulator/checks emulator/source DESTINATION share/lastbit/emulator
   FILES_MATCHING PATTERN *.h PATTERN *.py PATTERN __pycache__ EXCLUDE)
 install(FILES emulator/ptx/executor.h DESTINATION share/lastbit/emulator/ptx)
 install(FILES emulator/ptx/runtime/device.h DESTINATION share/lastbit/emulator/ptx/runtime)

@@ -19,8 +19,7 @@ struct TypeMismatch {
 
 extern "C" void __ubsan_handle_type_mismatch_v1(void* details, void* pointer) {
   const auto* access = static_cast<const TypeMismatch*>(details);
-  const unsigned alignment = 1U << access->log2_alignment;
-  const auto excess = static_cast<unsigned>(reinterpret_cast<std::uintptr_t>(pointer) % alignment);
-  lb::emu::raise_fault("misaligned access: an address that needs %u-byte alignment is off by %u, at %s:%u",
-                       alignment, excess, lb::emu::file_name(access->file), access->line);
+  lb::emu::raise_finding(
+      lb::emu::describe_misaligned(reinterpret_cast<std::uintptr_t>(pointer), 1U << access->log2_alignment,
+                                   lb::emu::describe_site({access->file, static_cast<int>(access->line)})));
 }

@@ -86,9 +86,8 @@ bool release_barrier(Threads threads) {
     const Site other = (*std::ranges::find_if(threads, [&](const auto& thread) {
                          return thread->state == State::at_barrier && !same_site(thread->site, site);
                        }))->site;
-    raise_fault(
-        "divergent barrier: only %zu of %zu threads reach the barrier at %s:%d, and others wait at %s:%d",
-        arrived, threads.size(), file_name(site.file), site.line, file_name(other.file), other.line);
+    raise_finding(
+        describe_divergent_barrier(arrived, threads.size(), describe_site(site), describe_site(other)));
     return false;
   }
   for (const auto& thread : threads) {
@@ -133,8 +132,8 @@ void run_block(void (*thread)(const void*), const void* closure) {
   const Threads threads = prepare_threads();
   const auto width = static_cast<std::size_t>(warpSize);
   const std::size_t warps = (threads.size() + width - 1) / width;
-  const Order warp_order(warps);
-  const Order lanes(width);
+  const Order warp_order = order_of(warps);
+  const Order lanes = order_of(width);
   unsigned lane_order[kMaxLanes];
   for (std::size_t step = 0; step < width; ++step) lane_order[step] = static_cast<unsigned>(lanes[step]);
   do {
@@ -166,8 +165,7 @@ std::uint64_t exchange(Site site, Mask mask, std::uint64_t value, int source, bo
   current->is_unsigned = is_unsigned;
   current->path.action = Action::meet;
   current->path.reading = false;
-  if (mask.is_given && (mask.lanes >> current->lane & 1) == 0)
-    raise_warp_fault(*current, "is not in its own mask");
+  if (mask.is_given && (mask.lanes >> current->lane & 1) == 0) raise_warp_fault(*current, kNotInOwnMask);
   wait(mask.is_given ? State::at_warp_exchange : State::at_convergence);
   return current->received;
 }

@@ -3,8 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 
+#include "../checks/schedule.h"
+#include "../checks/wording.h"
 #include "emulator.h"
 #include "host.h"
 #include "path.h"
@@ -25,18 +28,8 @@ inline constexpr int kMaxLanes = 64;
 // The running thread's number in its block, or -1 outside a kernel.
 extern int running_thread;
 
-// The `step`th of `count` things to run under the current schedule: a permutation of 0..count-1.
-class Order {
- public:
-  explicit Order(std::uint64_t count);
-  std::uint64_t operator[](std::uint64_t step) const;
-
- private:
-  std::uint64_t count_;
-  std::uint64_t start_;
-  std::uint64_t stride_ = 1;
-  bool reversed_;
-};
+// The order of `count` things under the current schedule.
+Order order_of(std::uint64_t count);
 
 // Runs every thread of the block to its end, or until a fault.
 void run_block(void (*thread)(const void*), const void* closure);
@@ -47,8 +40,8 @@ void abandon_thread();
 // In a wavefront that runs in lockstep, waits until every lane has done what comes before this.
 void keep_in_step(Action action);
 
-// Tells the reader of the fault about to be raised how to allow it.
-void suggest_allowing(const char* condition, Hazard hazard);
+// As raise_fault(), and with a hazard it also tells how to allow that.
+void raise_finding(std::string message, std::optional<Hazard> hazard = std::nullopt);
 
 bool in_launch();
 
@@ -63,6 +56,9 @@ std::uint64_t junk_value(bool is_unsigned);
 
 // `path` without its folders.
 const char* file_name(const char* path);
+
+// "FILE:LINE"
+std::string describe_site(const Site& site);
 
 // "thread 33", or "thread (1, 1, 0)" in a block of several dimensions, and " at FILE:LINE" if the program
 // has debug information for `instruction`.

@@ -111,12 +111,8 @@ void check_read(const void* address, std::size_t bytes, const void* instruction)
   for (const Buffer& buffer : buffers) {
     if (first >= buffer.high || end <= buffer.low) continue;
     if (first >= buffer.begin && end <= buffer.end) return;
-    const bool before = first < buffer.begin;
-    raise_fault("read outside %s: %s reads %zu byte%s, %s %zu %s of %s", buffer.name,
-                describe_thread(running_thread, instruction).c_str(), bytes, bytes == 1 ? "" : "s",
-                before ? "starting" : "ending",
-                static_cast<std::size_t>(before ? buffer.begin - first : end - buffer.end),
-                before ? "before the start" : "past the end", buffer.name);
+    raise_finding(describe_outside(buffer.name, buffer.begin, buffer.end,
+                                   describe_thread(running_thread, instruction), Use::read, first, bytes));
   }
 }
 

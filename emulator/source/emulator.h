@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "../checks/use.h"
 #include "lastbit/hazards.h"
 
 struct uint3 {
@@ -89,14 +90,6 @@ std::uint64_t exchange(Site site, Mask mask, std::uint64_t value, int source, bo
 std::uint64_t ballot(Site site, Mask mask, bool vote);
 
 int lane();
-
-enum class Use : std::uint8_t {
-  read,
-  write,
-  atomic_update,
-  atomic_store,
-  atomic_refinement,  // A maximum, minimum or compare-and-swap: these are commonly preceded by a plain read.
-};
 
 // Atomics and fences tell the race detector of themselves.
 void note_atomic(const volatile void* address, std::size_t bytes, Use use, const void* instruction);

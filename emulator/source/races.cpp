@@ -89,28 +89,15 @@ inline bool races_with_running_thread(const Access& access) {
   return access.time >= last_barrier && access.thread != running_thread && is_unordered_since_barrier(access);
 }
 
-bool is_atomic(Use use) { return use != Use::read && use != Use::write; }
-
-bool conflict(Use a, Use b) {
-  if (is_atomic(a) && is_atomic(b)) return false;
-  return std::min(a, b) != Use::read || std::max(a, b) != Use::atomic_refinement;
-}
-
 void raise_race(const Suspicion& race) {
   if (tolerate(Hazard::race)) return;
-  suggest_allowing("the race is harmless", Hazard::race);
-  const int thread = race.access.thread;
-  const int other = race.earlier.thread;
-  const auto verb = [](Use use, const char* read, const char* write, const char* atomic) {
-    return use == Use::read ? read : use == Use::write ? write : atomic;
-  };
-  raise_fault("race on shared memory: %s %s %s, which %s %s, with no %s between them",
-              describe_thread(thread, race.access.instruction).c_str(),
-              verb(race.access.use, "reads", "writes", "updates atomically"),
-              race.variable->describe(static_cast<std::ptrdiff_t>(race.byte)).c_str(),
-              describe_thread(other, race.earlier.instruction).c_str(),
-              verb(race.earlier.use, "read", "wrote", "updated atomically"),
-              first_of_warp(thread) == first_of_warp(other) ? "__syncwarp() or barrier" : "barrier");
+  const Access& access = race.access;
+  const Access& other = race.earlier;
+  raise_finding(describe_race(describe_thread(access.thread, access.instruction), access.use,
+                              race.variable->describe(static_cast<std::ptrdiff_t>(race.byte)),
+                              describe_thread(other.thread, other.instruction), other.use,
+                              missing_barrier(first_of_warp(access.thread) == first_of_warp(other.thread))),
+                Hazard::race);
 }
 
 History& history_of(const SharedVariable& variable) {
@@ -241,12 +228,10 @@ void judge_racing_writes() {
 
 void judge_unwritten_read() {
   if (!unwritten_read || tolerate(Hazard::unwritten_read)) return;
-  suggest_allowing("the value is discarded", Hazard::unwritten_read);
-  const Access& read = unwritten_read->access;
-  raise_fault("unwritten shared memory: %s %s %s, which no thread of the block has written",
-              describe_thread(read.thread, read.instruction).c_str(),
-              read.use == Use::read ? "reads" : "updates atomically",
-              unwritten_read->variable->describe(static_cast<std::ptrdiff_t>(unwritten_read->byte)).c_str());
+  const auto& [variable, byte, read, earlier, old_value] = *unwritten_read;
+  raise_finding(describe_unwritten_shared(describe_thread(read.thread, read.instruction), read.use,
+                                          variable->describe(static_cast<std::ptrdiff_t>(byte))),
+                Hazard::unwritten_read);
 }
 
 }  // namespace lb::emu

@@ -65,8 +65,7 @@ void use(SharedVariable& variable) {
   if (!in_launch()) used_by_every_launch = used.size();
 }
 
-std::string describe_overrun(const SharedVariable* variable, const volatile void* address,
-                             std::size_t bytes) {
+std::string describe_place(const SharedVariable* variable, const volatile void* address, std::size_t bytes) {
   if (variable == nullptr || !variable->in_use) return "far outside every shared variable";
   const std::ptrdiff_t offset = static_cast<const volatile std::uint8_t*>(address) - variable->data;
   const std::size_t count = variable->bytes / std::max<std::size_t>(variable->element_bytes, 1);
@@ -83,7 +82,7 @@ std::string SharedVariable::describe(std::ptrdiff_t byte) const {
   const std::ptrdiff_t index = (byte < 0 ? byte - unit + 1 : byte) / unit;
   std::string text = (element_bytes == 0 ? "byte " : "element ") + std::to_string(index) + " of " + name;
   if (site.file == nullptr) return text;
-  return text + " (declared at " + file_name(site.file) + ":" + std::to_string(site.line) + ")";
+  return text + " (declared at " + describe_site(site) + ")";
 }
 
 void* place_shared(const SharedDeclaration& declaration) { return place(declaration).data; }
@@ -127,9 +126,8 @@ void access_shared(const volatile void* address, std::size_t bytes, Use use, con
       return;
     }
   }
-  raise_fault("out of bounds in shared memory: %s %s %s",
-              describe_thread(running_thread, instruction).c_str(), use == Use::read ? "reads" : "writes",
-              describe_overrun(variable, address, bytes).c_str());
+  raise_finding(describe_overrun("shared", describe_thread(running_thread, instruction), use,
+                                 describe_place(variable, address, bytes)));
 }
 
 void note_atomic(const volatile void* address, std::size_t bytes, Use use, const void* instruction) {

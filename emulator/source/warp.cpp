@@ -15,13 +15,9 @@ namespace {
 void suspect_absent_source(Threads warp, const Thread& reader) {
   if (!is_new_suspect(reader.site)) return;
   const auto source = static_cast<std::size_t>(reader.source);
-  const char* why = source >= warp.size()                    ? "the block does not have"
-                    : warp[source]->state == State::finished ? "has left the kernel"
-                                                             : "does not take part";
-  add_suspect(reader.site, "the shuffle at " + std::string(file_name(reader.site.file)) + ":" +
-                               std::to_string(reader.site.line) + " gives lane " +
-                               std::to_string(reader.lane) + " an undefined value from lane " +
-                               std::to_string(source) + ", which " + why);
+  const bool exists = source < warp.size();
+  add_suspect(reader.site, describe_absent_source(describe_site(reader.site), reader.lane, reader.source,
+                                                  exists, exists && warp[source]->state == State::finished));
 }
 
 // Gives each of the lanes that are present what it asked for.
@@ -89,9 +85,7 @@ bool same_site(const Site& a, const Site& b) {
 }
 
 void raise_warp_fault(const Thread& thread, const char* what) {
-  raise_fault("divergent warp: lane %d (mask 0x%llx) at %s:%d %s", thread.lane,
-              static_cast<unsigned long long>(thread.mask), file_name(thread.site.file), thread.site.line,
-              what);
+  raise_finding(describe_divergent_warp(thread.lane, thread.mask, describe_site(thread.site), what));
 }
 
 bool release_lanes(Threads warp) {
@@ -111,7 +105,7 @@ bool release_lanes(Threads warp) {
   if (converging != nullptr) {
     converge(warp, converging);
   } else if (stuck != nullptr) {
-    raise_warp_fault(*stuck, "waits for lanes that never arrive");
+    raise_warp_fault(*stuck, kLanesNeverArrive);
   }
   return converging != nullptr;
 }
