@@ -84,9 +84,13 @@ class Trial {
         given[i] = ValueSet(size);
         elements *= size == 0 ? 1e9 : static_cast<double>(size);
       }
+      Space narrow = space;
+      narrow.constraints = given;
+      // Extents that do not go together are left to the draw.
+      if (space.op->fit && !narrow.clamp(call_)) continue;
       if (elements < least) std::tie(smallest, least) = std::tie(given, elements);
     }
-    space.constraints = smallest;
+    if (!smallest.empty()) space.constraints = smallest;
     return space;
   }
 

@@ -150,19 +150,18 @@ std::vector<Preset> presets(Variant variant) {
              "vLLM's paged kernels, which keep the results of splits in 16 bits. Read from source."},
             {"flash-attention-2",
              {"unused=finite"},
-             "flash_attn_varlen_func of FlashAttention 2.8.3, with a block table. Read from source."}};
+             "flash_attn_varlen_func of FlashAttention 2.8.3, with a block table. Not run."}};
   }
   std::vector<Preset> all{
       {"flash-attention-2",
        {"order=bshd", "align=bottom_right", "rng=flash2", "empty_row=zero"},
-       "FlashAttention 2.8.3. Run against PyTorch 2.11's copy of it, on an H100."},
+       "FlashAttention 2.8.3. Run against PyTorch 2.11's copy of it, on an H200."},
       {"pytorch",
        {"order=bhsd", "align=top_left", "rng=unknown", "empty_row=zero", "unused=finite"},
-       "scaled_dot_product_attention of PyTorch 2.11. Run against its four backends, on an H100."}};
+       "scaled_dot_product_attention of PyTorch 2.11. Run against its four backends, on an H200."}};
   if (variant == Variant::forward)
-    all.push_back({"vllm",
-                   {"order=bshd", "align=bottom_right", "causal=1"},
-                   "vLLM's kernels for a prompt. Read from source."});
+    all.push_back(
+        {"vllm", {"order=bshd", "align=bottom_right", "causal=1"}, "vLLM's kernels for a prompt. Not run."});
   return all;
 }
 

@@ -90,7 +90,9 @@ int64_t cost(const Params& params) {
   const double keys = paged ? size("max_pages") * size("page_size") : size("cols");
   const double slots =
       paged ? std::max(size("pages") * size("page_size"), size("batch") * keys) : size("batch") * keys;
-  const double elements = (queries + slots * size("kv_heads")) * size("head_dim");
+  // In the backward pass each key has results too.
+  const double elements =
+      (queries + slots * size("kv_heads") * (is_backward(params) ? 2 : 1)) * size("head_dim");
   const double total = elements + queries * (kCostOfAQuery + keys * (size("head_dim") + 64) / 32);
   return static_cast<int64_t>(std::min(
       total * (is_backward(params) ? 3 : 1) + kCostOfAHead * size("batch") * size("kv_heads"), 0x1p62));

@@ -88,8 +88,8 @@ class Search {
     part_ = nothing_;
     Suspect closest{};
     double least = HUGE_VAL;
-    const auto weigh = [&](Fault fault, int64_t term, double times) {
-      const double apart = distance(1, times, part_);
+    const auto weigh = [&](Fault fault, int64_t term, double times, bool is_likely) {
+      const double apart = distance(1, times, part_) * (is_likely ? 1 : 1.25);
       if (!(apart < least * 0.999)) return;
       least = apart;
       closest = {fault, std::min(start, term), std::max(start, term)};
@@ -103,8 +103,9 @@ class Search {
       const bool is_at_edge = (step > 0 ? term + 1 : term) % tile == 0;
       const bool may_end = each_length && (is_at_edge || (got_.size() >= 8 && term < count()));
       if (!may_end && (i + 1 < length || term >= count())) continue;
-      weigh(is_due ? Fault::doubled : Fault::leaked, term, 1);
-      if (is_due) weigh(Fault::lost, term, -1);
+      const bool is_likely = is_at_edge || i + 1 == length;
+      weigh(is_due ? Fault::doubled : Fault::leaked, term, 1, is_likely);
+      if (is_due) weigh(Fault::lost, term, -1, is_likely);
     }
     consider(closest, least);
   }

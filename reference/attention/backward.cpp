@@ -6,7 +6,7 @@ namespace {
 // Of a sum over `each` keys or queries of so many heads, relative to its terms' magnitudes.
 double gradient_sum_error(const Recipe& recipe, int64_t heads, int64_t each, double factor_error) {
   const auto terms = static_cast<double>(heads * each);
-  const auto tiles = static_cast<double>(heads * ((each + 15) / 16));
+  const auto tiles = static_cast<double>(heads) * std::ceil(static_cast<double>(each) / 16);
   const double partials = recipe.rounds_partials ? tiles * recipe.output.relative : 0;
   const double scaled = recipe.rounds_scaled_q || recipe.rounds_scores ? recipe.output.relative : 0;
   return growth(sum_error(terms, terms) + partials + scaled + factor_error);

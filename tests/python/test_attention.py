@@ -102,7 +102,7 @@ def test_unused_slots_hold_nan_only_if_that_is_stated():
 
 
 def normal(*shape):
-    return np.random.default_rng(0).standard_normal(shape).astype(ml_dtypes.bfloat16)
+    return np.random.default_rng(shape).standard_normal(shape).astype(ml_dtypes.bfloat16)
 
 
 def test_a_dump_names_the_keys_that_were_lost():
@@ -128,3 +128,8 @@ def test_a_paged_dump_is_judged_and_a_bad_page_is_named():
 def test_dropout_of_an_unknown_generator_is_refused():
     with pytest.raises(ValueError, match="rng=unknown cannot be judged"):
         lastbit.check("attention", unfused, preset="pytorch", dropout=0.1)
+
+
+def test_identify_finds_the_corner_of_the_diagonal():
+    found = lastbit.identify("attention", unfused, causal=1, cases=24)
+    assert "align=top_left" in str(found)
