@@ -23,6 +23,7 @@ GPU_ONLY = {
     ROOT / "kernels/plugin/gpu.cu",
     ROOT / "tests/plugins/on_gpu.cu",
     ROOT / "tests/plugins/green_context.cu",
+    ROOT / "tests/executor/record_tensor_boxes.cu",
     *ROOT.glob("emulator/ptx/runtime/cuda/*.cpp"),
 }
 # They include CUB, which only a compiler for the GPU can read.

@@ -33,7 +33,8 @@ int main(int count, char** words) {
     check(cuMemcpyHtoD(shared, scrambled_words(kSharedBytes, 2).data(), kSharedBytes));
     const std::uint32_t extents[] = {box.row_bytes / box.element_bytes, Box::kRows, Box::kPlanes};
     const std::uint32_t steps[] = {1, box.row_step, 1};
-    alignas(64) CUtensorMap map;
+    CUtensorMap map;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     check(cuTensorMapEncodeTiled(&map, CUtensorMapDataType(box.data_type), 3, reinterpret_cast<void*>(tensor),
                                  Box::kExtents, Box::kStrides, extents, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
                                  CUtensorMapSwizzle(box.swizzle), CU_TENSOR_MAP_L2_PROMOTION_NONE,
