@@ -62,10 +62,12 @@ void run_large(Campaign& campaign, const Space& space, Subject& subject, const L
   run_part(campaign, space, subject, seed,
            {"with huge pitches", ceil_div(options.cases, on_device ? 4 : 1),
             [&](int64_t index) { return draw_with_huge_pitch(space, seed, index, on_device); },
-            !on_device || space.op->definition});
+            !on_device || !space.op->axes});
   if (!on_device) return note_not_run(text("over 2^31 elements on {}: that needs a device", info.label()));
   if (space.op->definition)
     return note_not_run("over 2^31 elements: the reference of your own op would have to compute them all");
+  if (!space.op->axes)
+    return note_not_run(text("over 2^31 elements: {} has no extent to stretch", space.op->name));
   for (const int bits : {31, 32}) {
     run_part(campaign, space, subject, seed,
              {text("past 2^{}", bits), ceil_div(options.cases, 20),
