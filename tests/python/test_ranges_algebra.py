@@ -203,6 +203,15 @@ def test_round16_admits_atomic_additions_in_16_bits():
     assert not count_outside(reference, lambda x: x[:1] + x[1] + x[2], x, allow=["round16"])
 
 
+def test_round16_admits_the_partial_sums_of_a_split_product():
+    def split(x, w):
+        return x[:, :1] @ w[:1] + x[:, 1:] @ w[1:]
+
+    inputs = torch.tensor([[-1.875, 1, 1.0078125]]).bfloat16(), torch.ones(3, 1).bfloat16()
+    assert count_outside(torch.mm, split, *inputs)
+    assert not count_outside(torch.mm, split, *inputs, allow=["round16"])
+
+
 def adamw(p, g, m, v, lr, beta1, beta2, foreach=False):
     p = torch.nn.Parameter(p)
     p.grad = g

@@ -1,5 +1,6 @@
 """Matrix products, and convolutions as such."""
 
+import functools
 import math
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 
 from .._core import ranges as core
-from .arithmetic import Range, apply, drift_of, points, rounded_anyhow, stored
+from .arithmetic import U16, Range, apply, drift_of, points, rounded_anyhow, stored, widened
 from .formats import HALVES, NARROW, WIDE
 from .origins import origin
 from .planes import NO_ORIGIN, Origin
@@ -31,17 +32,20 @@ def _product(a: Tensor, b: Tensor, addend: Range | None = None, scale: float = 1
     factors = NARROW.get(a.dtype, "f16" if "f16" in current.get().formats else "f32")
     accumulator = "fp8" if is_float and allows("fp8_accumulate") else "f32"
     core.matmul(result, left, right, None if addend is None else addend.packed, accumulator, factors)
-    return stored(Range(result)) if is_float else Range(result)
+    total = Range(result)
+    if a.dtype in HALVES and allows("round16"):  # cuBLAS may store the partial sums of a split K in 16 bits.
+        total = widened(total, 0, _share_of_magnitude(read(a), read(b), U16[NARROW[a.dtype]]))
+    return stored(total) if is_float else total
+
+
+def _share_of_magnitude(a: Range, b: Range, share: float) -> Range:
+    magnitudes = (torch.from_numpy(abs(x).ends()[1]).double() for x in (a, b))
+    return points(torch.matmul(*magnitudes).mul_(share).numpy())
 
 
 @computed("mm bmm _int_mm")
 def _plain_product(a: Tensor, b: Tensor, out_dtype: Dtype = None) -> Result:
-    left, right = read(a), read(b)
-
-    def drift() -> Range:
-        magnitudes = (torch.from_numpy(abs(x).ends()[1]).double() for x in (left, right))
-        return points(torch.matmul(*magnitudes).mul_(drift_of(left.shape[-1])).numpy())
-
+    drift = functools.partial(_share_of_magnitude, read(a), read(b), drift_of(a.shape[-1]))
     return _product(a, b), Origin(drift=drift) if a.dtype.is_floating_point else NO_ORIGIN
 
 
