@@ -31,7 +31,7 @@ def test_legal_forms_give_the_gpus_bits(family):
             got = digests(probe.results(on_executor(probe)))
             if blocks := sorted({i // 4 for i in range(len(got)) if got[i] != expected[i]}):
                 wrong.append(f"{probe.form}: blocks {blocks}")
-    assert not wrong, "record.py --compare '' shows the operands"
+    assert not wrong, "\n".join(["On a GPU, record.py --compare '' shows the operands.", *wrong[:20]])
     assert not recorded, "forms.py has changed: run record.py on a GPU"
 
 
