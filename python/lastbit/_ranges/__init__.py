@@ -18,10 +18,9 @@ from . import (  # noqa: F401 (each enters its rules in the table)
     statements,
 )
 from .reference import Outcome, Output, Reference
-from .state import ALLOWANCES, ReferenceFault
+from .state import ReferenceFault
 
 __all__ = [
-    "ALLOWANCES",
     "Outcome",
     "Output",
     "Reference",

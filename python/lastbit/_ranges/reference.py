@@ -18,7 +18,7 @@ from .formats import NARROW, anything, converted, rounded
 from .functions import FunctionMode
 from .numbers import tracked
 from .shadows import is_exact, read
-from .state import ALLOWANCES, Array, ReferenceFault, Run, Tensor, current
+from .state import Array, ReferenceFault, Run, Tensor, current
 
 Tensors = Mapping[str, Tensor]
 _ONE_AT_A_TIME = threading.RLock()  # Entering a mode sets globals, and a module's weights are swapped.
@@ -37,7 +37,6 @@ class Output:
 class Outcome:
     outputs: dict[str, Output]
     failed: list[tuple[str, tuple[int, ...]]]  # Each requirement that is surely false, and where first.
-    bears_on: set[str]  # The allowances that could change the ranges.
     required: bool  # A requirement was put to the test.
 
 
@@ -70,8 +69,6 @@ class Reference:
         allow: Collection[str] = (),
     ) -> Outcome:
         """`returns` has each output's format. The reference may write to the tensors that it is given."""
-        if unknown := set(allow) - set(ALLOWANCES):
-            raise ValueError(f"allow takes {', '.join(ALLOWANCES)}, not {', '.join(sorted(unknown))}")
         given = {**(weights or {}), **arguments}
         formats = {NARROW.get(t.dtype, "") for t in given.values() if isinstance(t, torch.Tensor)}
         run = Run(self._may_skip_casts, frozenset(allow), frozenset({*formats, *returns.values()}))
@@ -88,7 +85,7 @@ class Reference:
             outputs = {}  # The reference went on to use what it had just found wrong, such as a wild index.
         finally:
             current.reset(token)
-        return Outcome(outputs, run.failed, run.bears_on, run.required)
+        return Outcome(outputs, run.failed, run.required)
 
     def _outputs(
         self,

@@ -8,8 +8,6 @@ Array: TypeAlias = Any
 Tensor: TypeAlias = Any
 Dtype: TypeAlias = Any
 
-ALLOWANCES = ("round16", "tanh_approx", "tf32", "fp8_accumulate")
-
 
 class ReferenceFault(ValueError):
     """The reference cannot be run on ranges. The message says what to change."""
@@ -20,7 +18,6 @@ class Run:
     may_skip_casts: bool = True
     allow: frozenset[str] = frozenset()
     formats: frozenset[str] = frozenset()  # Of the op's tensors.
-    bears_on: set[str] = field(default_factory=set)  # The allowances that were asked about.
     numbers: dict[float, Array] = field(default_factory=dict)  # The ranges of floats that Python computed.
     failed: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
     built_in_calls: list[Any] = field(default_factory=list)  # Those of lastbit.ref on ranges.
@@ -33,6 +30,4 @@ current: ContextVar[Run] = ContextVar("lastbit_run")
 
 
 def allows(name: str) -> bool:
-    run = current.get()
-    run.bears_on.add(name)
-    return name in run.allow
+    return name in current.get().allow
