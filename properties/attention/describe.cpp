@@ -1,6 +1,7 @@
 #include "harness/base/text.h"
 #include "properties/attention/attention.h"
-#include "properties/fills.h"
+#include "properties/attention/reader.h"
+#include "properties/deviations.h"
 #include "properties/softmax_inputs.h"
 
 namespace lastbit::attention {
@@ -143,6 +144,17 @@ TensorSpecs dense_tensors(const Params& params) {
   return specs;
 }
 
+// The weights that dropout keeps are then not divided by their sum, and a split's lse is lost in the merge.
+bool flash_nan_sum(const Call& call, const Element& element, const WrongCode& /*got*/) {
+  if (is_backward(call.params) || (element.tensor == "o" && call.params.real("dropout") == 0)) return false;
+  const Reader reader(call);
+  const Query query = *reader.query_at(element);
+  const Sight sight = reader.sight_of(query);
+  const ref::attention::Forward forward(reader.recipe, reader.vectors("q", {&query, 1}), {&sight, 1},
+                                        reader.keys(reader.key_head_of(query), {sight.first, sight.end}));
+  return forward.queries.front().kind == ref::attention::QueryResult::Kind::poisoned;
+}
+
 std::vector<Preset> presets(Variant variant) {
   if (variant == Variant::paged) {
     return {{"vllm",
@@ -155,7 +167,8 @@ std::vector<Preset> presets(Variant variant) {
   std::vector<Preset> all{
       {"flash-attention-2",
        {"order=bshd", "align=bottom_right", "rng=flash2", "empty_row=zero"},
-       "FlashAttention 2.8.3. Run against PyTorch 2.11's copy of it, on an H200."},
+       "FlashAttention 2.8.3. Run against PyTorch 2.11's copy of it, on an H200.",
+       {deviation("FlashAttention-2 takes a NaN sum of weights for an empty row's", flash_nan_sum)}},
       {"pytorch",
        {"order=bhsd", "align=top_left", "rng=unknown", "empty_row=zero", "unused=finite"},
        "scaled_dot_product_attention of PyTorch 2.11. Run against its four backends, on an H200."}};

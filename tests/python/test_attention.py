@@ -133,3 +133,14 @@ def test_dropout_of_an_unknown_generator_is_refused():
 def test_identify_finds_the_corner_of_the_diagonal():
     found = lastbit.identify("attention", unfused, causal=1, cases=24)
     assert "align=top_left" in str(found)
+
+
+def test_a_nan_that_flash_attention_drops_is_a_known_deviation():
+    q, (k, v) = normal(1, 1, 1, 8), normal(2, 1, 2, 1, 8)
+    k[0, 1] = np.nan
+    for dropout in (0, 0.1):
+        with pytest.raises(lastbit.Finding) as finding:
+            lastbit.judge(
+                "attention", q, k, v, got=np.zeros_like(q), preset="flash-attention-2", dropout=dropout
+            )
+        assert ("takes a NaN sum" in str(finding.value)) == (dropout > 0)
