@@ -9,7 +9,9 @@ from overlay import ROOT, sources_of
 
 
 def is_for_nvidia(mutant: Mutant) -> bool:
-    """Some are faults only with 64 lanes, and some edit a kernel for the host."""
+    """Some are faults only with 64 lanes, some edit a kernel for the host, and nvcc has no _Float16."""
+    if any("_Float16" in new for _, new in mutant.replacements):
+        return False
     return "emu64" not in mutant.options and mutant.file.startswith(("kernels/", "include/"))
 
 

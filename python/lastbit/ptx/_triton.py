@@ -182,6 +182,9 @@ def install(triton: Any, architecture: Architecture) -> None:
         "multiprocessor_count": executor().multiprocessors,
         "max_num_regs": 65536,
         "warpSize": 32,
+        "sm_clock_rate": 1_980_000,  # In kHz. Models that prune configurations read these three.
+        "mem_clock_rate": 2_619_000,
+        "mem_bus_width": 5120,
     }
 
     def torch_module() -> Any:
