@@ -102,7 +102,6 @@ struct SourceLine {
 struct Outcome {
   Fault fault = Fault::none;  // The first one ends the launch.
   std::string message;        // The whole finding, with its thread, line, block and kernel.
-  SourceLine where;           // Empty without line tables.
 
   bool tolerated_race = false;
   bool tolerated_unwritten_read = false;

@@ -182,7 +182,6 @@ Outcome Module::launch(const Kernel& kernel, const Launch& launch) {
   } catch (const Finding& found) {
     grid.outcome.fault = found.fault;
     grid.outcome.message = found.what();
-    grid.outcome.where = found.where;
   }
   return std::move(grid.outcome);
 }

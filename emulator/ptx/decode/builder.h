@@ -36,7 +36,6 @@ struct Symbol {
   Kind kind = Kind::variable;
   Space space = Space::generic;
   u64 value = 0;  // A register's or label's number, or an address.
-  u64 bytes = 0;
   bool is_dynamic_shared = false;
   const Statement* targets = nullptr;
 };

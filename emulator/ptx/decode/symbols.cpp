@@ -73,7 +73,7 @@ Operand Builder::address_of(const Symbol& variable, u64 offset, int bits) {
 }
 
 Symbol Builder::place(const Declaration& variable) {
-  Symbol symbol{.space = *variable.space, .bytes = variable.bytes};
+  Symbol symbol{.space = *variable.space};
   if (!variable.initial.empty()) refuse(quoted(variable.name) + " cannot have an initial value");
   if (symbol.space == Space::shared) {
     const auto [known, is_new] = shared_symbols_.try_emplace(&variable, symbol);
@@ -103,7 +103,7 @@ Symbol Builder::place(const Declaration& variable) {
   if (address + variable.bytes > kMostLocalBytes) refuse("the kernel has over 512 KB of local memory");
   program.local_bytes = address + variable.bytes;
   program.locals.push_back({variable.name, address, static_cast<u32>(variable.bytes)});
-  return {.space = Space::local, .value = kLocalWindow + address, .bytes = variable.bytes};
+  return {.space = Space::local, .value = kLocalWindow + address};
 }
 
 Symbol Builder::declare_register(std::string_view name, Type type) {
@@ -154,8 +154,7 @@ const Symbol* Builder::find(std::string_view name) {
   if (variable.space == Space::shared) return &(module_symbols_[name] = place(variable));
   const auto address = variables_.find(name);
   if (address == variables_.end()) refuse(quoted(name) + " is in another module, or points to a function");
-  return &(
-      module_symbols_[name] = {.space = *variable.space, .value = address->second, .bytes = variable.bytes});
+  return &(module_symbols_[name] = {.space = *variable.space, .value = address->second});
 }
 
 u32 Builder::label_named(const Term& term) {
@@ -170,9 +169,7 @@ void Builder::add_kernel(const Function& function, const Kernel& kernel) {
   Scope parameters;
   for (std::size_t i = 0; i < kernel.parameters.size(); ++i) {
     parameters.symbols[function.parameters[i].name] = {
-        .space = Space::param,
-        .value = kParameterWindow + kernel.parameters[i].offset,
-        .bytes = kernel.parameters[i].bytes};
+        .space = Space::param, .value = kParameterWindow + kernel.parameters[i].offset};
   }
   add_body(function, std::move(parameters), std::nullopt);
   add_step(nullptr, {}, Taint::own).instruction.flow = Flow::exit;

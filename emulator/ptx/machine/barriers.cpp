@@ -37,9 +37,10 @@ void check_uniform(const WarpState& warp, const Instruction& instruction, Barrie
   const u32 first = program.number_of(*barrier.uniform);
   const u32 second = program.number_of(instruction);
   if (user_line(program, first) == user_line(program, second)) return;
-  fail(warp, instruction, Fault::divergence,
-       emu::describe_divergent_barrier(barrier.arrived, warp.grid->launch.block.count(),
-                                       describe_line(program, first), describe_line(program, second)));
+  throw finding(
+      warp, Fault::divergence,
+      emu::describe_divergent_barrier(barrier.arrived, warp.grid->launch.block.count(),
+                                      describe_line(program, first), describe_line(program, second)));
 }
 
 void count_for_cluster(Cluster& cluster) {

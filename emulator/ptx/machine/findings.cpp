@@ -109,25 +109,19 @@ std::string describe_byte(const WarpState& warp, Space space, s64 address, bool 
          (with_size ? (is_frame ? ", which have " : ", which has ") + std::to_string(nearest->bytes) : "");
 }
 
-Finding finding(const WarpState& warp, u32 instruction, Fault fault, const std::string& message,
-                const std::string& advice) {
+Finding finding(const WarpState& warp, Fault fault, const std::string& message, const std::string& advice) {
   const Grid& grid = *warp.grid;
   const Dim3& shape = grid.launch.grid;
   const Dim3& index = warp.block->index;
   const std::string block =
       emu::describe_index((u64{index.z} * shape.y + index.y) * shape.x + index.x, shape);
-  return {fault, message + emu::describe_launch(block, short_kernel_name(grid.kernel.name)) + advice,
-          user_line(grid.program, instruction)};
-}
-
-void fail(const WarpState& warp, const Instruction& instruction, Fault fault, const std::string& message) {
-  throw finding(warp, warp.grid->program.number_of(instruction), fault, message);
+  return {fault, message + emu::describe_launch(block, short_kernel_name(grid.kernel.name)) + advice};
 }
 
 void Warp::fail(Fault fault, const Instruction& instruction, int lane, const std::string& heading,
                 const std::string& what) const {
   const WarpState& warp = state_of(*this);
-  ptx::fail(warp, instruction, fault, heading + ": " + describe_thread(warp, lane, instruction) + " " + what);
+  throw finding(warp, fault, heading + ": " + describe_thread(warp, lane, instruction) + " " + what);
 }
 
 }  // namespace lb::ptx

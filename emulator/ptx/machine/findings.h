@@ -10,18 +10,14 @@ struct WarpState;
 
 // Thrown to end a launch.
 struct Finding : std::runtime_error {
-  Finding(Fault kind, const std::string& message, SourceLine line)
-      : runtime_error(message), fault(kind), where(line) {}
+  Finding(Fault kind, const std::string& message) : runtime_error(message), fault(kind) {}
 
   Fault fault;
-  SourceLine where;
 };
 
 // Adds the block and the kernel to the message, and then the advice.
-Finding finding(const WarpState& warp, u32 instruction, Fault fault, const std::string& message,
+Finding finding(const WarpState& warp, Fault fault, const std::string& message,
                 const std::string& advice = "");
-[[noreturn]] void fail(const WarpState& warp, const Instruction& instruction, Fault fault,
-                       const std::string& message);
 
 // A file of the CUDA toolkit, the C++ library, Triton or PyTorch.
 bool is_library_file(std::string_view path);

@@ -27,9 +27,9 @@ const Instruction& parked_instruction(const WarpState& warp, int lane) {
 [[noreturn]] void fail_lane(const WarpState& warp, const Instruction& instruction, int lane,
                             const char* what) {
   const Program& program = warp.grid->program;
-  fail(warp, instruction, Fault::divergence,
-       emu::describe_divergent_warp(lane, named_lanes(warp, instruction, lane),
-                                    describe_line(program, program.number_of(instruction)), what));
+  throw finding(warp, Fault::divergence,
+                emu::describe_divergent_warp(lane, named_lanes(warp, instruction, lane),
+                                             describe_line(program, program.number_of(instruction)), what));
 }
 
 bool can_meet(const WarpState& warp, int lane, int other) {
@@ -157,10 +157,10 @@ void fail_meeting(const WarpState& warp) {
     if (instruction.meeting < Meeting::alive) fail_lane(warp, instruction, lane, emu::kLanesNeverArrive);
     warp.parked_at[lane] == warp.parked_at[first] ? ++arrived : elsewhere = lane;
   });
-  fail(warp, parked_instruction(warp, first), Fault::divergence,
-       emu::describe_divergent_barrier(arrived, warp.grid->launch.block.count(),
-                                       describe_line(program, warp.parked_at[first]),
-                                       describe_line(program, warp.parked_at[elsewhere])));
+  throw finding(warp, Fault::divergence,
+                emu::describe_divergent_barrier(arrived, warp.grid->launch.block.count(),
+                                                describe_line(program, warp.parked_at[first]),
+                                                describe_line(program, warp.parked_at[elsewhere])));
 }
 
 }  // namespace lb::ptx

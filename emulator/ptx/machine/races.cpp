@@ -88,7 +88,7 @@ void RaceDetector::test(const Stamp& earlier, u32 address, int lane) const {
     return;
   }
   const Rival rival = describe_rival(by_.warp, earlier);
-  throw finding(by_.warp, stamp_.instruction, Fault::race,
+  throw finding(by_.warp, Fault::race,
                 emu::describe_race(describe_thread(by_.warp, lane, by_.instruction), by_.use,
                                    describe_byte(by_.warp, Space::shared, address), rival.who, earlier.use,
                                    rival.missing),

@@ -21,15 +21,16 @@ std::string who(const Accessor& by, int lane) { return describe_thread(by.warp, 
   };
   const GlobalRegion& nearest = *std::ranges::min_element(by.warp.grid->memory, {}, distance);
   if (address >= kNearNull && distance(nearest) <= kNearRegion) {
-    fail(by.warp, by.instruction, Fault::out_of_bounds,
-         emu::describe_outside(demangled(nearest.name), nearest.address, nearest.address + nearest.bytes,
-                               who(by, lane), by.use, address, bytes));
+    throw finding(
+        by.warp, Fault::out_of_bounds,
+        emu::describe_outside(demangled(nearest.name), nearest.address, nearest.address + nearest.bytes,
+                              who(by, lane), by.use, address, bytes));
   }
   const std::string access = who(by, lane) + " " + emu::does(by.use);
   if (address < kNearNull)
-    fail(by.warp, by.instruction, Fault::out_of_bounds, "null pointer: " + access + " through one");
-  fail(by.warp, by.instruction, Fault::host_pointer,
-       "host pointer or wild address: " + access + " memory that is far from all of the device's");
+    throw finding(by.warp, Fault::out_of_bounds, "null pointer: " + access + " through one");
+  throw finding(by.warp, Fault::host_pointer,
+                "host pointer or wild address: " + access + " memory that is far from all of the device's");
 }
 
 Spot locate_global(const Accessor& by, int lane, u64 address, u64 bytes) {
@@ -56,9 +57,9 @@ void check_inside(const Accessor& by, int lane, Space space, std::span<const u8>
     if ((all & Bytes::kOutside) == 0 && inside.size() == bytes) return;
     outside += std::ranges::find(inside, Bytes::kOutside) - inside.begin();
   }
-  fail(by.warp, by.instruction, Fault::out_of_bounds,
-       emu::describe_overrun(space == Space::local ? "local" : "shared", who(by, lane), by.use,
-                             describe_byte(by.warp, space, outside, true)));
+  throw finding(by.warp, Fault::out_of_bounds,
+                emu::describe_overrun(space == Space::local ? "local" : "shared", who(by, lane), by.use,
+                                      describe_byte(by.warp, space, outside, true)));
 }
 
 Spot locate_shared(const Accessor& by, int lane, u32 address, u64 bytes) {
@@ -110,9 +111,9 @@ Spot locate(const Accessor& by, int lane, Space space, u64 address, u64 bytes, u
                                             : locate_global(by, lane, address, bytes);
   if ((address & (alignment - 1)) != 0) {
     const Program& program = by.warp.grid->program;
-    fail(by.warp, by.instruction, Fault::misaligned,
-         emu::describe_misaligned(address, alignment,
-                                  describe_line(program, program.number_of(by.instruction))));
+    throw finding(by.warp, Fault::misaligned,
+                  emu::describe_misaligned(address, alignment,
+                                           describe_line(program, program.number_of(by.instruction))));
   }
   return spot;
 }
@@ -145,7 +146,7 @@ bool find_unwritten(const Accessor& by, int lane, const Spot& spot, u32 bytes) {
 
 void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32 bytes) {
   if (spot.block != nullptr) {
-    RaceDetector(by).write(*spot.block, spot.address, bytes, lane, by.use == Use::write ? values : nullptr);
+    RaceDetector(by).write(*spot.block, spot.address, bytes, lane, emu::is_atomic(by.use) ? nullptr : values);
   }
   if (spot.bytes != nullptr) std::memset(spot.states(), Bytes::kWritten, bytes);
   if (u8* writers = spot.bytes == nullptr && by.use == Use::write ? writers_of(*spot.region) : nullptr) {

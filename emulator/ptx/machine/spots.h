@@ -29,11 +29,13 @@ inline const GlobalRegion& region_of(const Grid& grid, const Instruction& instru
   return address - last.address < last.bytes ? last : find_region(grid, instruction, address);
 }
 
-// These check for races. A read returns whether any byte is unwritten, and then sets the warp's latest blame.
+// In global memory, a byte that may race counts as unwritten.
+bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte);
+// Whether any byte is. If so, it sets the warp's latest blame.
+bool find_unwritten(const Accessor& by, int lane, const Spot& spot, u32 bytes);
+
+// These check for races. A read returns what find_unwritten() does.
 bool note_read(const Accessor& by, int lane, const Spot& spot, u32 bytes);
-bool find_unwritten(const Accessor& by, int lane, const Spot& spot,
-                    u32 bytes);                                     // Only the second half of that.
-bool is_unwritten(const Accessor& by, const Spot& spot, u32 byte);  // A byte that races counts too.
 void write(const Accessor& by, int lane, const Spot& spot, const u8* values, u32 bytes);
 
 // After write(): some of those bytes hold unwritten values. In global memory that is a finding.

@@ -196,7 +196,7 @@ void report_unwritten(WarpState& warp, const Instruction& instruction, const cha
     const std::string message = describe_blame(warp, warp.latest_blame) + ". The value reaches " + use +
                                 " at " + describe_line(grid.program, grid.program.number_of(instruction));
     warp.cluster->unwritten_read =
-        finding(warp, warp.latest_blame.instruction, is_race ? Fault::race : Fault::unwritten_read, message,
+        finding(warp, is_race ? Fault::race : Fault::unwritten_read, message,
                 emu::how_to_allow(is_race ? emu::Hazard::race : emu::Hazard::unwritten_read));
   }
 }
