@@ -93,11 +93,14 @@ void call_with_other_data(const Case& test, const Tensors& first, Subject& subje
       std::ranges::none_of(*outputs, [&](const auto& entry) { return is_unchanged(entry.first, *outputs); }))
     return;
   if (std::optional<Failure> failure = wrong_in(other, outputs)) {
+    // A broken requirement names no output.
+    const auto repeats = [&](const Tensors& later) {
+      return failure->tensor.empty() ? later == first : is_unchanged(failure->tensor, later);
+    };
     // A wrong result may equal the first by chance, but hardly twice.
-    const std::optional<Tensors> third = is_unchanged(failure->tensor, *outputs)
-                                             ? call(with_other_data(other), subject, options, verdict)
-                                             : std::nullopt;
-    const bool is_stale = third && is_unchanged(failure->tensor, *third);
+    const std::optional<Tensors> third =
+        repeats(*outputs) ? call(with_other_data(other), subject, options, verdict) : std::nullopt;
+    const bool is_stale = third && repeats(*third);
     if (is_stale || options.is_replay)
       add_stale(std::move(*failure), is_stale, "one with other data at the same addresses", verdict);
   } else if (options.is_replay) {

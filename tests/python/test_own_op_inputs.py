@@ -197,6 +197,17 @@ def test_any_choice_among_ties_passes_and_a_broken_requirement_is_a_finding():
         lastbit.check(TOP, lambda x: x.topk(2).values * 2, **FEW)
 
 
+def test_a_remembered_result_that_breaks_a_requirement_is_a_finding():
+    results = {}
+
+    def remembers(x):
+        values, index = x.topk(2)
+        return results.setdefault(x.shape, (values * 2, index))
+
+    with pytest.raises(lastbit.Finding):
+        lastbit.check(TOP, remembers, T=4, E=30, cases=1, draw_seed=1)
+
+
 def test_requirements_alone_can_judge_and_nothing_at_all_cannot():
     def any_largest(x, got):
         lastbit.require(x.gather(1, got["y"]) == x.amax(1, keepdim=True), "it is not the largest")
