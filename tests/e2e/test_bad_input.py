@@ -40,7 +40,7 @@ def files(lastbit):
     [
         ("", "a command is needed: check, run"),
         ("chek", "unknown command 'chek'. The commands: check, run"),
-        ("check mx_quantise", "unknown op 'mx_quantise'. The ops: cast, "),
+        ("check mx_quantise", "unknown op 'mx_quantise'. The ops: attention, "),
         ("ops nope", "unknown op 'nope'"),
         ("check cast rule=floor", "cast has no parameter 'rule'. Its parameters: rows, cols, dtype"),
         ("check colour=red", "none of these ops has a parameter 'colour'"),
@@ -57,7 +57,7 @@ def files(lastbit):
         ("check --cases 5 --time 5", "excludes"),
         ("check --values tame", "Legal values: any, finite, moderate"),
         ("check --nope", "--nope"),
-        ("check --backend tpu", "unknown backend 'tpu'. The backends: ref, emu, emu64, cuda, hip"),
+        ("check --backend tpu", "unknown backend 'tpu'. The backends: ref, emu, emu64, ptx, cuda, hip"),
         ("check --plugin missing.so", "missing.so does not exist"),
         ("check --plugin text.json", "cannot be loaded"),
         (f"check mx_quantize --plugin {BUILD}/plugins/bf16_plugin.so", "which implements: cast"),

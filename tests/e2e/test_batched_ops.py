@@ -49,6 +49,7 @@ def test_the_harness_and_the_command_line_name_no_extent(lastbit):
     assert {"batch", "rows", "cols"} <= extents
     # Each of these has a key, a symptom or a class of that name.
     others = {("bench.cpp", "rows"), ("extra_checks.cpp", "batch"), ("html_figures.cpp", "batch")}
+    others.add(("html_figures.cpp", "n"))
     for path in [*ROOT.glob("harness/*/*.[ch]*"), *ROOT.glob("cli/*.[ch]*")]:
         named = re.findall(r'"({})=?"'.format("|".join(extents)), path.read_text())
         assert {(path.name, name) for name in named} <= others

@@ -22,7 +22,7 @@ def findings():
 def test_our_kernels_pass_under_the_sanitizers(lastbit):
     result = lastbit("fuzz", "--cases", 12, "--seed", 1, "--backend", "emu", "--json", "report.json")
     runs = read_json("report.json")["runs"]
-    ops = re.findall(r"^(\w+): ", lastbit("ops").stdout, re.MULTILINE)
+    ops = sorted(path.stem for path in ROOT.glob("kernels/plugin/ops/*.cpp"))
     guided = [run for run in runs if run["backend"] == "emu-sanitized"]
     assert [run["op"] for run in guided] == ops
     for run in guided:
