@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, read_json
+from conftest import BUILD, ROOT, read_json
 
 COPY = ["cast", "dtype=f32", "to=f32", "--values", "finite"]
 PLANTED = [*COPY, "--plugin", BUILD / "plugins/planted.so"]
