@@ -91,10 +91,7 @@ NB_MODULE(_ptx, module) {
       .value("ok", Result::Status::ok)
       .value("refused", Result::Status::refused)
       .value("fault", Result::Status::fault);
-  nb::class_<Result>(module, "Result")
-      .def_ro("status", &Result::status)
-      .def_ro("message", &Result::message)
-      .def_ro("steps", &Result::steps);
+  nb::class_<Result>(module, "Result").def_ro("status", &Result::status).def_ro("message", &Result::message);
   nb::class_<Parameter>(module, "Parameter")
       .def_ro("type", &Parameter::type)
       .def_ro("offset", &Parameter::offset)

@@ -18,7 +18,6 @@ class Status(enum.Enum):
 class Result:
     status: Status
     message: str
-    steps: int
 
 class Parameter:
     type: str

@@ -40,7 +40,7 @@ class Capture:
             return encoded
 
         executor().tensor_map = tensor_map
-        Launch.run = lambda launch: self.run(launch, run)  # type: ignore[method-assign, assignment, return-value]
+        Launch.run = lambda launch: self.run(launch, run)  # type: ignore[method-assign, assignment]
 
     def run(self, launch: Launch, run: Any) -> None:
         places = list(dict.fromkeys((one.address, one.size) for one in launch.memory if one.size > 0))

@@ -67,8 +67,7 @@ Result execute(const std::shared_ptr<Module>& module, const Kernel& kernel, Laun
     record->trace.add_launch(module, kernel);
     record_launch(outcome, may_fuse);
   }
-  return {outcome.fault == Fault::none ? Result::Status::ok : Result::Status::fault, outcome.message,
-          outcome.steps};
+  return {outcome.fault == Fault::none ? Result::Status::ok : Result::Status::fault, outcome.message};
 }
 
 lb_result run_on(CallMemory& memory, decltype(lb_subject::run) run, const lb_subject* self) {

@@ -19,7 +19,6 @@ struct Result {
 
   Status status = Status::ok;
   std::string message;
-  std::uint64_t steps = 0;  // Warp instructions.
 };
 
 // The device adds its own memory to the regions, and sets the order of threads. Of the given regions it drops

@@ -89,8 +89,7 @@ class Launch(NamedTuple):
     is_cooperative: bool = False
     may_fuse: bool = True
 
-    def run(self) -> int:
-        """Returns how many warp instructions it took."""
+    def run(self) -> None:
         packed = bytearray(self.kernel.parameter_bytes)
         for parameter, argument in zip(self.kernel.parameters, self.arguments, strict=True):
             packed[parameter.offset : parameter.offset + parameter.bytes] = argument
@@ -109,7 +108,6 @@ class Launch(NamedTuple):
         )
         if result.status != executor().Status.ok:
             raise (KernelFault if result.status == executor().Status.fault else Unsupported)(result.message)
-        return result.steps
 
 
 enabled: list[Architecture] = []
