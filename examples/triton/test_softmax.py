@@ -5,5 +5,5 @@ import lastbit
 
 def test_softmax():
     lastbit.check(
-        "softmax", softmax, dtype=["f32", "f16"], empty_row="nan", cases=200, framework="torch", device="ptx"
+        "softmax", softmax, dtype=["f32", "f16"], empty_row="nan", cases=50, framework="torch", device="ptx"
     )

@@ -174,7 +174,6 @@ def test_the_triton_example_is_caught_and_passes_once_mended():
     assert "wrong value in y" in printed
     assert "batch=1 rows=1 cols=1 " in printed
     replace_in("softmax.py", "inside, 0.0)", 'inside, -float("inf"))')
-    replace_in("test_softmax.py", "cases=200", "cases=50")
     python("-B", "-m", "pytest")
 
 
