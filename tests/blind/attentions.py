@@ -1,4 +1,4 @@
-"""Attention: forward, backward, and decoding from a paged cache. The references compute in the format `wide`."""
+"""Attention: forward, backward and paged decoding. The references compute in the format `wide`."""
 
 import math
 

@@ -21,7 +21,7 @@ def split_k_gemm(fault):
             + bias.float() * (2 if fault == "bias_added_by_each_split" and k > share else 1)
         )
         if fault == "last_group_of_tiles_misplaced":
-            # Programs walk down groups of 8 row tiles. Without min(), a short last group misses some of its tiles.
+            # Programs walk down groups of 8 row tiles. Without min(), a short last group misses tiles.
             full, short = divmod(-(-m // 64), 8)
             if full and short:
                 row, column = (

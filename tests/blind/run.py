@@ -37,7 +37,7 @@ def outputs(function, family, device="cpu", how=None, **extra):
 
 
 def is_real(name):
-    """Whether the fault's own input tells it from its twin by more than f32 arithmetic explains, without lastbit.
+    """Whether the fault's own input parts it from its twin by more than f32 arithmetic explains.
 
     An f32 error is far under 1e-5 of the largest result. It moves few rounded results, and those by one code.
     """
@@ -97,6 +97,8 @@ def trial(name, device, rules, options):
     start, row = time.monotonic(), {"name": name}
     try:
         if rules:
+            if name in FAULTS:
+                row["real"] = is_real(name)
             return row | {"rejected_by": rejected_by(name, device)}
         report = check(name, device, **options)
     except Exception as error:
