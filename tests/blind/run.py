@@ -4,6 +4,7 @@ import argparse
 import json
 import tempfile
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 
@@ -100,9 +101,16 @@ def trial(name, device, rules, options):
             if name in FAULTS:
                 row["real"] = is_real(name)
             return row | {"rejected_by": rejected_by(name, device)}
-        report = check(name, device, **options)
-    except Exception as error:
-        return row | {"error": repr(error)}
+        # A check goes on after a finding. Its first cases are always the same, and catch most faults.
+        report = (
+            check(name, device, **options | {"cases": 50})
+            if name in FAULTS and not options["cases"]
+            else None
+        )
+        if not (report and report.findings):
+            report = check(name, device, **options)
+    except Exception:
+        return row | {"error": traceback.format_exc()}
     seen = [
         f"{f['kind']} in {x['text']}" for f in report.findings for x in f["facts"] if x["label"] == "seen in"
     ]
