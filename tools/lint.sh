@@ -28,7 +28,7 @@ lint() (
   cxx_files | xargs "$venv/bin/clang-format" --dry-run --Werror
   "$venv/bin/ruff" check --quiet .
   "$venv/bin/ruff" format --quiet --check .
-  project_files '*.py' | grep -Ev '^./(tests/e2e|tests/python|examples/triton)/|/test_' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
+  project_files '*.py' | grep -Ev '^./(tests/blind|tests/e2e|tests/python|examples/triton)/|/test_' | xargs "$venv/bin/mypy" --cache-dir "$build/mypy"
   project_files '*.sh' | xargs shellcheck -x dev .ci/run
   say "clang-tidy"
   # The build joins files into units, which hides a missing #include. Here each file is compiled alone.
