@@ -1,5 +1,6 @@
-add_library(lastbit_fuzz STATIC bugs.cpp corpus.cpp findings.cpp fuzzer.cpp guide.cpp input.cpp joined_report.cpp
-  lookalikes.cpp merge.cpp recheck.cpp record.cpp search.cpp stored_json.cpp subject_state.cpp triage.cpp)
+add_library(lastbit_fuzz STATIC corpus.cpp corpus_entries.cpp findings.cpp fuzzer.cpp guide.cpp input.cpp
+  joined_report.cpp lookalikes.cpp merge.cpp recheck.cpp record.cpp search.cpp stored_json.cpp subject_state.cpp
+  triage.cpp)
 lastbit_one_unit(lastbit_fuzz)
 lastbit_optimize_lightly(lastbit_fuzz)
 target_link_libraries(lastbit_fuzz PUBLIC lastbit_harness)

@@ -44,7 +44,7 @@ class Fuzzer {
     std::vector<std::vector<Replay>> replays;
     replays.reserve(records.size());
     for (const Record& record : records) replays.push_back(try_again(record));
-    std::vector<std::pair<Bugs::Entry*, Search*>> to_shrink;
+    std::vector<std::pair<CorpusEntries::Entry*, Search*>> to_shrink;
     for (std::size_t i = 0; i < records.size(); ++i) {
       const auto [entry, search] = settle(std::move(records[i]), replays[i]);
       if (search != nullptr) to_shrink.emplace_back(entry, search);
@@ -103,7 +103,7 @@ class Fuzzer {
   }
 
   // Returns the finding's entry if it is open in this run, and a search in which it has just failed.
-  std::pair<Bugs::Entry*, Search*> settle(Record record, std::vector<Replay>& replays) {
+  std::pair<CorpusEntries::Entry*, Search*> settle(Record record, std::vector<Replay>& replays) {
     const bool was_open = record.is_open();
     const bool had_failed = record.updated != 0;
     Search* failing = nullptr;

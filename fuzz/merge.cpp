@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "fuzz/bugs.h"
+#include "fuzz/corpus_entries.h"
 #include "fuzz/findings.h"
 #include "fuzz/joined_report.h"
 #include "harness/base/text.h"
@@ -204,7 +204,7 @@ bool report_on(const Corpus& into, Ops ops, Campaign& campaign) {
   const std::map<std::string, RunLog> logs = into.logs();
   std::vector<Record> open = load_records(into.findings_folder(), ops);
   std::erase_if(open, [](const Record& record) { return record.unmarked_subjects().empty(); });
-  Bugs bugs;
+  CorpusEntries bugs;
   for (const Record& record : open) bugs.add({record, !record.merged});
   campaign.report().findings = bugs.findings(campaign);
   add_runs(logs, campaign);

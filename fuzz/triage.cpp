@@ -11,7 +11,7 @@ namespace lastbit::fuzz {
 
 namespace {
 
-void fold_into(Bugs::Entry& kept, const Bugs::Entry& other, const SubjectInfo& subject) {
+void fold_into(CorpusEntries::Entry& kept, const CorpusEntries::Entry& other, const SubjectInfo& subject) {
   kept.cases += other.cases + 1;
   kept.record.failure.pattern += other.record.failure.pattern;
   kept.record.kernels.insert(other.record.kernels.begin(), other.record.kernels.end());
@@ -27,7 +27,7 @@ void Triage::add_failure(Case test, Failure failure, const std::set<std::string>
   const std::set<std::string> kernels = kernels_of(variants);
   const SubjectInfo& subject = scene.subject.info();
   std::unique_lock lock(mutex_);
-  Bugs::Entry* entry = bugs_.explaining(test, failure, subject, kernels);
+  CorpusEntries::Entry* entry = entries_.explaining(test, failure, subject, kernels);
   // A shrunk entry is never removed, so it outlasts the lock.
   if (entry != nullptr && !(entry->record.shrunk && has_other_cause(test, failure, scene, lock))) {
     ++entry->cases;
@@ -47,12 +47,12 @@ void Triage::add_failure(Case test, Failure failure, const std::set<std::string>
 
 bool Triage::has_other_cause(Case& test, Failure& failure, const Scene& scene,
                              std::unique_lock<std::mutex>& lock) {
-  if (failure.calls > 1 || !bugs_.has_room_for(test, failure)) return false;
+  if (failure.calls > 1 || !entries_.has_room_for(test, failure)) return false;
   Lookalikes& known =
       lookalikes_.try_emplace({&test.op(), &scene.subject}, scene.space, scene.subject, scene.options.check)
           .first->second;
   std::vector<std::pair<Case, Failure>> findings;
-  for (const Bugs::Entry* entry : bugs_.shrunk_on(test.op(), scene.subject.info())) {
+  for (const CorpusEntries::Entry* entry : entries_.shrunk_on(test.op(), scene.subject.info())) {
     const Failure& its = entry->record.failure;
     findings.emplace_back(entry->record.test, Failure{.kind = its.kind,
                                                       .tensor = its.tensor,
@@ -67,17 +67,18 @@ bool Triage::has_other_cause(Case& test, Failure& failure, const Scene& scene,
   return is_other;
 }
 
-Bugs::Entry& Triage::add_earlier(Bugs::Entry entry) {
+CorpusEntries::Entry& Triage::add_earlier(CorpusEntries::Entry entry) {
   const std::lock_guard lock(mutex_);
-  return bugs_.add(std::move(entry));
+  return entries_.add(std::move(entry));
 }
 
-void Triage::shrink_earlier(Bugs::Entry& entry, const Scene& scene) {
+void Triage::shrink_earlier(CorpusEntries::Entry& entry, const Scene& scene) {
   std::unique_lock lock(mutex_);
   shrink_entry(entry, scene, lock);
 }
 
-void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock) {
+void Triage::shrink_entry(CorpusEntries::Entry& entry, const Scene& scene,
+                          std::unique_lock<std::mutex>& lock) {
   if (entry.record.is_measured() || std::exchange(entry.is_being_shrunk, true)) return;
   const SubjectInfo& subject = scene.subject.info();
   const Record first = entry.record;
@@ -106,8 +107,9 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
     return update(source);
   }
 
-  Bugs::Entry shrunk{std::move(record), entry.is_new, entry.cases};
-  Bugs::Entry* kept = bugs_.explaining(shrunk.record.test, shrunk.record.failure, subject, kernels, &entry);
+  CorpusEntries::Entry shrunk{std::move(record), entry.is_new, entry.cases};
+  CorpusEntries::Entry* kept =
+      entries_.explaining(shrunk.record.test, shrunk.record.failure, subject, kernels, &entry);
   Case witness = shrunk.record.test;
   Failure its_failure = shrunk.record.failure;
   // Its passes would not show a rarer failure to be fixed.
@@ -131,18 +133,18 @@ void Triage::shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lo
       std::ranges::max(source.states, {}, &SubjectState::failed).failed;
   update(kept->record);
   remove(source);
-  bugs_.remove(entry);
+  entries_.remove(entry);
 }
 
-Bugs::Entry& Triage::save(Bugs::Entry entry, const SubjectInfo& subject) {
+CorpusEntries::Entry& Triage::save(CorpusEntries::Entry entry, const SubjectInfo& subject) {
   const std::string path = campaign_.path_for(entry.record.test, entry.record.failure);
-  if (Bugs::Entry* earlier = bugs_.saved_at(path)) {
+  if (CorpusEntries::Entry* earlier = entries_.saved_at(path)) {
     fold_into(*earlier, entry, subject);
     return *earlier;
   }
   entry.record.fail_on(subject, entry.record.failure.kind);
   // Listed first, so that it is reported even if it cannot be saved.
-  Bugs::Entry& added = bugs_.add(std::move(entry));
+  CorpusEntries::Entry& added = entries_.add(std::move(entry));
   Record record = added.record;
   record.path = path;
   // The record comes first, so that a kill leaves no case that any kernel could clear.
@@ -159,12 +161,12 @@ Bugs::Entry& Triage::save(Bugs::Entry entry, const SubjectInfo& subject) {
 
 int64_t Triage::entries() const {
   const std::lock_guard lock(mutex_);
-  return bugs_.size();
+  return entries_.size();
 }
 
 std::vector<Finding> Triage::findings() const {
   const std::lock_guard lock(mutex_);
-  return bugs_.findings(campaign_);
+  return entries_.findings(campaign_);
 }
 
 }  // namespace lastbit::fuzz

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "fuzz/bugs.h"
+#include "fuzz/corpus_entries.h"
 #include "fuzz/lookalikes.h"
 #include "harness/shrink/minimize.h"
 
@@ -25,23 +25,23 @@ class Triage {
                    const std::string& origin, const Scene& scene);
 
   // A finding of an earlier run that is still open.
-  Bugs::Entry& add_earlier(Bugs::Entry entry);
+  CorpusEntries::Entry& add_earlier(CorpusEntries::Entry entry);
   // For one that a kill left unshrunk, or that the user added.
-  void shrink_earlier(Bugs::Entry& entry, const Scene& scene);
+  void shrink_earlier(CorpusEntries::Entry& entry, const Scene& scene);
 
   int64_t entries() const;
   std::vector<Finding> findings() const;
 
  private:
-  void shrink_entry(Bugs::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
+  void shrink_entry(CorpusEntries::Entry& entry, const Scene& scene, std::unique_lock<std::mutex>& lock);
   // Lets go of the lock meanwhile.
   bool has_other_cause(Case& test, Failure& failure, const Scene& scene, std::unique_lock<std::mutex>& lock);
   // Returns the entry of that file.
-  Bugs::Entry& save(Bugs::Entry entry, const SubjectInfo& subject);
+  CorpusEntries::Entry& save(CorpusEntries::Entry entry, const SubjectInfo& subject);
 
   const Campaign& campaign_;
   mutable std::mutex mutex_;
-  Bugs bugs_;
+  CorpusEntries entries_;
   std::map<std::pair<const Op*, const Subject*>, Lookalikes> lookalikes_;
 };
 

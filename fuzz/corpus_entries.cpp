@@ -1,4 +1,4 @@
-#include "fuzz/bugs.h"
+#include "fuzz/corpus_entries.h"
 
 #include <algorithm>
 
@@ -23,12 +23,12 @@ bool same_bug(const Record& one, const Record& other) {
   return same_cause({one.test, one.failure, one.kernels}, {other.test, other.failure, other.kernels});
 }
 
-Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaign& campaign) {
+Finding finding_of(const std::vector<const CorpusEntries::Entry*>& entries, const Campaign& campaign) {
   const Record& first = entries.front()->record;
   Failure failure = first.failure;
   std::vector<SubjectInfo> seen_on;
   int64_t cases = 0;
-  for (const Bugs::Entry* entry : entries) {
+  for (const CorpusEntries::Entry* entry : entries) {
     cases += entry->cases;
     for (const SubjectInfo& info : entry->record.unmarked_subjects()) {
       if (!info.name.empty() && std::ranges::count(seen_on, info.label(), &SubjectInfo::label) == 0)
@@ -49,24 +49,26 @@ Finding finding_of(const std::vector<const Bugs::Entry*>& entries, const Campaig
           first.path.empty()
               ? ""
               : campaign.replay_command(first.path, subjects.empty() ? SubjectInfo() : subjects.front()),
-          std::ranges::all_of(entries, &Bugs::Entry::is_new)};
+          std::ranges::all_of(entries, &CorpusEntries::Entry::is_new)};
 }
 
 }  // namespace
 
-Bugs::Entry& Bugs::add(Entry entry) { return entries_.emplace_back(std::move(entry)); }
+CorpusEntries::Entry& CorpusEntries::add(Entry entry) { return entries_.emplace_back(std::move(entry)); }
 
-void Bugs::remove(const Entry& entry) {
+void CorpusEntries::remove(const Entry& entry) {
   entries_.remove_if([&](const Entry& listed) { return &listed == &entry; });
 }
 
-Bugs::Entry* Bugs::saved_at(const std::string& path) {
+CorpusEntries::Entry* CorpusEntries::saved_at(const std::string& path) {
   const auto found = std::ranges::find(entries_, path, [](const Entry& entry) { return entry.record.path; });
   return found == entries_.end() ? nullptr : &*found;
 }
 
-Bugs::Entry* Bugs::explaining(const Case& test, const Failure& failure, const SubjectInfo& subject,
-                              const std::set<std::string>& kernels, const Entry* other_than) {
+CorpusEntries::Entry* CorpusEntries::explaining(const Case& test, const Failure& failure,
+                                                const SubjectInfo& subject,
+                                                const std::set<std::string>& kernels,
+                                                const Entry* other_than) {
   int alike = 0;
   for (Entry& entry : entries_) {
     const Record& record = entry.record;
@@ -80,7 +82,8 @@ Bugs::Entry* Bugs::explaining(const Case& test, const Failure& failure, const Su
   return nullptr;
 }
 
-std::vector<const Bugs::Entry*> Bugs::shrunk_on(const Op& op, const SubjectInfo& subject) const {
+std::vector<const CorpusEntries::Entry*> CorpusEntries::shrunk_on(const Op& op,
+                                                                  const SubjectInfo& subject) const {
   std::vector<const Entry*> found;
   for (const Entry& entry : entries_) {
     const Record& record = entry.record;
@@ -89,13 +92,13 @@ std::vector<const Bugs::Entry*> Bugs::shrunk_on(const Op& op, const SubjectInfo&
   return found;
 }
 
-bool Bugs::has_room_for(const Case& test, const Failure& failure) const {
+bool CorpusEntries::has_room_for(const Case& test, const Failure& failure) const {
   return std::ranges::count_if(entries_, [&](const Entry& entry) {
            return same_signature(entry.record, test, failure);
          }) < kMostEntriesASignature;
 }
 
-std::vector<Finding> Bugs::findings(const Campaign& campaign) const {
+std::vector<Finding> CorpusEntries::findings(const Campaign& campaign) const {
   // The simplest entry of a bug stands for it.
   std::vector<const Entry*> in_order(entries_.size());
   std::ranges::transform(entries_, in_order.begin(), [](const Entry& entry) { return &entry; });

@@ -1,4 +1,5 @@
-// Groups findings into distinct bugs (docs/guides/fuzzing.md, "One entry a bug").
+// The list of a corpus's findings (docs/guides/fuzzing.md, "One entry a bug").
+// harness/shrink/same_cause.cpp says when two failures are one bug.
 #pragma once
 
 #include <list>
@@ -8,7 +9,7 @@
 
 namespace lastbit::fuzz {
 
-class Bugs {
+class CorpusEntries {
  public:
   // One way in which a bug shows.
   struct Entry {

@@ -1,3 +1,4 @@
+// Lays a report out as text. What a finding says is written where its fault is detected.
 #include "harness/base/text.h"
 #include "harness/report/report.h"
 
