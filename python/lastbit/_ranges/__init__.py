@@ -10,12 +10,12 @@ from . import (  # noqa: F401 (each enters its rules in the table)
     elementwise,
     indexing,
     integers,
-    ordering,
     products,
-    reductions,
     regrouping,
     scatters,
+    sorts_and_extremes,
     statements,
+    sums_and_softmax,
 )
 from .reference import Outcome, Output, Reference
 from .state import ReferenceFault

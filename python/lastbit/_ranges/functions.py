@@ -9,8 +9,8 @@ from torch.overrides import TorchFunctionMode
 
 from .attention import attention
 from .dispatch import outside
-from .ordering import require_decided
 from .products import convolution
+from .sorts_and_extremes import require_decided
 from .state import Array, ReferenceFault, Tensor
 
 

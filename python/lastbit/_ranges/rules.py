@@ -1,6 +1,6 @@
 """The table of rules, by the name of the ATen operation or overload, and the kinds of rule."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import torch
@@ -142,6 +142,9 @@ def elementwise(names: str, *, keeps_exact: bool = False, rounds_numbers: bool =
         return run
 
     return _entering(RULES, names, wrap)
+
+
+Dims = int | Sequence[int] | None
 
 
 def dims_of(x: Tensor | Range, dim: int | Iterable[int] | None) -> list[int]:

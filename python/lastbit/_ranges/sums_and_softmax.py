@@ -1,4 +1,4 @@
-"""Sums and their kin, and the softmax family."""
+"""Sums, means and products, whole or running, and the softmax family."""
 
 import math
 from collections.abc import Sequence
@@ -23,11 +23,9 @@ from .arithmetic import (
 from .formats import HALVES, NARROW, converted
 from .origins import origin
 from .planes import NO_ORIGIN, Origin
-from .rules import Result, computed, dims_of
+from .rules import Dims, Result, computed, dims_of
 from .shadows import read
 from .state import Dtype, Tensor, allows
-
-Dims = int | Sequence[int] | None
 
 
 def _terms(x: Tensor, dtype: Dtype) -> Range:
@@ -65,20 +63,6 @@ def _mean(x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Dtype = Non
         total = widened(total, 0, _drift(terms, dims))
         total = select(apply("is_inf", total), total | math.nan, total)
     return total / count
-
-
-def _extreme(kind: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Range:
-    return reduce(kind, read(x), dims_of(x, dim))
-
-
-computed("amax", keeps_exact=True)(lambda *args: _extreme("maximum", *args))
-computed("amin", keeps_exact=True)(lambda *args: _extreme("minimum", *args))
-computed("any", keeps_exact=True)(
-    lambda x, dim=None, keepdim=False: reduce("maximum", abs(read(x)), dims_of(x, dim))
-)
-computed("all", keeps_exact=True)(
-    lambda x, dim=None, keepdim=False: reduce("minimum", apply("not_equal", read(x), 0), dims_of(x, dim))
-)
 
 
 def _scan(kind: str, x: Tensor, dim: int, dtype: Dtype = None) -> Range:

@@ -1,4 +1,4 @@
-"""Sorts, searches, and the other operations whose results jump where ranges overlap."""
+"""Sorts, searches, maxima and minima (running ones too), and whatever else jumps where ranges overlap."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from . import marks
-from .arithmetic import ANYTHING, Range, between, choose, points
+from .arithmetic import ANYTHING, Range, apply, between, choose, points, reduce
 from .formats import anything
-from .rules import Call, dims_of, mark_from_any, rewrite, rule, tensors_in
+from .rules import Call, Dims, computed, dims_of, mark_from_any, rewrite, rule, tensors_in
 from .shadows import attach, is_decided, is_exact, read
 from .state import Array, ReferenceFault, Tensor, current
 
@@ -91,6 +91,20 @@ def _best(call: Call) -> Tensor:
         attach(out, points(np.asarray(may_be_first.argmax(axis))) | points(np.asarray(last)))
     mark_from_any(call, out)
     return out
+
+
+def _reduced(kind: str, x: Tensor, dim: Dims = None, keepdim: bool = False) -> Range:
+    return reduce(kind, read(x), dims_of(x, dim))
+
+
+computed("amax", keeps_exact=True)(lambda *args: _reduced("maximum", *args))
+computed("amin", keeps_exact=True)(lambda *args: _reduced("minimum", *args))
+computed("any", keeps_exact=True)(
+    lambda x, dim=None, keepdim=False: reduce("maximum", abs(read(x)), dims_of(x, dim))
+)
+computed("all", keeps_exact=True)(
+    lambda x, dim=None, keepdim=False: reduce("minimum", apply("not_equal", read(x), 0), dims_of(x, dim))
+)
 
 
 def _extreme(name: str) -> None:
