@@ -65,6 +65,12 @@ NB_MODULE(_core, module) {
   bind_poisoned_numpy(module);
   bind_ranges(module);
 
+  module.def("parameters_of", [](const std::string& name) {
+    const Op& op = find_op(all_ops(), name);
+    std::vector<std::string> names = names_of((op.extended ? *op.extended : op).params);
+    if (!op.presets.empty()) names.emplace_back("preset");
+    return names;
+  });
   nb::class_<Space>(module, "Space")
       .def("__init__",
            [](Space* self, const std::string& op, const std::vector<std::string>& settings,

@@ -53,21 +53,26 @@ class Results:
     def __init__(self, config: pytest.Config, page: Path | None) -> None:
         self.config, self.page = config, page
         self.pending: dict[str, list[str]] = {"caveats": [], "packed": []}
+        self.passes: list[str] = []
         self.caveats: dict[str, list[str]] = {}
         self.packed: list[tuple[str, str]] = []
 
     def listen(self, result: Report | NotRun) -> None:
         if isinstance(result, Report) and result.status == "passed":
             self.pending["caveats"] += result.caveats
+            self.passes.append(result.text)
         if self.page:
             packed = result.packed if isinstance(result, Report) else _core.pack_not_run(str(result))
             self.pending["packed"].append(packed)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        report = (yield).get_result()
         # An attribute of a test's report travels with it from an xdist worker.
-        (yield).get_result().lastbit = self.pending
-        self.pending = {"caveats": [], "packed": []}
+        report.lastbit = self.pending
+        if self.passes and report.passed:
+            report.sections.append(("lastbit", "\n\n".join(self.passes)))  # pytest -rP prints these.
+        self.pending, self.passes = {"caveats": [], "packed": []}, []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         results = getattr(report, "lastbit", {})

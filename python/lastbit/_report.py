@@ -22,6 +22,7 @@ class Report:
         self.passed: int = sum(run["passed"] for run in self.data["runs"])
         self.failed: int = sum(run["failed"] for run in self.data["runs"])
         self.refused: int = sum(run["refused"] for run in self.data["runs"])
+        self.slips: list[str] = []  # In the check's own arguments, which may explain a finding.
 
     def __repr__(self) -> str:
         return self.text
@@ -88,6 +89,16 @@ def announce(result: Result) -> Result:
     return result
 
 
+def error_in(finding: dict[str, Any]) -> str | None:
+    """The first line of why a kernel gave no result, if it raised or returned the wrong thing."""
+    causes = (fact["text"] for fact in finding["facts"] if fact["label"] == "cause")
+    return next(causes, "").partition("\n")[0] if finding["kind"] == "error" else None
+
+
+def headline_of(finding: dict[str, Any]) -> str:
+    return ": ".join(filter(None, [finding["headline"], error_in(finding)]))
+
+
 def require_passed(report: Report) -> Report:
     __tracebackhide__ = True
     if announce(report).status == "passed":
@@ -95,7 +106,7 @@ def require_passed(report: Report) -> Report:
             warnings.warn("\n".join(report.caveats), PartlyJudged, stacklevel=3)
         return report
     # pytest's summary shows the first line alone.
-    headlines = "; ".join(dict.fromkeys(finding["headline"] for finding in report.findings))
+    headlines = "; ".join(dict.fromkeys([*report.slips, *map(headline_of, report.findings)]))
     facts = (fact for finding in report.findings for fact in finding["facts"])
     for advice in dict.fromkeys(
         fact["text"].partition("\n")[0] for fact in facts if fact["label"] == "allow"

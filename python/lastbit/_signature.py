@@ -146,12 +146,15 @@ def is_one_of(value: object, buffers: Mapping[str, Array]) -> bool:
     return any(arrays_for(buffer).address(buffer) == address for buffer in buffers.values())
 
 
+def wrong_type(spec: Spec, kind: str) -> str:
+    return f"wrong type of {spec.name}: it is {kind}, and must be {' or '.join(spec.type_names)}"
+
+
 def store(arrays: Arrays, spec: Spec, output: Array, target: Array) -> None:
     if spec.format == "e2m1" and type_name(output.dtype) == UNPACKED_FP4:
         output = pack_nibbles(output)
     elif type_name(output.dtype) not in spec.type_names:
-        legal = " or ".join(spec.type_names)
-        raise BadResult(f"wrong type of {spec.name}: it is {type_name(output.dtype)}, and must be {legal}")
+        raise BadResult(wrong_type(spec, type_name(output.dtype)))
     # Dimensions of 1 are a matter of taste: scales as [R] or [R, 1].
     if [n for n in output.shape if n != 1] != [n for n in spec.shape if n != 1] and not spec.is_flat_form(
         output

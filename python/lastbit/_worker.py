@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from . import _core, _torch_compile, ptx
-from ._arrays import arrays_named, is_ptx, specs_of
+from ._arrays import NUMPY, arrays_named, is_ptx, specs_of
 from ._core import Result
 from ._earlier_results import EarlierResults
 from ._gpu import Gpu
@@ -27,7 +27,7 @@ HINT = (
     "If the kernel is not meant to take this case, say so with a parameter, as in\n"
     "{1}=range(32, 4097, 32), with values=, layouts= or refuses=({0},), or raise lastbit.Unsupported."
 )
-FRAMEWORK_HINT = 'The kernel was given NumPy arrays. If it takes tensors, add framework="torch".'
+FRAMEWORK_HINT = 'add framework="torch" if the kernel takes tensors. It was given NumPy arrays.'
 FRAMES_SHOWN = 6
 FIRST_POISON = 0xFF  # That of a case's first call.
 STACK_SIGNAL = signal.SIGRTMIN + 7  # One that a kernel is unlikely to use.
@@ -152,8 +152,10 @@ class Worker:
         lines = "".join(traceback.format_list(frames[-FRAMES_SHOWN:]))
         extents = call.parameter_names()[: call.count_extents()]
         example = "cols" if "cols" in extents or not extents else extents[-1]
-        hint = FRAMEWORK_HINT if "numpy.ndarray" in str(error) else HINT.format(kind, example)
-        return Result.error, f"{kind}{where}: {str(error).strip()}\n{lines}{hint}"
+        raised = f"{kind}{where}: {str(error).strip()}\n{lines}"
+        if self.arrays is NUMPY and "numpy.ndarray" in str(error):
+            return Result.error, f"{FRAMEWORK_HINT}\n{raised.rstrip()}"
+        return Result.error, raised + HINT.format(kind, example)
 
 
 def first_line(error: BaseException) -> str:

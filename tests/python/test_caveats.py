@@ -47,3 +47,10 @@ def test_pytest_lists_each_pass_that_has_a_caveat(options):
     assert "test_three.py::test_no_y" in summary
     assert "test_whole" not in printed
     assert "PartlyJudged" in printed and "3 passed, 1 warning" in printed
+
+
+def test_pytest_prints_the_report_of_a_pass_when_asked():
+    Path("test_three.py").write_text(TESTS)
+    command = ["-m", "pytest", "-p", "lastbit._pytest_plugin", "-k", "whole"]
+    assert "pinned to" not in python(*command, PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    assert "pinned to" in python(*command, "-rP", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")

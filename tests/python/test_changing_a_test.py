@@ -34,6 +34,10 @@ def test_saved_cases_outlive_a_change_of_parameters():
         (("cast", to_bf16), {"values": 1}, "values must be a string"),
         (("cast", to_bf16), {"seed": 1}, "draw_seed="),
         (("cast", to_bf16), {"time": 1}, "seconds="),
+        (("cast", to_bf16), {"framwork": "torch"}, "no parameter 'framwork'. Did you mean framework="),
+        (("cast", to_bf16), {"wher": lambda rows: True}, "Did you mean where="),
+        (("cast", to_bf16), {"col": 32}, "Did you mean cols="),
+        (("cast", to_bf16), {"zebra": 1}, "no parameter 'zebra'. Its parameters: rows"),
     ],
 )
 def test_a_slip_in_the_call_is_named(arguments, keywords, message):
@@ -42,5 +46,5 @@ def test_a_slip_in_the_call_is_named(arguments, keywords, message):
 
 
 def test_a_function_that_wants_tensors_is_told_of_the_framework():
-    with pytest.raises(lastbit.Finding, match='framework="torch"'):
+    with pytest.raises(lastbit.Finding, match=r'^the kernel fails: add framework="torch".*\n'):
         lastbit.check("cast", lambda x: x.bfloat16(), to="bf16", cases=1)

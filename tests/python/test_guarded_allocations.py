@@ -31,7 +31,7 @@ def require_guards(allocate, options):
     def kernel(element):
         return lambda x: copy_and_write(x, allocate(x), element)
 
-    assert "no guards" not in str(lastbit.check("cast", kernel(None), **options))
+    assert "past the end of the result" not in str(lastbit.check("cast", kernel(None), **options))
     for element, words in ((1, "byte 4 past the end of y"), (-1, "byte 4 before the start of y")):
         finding = finding_of("cast", kernel(element), findings=str(element), **options)
         assert finding["kind"] == "stray-write" and words in finding["where:"]
@@ -53,7 +53,7 @@ def test_a_write_outside_a_freed_temporary_is_found():
 
 
 def test_an_output_with_no_guards_is_named(torch):
-    assert "8 cases returned y in memory that had no guards" in str(
+    assert "8 cases went without a check for writes past the end of the result (y)" in str(
         lastbit.check("cast", torch.clone, **TORCH)
     )
 

@@ -52,6 +52,39 @@ def test_a_finding_is_shrunk_explained_saved_and_replayed():
     assert finding_of(RMS, eps_outside, eps=0.25, **SMALL)["seen in:"] == finding["case"]
 
 
+def first_line_of(op, kernel):
+    with pytest.raises(lastbit.Finding) as raised:
+        lastbit.check(op, kernel, **SMALL)
+    return str(raised.value).partition("\n")[0]
+
+
+def test_a_type_that_the_reference_returns_too_is_laid_to_returns():
+    op = lastbit.op(rms_norm, eps=1e-6, **TENSORS | {"returns": "f16[M, N]"})
+    assert first_line_of(op, rms_norm).startswith("rms_norm itself returns bfloat16, but returns= says f16")
+    assert first_line_of(op, lambda x, weight: x.float()).startswith("the kernel fails: wrong type of y")
+
+
+def test_a_reference_may_stay_in_f32():
+    op = lastbit.op(lambda x, weight: x.float() * weight.float(), **TENSORS)
+    lastbit.check(op, lambda x, weight: x * weight, **SMALL)
+
+
+def test_a_pasted_replay_line_says_what_stands_for_its_dots():
+    ops = [lastbit.op(rms_norm, eps=0.25, **TENSORS)]  # No variable holds the op itself.
+    with pytest.raises(lastbit.Finding) as raised:
+        lastbit.check(ops[0], eps_outside, **SMALL)
+    with pytest.raises(TypeError, match="in place of the dots"):
+        eval(raised.value.report.findings[0]["replay"])
+
+
+def test_a_misspelt_keyword_is_matched_with_options_and_extents():
+    for keyword, meant in {"framwork": "framework", "n": "N", "epss": "eps"}.items():
+        with pytest.raises(ValueError, match=f"Did you mean {meant}="):
+            lastbit.check(RMS, rms_norm, **{keyword: 1})
+    with pytest.raises(TypeError, match="Did you mean framework="):
+        lastbit.replay("case.json", rms_norm, op=RMS, framwork="torch")
+
+
 def test_a_case_of_an_earlier_definition_is_kept_and_named():
     path = finding_of(RMS, eps_outside, **SMALL)["case"]
     wider = lastbit.op(rms_norm, eps=[1e-6, 1e-5, 0.1], **TENSORS)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from types import EllipsisType
 from typing import Any
 
 from .. import _core
@@ -11,7 +12,7 @@ from .._op.stating import bind_for_saved
 from .._preconditions import spell_in_place
 from .._report import Identification, Report, require_passed
 from .kernels import Kernel, Kernels
-from .options import ALL, OF_IDENTIFY, OF_REPLAY, Folder, listing, split
+from .options import ALL, OF_IDENTIFY, OF_REPLAY, Folder, listing, split, suggestion
 from .plan import Plan
 from .suite import suites
 
@@ -77,7 +78,7 @@ def replay(
     path: Folder,
     fn: Kernel | None = None,
     *,
-    op: Op | None = None,
+    op: Op | EllipsisType | None = None,
     same_as: Kernel | None = None,
     **keywords: Any,
 ) -> Report:
@@ -88,7 +89,15 @@ def replay(
     __tracebackhide__ = True
     options, others = split(keywords, OF_REPLAY)
     if others:
-        raise TypeError(f"replay takes no {min(others)!r}. Its options: op, same_as, {', '.join(OF_REPLAY)}")
+        keyword, names = min(others), ["op", "same_as", *OF_REPLAY]
+        raise TypeError(
+            f"replay takes no {keyword!r}.{suggestion(keyword, names)} Its options: {', '.join(names)}"
+        )
+    if op is ...:  # As pasted from a finding, if no variable held the op.
+        raise TypeError(
+            "in place of the dots in op=..., put the op that was checked: the same call of lastbit.op, "
+            "or a variable that holds its result"
+        )
     if op is not None and not isinstance(op, Op):
         raise TypeError("op= takes what lastbit.op returns. A case of a built-in op needs none")
     own = None if op is None else bind_for_saved(op, path, allowances_in(options.allow))

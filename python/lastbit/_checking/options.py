@@ -1,6 +1,7 @@
 """The options that check, fuzz, same, replay and identify share (docs/reference/python.md)."""
 
 import dataclasses
+import difflib
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -101,6 +102,13 @@ def split(keywords: Mapping[str, Any], names: Sequence[str] = ALL) -> tuple[Opti
     """The options among a call's keywords, and the rest, which are the op's parameters."""
     options = Options(**{name: value for name, value in keywords.items() if name in names})
     return options, {name: value for name, value in keywords.items() if name not in names}
+
+
+def suggestion(keyword: str, names: Iterable[str]) -> str:
+    """A sentence to append, if one of `names` is like the keyword."""
+    by_lower_case = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(keyword.lower(), by_lower_case, 1, cutoff=0.75)
+    return f" Did you mean {by_lower_case[near[0]]}=?" if near else ""
 
 
 def listing(names: Sequence[str]) -> Callable[[Function], Function]:

@@ -1,23 +1,24 @@
 """A kernel and the cases that it is to take, ready to be checked or fuzzed."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from .. import _core
 from .._hooks.configs import taken_by
 from .._op.definition import Op
+from .._op.misstated import misstated_returns
 from .._op.reference import allowances_in
 from .._op.stating import state
 from .._preconditions import spell_in_place
-from .._report import NotRun, Report
+from .._report import NotRun, Report, error_in
 from .._settings import settings_of
 from .._signature import Signature
 from .._where import require
 from .folders import current_test, folder_name, identity
 from .kernels import Kernel, Kernels
-from .options import MOST_CASES, Folder, Options
+from .options import ALL, MOST_CASES, Folder, Options, suggestion
 
 KEYWORDS_OF_FLAGS = {"seed": "draw_seed", "time": "seconds"}
 
@@ -33,6 +34,7 @@ class Plan:
     ) -> None:
         __tracebackhide__ = True
         self.op = op.name if isinstance(op, Op) else op
+        self.own_op = op if isinstance(op, Op) else None
         self.fn, self.old, self.options = fn, old, options
         self.space, self.limits = space_of(op, options, parameters)
         self.kernels = Kernels(fn, options, old, op)
@@ -60,6 +62,15 @@ class Plan:
         names = f"{self.kernels.old.name}, {self.kernels.name}" if self.kernels.old else self.kernels.name
         return f"lastbit.{'same' if self.old else verb}({self.op!r}, {names})"
 
+    def report_on(
+        self, work: Callable[[_core.Session, _core.Subject], None], verb: str, findings: Folder
+    ) -> Report:
+        __tracebackhide__ = True
+        report = self.kernels.report_on(work, self.describe(verb), findings, self.limits)
+        if self.own_op and (errors := [error for error in map(error_in, report.findings) if error]):
+            report.slips = misstated_returns(self.own_op, self.space.simplest(), errors)
+        return report
+
     def check(self) -> Report:
         __tracebackhide__ = True
         seed, seconds = self.options.draw_seed or 0, self.options.seconds or 0
@@ -70,7 +81,7 @@ class Plan:
             subject.require_takes(self.space)
             session.check(self.space, subject, self.saved, seed, cases, seconds, large)
 
-        return self.kernels.report_on(work, self.describe("check"), self.findings, self.limits)
+        return self.report_on(work, "check", self.findings)
 
     def fuzz(self, corpus: Folder, shard: str) -> Report:
         __tracebackhide__ = True
@@ -86,7 +97,7 @@ class Plan:
             session.fuzz(self.space, subject, self.saved, night, seed, cases, options.seconds or 0)
 
         try:
-            return kernels.report_on(work, self.describe("fuzz"), night.findings_folder(), self.limits)
+            return self.report_on(work, "fuzz", night.findings_folder())
         except NotRun as error:
             night.give_up(str(error).partition("\n")[0])
             raise
@@ -95,6 +106,7 @@ class Plan:
 def space_of(op: str | Op, options: Options, parameters: Mapping[str, Any]) -> tuple[_core.Space, list[str]]:
     """The cases that a run may draw, and a report's words for their limits."""
     __tracebackhide__ = True
+    require_no_misspelling(op, parameters)
     stated = state(op, parameters, options.values, options.layouts, allowances_in(options.allow))
     settings, in_place = settings_of(stated.parameters), spell_in_place(options.in_place)
     space = make_space(stated.op, settings, stated.values, stated.layouts, in_place)
@@ -103,6 +115,21 @@ def space_of(op: str | Op, options: Options, parameters: Mapping[str, Any]) -> t
     ]
     limits = [*settings, *require(space, wheres), *stated.limits]
     return space, limits + ([f"in_place={in_place}"] if in_place else [])
+
+
+def require_no_misspelling(op: str | Op, parameters: Mapping[str, Any]) -> None:
+    """A keyword that is like no other is left to the harness, which lists the op's parameters."""
+    __tracebackhide__ = True
+    if isinstance(op, Op):
+        name, known = op.name, [*op.parameters, *op.sizes]
+    elif isinstance(op, str):
+        name, known = op, _core.parameters_of(op)
+    else:
+        return
+    for keyword, value in parameters.items():
+        is_unknown = keyword not in (*known, *ALL, *KEYWORDS_OF_FLAGS) and value is not None
+        if is_unknown and (near := suggestion(keyword, [*known, *ALL])):
+            raise _core.Error(f"{name} has no parameter '{keyword}'.{near}")
 
 
 def make_space(

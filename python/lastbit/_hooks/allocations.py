@@ -144,6 +144,8 @@ class Allocations:
         outcome.stray_writes = self.stray_writes
         if names := list(dict.fromkeys(self.unguarded)):
             buffers = ", ".join(f"out_{name}" for name in names)
-            advice = f"Take {buffers}, or allocate by torch.empty"
-            outcome.remarks |= {f"returned {', '.join(names)} in memory that had no guards. {advice}"}
+            outcome.remarks |= {
+                f"went without a check for writes past the end of the result ({', '.join(names)}). "
+                f"To add that check, allocate the result by torch.empty, or write it to an argument {buffers}"
+            }
         self.byte, self.padded, self.stray_writes, self.unguarded = None, [], {}, []

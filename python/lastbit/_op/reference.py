@@ -15,7 +15,7 @@ from .._arrays import TYPES, Array, Spec, arrays_named, host_bytes, specs_of
 from .inputs import Input, flat
 
 if TYPE_CHECKING:
-    from .._ranges import Output
+    from .._ranges import Outcome, Output
     from .definition import Op
 
 Addresses: TypeAlias = Mapping[str, int]
@@ -80,28 +80,34 @@ class OnRanges:
     def expect(
         self, allow: tuple[str, ...], call: _core.Call, inputs: Addresses, outputs: Addresses | None
     ) -> tuple[dict[str, Ranges], list[str]]:
-        op = self.op
         specs = {spec.name: spec for spec in specs_of(call)}
-        returns = [specs[name] for name in op.returns]
-        with naming_the_case(call, f"the reference {op.name}"):
-            arguments = self.arguments(call, inputs)
-            for name, mask in self.masks_in(call, arguments).items():
-                self.arrays.bits(arguments[name]).reshape(-1)[self.arrays.from_numpy(mask.copy())] = 0
-            passed = {*op.signature, *op.inputs, *(op.parameters if op.takes_any_keyword else ())}
-            outcome = op.reference.run(
-                {name: value for name, value in arguments.items() if name in passed - op.weights.keys()},
-                returns={spec.name: spec.format for spec in returns},
-                in_place=[spec.name for spec in returns if spec.is_read],
-                weights={path: arguments[name] for name, path in op.weight_paths.items()},
-                got=self.got(returns, outputs),
-                allow=allow,
-            )
+        with naming_the_case(call, f"the reference {self.op.name}"):
+            outcome = self.run(allow, call, inputs, outputs)
             ranges = {name: ranges_of(specs[name], output) for name, output in outcome.outputs.items()}
         # Requirements alone judge an output that has no ranges. A broken one may also have ended the run.
         for name, output in outcome.outputs.items():
             if outcome.required and output.unjudged is not None and output.unjudged.all():
                 del ranges[name]
         return ranges, [f"{why}\nfirst at {list(index)}" if index else why for why, index in outcome.failed]
+
+    def run(
+        self, allow: tuple[str, ...], call: _core.Call, inputs: Addresses, outputs: Addresses | None
+    ) -> "Outcome":
+        op = self.op
+        specs = {spec.name: spec for spec in specs_of(call)}
+        returns = [specs[name] for name in op.returns]
+        arguments = self.arguments(call, inputs)
+        for name, mask in self.masks_in(call, arguments).items():
+            self.arrays.bits(arguments[name]).reshape(-1)[self.arrays.from_numpy(mask.copy())] = 0
+        passed = {*op.signature, *op.inputs, *(op.parameters if op.takes_any_keyword else ())}
+        return op.reference.run(
+            {name: value for name, value in arguments.items() if name in passed - op.weights.keys()},
+            returns={spec.name: spec.format for spec in returns},
+            in_place=[spec.name for spec in returns if spec.is_read],
+            weights={path: arguments[name] for name, path in op.weight_paths.items()},
+            got=self.got(returns, outputs),
+            allow=allow,
+        )
 
     def got(self, returns: list[Spec], outputs: Addresses | None) -> dict[str, Array] | None:
         """Zeros stand in for a kernel's outputs where there are none, and then nothing is judged."""

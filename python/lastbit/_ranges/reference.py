@@ -31,6 +31,7 @@ class Output:
     exact: bool  # `value` is the one right answer, with more bits than a range holds.
     unjudged: Array | None
     kept: Array | None  # The elements of an in-place output that the reference left alone.
+    own_type: torch.dtype  # Before it was converted to the output's format.
 
 
 @dataclass
@@ -149,6 +150,7 @@ def _by_name(returned: Any, names: list[str], in_place: dict[str, Tensor]) -> di
 
 
 def _output(t: Tensor, format: str, own_mark: int, before: Before | None) -> Output:
+    own_type = t.dtype
     is_sub_byte = format in ("e2m1", "e2m3", "e3m2")  # PyTorch cannot compute in these, so they stay values.
     dtype = torch.float32 if is_sub_byte else getattr(torch, TYPES[format])
     if dtype.itemsize == t.element_size() == 1 and t.dtype != dtype and torch.uint8 in (dtype, t.dtype):
@@ -171,7 +173,7 @@ def _output(t: Tensor, format: str, own_mark: int, before: Before | None) -> Out
     if current.get().is_lost:
         is_open, kept = np.ones(t.shape, bool), None
     unjudged = np.asarray(is_open) if is_open is not None and is_open.any() else None
-    return Output(np.require(x.packed, requirements="C"), value, exact, unjudged, kept)
+    return Output(np.require(x.packed, requirements="C"), value, exact, unjudged, kept, own_type)
 
 
 def _with_underflow(x: Range) -> Range:
