@@ -227,7 +227,7 @@ def test_findings_are_replayed_first_within_their_preconditions():
 @pytest.mark.parametrize(
     ("options", "error", "words"),
     [
-        ({"op": "cats"}, ValueError, "unknown op 'cats'. The ops: cast"),
+        ({"op": "cats"}, ValueError, "unknown op 'cats'. The ops: .*cast"),
         ({"too": "bf16"}, ValueError, "cast has no parameter 'too'"),
         ({"to": "e9m9"}, ValueError, "e9m9"),
         ({"cols": range(0)}, ValueError, "cols has no values"),
