@@ -31,6 +31,7 @@ UNREAD = {ROOT / "tests/foreign/cub.cu", ROOT / "tests/plugins/on_ptx.cu"}
 # Paths that CMake defines for tests which a build with no GPU leaves out, or which are projects of their own.
 PATHS = ["EMU_BACKEND", "HIP_BACKEND", "LASTBIT_PROGRAM"]
 PATHS += ["LASTBIT_EMU_PLUGIN_quantize", "LASTBIT_GPU_PLUGIN_quantize"]
+GCC_ONLY = ["-fvect-cost-model=dynamic", "-fno-tree-loop-distribute-patterns"]
 NVCC = shutil.which("nvcc")
 
 
@@ -75,6 +76,7 @@ class Tidy:
         command = [self.program, "--quiet", f"--vfsoverlay={self.overlay}", "--extra-arg=-w", str(source)]
         # A source is read once for each way in which it is built, and PyPI's clang-tidy has no ASan header.
         command.append("--extra-arg=-fno-sanitize=all")
+        command += [f"--removed-arg={option}" for option in GCC_ONLY]
         command += ["-p", str(self.build)] if source in self.built else ["--", *self.flags(source)]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
