@@ -47,8 +47,9 @@ std::vector<Fact> describe_parameters(const Params& params) {
   return {{"case", join(shown, " ")}, {"defaults", join(defaults, " "), true}};
 }
 
-// The first output, or one as large as the main input.
-bool omits_a_main_output(const TensorSpecs& specs, const std::set<std::string>& omitted) {
+// The first output, one as large as the main input, or any that a user's own op declares.
+bool omits_a_main_output(const Op& op, const TensorSpecs& specs, const std::set<std::string>& omitted) {
+  if (op.definition != nullptr) return !omitted.empty();
   const auto first = std::ranges::find_if(specs, &TensorSpec::is_written);
   return std::ranges::any_of(specs, [&](const TensorSpec& spec) {
     return omitted.contains(spec.name) &&
@@ -103,7 +104,7 @@ void Run::count(const Case& test, const Verdict& verdict) {
   for (const std::string& remark : verdict.remarks) ++remarks[remark];
   const TensorSpecs called = test.op().tensors(test.zero_gaps.applied_to(test.params));
   if (called.front().shape.elements() >= largest.elements()) largest = called.front().shape;
-  lacks_a_main_part |= omits_a_main_output(called, verdict.omitted);
+  lacks_a_main_part |= omits_a_main_output(test.op(), called, verdict.omitted);
   edges.add_geometry(test, called);
   if (!verdict.passed()) edges_of_failures.add_geometry(test, called);
   trace += verdict.trace;

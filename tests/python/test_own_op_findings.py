@@ -160,3 +160,10 @@ def test_a_corpus_merges_with_no_python():
     assert result.returncode == 1, result.stderr
     assert result.stdout.count("FINDING rms_norm on eps_outside") == 1
     assert "weight[0] = " in result.stdout
+
+
+def test_leaving_out_any_declared_output_warns():
+    returns = {"y": "bf16[M, N]", "total": "f32[M]"}
+    op = lastbit.op(lambda x: (x * 2, x.float().sum(-1)), x="bf16[M, N]", returns=returns)
+    with pytest.warns(lastbit.PartlyJudged, match="total"):
+        lastbit.check(op, lambda x: x * 2, **SMALL)
