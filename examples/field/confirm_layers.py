@@ -83,14 +83,6 @@ def liger_masked_loss() -> object:
     return LigerCrossEntropyFunction.apply(logits, labels, None)[0], F.cross_entropy(logits, labels)
 
 
-def liger_geglu_backward() -> object:
-    from liger_kernel.ops.geglu import LigerGELUMulFunction
-
-    gate, large = (torch.full((1, 1), value, dtype=torch.float16) for value in (-1, 256))
-    liger = gradient(lambda gate: LigerGELUMulFunction.apply(gate, large.clone()), gate, large)
-    return liger, gradient(lambda gate: F.gelu(gate, approximate="tanh") * large, gate, large)
-
-
 def torchao_zeros() -> object:
     from torchao.kernel.blockwise_quantization import fp8_blockwise_act_quant, fp8_blockwise_weight_quant
 
@@ -162,7 +154,6 @@ SHOWN = [
     liger_group_norm_backward,
     liger_embedding_backward,
     liger_masked_loss,
-    liger_geglu_backward,
     torchao_zeros,
     torchao_large,
     sglang_large,

@@ -4,6 +4,7 @@ To see one for yourself, make the edit and run that example with pytest.
 """
 
 import importlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -83,9 +84,10 @@ def check_with(fault: Fault, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for fault in FAULTS:
-            if not sys.argv[1:] or {fault.example, fault.name} & {*sys.argv[1:]}:
+    for fault in FAULTS:
+        if not sys.argv[1:] or {fault.example, fault.name} & {*sys.argv[1:]}:
+            with tempfile.TemporaryDirectory() as scratch:
+                os.chdir(scratch)  # Or the next check would replay this one's saved case.
                 try:
                     check_with(fault, Path(scratch))
                 except lastbit.Finding as finding:
