@@ -32,7 +32,7 @@ k, v = ones(2), ones(2)
 k[:, :, 1], v[:, :, 1] = 240, 0
 first_only = torch.tensor([[True, False]] * 2, device="cuda")
 show("A masked key has no weight, however it scores: 1", ones(2) * 64, k, v, attn_mask=first_only)
-show("A row with every key masked is 0", ones(2), k, v, attn_mask=torch.zeros_like(first_only))
+show("A row with every key masked is 0", ones(2), k, ones(2), attn_mask=torch.zeros_like(first_only))
 
 # These are [batch, rows, heads, head_dim].
 q, k = ones(1), ones(1, heads=4096)
