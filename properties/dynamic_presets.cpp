@@ -85,7 +85,7 @@ Preset vllm_int8() {
   return {"vllm-int8",
           {"to=int8", "group_rows=1", "group=0", "qmax=127", "amax_floor=0", "scale_floor=0",
            "scale_by=divide", "pow2=0", "apply=inverse", "round=nearest", "nonfinite=skip"},
-          "vLLM's symmetric per-token int8 kernel at commit 2255817. Read from source, not run.",
+          "vLLM's symmetric per-token int8 kernel at commit 2255817. Run against 0.36.0.",
           {known("vLLM lets 127 / amax overflow to Inf, which saturates every code of a tiny row",
                  [](const Situation& at) {
                    return !at.is_scale && at.amax > 0 && overflows(at.recipe.qmax / at.amax) &&
@@ -111,7 +111,7 @@ Preset vllm_fp8() {
       // The floor is fl(1 / (512 * 448)).
       {"to=e4m3", "group_rows=1", "group=0", "amax_floor=0", "scale_floor=0x1.24924ap-18", "scale_by=divide",
        "pow2=0", "apply=divide", "nonfinite=skip"},
-      "vLLM's per-token FP8 kernel at commits 096d3dc and 030ea52. Read from source, not run.",
+      "vLLM's per-token FP8 kernel at commits 096d3dc and 030ea52. Run against 0.36.0.",
       {
           known("vLLM clamps with fmin and fmax, which turns NaN into +M",
                 [](const Situation& at) { return std::isnan(at.scaled()) && is_clamped_by_fmin(at, NAN); }),

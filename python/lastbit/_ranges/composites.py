@@ -48,6 +48,32 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Tensor, bias: Tensor, e
     return y.to(x.dtype).contiguous(), mean, scale
 
 
+@rewrite("native_layer_norm_backward")
+def _layer_norm_gradients(
+    gradient: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    mean: Tensor,
+    scale: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    wanted: Sequence[bool],
+) -> Any:
+    """PyTorch subtracts the sums and then divides. Most kernels subtract means, which are rounded."""
+    if x.numel() == 0:
+        return NotImplemented
+    dims, count, wide = list(range(-len(shape), 0)), math.prod(shape), _wide(gradient)
+    normal = (_wide(x) - mean) * scale
+    scaled = wide if weight is None else wide * weight
+    offset, slope = (terms.sum(dims, keepdim=True) / count * count for terms in (scaled, scaled * normal))
+    dx = scale / count * (scaled * count - offset - normal * slope)
+    sums = (
+        terms.reshape(-1, *shape).sum(0).to(like.dtype) if is_wanted and like is not None else None
+        for terms, like, is_wanted in ((wide * normal, weight, wanted[1]), (wide, bias, wanted[2]))
+    )
+    return dx.to(x.dtype).contiguous() if wanted[0] else None, *sums
+
+
 # PyTorch's kernels take these steps in the tensor's own type.
 rewrite("tanh_backward")(lambda gradient, y: gradient * (1 - y * y))
 rewrite("sigmoid_backward")(lambda gradient, y: gradient * (1 - y) * y)
