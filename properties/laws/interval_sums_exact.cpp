@@ -82,6 +82,7 @@ RC_GTEST_PROP(IntervalSums, HoldAnyTreeInANarrowAccumulator, ()) {
   const bool is_f16 = rng.one_in(2);
   const Format& format = is_f16 ? formats::f16 : formats::bf16;
   std::vector<double> terms;
+  terms.reserve(line.values.size());
   for (const float value : line.values) terms.push_back(round_to(format, value));
   require_in(reduced("sum", line.ranges, is_f16 ? ref::kF16Accumulator : ref::kBf16Accumulator),
              any_tree(terms, 0.0, rng, [&](double a, double b) { return round_to(format, a + b); }));
