@@ -128,3 +128,9 @@ def test_nvcc_s_complaint_is_passed_on(compiled):
     Path("broken.cu").write_text("__global__ void k() { undeclared(); }")
     with pytest.raises(ValueError, match="undeclared"):
         lastbit.ptx.compile("broken.cu")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_as_windows_saves_it_loads(scale, encoding):
+    Path("saved.ptx").write_text(SCALE, encoding, newline="\r\n")
+    assert lastbit.ptx.load("saved.ptx").names == scale.names != []

@@ -1,5 +1,6 @@
 """Launching the kernels of a PTX file from Python."""
 
+import codecs
 import ctypes
 import difflib
 import operator
@@ -176,4 +177,6 @@ def pack(what: str, parameter: "_ptx.Parameter", value: Any, memory: list[Memory
 
 def load(path: str | os.PathLike[str]) -> Module:
     """The kernels of a PTX file, such as `nvcc -ptx -lineinfo` writes."""
-    return Module(Path(path).read_text(errors="replace"))
+    data = Path(path).read_bytes()
+    # PowerShell's > writes UTF-16, and some editors begin UTF-8 with a mark.
+    return Module(data.decode("utf-16" if data.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig", "replace"))
