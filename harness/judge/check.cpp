@@ -63,6 +63,8 @@ void add_in_place_hint(const Case& test, Failure& failure) {
 
 void call_and_judge(const Case& test, Subject& subject, const CheckOptions& options, Verdict& verdict,
                     Specials& specials) {
+  if (options.baseline != nullptr)
+    return require_same_bits(test, *options.baseline, subject, options, verdict);
   const std::optional<Tensors> first = run_once(test, subject, options, kPoisons[0], verdict);
   // A kernel may fail on a call that its user's reference cannot make either. That then throws.
   if (!first && !verdict.failures.empty() && test.op().definition) expectations(test.call());
@@ -118,11 +120,7 @@ void withdraw_if_left_open(const Case& test, Subject& subject, CheckOptions opti
 Verdict check(const Case& test, Subject& subject, const CheckOptions& options) {
   Verdict verdict;
   Specials specials;
-  if (options.baseline != nullptr) {
-    require_same_bits(test, *options.baseline, subject, options, verdict);
-  } else {
-    call_and_judge(test, subject, options, verdict, specials);
-  }
+  call_and_judge(test, subject, options, verdict, specials);
   withdraw_if_left_open(test, subject, options, verdict);
   if (verdict.failures.empty()) return verdict;
   for (const auto& [name, input] : test.inputs) specials.add_input(input);

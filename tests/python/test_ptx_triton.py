@@ -157,3 +157,28 @@ def test_torch_compile_runs_its_kernels_on_the_executor():
 
     report = lastbit.check("cast", torch.compile(to_bf16), **ROW | {"cols": 100})
     assert any("for CPU tensors" in caveat for caveat in report.caveats)
+
+
+@triton.jit
+def fusable_kernel(x, y, FLIP: tl.constexpr):
+    index = tl.arange(0, 256)
+    values = tl.load(x + index)
+    # With no rounding named, ptxas may fuse these two.
+    code: tl.constexpr = "{ .reg .f32 t; mul.f32 t, $1, $1; sub.f32 $0, t, $1; }"
+    values = tl.inline_asm_elementwise(code, "=f,f", [values], tl.float32, True, 1)
+    tl.store(y + index, (values.to(tl.int32, bitcast=True) ^ FLIP).to(tl.float32, bitcast=True))
+
+
+def test_other_bits_are_a_finding_whichever_way_ptxas_fuses():
+    def flipping(bits):
+        def kernel(x, out_y):
+            fusable_kernel[(1,)](x, out_y, bits)
+
+        return kernel
+
+    x = lastbit.Input("f32[256]", fill=lambda rng, shape: rng.uniform(2, 3, shape))
+    op = lastbit.op(lambda x: x * x - x, x=x, returns="f32[256]")
+    options = ON_PTX | {"cases": 3, "layouts": "contiguous"}
+    lastbit.same(op, flipping(0), flipping(0), **options)
+    with pytest.raises(lastbit.Finding, match="differs from"):
+        lastbit.same(op, flipping(0), flipping(1), **options)
