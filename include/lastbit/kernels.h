@@ -13,6 +13,7 @@
 
 #include "lastbit/kernels/cast.h"
 #include "lastbit/kernels/dynamic_quantize.h"
+#include "lastbit/kernels/fused.h"
 #include "lastbit/kernels/mx.h"
 #include "lastbit/kernels/nvfp4.h"
 #include "lastbit/kernels/pack_scales.h"

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstring>
 #include <optional>
 
 #include "lastbit/device/chunk.h"
-#include "lastbit/kernels/common.h"
+#include "lastbit/kernels.h"
 
 namespace lb {
 
@@ -19,6 +20,20 @@ constexpr int64_t row_bytes(int64_t cols, int bits) { return ceil_div(cols * bit
 // grow.
 template <class Args>
 inline constexpr std::array<size_t, 0> kEarlierSizes{};
+template <>
+inline constexpr std::array<size_t, 1> kEarlierSizes<lb_cast_args>{offsetof(lb_cast_args, ties)};
+template <>
+inline constexpr std::array<size_t, 1> kEarlierSizes<lb_dynamic_quantize_args>{
+    offsetof(lb_dynamic_quantize_args, ties)};
+template <>
+inline constexpr std::array<size_t, 1> kEarlierSizes<lb_mx_quantize_args>{
+    offsetof(lb_mx_quantize_args, ties)};
+template <>
+inline constexpr std::array<size_t, 1> kEarlierSizes<lb_nvfp4_quantize_args>{
+    offsetof(lb_nvfp4_quantize_args, ties)};
+template <>
+inline constexpr std::array<size_t, 1> kEarlierSizes<lb_pack_scales_grouped_args>{
+    offsetof(lb_pack_scales_grouped_args, group)};
 
 // Keeps the first complaint, so that a launcher can state all its rules and test once.
 class ArgumentCheck {

@@ -29,6 +29,7 @@ typedef struct lb_cast_args {
   lb_output y; /* [rows, cols] of to */
   lb_overflow overflow;
   lb_e8m0_round round; /* Matters only when `to` is e8m0. */
+  lb_ties ties;        /* Matters unless it is. */
 } lb_cast_args;
 
 lb_status lb_cast(const lb_cast_args* args, lb_stream stream);

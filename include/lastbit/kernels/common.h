@@ -36,7 +36,8 @@ typedef enum lb_format LB_INT_SIZED {
   LB_E2M3 = 8, /* FP6 takes the low 6 bits of a byte. */
   LB_E3M2 = 9,
   LB_E2M1 = 10, /* Two to a byte, the even column in the low nibble. */
-  LB_E8M0 = 11
+  LB_E8M0 = 11,
+  LB_INT8 = 12 /* Only for the codes of an lb_quantizer. */
 } lb_format;
 
 /* Rows of adjacent elements in device memory, `pitch` bytes apart. A pitch of 0 means no gaps. */
@@ -51,6 +52,9 @@ typedef struct lb_output {
 } lb_output;
 
 typedef enum lb_nonfinite LB_INT_SIZED { LB_NONFINITE_POISON = 0, LB_NONFINITE_SKIP = 1 } lb_nonfinite;
+
+/* Where an element goes that lies halfway between two codes. Scales are rounded as ever. */
+typedef enum lb_ties LB_INT_SIZED { LB_TIES_EVEN = 0, LB_TIES_AWAY = 1 } lb_ties;
 
 /* Our kernels give one set of bits for exact, and stay within a documented range for fast. */
 typedef enum lb_math LB_INT_SIZED { LB_MATH_EXACT = 0, LB_MATH_FAST = 1 } lb_math;

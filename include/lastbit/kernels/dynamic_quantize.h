@@ -13,7 +13,8 @@ typedef enum lb_dynamic_format LB_INT_SIZED {
   LB_DYNAMIC_E4M3 = LB_E4M3,
   LB_DYNAMIC_E5M2 = LB_E5M2,
   LB_DYNAMIC_E4M3FNUZ = LB_E4M3FNUZ,
-  LB_DYNAMIC_E5M2FNUZ = LB_E5M2FNUZ
+  LB_DYNAMIC_E5M2FNUZ = LB_E5M2FNUZ,
+  LB_DYNAMIC_E2M1 = LB_E2M1 /* Takes no odd `group` but 1. */
 } lb_dynamic_format;
 typedef enum lb_scale_by LB_INT_SIZED { LB_SCALE_BY_DIVIDE = 0, LB_SCALE_BY_RECIPROCAL = 1 } lb_scale_by;
 typedef enum lb_apply LB_INT_SIZED {
@@ -31,7 +32,7 @@ typedef struct lb_dynamic_recipe {
   float scale_floor;
   lb_scale_by scale_by;
   int pow2;
-  lb_format scale_type; /* f32, bf16 or f16. 0 is f32. */
+  lb_format scale_type; /* f32, bf16, f16 or e8m0, which implies pow2. 0 is f32. */
   lb_apply apply;
   lb_int_round round;
   lb_nonfinite nonfinite;
@@ -44,16 +45,20 @@ typedef struct lb_dynamic_recipe {
 typedef struct lb_dynamic_quantize_args {
   size_t size;
   int64_t rows, cols;
-  int64_t group_rows;  /* 0 is 1. LB_ALL_ROWS is the whole axis. */
-  int64_t group;       /* Columns. 0 is the whole axis. */
-  lb_format dtype;     /* f32, bf16 or f16 */
-  lb_input x;          /* [rows, cols] of dtype */
-  const float* smooth; /* [cols], or NULL */
-  lb_output q;         /* [rows, cols] of recipe.to */
-  lb_output scales;    /* [groups down, groups across] of recipe.scale_type */
+  int64_t group_rows; /* 0 is 1. LB_ALL_ROWS is the whole axis. */
+  int64_t group;      /* Columns. 0 is the whole axis. */
+  lb_format dtype;    /* f32, bf16 or f16 */
+  lb_input x;         /* [rows, cols] of dtype */
+  const void* smooth; /* [cols] of smooth_type, or NULL */
+  lb_output q;        /* [rows, cols] of recipe.to */
+  lb_output scales;   /* [groups down, groups across] of recipe.scale_type */
   lb_dynamic_recipe recipe;
   void* scratch; /* Device memory aligned to 4 bytes. Its contents do not matter. */
   size_t scratch_bytes;
+  lb_ties ties;
+  lb_format smooth_type; /* f32, bf16 or f16. 0 is f32. */
+  float amax_ceiling;    /* 0 is none. */
+  int round_scale;       /* If not 0, the scale is rounded to dtype before it is stored and applied. */
 } lb_dynamic_quantize_args;
 
 /* Depends on the extents and the group's shape alone. It is 0 where a thread block holds a whole group, and

@@ -69,6 +69,8 @@ typedef struct lb_mx_quantize_args {
   const float* noop;
   void* scratch; /* 4-byte aligned device memory */
   size_t scratch_bytes;
+  lb_ties ties;
+  float amax_floor; /* The least that a block's largest magnitude counts as. */
 } lb_mx_quantize_args;
 
 /* The scratch space that these arguments need if `dbias` is given. Without it they need none. */

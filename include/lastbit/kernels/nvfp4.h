@@ -56,9 +56,24 @@ typedef struct lb_nvfp4_quantize_args {
   lb_output scales;          /* e4m3 */
   lb_scale_layout scale_layout;
   lb_nvfp4_recipe recipe;
+  lb_ties ties;
 } lb_nvfp4_quantize_args;
 
 lb_status lb_nvfp4_quantize(const lb_nvfp4_quantize_args* args, lb_stream stream);
+
+typedef struct lb_nvfp4_dequantize_args {
+  size_t size;
+  int64_t rows, cols;
+  lb_format to;              /* f32, bf16 or f16 */
+  lb_input q;                /* [rows, cols] of e2m1 */
+  lb_input scales;           /* e4m3 */
+  const float* tensor_scale; /* One value, in device memory. */
+  lb_output y;               /* [rows, cols] of to */
+  lb_scale_layout scale_layout;
+  lb_tensor_scale_is tensor_scale_is;
+} lb_nvfp4_dequantize_args;
+
+lb_status lb_nvfp4_dequantize(const lb_nvfp4_dequantize_args* args, lb_stream stream);
 
 #ifdef __cplusplus
 }

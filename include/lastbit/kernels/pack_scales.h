@@ -21,8 +21,8 @@ typedef struct lb_pack_scales_args {
 
 lb_status lb_pack_scales(const lb_pack_scales_args* args, lb_stream stream);
 
-/* Group g has ceil(ks[g] / 128) rows of x, and a quarter as many rows of `packed`, rounded up. Whatever `ks`
- * holds, the kernel stays inside `rows` and `packed_rows`, and writes all of `packed`. */
+/* Group g has ceil(ks[g] / group) rows of x, and a quarter as many rows of `packed`, rounded up. Whatever
+ * `ks` holds, the kernel stays inside `rows` and `packed_rows`, and writes all of `packed`. */
 typedef struct lb_pack_scales_grouped_args {
   size_t size;
   int64_t batch; /* The number of groups, below 2^31. */
@@ -30,6 +30,7 @@ typedef struct lb_pack_scales_grouped_args {
   lb_input x;        /* f32 [rows, cols] */
   const int32_t* ks; /* [batch], in device memory */
   lb_output packed;  /* int32 [packed_rows, cols] */
+  int64_t group;     /* The elements of K under one scale: 32 or 128. 0 is 128. */
 } lb_pack_scales_grouped_args;
 
 lb_status lb_pack_scales_grouped(const lb_pack_scales_grouped_args* args, lb_stream stream);
