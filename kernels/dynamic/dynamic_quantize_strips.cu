@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(TileShape::kMaxThreads, 3) in_strips(StripTeam
     Input{}.unpack(chunk, values);
     return scaler.quantize(values, scale);
   };
-  if (scale.ordinary) {
+  if (scale.ordinary()) {
 #pragma unroll
     for (int i = 0; i < kStrips; ++i) {
       if (i * step < cols_left)

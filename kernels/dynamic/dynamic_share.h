@@ -83,14 +83,14 @@ class Held {
   }
 
   LB_DEVICE void store_codes(const GroupScale& scale) const {
-    if (scale.ordinary) {
+    if (scale.ordinary()) {
       uint8_t* const first = q();
       for_each_held([&](int chunk, const Floats& values) {
         detail::store_vectors(first + chunk * problem_.q_step, problem_.scaler.quantize(values, scale));
       });
       if (!ragged_) return;
     }
-    reread(scale.ordinary ? ~held_ : ~0U, [&](const ChunkPlace& piece, const Floats& values) {
+    reread(scale.ordinary() ? ~held_ : ~0U, [&](const ChunkPlace& piece, const Floats& values) {
       store_chunk(problem_.q, piece, problem_.scaler.quantize(values, scale));
     });
   }

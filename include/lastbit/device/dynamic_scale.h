@@ -4,7 +4,7 @@
 
 #include <bit>
 
-#include "lastbit/device/codec.h"
+#include "lastbit/device/chunk_arrays.h"
 #include "lastbit/kernels/dynamic_quantize.h"
 
 namespace lb {
@@ -42,6 +42,12 @@ LB_DEVICE Packed<8> pack_int8(const Floats& values) {
   return chunk;
 }
 
+template <bool Truncate>
+struct Int8 {
+  static constexpr int kBits = 8;
+  LB_DEVICE Packed<8> pack(const Floats& values) const { return pack_int8<Truncate>(values); }
+};
+
 // fl(value / divisor), given fl(1 / divisor): Markstein's correction by the exact remainder. The remainder
 // must not underflow, which holds for |value| >= 2^-100. Its sign is chosen so that -0 stays -0.
 LB_DEVICE float divide_by_reciprocal(float value, float divisor, float reciprocal) {
@@ -49,22 +55,47 @@ LB_DEVICE float divide_by_reciprocal(float value, float divisor, float reciproca
   return fmaf(-fmaf(estimate, divisor, -value), reciprocal, estimate);
 }
 
-struct GroupScale {
+// Clamps to +-limit, and keeps a NaN.
+LB_DEVICE float clamp_magnitude(float value, float limit) {
+#if LB_PTX_ARCH >= 860
+  asm("min.NaN.xorsign.abs.f32 %0, %0, %1;" : "+f"(value) : "f"(limit));
+  return value;
+#else
+  return fabsf(value) > limit ? copysignf(limit, value) : value;
+#endif
+}
+
+struct alignas(8) GroupScale {
   float scale;
-  float multiplier;
-  bool ordinary;  // The codes need neither a true division nor a clamp.
+  float multiplier;  // Negated unless ordinary, which spares a flag.
+
+  // Whether the shortest arithmetic is right for every value of the group.
+  LB_DEVICE bool ordinary() const { return (bits_of(multiplier) & kSignBit) == 0; }
+};
+
+// The options of lb_dynamic_quantize_args that lie outside its recipe. Zeros turn them off.
+struct DynamicConventions {
+  lb_ties ties;
+  float amax_ceiling;
+  lb_format round_scale_to;
 };
 
 // Built on the host from a valid recipe, and passed to a kernel by value.
 class DynamicScaler {
  public:
-  explicit DynamicScaler(const lb_dynamic_recipe& recipe)
-      : recipe_(recipe), fp8_{Encoder(static_cast<lb_format>(recipe.to), true)} {
-    if (recipe_.qmax == 0) recipe_.qmax = largest_value(recipe.to);
+  explicit DynamicScaler(const lb_dynamic_recipe& recipe, const DynamicConventions& conventions = {})
+      : recipe_(recipe), conventions_(conventions), fp8_{Encoder(static_cast<lb_format>(recipe.to), true)} {
+    const float largest = largest_value(recipe.to);
+    if (recipe_.qmax == 0) recipe_.qmax = largest;
+    if (recipe.scale_type == LB_E8M0) recipe_.pow2 = 1;
+    if (conventions.amax_ceiling == 0) conventions_.amax_ceiling = std::bit_cast<float>(kInfBits);
     reciprocal_of_qmax_ = fminf(1.0F / recipe_.qmax, kLargest);
-    qmax_is_a_code_ = is_a_code(recipe_.qmax);
+    const bool saturates = recipe.to != LB_DYNAMIC_INT8 && recipe_.qmax == largest;
+    const bool scale_may_be_low = conventions.amax_ceiling != 0 || conventions.round_scale_to != lb_format{};
+    clamps_ = !saturates && (scale_may_be_low || !is_a_code(recipe_.qmax));
     corrects_ = recipe.apply == LB_APPLY_DIVIDE && recipe.math == LB_MATH_EXACT;
-    scale_bytes_ = recipe.scale_type == LB_BF16 || recipe.scale_type == LB_F16 ? 2 : 4;
+    const bool halves = recipe.scale_type == LB_BF16 || recipe.scale_type == LB_F16;
+    scale_bytes_ = recipe.scale_type == LB_E8M0 ? 1 : halves ? 2 : 4;
   }
 
   static float largest_value(lb_dynamic_format to) {
@@ -73,6 +104,7 @@ class DynamicScaler {
   }
 
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
+  LB_HOST_DEVICE int code_bits() const { return recipe_.to == LB_DYNAMIC_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
   // Whether the recipe is the default one. Its results are within the ranges of math=fast too.
@@ -80,7 +112,7 @@ class DynamicScaler {
     return recipe_.to == LB_DYNAMIC_INT8 && recipe_.qmax == 127 && recipe_.amax_floor == 0 &&
            recipe_.scale_floor == 0 && recipe_.scale_by == LB_SCALE_BY_DIVIDE && recipe_.pow2 == 0 &&
            scale_bytes_ == 4 && recipe_.apply == LB_APPLY_DIVIDE && recipe_.round == LB_INT_NEAREST &&
-           recipe_.nonfinite == LB_NONFINITE_POISON;
+           recipe_.nonfinite == LB_NONFINITE_POISON && !clamps_ && conventions_.ties == LB_TIES_EVEN;
   }
 
   // The scaler of that recipe, in which the compiler knows every choice.
@@ -88,55 +120,85 @@ class DynamicScaler {
     DynamicScaler known = *this;
     known.recipe_ = {.qmax = 127};
     known.scale_bytes_ = 4;
-    known.qmax_is_a_code_ = known.corrects_ = true;
+    known.clamps_ = false;
+    known.corrects_ = true;
     return known;
   }
 
   // `amax_bits` is the group's largest_magnitude (magnitudes.h).
   LB_DEVICE GroupScale scale(uint32_t amax_bits) const {
-    if (amax_bits >= kInfBits && !skips_nan()) return {float_of(kNanBits), float_of(kNanBits), false};
-    const float amax = greater(float_of(amax_bits), recipe_.amax_floor);
+    if (amax_bits >= kInfBits && !skips_nan()) return {float_of(kNanBits), float_of(kSignBit | kNanBits)};
+    const float amax = fmaxf(fminf(float_of(amax_bits), conventions_.amax_ceiling), recipe_.amax_floor);
     const float ratio =
         recipe_.scale_by == LB_SCALE_BY_DIVIDE ? amax / recipe_.qmax : amax * reciprocal_of_qmax_;
-    float scale = greater(ratio, recipe_.scale_floor);
+    float scale = fmaxf(ratio, recipe_.scale_floor);
+    if (conventions_.round_scale_to == LB_BF16) scale = float_of(to_bf16_pair(0, scale));
+    if (conventions_.round_scale_to == LB_F16) scale = from_f16(to_f16_pair(scale, 0));
     // Any fraction bit carries into the exponent, which also takes a subnormal to 2^-126.
     if (recipe_.pow2 != 0) scale = float_of((bits_of(scale) + 0x7FFFFFU) & kInfBits);
     const bool inverse = recipe_.apply == LB_APPLY_INVERSE && scale == ratio;
-    const float multiplier = (inverse ? recipe_.qmax : 1.0F) / (inverse ? amax : scale);
-    // From 2^-80 up, a value too small for divide_by_reciprocal is too small for any code but zero.
-    return {scale, fminf(multiplier, kLargest), qmax_is_a_code_ && scale >= 0x1p-80F && scale <= 0x1p120F};
+    const float multiplier =
+        fminf((inverse ? recipe_.qmax : 1.0F) / (inverse ? amax : in_range(scale, scale)), kLargest);
+    const bool ordinary = scale >= kLeastOrdinary && scale <= kMostOrdinary &&
+                          float_of(amax_bits) * multiplier <= kMostOrdinary;
+    return {scale, ordinary ? multiplier : float_of(kSignBit | bits_of(multiplier))};
   }
 
   // Writes element `col` of a row of scales.
   LB_DEVICE void store_scale(uint8_t* row, int64_t col, const GroupScale& group) const {
     if (scale_bytes_ == 4) {
       detail::write_unit<4>(row + 4 * col, bits_of(group.scale));
+    } else if (scale_bytes_ == 1) {
+      detail::write_unit<1>(row + col, bits_of(group.scale) >> 23);
     } else {
       const bool bf16 = recipe_.scale_type == LB_BF16;
       detail::write_unit<2>(row + 2 * col, bf16 ? to_bf16_pair(group.scale, 0) : to_f16_pair(group.scale, 0));
     }
   }
 
-  // Takes values that the group's maximum has seen.
-  LB_DEVICE Packed<8> quantize(const Floats& values, const GroupScale& group) const {
-    Floats scaled;
-    if (!group.ordinary) {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) scaled[i] = scale_and_clamp(values[i], group);
+  // All steps up to the rounding, in place, for values that their groups' maxima have seen. scale_of(i) is
+  // the GroupScale of element i.
+  template <int Chunks, class ScaleOf>
+  LB_DEVICE void apply(Floats (&values)[Chunks], const ScaleOf& scale_of) const {
+    uint32_t signs = 0;
+    each_value(values, [&](float /*value*/, int i) { signs |= bits_of(scale_of(i).multiplier); });
+    if ((signs & kSignBit) != 0) {
+      each_value(values, [&](float& value, int i) { value = apply_any(value, scale_of(i)); });
     } else if (corrects_) {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i)
-        scaled[i] = divide_by_reciprocal(values[i], group.scale, group.multiplier);
+      each_value(values, [&](float& value, int i) {
+        value = divide_by_reciprocal(value, scale_of(i).scale, scale_of(i).multiplier);
+      });
     } else {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * group.multiplier;
+      each_value(values, [&](float& value, int i) { value *= scale_of(i).multiplier; });
     }
-    if (recipe_.to != LB_DYNAMIC_INT8) return fp8_.pack(scaled);
-    return recipe_.round == LB_INT_TRUNCATE ? pack_int8<true>(scaled) : pack_int8<false>(scaled);
+    if (clamps_ || (signs & kSignBit) != 0)
+      each_value(values, [&](float& value, int) { value = clamp_magnitude(value, recipe_.qmax); });
+    break_ties(conventions_.ties, values);
+  }
+
+  // The one-byte codes of values that apply() has scaled.
+  template <int Chunks>
+  LB_DEVICE void to_bytes(const Floats (&scaled)[Chunks], Packed<8> (&codes)[Chunks]) const {
+    if (recipe_.to != LB_DYNAMIC_INT8) return pack_chunks(fp8_, scaled, codes);
+    if (recipe_.round == LB_INT_TRUNCATE) return pack_chunks(Int8<true>{}, scaled, codes);
+    pack_chunks(Int8<false>{}, scaled, codes);
+  }
+
+  // Both steps, for a chunk of one group.
+  LB_DEVICE Packed<8> quantize(const Floats& values, const GroupScale& group) const {
+    Floats scaled[1];
+    each_value(scaled, [&](float& value, int i) { value = values[i]; });
+    apply(scaled, [&](int) { return group; });
+    Packed<8> codes[1];
+    to_bytes(scaled, codes);
+    return codes[0];
   }
 
  private:
   static constexpr float kLargest = 0x1.FFFFFEp127F;
+  // From 2^-80 up, a value too small for divide_by_reciprocal is too small for any code but zero.
+  static constexpr float kLeastOrdinary = 0x1p-80F;
+  static constexpr float kMostOrdinary = 0x1p100F;
 
   // Under a normal scale, a scaled value passes Q by a few ulps at most. If Q is a code, it rounds back to Q.
   bool is_a_code(float value) const {
@@ -145,17 +207,29 @@ class DynamicScaler {
     return std::bit_cast<uint32_t>(value) << (9 + fp8_.encoder.format.fraction_bits) == 0;
   }
 
-  LB_DEVICE float scale_and_clamp(float value, const GroupScale& group) const {
-    if (group.scale == 0) return 0;
-    const float scaled = recipe_.apply == LB_APPLY_DIVIDE ? value / group.scale : value * group.multiplier;
-    return fabsf(scaled) > recipe_.qmax ? copysignf(recipe_.qmax, scaled) : scaled;
+  // Where the recipe divides, both sides take the power of two that makes `scale` ordinary.
+  LB_DEVICE float in_range(float value, float scale) const {
+    const float unit = scale < kLeastOrdinary ? 0x1p80F : scale > kMostOrdinary ? 0x1p-40F : 1;
+    return recipe_.apply == LB_APPLY_DIVIDE ? value * unit : value;
+  }
+
+  // The correction is NaN if the scale or the quotient is infinite, and then there is nothing to correct.
+  LB_DEVICE float apply_any(float value, const GroupScale& group) const {
+    const float dividend = in_range(value, group.scale);
+    const float multiplier = fabsf(group.multiplier);
+    const float quotient = divide_by_reciprocal(dividend, in_range(group.scale, group.scale), multiplier);
+    const bool corrected = recipe_.apply == LB_APPLY_DIVIDE && quotient == quotient;
+    // Poison is 0 in FP4, which has no NaN.
+    const bool zero = group.scale == 0 || (group.scale != group.scale && code_bits() == 4);
+    return zero ? 0 : corrected ? quotient : dividend * multiplier;
   }
 
   lb_dynamic_recipe recipe_;
+  DynamicConventions conventions_;
   ByteFloat fp8_;  // Unused for int8.
   float reciprocal_of_qmax_;
   int scale_bytes_;
-  bool qmax_is_a_code_;
+  bool clamps_;
   bool corrects_;
 };
 

@@ -14,8 +14,10 @@ inline constexpr uint32_t kPoisonedScale = 255;
 class MxScaler {
  public:
   // Each rule is one formula: multiply amax, add a carry to its bits, and take the exponent field.
-  MxScaler(lb_format element, lb_scale_rule rule, lb_nonfinite nonfinite, lb_zero_scale zero_scale)
-      : nonfinite_scale_(nonfinite == LB_NONFINITE_SKIP ? 254 : kPoisonedScale),
+  MxScaler(lb_format element, lb_scale_rule rule, lb_nonfinite nonfinite, lb_zero_scale zero_scale,
+           float amax_floor = 0)
+      : amax_floor_(std::bit_cast<uint32_t>(amax_floor) & ~kSignBit),
+        nonfinite_scale_(nonfinite == LB_NONFINITE_SKIP ? 254 : kPoisonedScale),
         zero_multiplier_(zero_scale == LB_ZERO_SCALE_ONE ? 1.0F : 0x1p127F) {
     const Minifloat format = minifloat(element);
     const bool rceil = rule == LB_RULE_RCEIL;
@@ -28,7 +30,7 @@ class MxScaler {
 
   // `amax` is the f32 bits of a magnitude.
   LB_DEVICE uint32_t scale(uint32_t amax) const {
-    const uint32_t bits = bits_of(float_of(amax) * factor_);
+    const uint32_t bits = bits_of(float_of(greater(amax, amax_floor_)) * factor_);
     const uint32_t finite = bits <= kSmallestScaleBits ? 0 : greater((bits + carry_) >> 23, emax_) - emax_;
     return amax >= kInfBits ? nonfinite_scale_ : finite;
   }
@@ -41,6 +43,7 @@ class MxScaler {
   }
 
  private:
+  uint32_t amax_floor_;
   uint32_t nonfinite_scale_;
   float zero_multiplier_;
   float factor_;

@@ -1,0 +1,188 @@
+// The last step of every quantizing kernel. A quantizer holds its recipe and its outputs, and has:
+//
+//   q                                     where the codes go
+//   skips_nan()                           whether a group's maximum ignores NaN
+//   scale(amax, down, across, stores)     works out a group's scale from the f32 bits of its largest
+//   magnitude,
+//                                         and returns the Factor that its values need. One of the group's
+//                                         threads `stores` it.
+//   encode(values, factor_of, store)      spends Floats[N], where element i is under factor_of(i), and calls
+//                                         store(codes) with a Packed<Bits>[N]. Bits may differ between calls.
+//   zero_padding()                        every thread of one grid calls it once
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/common/formats.h"
+#include "kernels/common/mx_scales.h"
+#include "lastbit/device/dynamic_scale.h"
+#include "lastbit/kernels/fused.h"
+
+namespace lb {
+
+template <class Codec, int Chunks, class Store>
+LB_DEVICE void store_as(const Codec& codec, const Floats (&values)[Chunks], const Store& store) {
+  Packed<Codec::kBits> codes[Chunks];
+  pack_chunks(codec, values, codes);
+  store(codes);
+}
+
+struct DynamicQuantizer {
+  using Factor = GroupScale;
+  OutputRows q;
+  OutputRows scales;
+  DynamicScaler scaler;
+
+  LB_HOST_DEVICE int code_bits() const { return scaler.code_bits(); }
+  LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
+  LB_DEVICE void zero_padding() const {}
+
+  LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
+    const GroupScale group = scaler.scale(amax);
+    if (stores) scaler.store_scale(scales.at<8>(down, 0), across, group);
+    return group;
+  }
+
+  template <int Chunks, class FactorOf, class Store>
+  LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
+    scaler.apply(values, factor_of);
+    if (code_bits() == 4) return store_as(Fp4{}, values, store);
+    Packed<8> codes[Chunks];
+    scaler.to_bytes(values, codes);
+    store(codes);
+  }
+};
+
+// Scales of one byte, in one of MX's layouts.
+struct ByteScales {
+  OutputRows bytes;
+  ScaleMap map;
+
+  LB_DEVICE void store(int64_t lane, int64_t block, uint32_t scale) const {
+    *map.at(bytes, lane, block) = static_cast<uint8_t>(scale);
+  }
+
+  // An item is one lane of a tile. The tiles that hold the last lanes come first, and then those that hold
+  // the last blocks.
+  LB_DEVICE void zero_padding() const {
+    if (map.padded_lanes == map.lanes && map.padded_blocks == map.blocks) return;
+    const int64_t in_last_lanes = map.padded_blocks / kScaleTileBlocks * kScaleTileLanes;
+    const int64_t items = in_last_lanes + (map.padded_blocks > map.blocks ? map.lanes : 0);
+#pragma unroll 1
+    for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < items;
+         item += int64_t{gridDim.x} * blockDim.x) {
+      const bool low = item < in_last_lanes;
+      const int64_t lane = low ? map.lanes + item % kScaleTileLanes : item - in_last_lanes;
+      if (lane >= map.padded_lanes) continue;
+      int64_t block = low ? item / kScaleTileLanes * kScaleTileBlocks : map.blocks;
+#pragma unroll 1
+      do store(lane, block, 0);
+      while (++block % kScaleTileBlocks != 0);
+    }
+  }
+};
+
+// With blocks that run down the columns, `down` is the column, and `across` the block within it.
+struct MxQuantizer {
+  using Factor = float;
+  OutputRows q;
+  ByteScales scales;
+  MxScaler scaler;
+  ByteFloat element;  // Or only the name of FP4.
+  lb_ties ties;
+
+  LB_HOST_DEVICE int code_bits() const { return element.encoder.format.id == LB_E2M1 ? 4 : 8; }
+  LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
+  LB_DEVICE void zero_padding() const { scales.zero_padding(); }
+
+  LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
+    const uint32_t scale = scaler.scale(amax);
+    if (stores) scales.store(down, across, scale);
+    return scaler.multiplier(scale);
+  }
+
+  template <int Chunks, class FactorOf, class Store>
+  LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
+    uint32_t largest = 0;
+    each_value(values, [&](float& value, int i) {
+      value *= factor_of(i);
+      largest = greater(largest, bits_of(factor_of(i)));
+    });
+    // Poison is 0 in a format that has no NaN.
+    if (largest > kInfBits && !element.encoder.format.has_nan())
+      each_value(values, [&](float& value, int i) { value = factor_of(i) > 0 ? value : 0; });
+    break_ties(ties, values);
+    if (code_bits() == 4) return store_as(Fp4{}, values, store);
+    store_as(element, values, store);
+  }
+};
+
+// For scheme=none. A kernel may skip the maxima, which nothing reads.
+template <class Output>
+struct NoQuantizer {
+  struct Factor {};
+  OutputRows q;
+
+  LB_HOST_DEVICE int code_bits() const { return Output::kBits; }
+  LB_DEVICE bool skips_nan() const { return false; }
+  LB_DEVICE void zero_padding() const {}
+  LB_DEVICE Factor scale(uint32_t /*amax*/, int64_t /*down*/, int64_t /*across*/, bool /*stores*/) const {
+    return {};
+  }
+
+  template <int Chunks, class FactorOf, class Store>
+  LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& /*factor_of*/, const Store& store) const {
+    store_as(Output{}, values, store);
+  }
+};
+
+template <class Quantizer>
+inline constexpr bool kHasScales = !std::is_empty_v<typename Quantizer::Factor>;
+
+// The rest is for the host. Each takes the valid extents of a matrix that fits in memory, states its rules to
+// `check`, and returns nothing if `check` has failed.
+
+// `groups` is the shape of the scales.
+std::optional<DynamicQuantizer> dynamic_quantizer(ArgumentCheck& check, const lb_dynamic_quantize_args& args,
+                                                  lb_shape groups);
+// For one axis, which is not LB_AXIS_BOTH. A fused op's outputs have no axis in their names.
+std::optional<MxQuantizer> mx_quantizer(ArgumentCheck& check, const lb_mx_quantize_args& args, lb_axis axis,
+                                        bool fused = false);
+
+// The end of a fused call.
+struct FusedOutputs {
+  int64_t rows;
+  int64_t cols;
+  lb_format dtype;
+  lb_math math;
+  lb_quantizer quantizer;
+  lb_output q;
+  lb_output scales;
+
+  template <class Args>
+  static FusedOutputs of(const Args& args) {
+    return {args.rows, args.cols, args.dtype, args.math, args.quantizer, args.q, args.scales};
+  }
+
+  std::optional<DynamicQuantizer> dynamic(ArgumentCheck& check) const;
+  std::optional<MxQuantizer> mx(ArgumentCheck& check) const;
+};
+
+// Calls visit(quantizer, group) unless `check` has failed. `group` counts columns, and 0 is the whole row.
+template <class Input, class Visitor>
+lb_status with_quantizer(ArgumentCheck& check, const FusedOutputs& call, const Visitor& visit) {
+  check.option("scheme", call.quantizer.scheme, LB_SCHEME_NONE);
+  check.option("math", call.math, LB_MATH_FAST);
+  if (call.quantizer.scheme == LB_SCHEME_DYNAMIC) {
+    const auto quantizer = call.dynamic(check);
+    return quantizer ? visit(*quantizer, static_cast<int>(call.quantizer.group)) : LB_INVALID_ARGUMENT;
+  }
+  if (call.quantizer.scheme == LB_SCHEME_MX) {
+    const auto quantizer = call.mx(check);
+    return quantizer ? visit(*quantizer, kMxBlock) : LB_INVALID_ARGUMENT;
+  }
+  const NoQuantizer<Input> quantizer{check.output("q", call.q, call.rows, call.cols, Input::kBits)};
+  return check.failed() ? LB_INVALID_ARGUMENT : visit(quantizer, 2 * kChunk);
+}
+
+}  // namespace lb
