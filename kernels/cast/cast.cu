@@ -1,43 +1,50 @@
 // docs/reference/ops/cast.md. Every format widens to f32 exactly, so the pack is the only rounding.
 #include "kernels/common/chunk_grid.h"
 #include "kernels/common/formats.h"
+#include "kernels/common/load_tile.h"
+#include "kernels/common/store_tile.h"
 
 namespace lb::ops::cast {
 
-using Grid = ChunkGrid<2>;
+// Pieces of y are one vector, where the format allows it.
+template <class To>
+using Grid = ChunkGrid<2, To::kBits <= 8 ? 2 * kChunk : kChunk>;
 
 struct Problem {
-  Grid grid;
-  InputRows x;
+  InputTensor x;
   OutputRows y;
   bool saturate;
 };
 
 template <class From, class To>
-__global__ void __launch_bounds__(Grid::kThreads) convert(Problem problem, From from, To to) {
+__global__ void __launch_bounds__(Grid<To>::kThreads)
+    convert(Problem problem, Grid<To> grid, From from, To to) {
   await_earlier_kernels();
-  ChunkPlace places[Grid::kPerThread];
-  Packed<From::kBits> loaded[Grid::kPerThread];
+  using G = Grid<To>;
+  ChunkPlace places[G::kPerThread];
+  Piece<From::kBits, G::kWidth> x[G::kPerThread];
+  Piece<To::kBits, G::kWidth> y[G::kPerThread];
+  grid.deal(places);
+  load_tile(problem.x, places, x);
 #pragma unroll
-  for (int step = 0; step < Grid::kPerThread; ++step) {
-    places[step] = problem.grid.place(step);
-    loaded[step] = load_chunk<From::kBits>(problem.x, places[step]);
-  }
+  for (int step = 0; step < G::kPerThread; ++step) {
 #pragma unroll
-  for (int step = 0; step < Grid::kPerThread; ++step) {
-    Floats values;
-    from.unpack(loaded[step], values);
-    if constexpr (To::kBits > 8) {  // The narrow codecs saturate by themselves.
-      if (problem.saturate) {
+    for (int i = 0; i < G::kWidth / kChunk; ++i) {
+      Floats values;
+      from.unpack(x[step].chunk[i], values);
+      if constexpr (To::kBits > 8) {  // The narrow codecs saturate by themselves.
+        if (problem.saturate) {
 #pragma unroll
-        for (float& value : values) {
-          if (fabsf(value) > float_of(To::kMaxBits))
-            value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
+          for (float& value : values) {
+            if (fabsf(value) > float_of(To::kMaxBits))
+              value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
+          }
         }
       }
+      y[step].chunk[i] = to.pack(values);
     }
-    store_chunk_in_pairs(problem.y, places[step], to.pack(values));
   }
+  store_tile<false, G::kThreads>(problem.y, places, y);
 }
 
 template <class Visitor>
@@ -60,7 +67,7 @@ lb_status run(const lb_cast_args* given, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int from_bits = storage_bits(args->dtype);
   const int to_bits = storage_bits(args->to);
-  const InputRows x = check.input("x", args->x, args->rows, args->cols, from_bits);
+  const InputTensor x = check.input("x", args->x, args->rows, args->cols, from_bits);
   const OutputRows y = check.output("y", args->y, args->rows, args->cols, to_bits);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (args->rows == 0 || args->cols == 0) return LB_OK;
@@ -69,15 +76,14 @@ lb_status run(const lb_cast_args* given, lb_stream stream) {
   const bool gapless = args->cols % (lesser(from_bits, to_bits) == 4 ? 2 : 1) == 0 &&
                        x.pitch == row_bytes(args->cols, from_bits) &&
                        y.pitch == row_bytes(args->cols, to_bits);
-  const int group = to_bits == 32 ? 2 * kChunk : kChunk;
-  const Grid grid = gapless ? Grid(1, args->rows * args->cols, group) : Grid(args->rows, args->cols, group);
   const bool saturate =
       args->overflow == LB_OVERFLOW_DEFAULT ? !is_wide(args->to) : args->overflow == LB_OVERFLOW_SATURATE;
-  const Problem problem{grid, x, y, saturate};
+  const Problem problem{x, y, saturate};
 
   return with_codec(args->dtype, args->round, saturate, [&]<class From>(From from) {
     const auto start = [&]<class To>(To to) {
-      return launch<convert<From, To>>(grid.shape(), stream, problem, from, to);
+      const auto grid = gapless ? Grid<To>(1, args->rows * args->cols) : Grid<To>(args->rows, args->cols);
+      return launch<convert<From, To>>(grid.shape(), stream, problem, grid, from, to);
     };
     if constexpr (From::kBits > 8) {
       return with_codec(args->to, args->round, saturate, start);

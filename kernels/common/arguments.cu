@@ -37,7 +37,7 @@ void ArgumentCheck::extent(const char* name, int64_t value) {
   require(value >= 0 && value <= kMaxExtent, name, "from 0 to 2^56");
 }
 
-InputRows ArgumentCheck::input(const char* name, lb_input tensor, int64_t rows, int64_t cols, int bits) {
+InputTensor ArgumentCheck::input(const char* name, lb_input tensor, int64_t rows, int64_t cols, int bits) {
   const int64_t width = row_bytes(cols, bits);
   const int64_t pitch = tensor.pitch == 0 ? width : tensor.pitch;
   if (rows > 0 && cols > 0) {
@@ -48,7 +48,7 @@ InputRows ArgumentCheck::input(const char* name, lb_input tensor, int64_t rows, 
     require(pitch >= width, name, "given a pitch of at least one row's bytes, or 0");
     require(pitch <= kMaxExtent / rows, name, "smaller than 2^56 bytes");
   }
-  return {static_cast<const uint8_t*>(tensor.data), pitch};
+  return {{static_cast<const uint8_t*>(tensor.data), pitch}, rows, width};
 }
 
 OutputRows ArgumentCheck::output(const char* name, lb_output tensor, int64_t rows, int64_t cols, int bits) {

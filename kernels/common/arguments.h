@@ -6,7 +6,7 @@
 #include <cstring>
 #include <optional>
 
-#include "lastbit/device/chunk.h"
+#include "kernels/common/piece.h"
 #include "lastbit/kernels.h"
 
 namespace lb {
@@ -57,7 +57,7 @@ class ArgumentCheck {
   void extent(const char* name, int64_t value);
 
   // These fill in a pitch of 0. Call them once extents and formats are known to be valid.
-  InputRows input(const char* name, lb_input tensor, int64_t rows, int64_t cols, int bits);
+  InputTensor input(const char* name, lb_input tensor, int64_t rows, int64_t cols, int bits);
   OutputRows output(const char* name, lb_output tensor, int64_t rows, int64_t cols, int bits);
 
   bool failed() const { return failed_; }

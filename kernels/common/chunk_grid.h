@@ -3,7 +3,8 @@
 #pragma once
 
 #include "kernels/common/launch.h"
-#include "lastbit/device/chunk.h"
+#include "kernels/common/piece.h"
+#include "kernels/common/warp.h"
 
 namespace lb {
 
@@ -33,18 +34,13 @@ class Divider {
   int shift_ = 0;
 };
 
-struct ChunkPlace {
-  int64_t row;
-  int64_t col;
-  int count;  // Elements that exist: 0 past the end of a row or of the matrix.
-};
-
-// Each thread takes PerThread chunks, a block's width apart. Load them all before using the first.
-// A place may be wider than one chunk, which spreads the cost of finding it.
+// Each thread takes PerThread pieces of Width elements, a warp's width apart, so a warp's pieces are
+// consecutive. Wider pieces spread the cost of finding and shifting them.
 template <int PerThread, int Width = kChunk, int Threads = 256>
 class ChunkGrid {
  public:
   static constexpr int kThreads = Threads;
+  static constexpr int kWidth = Width;
   static constexpr int kPerThread = PerThread;
 
   // Rows are padded to a multiple of `group` elements, so that a group never straddles two rows.
@@ -55,25 +51,32 @@ class ChunkGrid {
         by_row_(greater<int64_t>(chunks_per_row_, 1)),
         small_(cols < (1 << 30) && rows < (1 << 30) / greater<int64_t>(chunks_per_row_, 1)) {}
 
-  // A grid of one chunk to a thread may take smaller blocks.
+  // Blocks may be smaller, by whole warps.
   LaunchShape shape(int threads = kThreads) const {
     return {ceil_div(rows_ * chunks_per_row_, int64_t{threads} * PerThread), threads};
   }
 
   LB_DEVICE ChunkPlace place(int step) const {
-    const uint32_t per_block = PerThread == 1 ? blockDim.x : kThreads * PerThread;
+    const uint32_t per_block = blockDim.x * PerThread;
+    const uint32_t in_block =
+        (threadIdx.x - lane_index()) * (PerThread - 1) + threadIdx.x + step * warp_size();
     if (small_) {  // The same in 32 bits, which takes half the instructions.
-      const uint32_t chunk = blockIdx.x * per_block + step * kThreads + threadIdx.x;
+      const uint32_t chunk = blockIdx.x * per_block + in_block;
       const uint32_t row = by_row_.small_quotient(chunk);
       const uint32_t col = (chunk - row * static_cast<uint32_t>(chunks_per_row_)) * Width;
       const int left = row < static_cast<uint32_t>(rows_) ? static_cast<int>(cols_ - col) : 0;
       return {row, col, greater(lesser(left, Width), 0)};
     }
-    const int64_t chunk = int64_t{blockIdx.x} * per_block + (step * kThreads + threadIdx.x);
+    const int64_t chunk = int64_t{blockIdx.x} * per_block + in_block;
     const int64_t row = by_row_.quotient(chunk);
     const int64_t col = (chunk - row * chunks_per_row_) * Width;
     const int64_t left = row < rows_ ? cols_ - col : 0;
     return {row, col, static_cast<int>(greater<int64_t>(lesser<int64_t>(left, Width), 0))};
+  }
+
+  LB_DEVICE void deal(ChunkPlace (&places)[PerThread]) const {
+#pragma unroll
+    for (int step = 0; step < PerThread; ++step) places[step] = place(step);
   }
 
  private:

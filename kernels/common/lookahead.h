@@ -3,9 +3,26 @@
 // hint, and touches no memory.
 #pragma once
 
+#include "kernels/common/tuning.h"
 #include "lastbit/device/chunk.h"
 
 namespace lb {
+
+// Asks the L2 cache for the line at `address`.
+LB_DEVICE void prefetch_line([[maybe_unused]] const uint8_t* address) {
+#if LB_PTX_ARCH >= 800
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+#endif
+}
+
+// Asks it for about `bytes` from `address`, in one instruction of one thread. Nothing happens before sm_90.
+LB_DEVICE void prefetch_run([[maybe_unused]] const uint8_t* address, [[maybe_unused]] uint32_t bytes) {
+#if LB_PTX_ARCH >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
+               :
+               : "l"(reinterpret_cast<std::uintptr_t>(address) & ~15ULL), "r"(bytes & ~15U));
+#endif
+}
 
 class Lookahead {
  public:
@@ -13,7 +30,8 @@ class Lookahead {
 
   // For `blocks` blocks that take equal parts of x in order, and ask `distance` bytes ahead. It would also
   // fetch what lies between rows, so it asks for nothing if they are far apart.
-  Lookahead(const InputRows& x, int64_t rows, int64_t row_bytes, int64_t blocks, int64_t distance) {
+  Lookahead(const InputRows& x, int64_t rows, int64_t row_bytes, int64_t blocks,
+            int64_t distance = Tuning::kLookaheadBytes) {
     const int64_t bytes = (rows - 1) * x.pitch - distance;
     if (x.pitch > row_bytes + 16 || bytes <= 0 || blocks == 0) return;
     from_ = x.data + distance;
@@ -22,13 +40,8 @@ class Lookahead {
   }
 
   LB_DEVICE void ask() const {
-#if LB_PTX_ARCH >= 900
-    if (threadIdx.x != 0 || blockIdx.x >= blocks_) return;
-    const auto part = reinterpret_cast<std::uintptr_t>(from_ + uint64_t{blockIdx.x} * sixteenths_ / 16);
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;"
-                 :
-                 : "l"(part & ~15ULL), "r"(sixteenths_ / 16 & ~15U));
-#endif
+    if (threadIdx.x == 0 && blockIdx.x < blocks_)
+      prefetch_run(from_ + uint64_t{blockIdx.x} * sixteenths_ / 16, sixteenths_ / 16);
   }
 
  private:

@@ -9,7 +9,6 @@ using detail::misalignment;
 using detail::read;
 using detail::write;
 
-constexpr int kVectorBytes = 16;
 constexpr int kRowsPerThread = 4;
 
 struct Problem {

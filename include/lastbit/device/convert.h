@@ -85,6 +85,16 @@ struct Carrier {
   }
 };
 
+// After this, rounding to nearest even, into any format at least two bits shorter than f32, takes ties away
+// from zero: the last bit lifts a tie, and takes nothing else across one.
+template <int Count>
+LB_DEVICE void lift_ties(float (&values)[Count]) {
+#pragma unroll
+  for (float& value : values) {
+    if (fabsf(value) < float_of(kInfBits)) value = float_of(bits_of(value) | 1);
+  }
+}
+
 // Rounds f32 to a Minifloat, to nearest with ties to even.
 struct Encoder {
   Minifloat format;

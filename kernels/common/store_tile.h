@@ -1,0 +1,219 @@
+// Stores pieces at any address, and touches no other byte. Every store reaches the L2 cache, and a part of a
+// 32-byte sector costs as much as all of it. So a warp regroups its pieces into aligned vectors.
+#pragma once
+
+#include "kernels/common/piece.h"
+#include "kernels/common/shifted_words.h"
+
+namespace lb {
+namespace detail {
+
+// A piece as it falls on the aligned words of memory, the first of which it enters `skew` bytes in.
+template <class P>
+struct Spread {
+  LB_DEVICE Spread(const P& piece, uint32_t skew, uint32_t word_before) {
+#pragma unroll
+    for (int i = 0; i <= P::kWords; ++i) {
+      const uint32_t low = i > 0 ? piece.word(greater(i - 1, 0)) : word_before;
+      const uint64_t high = piece.word(lesser(i, P::kWords - 1));
+      word[i] = static_cast<uint32_t>((high << 32 | low) << 8 * skew >> 32);
+    }
+  }
+
+  // Stores bytes `first` to `end` - 1 by words and less, but for the words whose bits are set in `done`.
+  LB_DEVICE void store_rest(uint8_t* to, uint32_t first, uint32_t end, uint32_t done) const {
+    const uint32_t whole = low_bits(end / 4) & ~done & (first == 0 ? ~0U : ~1U);
+#pragma unroll
+    for (int i = 0; i < P::kWords; ++i) {
+      if ((whole >> i & 1) != 0) write(to + 4 * i, word[i]);
+    }
+    if constexpr (P::kUnitBytes < 4) {
+      constexpr uint32_t kOdd = P::kUnitBytes % 2;
+      if ((done & 1) == 0) {
+        if ((first & kOdd) != 0) write_unit<1>(to + first, word[0] >> 8 * first);
+        if ((first == 1 || first == 2) && end >= 4) write_unit<2>(to + 2, word[0] >> 16);
+      }
+      if ((done >> end / 4 & 1) == 0) {
+        uint32_t last = word[0];
+#pragma unroll
+        for (uint32_t i = 1; i <= P::kWords; ++i) last = either(end >= 4 * i, word[i], last);
+        if ((end & 2) != 0 && (end & ~3U) >= first) write_unit<2>(to + (end & ~3U), last);
+        if ((end & kOdd) != 0) write_unit<1>(to + end - 1, last >> 8 * (end & 2));
+      }
+    }
+  }
+
+  uint32_t word[P::kWords + 1];
+};
+
+// Stores vector i of `words` if bit i of `wanted` is set. Of two vectors, each is half a sector, so pairs of
+// lanes trade one to store whole sectors: f32 softmax reaches 97% of copy on an H200 with that, and 85%
+// without.
+template <int Words>
+LB_DEVICE void store_aligned(uint8_t* to, const uint32_t (&words)[Words], uint32_t wanted) {
+  static_assert(Words <= 8, "A piece to be stored has at most 32 bytes.");
+  Packed<lesser(4 * Words, kVectorBytes)> vectors[2];
+  if constexpr (Words <= 4) {
+#pragma unroll
+    for (int i = 0; i < Words; ++i) vectors[0].word[i] = words[i];
+    if (wanted != 0) store_vectors(to, vectors[0]);
+  } else {
+    const int odd = lane_index() % 2;
+    // If pieces start in mid-sector, the halves that meet between two lanes make a sector with no trade.
+    const int partner = any_lane(wanted != 0 && misalignment(to, 2 * kVectorBytes) == 0) ? 1 : 0;
+    const bool swaps = (odd & partner) != 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const uint32_t kept = either(odd != 0, words[4 + i], words[i]);
+      const uint32_t traded = shuffle_xor(either(odd != 0, words[i], words[4 + i]), partner);
+      vectors[0].word[i] = either(swaps, traded, kept);
+      vectors[1].word[i] = either(swaps, kept, traded);
+    }
+    // Offsets from `to`, which keep it known that these are addresses in global memory.
+    const auto own = static_cast<long long>(reinterpret_cast<std::uintptr_t>(to));
+    const long long theirs = shuffle_xor((own & ~1LL) | (wanted >> (1 - odd) & 1), partner);
+    const int64_t kept_at = odd * kVectorBytes;
+    const int64_t traded_at = (theirs & ~1LL) - own + (odd ^ partner ^ 1) * kVectorBytes;
+    const bool keeps = (wanted >> odd & 1) != 0;
+    const bool trades = (theirs & 1) != 0;
+    if (swaps ? trades : keeps) store_vectors(to + (swaps ? traded_at : kept_at), vectors[0]);
+    if (swaps ? keeps : trades) store_vectors(to + (swaps ? kept_at : traded_at), vectors[1]);
+  }
+}
+
+template <class P>
+LB_DEVICE bool is_plain(const uint8_t* address, uint32_t bytes) {
+  return bytes == 0 || (bytes == P::kBytes && misalignment(address, P::kAccessBytes) == 0);
+}
+
+// A lane whose piece follows that of the lane before takes the bytes that complete its first vector from it.
+// What is left at the ends of such a run goes in words and less.
+template <bool Whole, class P>
+LB_DEVICE void store_by_lanes(uint8_t* address, uint32_t bytes, const P& piece) {
+  constexpr int kAccess = P::kAccessBytes;
+  constexpr int kVectors = P::kBytes / kAccess;
+  uint32_t words[P::kWords];
+#pragma unroll
+  for (int i = 0; i < P::kWords; ++i) words[i] = piece.word(i);
+  uint32_t wanted = bytes == 0 ? 0 : (1 << kVectors) - 1;
+  if (!Whole && any_lane(!is_plain<P>(address, bytes))) {
+    const uint32_t skew = misalignment(address, kAccess) & ~(P::kUnitBytes - 1U);
+    const auto start = reinterpret_cast<std::uintptr_t>(address);
+    const auto end_before = shuffle_from_previous<unsigned long long>(bytes == P::kBytes ? start + bytes : 0);
+    const bool joins = end_before == start && skew + bytes >= kAccess;
+    const bool is_joined = (lanes_where(joins) >> 1 >> lane_index() & 1) != 0;
+    wanted = low_bits((skew + bytes) / kAccess) & (joins || skew == 0 ? ~0U : ~1U);
+    uint32_t done = is_joined ? ~0U << P::kWords : 0;
+#pragma unroll
+    for (int i = 0; i < kVectors; ++i)
+      done |= (wanted >> i & 1) * (low_bits(P::kAccessWords) << i * P::kAccessWords);
+
+    const Spread<P> spread(piece, skew % 4, shuffle_from_previous(piece.word(P::kWords - 1)));
+    spread.store_rest(address - skew % 4, skew % 4, skew % 4 + bytes, bytes == 0 ? ~0U : done >> skew / 4);
+#pragma unroll
+    for (int i = 0; i < P::kWords; ++i) words[i] = spread.word[i];
+    pull_words<P::kAccessWords>(words, skew / 4);
+    address -= skew;
+  }
+  store_aligned(address, words, wanted);
+}
+
+// This warp's share of an array of `Bytes` for each thread, and a sector's room for each warp.
+template <int Threads, int Bytes>
+LB_DEVICE uint8_t* warp_image() {
+  __shared__ uint4 images[Threads * (Bytes + 1) / kVectorBytes];
+  return reinterpret_cast<uint8_t*>(images) + (threadIdx.x - lane_index()) * (Bytes + 1);
+}
+
+// If the warp's pieces fill one run of memory from the first lane's first piece, lays them out in shared
+// memory as they will lie, and copies that. Only the run has ends, however short the rows are.
+template <int Threads, class P, int Count>
+LB_DEVICE bool store_as_run(uint8_t* const (&addresses)[Count], const uint32_t (&bytes)[Count],
+                            const P (&pieces)[Count]) {
+  constexpr int kUnit = P::kUnitBytes;
+  const auto own = static_cast<long long>(reinterpret_cast<std::uintptr_t>(addresses[0]));
+  uint8_t* const run = addresses[0] + (shuffle_from(own, 0) - own);
+  uint32_t offsets[Count];
+  uint32_t length = 0;
+  uint32_t filled = 0;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    offsets[i] = static_cast<uint32_t>(lesser<uint64_t>(addresses[i] - run, 1 << 30));
+    length = greater(length, bytes[i] == 0 ? 0 : offsets[i] + bytes[i]);
+    filled += bytes[i];
+  }
+  length = warp_max(length);
+  if (length != warp_sum(filled)) return false;
+
+  // A word is written by the piece that holds its first byte. Then those that start inside it add theirs.
+  uint8_t* const image = warp_image<Threads, Count * P::kBytes>();
+  const uint32_t first = misalignment(run, kVectorBytes);
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    const uint32_t skew = (first + offsets[i]) % 4 & ~(kUnit - 1U);
+    const Spread<P> spread(pieces[i], skew, 0);
+#pragma unroll
+    for (uint32_t j = 0; j < P::kWords + (kUnit < 4 ? 1 : 0); ++j) {
+      if (4 * j - skew < bytes[i]) write(image + (first + offsets[i] - skew) + 4 * j, spread.word[j]);
+    }
+  }
+  sync_warp();
+  if constexpr (kUnit < 4) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) {
+      const uint32_t head = lesser((0 - first - offsets[i]) % 4, bytes[i]);
+#pragma unroll
+      for (uint32_t j = 0; j + kUnit < 4; j += kUnit) {
+        if (j < head) write_unit<kUnit>(image + (first + offsets[i]) + j, pieces[i].word(0) >> 8 * j);
+      }
+    }
+    sync_warp();
+  }
+
+  const uint32_t lane = lane_index();
+  const uint32_t head = lesser((0 - first) % kVectorBytes, length);
+  const uint32_t tail = length - (length - head) % kVectorBytes;
+#pragma unroll
+  for (int i = 0; i < ceil_div(Count * P::kBytes, kVectorBytes); ++i) {
+    const uint32_t at = head + (lane + i * warp_size()) * kVectorBytes;
+    if (at < tail) write(run + at, read<uint4>(image + first + at));
+  }
+  const uint32_t at = lane * kUnit + (lane * kUnit < head ? 0 : tail - head);
+  if (at < length) write_unit<kUnit>(run + at, read_unit<kUnit>(image + first + at));
+  sync_warp();
+  return true;
+}
+
+}  // namespace detail
+
+// The whole warp must call it, with a count of 0 where a lane has nothing. Any places will do, but it is fast
+// where adjacent lanes hold adjacent pieces. A kernel that names `Threads`, the most in its blocks, lends it
+// that many tiles of shared memory, and gets short rows with no gaps stored as fast as long ones.
+template <bool Whole = false, int Threads = 0, int Bits, int Width, int Count>
+LB_DEVICE void store_tile(const OutputRows& to, const ChunkPlace (&places)[Count],
+                          const Piece<Bits, Width> (&pieces)[Count]) {
+  using P = Piece<Bits, Width>;
+  uint8_t* addresses[Count];
+  uint32_t bytes[Count];
+  [[maybe_unused]] bool plain = true;
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    addresses[i] = to.at<Bits>(places[i].row, places[i].col);
+    bytes[i] = P::bytes_of(places[i].count);
+    plain &= detail::is_plain<P>(addresses[i], bytes[i]);
+  }
+  if constexpr (!Whole && Threads > 0) {
+    if (any_lane(!plain) && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
+  }
+#pragma unroll
+  for (int i = 0; i < Count; ++i) detail::store_by_lanes<Whole>(addresses[i], bytes[i], pieces[i]);
+}
+
+template <bool Whole = false, int Threads = 0, int Bits, int Width>
+LB_DEVICE void store_piece(const OutputRows& to, const ChunkPlace& place, const Piece<Bits, Width>& piece) {
+  const ChunkPlace places[] = {place};
+  const Piece<Bits, Width> pieces[] = {piece};
+  store_tile<Whole, Threads>(to, places, pieces);
+}
+
+}  // namespace lb
