@@ -1,91 +1,180 @@
-#include "harness/campaign/bench.h"
+#include <algorithm>
+#include <deque>
 
+#include "cli/bench_report.h"
 #include "cli/selection.h"
+#include "harness/base/files.h"
 #include "harness/base/install.h"
-#include "harness/base/json.h"
-#include "harness/base/text.h"
-#include "harness/campaign/backends.h"
-#include "properties/ops.h"
+#include "harness/base/stopwatch.h"
+#include "harness/campaign/stated_layouts.h"
+#include "properties/workloads.h"
 
 namespace lastbit::cli {
 namespace {
 
-constexpr int kBenchVersion = 1;
-
-std::unique_ptr<Subject> require_gpu() {
-  OpenedSubjects gpu = open_gpu(all_ops());
-  if (gpu.subjects.empty())
-    fail("bench needs a backend that runs on a GPU, and none can run here. {}", join(gpu.not_run, "; "));
-  return std::move(gpu.subjects.front());
-}
-
 // Timing needs the device in this process, so no worker stands in between.
-const lb_subject& subject_to_time(const Options& options) {
-  const auto opened =
-      options.backends.empty() && options.plugin.empty() ? require_gpu() : open_one(options, "bench");
-  const SubjectInfo& info = opened->info();
-  if (info.device.empty())
-    fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info.label());
-  return choose_subject(load_subjects(info.plugin.empty() ? backend_library(info.name) : info.plugin),
-                        info.name);
+void add_plugin_timer(const std::string& path, const std::string& subject, std::deque<Timer>& timers) try {
+  timers.emplace_back(choose_subject(load_subjects(path), subject), path);
+} catch (const Error& error) {
+  fail("{}: {}", path, error.what());
 }
 
-// The parameters that the user gave, which are what tells one row from the next.
-std::string describe_given(const Space& space, const Params& params) {
-  std::string words = space.op->name;
-  for (std::size_t i = 0; i < space.constraints.size(); ++i) {
-    const Param& param = space.op->params[i];
-    if (!space.constraints[i].empty()) words += text(" {}={}", param.name, param.spell(params.at(i)));
+void add_backend_timer(const std::string& backend, std::deque<Timer>& timers) {
+  std::vector<std::string> reasons;
+  for (const std::string gpu : {"cuda", "hip"}) {
+    if (!backend.empty() && backend != gpu) continue;
+    try {
+      timers.emplace_back(*load_subjects(backend_library(gpu)).front(), "");
+      return;
+    } catch (const Error& error) {
+      reasons.push_back(text("{}: {}", gpu, error.what()));
+    }
   }
-  return words;
+  if (reasons.empty())
+    fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", backend);
+  fail("bench needs a backend that runs on a GPU, and none can run here. {}", join(reasons, "; "));
 }
 
-void require_shape(const Space& space) {
-  const std::vector<std::string> extents = tiled_extents(space.simplest());
-  for (const std::string& name : extents) {
-    if (space.is_free(space.op->index_of(name)))
-      fail("bench needs a shape, as in {}=7168", join(extents, "=4096 "));
+// The main subject, and then those beside it.
+std::deque<Timer> open_timers(const Options& options) {
+  if (options.backends.size() > 1) fail("bench takes one backend");
+  const std::string backend = options.backends.empty() ? "" : options.backends.front();
+  std::deque<Timer> timers;
+  options.plugin.empty() ? add_backend_timer(backend, timers)
+                         : add_plugin_timer(options.plugin, backend, timers);
+  for (const std::string& path : options.beside) add_plugin_timer(path, "", timers);
+  return timers;
+}
+
+// The operands of one command line, or of one line of --calls.
+struct BenchRequest {
+  BenchRequest(Options options, const std::vector<std::string>& words) {
+    options.words.clear();
+    for (const std::string& word : words) (is_placement(word) ? placements : options.words).push_back(word);
+    if (options.drawn) {
+      selection = select(options);
+    } else {
+      selection = {.spaces = {select_one(options, "bench")}, .ops_were_named = true};
+      require_shape(selection.spaces.front());
+    }
   }
+
+  static void require_shape(const Space& space) {
+    const std::vector<std::string> extents = tiled_extents(space.simplest());
+    for (const std::string& name : extents) {
+      if (space.is_free(space.op->index_of(name)))
+        fail("bench needs a shape, as in {}=7168, or --drawn N", join(extents, "=4096 "));
+    }
+  }
+
+  // Keeps the ops that the subject can be timed on. Throws for one that was named, or if none is left.
+  void fit_to(const SubjectInfo& subject, bool is_drawn) {
+    std::erase_if(selection.spaces, [&](const Space& space) {
+      const std::string& op = space.op->name;
+      std::string obstacle;
+      if (is_drawn && !workload_of(op).is_bound_by_memory)
+        obstacle =
+            text("--drawn compares with a copy, and {} is limited by arithmetic. Give a shape instead", op);
+      if (!subject.implements(op)) obstacle = text("{} does not implement {}", subject.name, op);
+      if (!obstacle.empty() && selection.ops_were_named) throw Error(obstacle);
+      return !obstacle.empty();
+    });
+    if (selection.spaces.empty()) fail("{} implements no op that --drawn can time here", subject.name);
+    for (Space& space : selection.spaces) {
+      require_takes_layouts(space, subject);
+      space.user_kernel = is_drawn && !subject.all_parameters;
+    }
+  }
+
+  std::vector<BenchCall> calls(const Options& options) const {
+    const std::vector<Space>& spaces = selection.spaces;
+    std::vector<BenchCall> all;
+    // The ops take turns, so that a run that --time cuts short has them all.
+    for (int64_t i = 0; i < options.drawn.value_or(0); ++i) {
+      const Space& space = spaces[i % std::ssize(spaces)];
+      all.push_back(drawn_call(space, workload_of(space.op->name), options.seed, i / std::ssize(spaces)));
+    }
+    if (!options.drawn) {
+      for (const Params& params : spaces.front().combinations())
+        all.push_back(named_call(spaces.front(), workload_of(params.op().name), params));
+    }
+    for (BenchCall& call : all) {
+      for (const std::string& word : placements) place(word, call.test);
+      if (call.bytes() < 32)
+        fail("the tensors hold {} bytes, which is too few to time. Give larger extents", call.bytes());
+    }
+    return all;
+  }
+
+  Selection selection;
+  std::vector<std::string> placements;
+};
+
+std::vector<BenchRequest> read_requests(const Options& options) {
+  if (options.calls.empty()) return {{options, options.words}};
+  const InputFile file(options.calls);
+  std::vector<BenchRequest> requests;
+  int number = 0;
+  for (const std::string& line : split(file.read_text(0, file.size()), '\n')) {
+    ++number;
+    std::vector<std::string> words = words_of(line.substr(0, line.find('#')));
+    if (words.empty()) continue;
+    words.insert(words.end(), options.words.begin(), options.words.end());
+    try {
+      requests.emplace_back(options, words);
+    } catch (const Error& error) {
+      fail("{}, line {}: {}", options.calls, number, error.what());
+    }
+  }
+  if (requests.empty()) fail("{} names no call", options.calls);
+  return requests;
+}
+
+Status status_of_rows(const std::vector<Measurement>& rows, bool is_drawn) {
+  if (std::ranges::any_of(rows, [](const Measurement& row) { return row.failure.has_value(); }))
+    return Status::finding;
+  const auto timed = std::ranges::count_if(rows, &Measurement::has_time);
+  return timed == 0 || (!is_drawn && timed < std::ssize(rows)) ? Status::not_run : Status::passed;
 }
 
 }  // namespace
 
 Status bench_command(const Options& options) {
-  const Space space = select_one(options, "bench");
-  require_shape(space);
+  std::vector<BenchRequest> requests = read_requests(options);
   if (!options.json.empty()) require_writable(options.json);
-  PluginSubject subject(subject_to_time(options));
-  if (!subject.info().implements(space.op->name))
-    fail("{} does not implement {}", subject.info().name, space.op->name);
-
-  Status status = Status::passed;
-  Json report{{"format", "lastbit-bench"},
-              {"version", kBenchVersion},
-              {"subject", subject.info().name},
-              {"device", subject.info().device},
-              {"rows", Json::array()}};
-  for (const Params& params : space.combinations()) {
-    const Measurement row = measure(params, subject);
-    print(text("{}: {:.1f} us, {:.0f} GB/s, {:.1f}% of copy ({:.0f} GB/s on {}); {}\n",
-               describe_given(space, params), row.microseconds, row.gigabytes_a_second(row.microseconds),
-               row.percent_of_copy(), row.gigabytes_a_second(row.copy_microseconds), subject.info().device,
-               row.failure ? "WRONG: " + row.failure->headline : "matches the reference"));
-    if (row.failure) {
-      for (const Fact& fact : row.failure->facts) print(text("  {:<9} {}\n", fact.label, fact.text));
-      status = Status::finding;
+  std::deque<Timer> timers = open_timers(options);
+  std::vector<BenchJob> jobs;
+  for (BenchRequest& request : requests) {
+    request.fit_to(timers.front().info(), options.drawn.has_value());
+    for (const BenchCall& call : request.calls(options)) {
+      for (Timer& timer : timers) {
+        if (timer.info().implements(call.test.op().name)) jobs.push_back({call, &timer});
+      }
     }
-    report["rows"].push_back({{"op", space.op->name},
-                              {"params", params.describe()},
-                              {"bytes", row.bytes},
-                              {"microseconds", row.microseconds},
-                              {"gigabytes_a_second", row.gigabytes_a_second(row.microseconds)},
-                              {"copy_microseconds", row.copy_microseconds},
-                              {"percent_of_copy", row.percent_of_copy()},
-                              {"correct", !row.failure}});
-    // A later row may be refused.
-    if (!options.json.empty()) write_file(options.json, dump_json(report));
   }
-  return status;
+
+  std::vector<Measurement> rows;
+  const auto report = [&] {
+    if (rows.empty()) return;
+    for (const Timer& timer : timers) {
+      if (options.drawn)
+        print((&timer == &timers.front() ? "" : "\n") + describe_drawn(rows, timer, options));
+    }
+    if (!options.json.empty()) write_file(options.json, bench_json(rows, timers.front(), options));
+  };
+  const Stopwatch watch;
+  try {
+    measure(jobs, [&](Measurement row) {
+      if (!options.drawn) print(describe_measurement(row, options));
+      rows.push_back(std::move(row));
+      return !options.seconds || watch.seconds() < *options.seconds;
+    });
+  } catch (const Error&) {
+    report();
+    throw;
+  }
+  report();
+  return status_of_rows(rows, options.drawn.has_value());
 }
 
 }  // namespace lastbit::cli

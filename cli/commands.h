@@ -29,6 +29,9 @@ struct Options {
   std::string json;
   std::string junit;
   std::string html;
+  std::optional<int64_t> drawn;
+  std::string calls;
+  std::vector<std::string> beside;
   std::string command_line;  // Quoted for a shell.
 };
 

@@ -166,6 +166,23 @@ void add_fuzzing(CLI::App& command, Options& options) {
   add_judging(command, options);
 }
 
+void add_timing(CLI::App& command, Options& options) {
+  add_parsed(command, integer("--drawn", {1}, 1, 100'000, "Draw so many large calls, and list the slowest"),
+             "N", [&](Value count) { options.drawn = count; });
+  add_parsed(command, seed("--seed", "Picks the calls (0)"), "N", [&](Value value) { options.seed = value; });
+  add_seconds(command, "--time", "Begin no call after this long",
+              [&](double seconds) { options.seconds = seconds; });
+  command.add_option("--calls", options.calls, "Take the operands from each line of a file")
+      ->type_name("FILE");
+  command.add_option("--beside", options.beside, "Time each call on this plugin too")
+      ->type_name("LIB.so")
+      ->allow_extra_args(false);
+  add_preconditions(command, options);
+  add_subject(command, options);
+  command.add_flag("--verbose", options.verbose, "List every drawn call");
+  command.add_option("--json", options.json, "Write the figures as JSON")->type_name("FILE");
+}
+
 // Which of a command's operands are saved cases that it reads.
 enum class CaseOperands { none, first, all };
 
@@ -272,10 +289,9 @@ int run_program(int argc, char** argv) {
   add_timeout(identify, options);
   identify.add_option("--json", options.json, "Write the result as JSON")->type_name("FILE");
 
-  CLI::App& bench = add("bench", "Time a kernel beside a copy of as many bytes", "OP NAME=VALUES...",
-                        "mx_quantize dtype=bf16 rows=4096 cols=7168", bench_command);
-  add_subject(bench, options);
-  bench.add_option("--json", options.json, "Write the figures as JSON")->type_name("FILE");
+  add_timing(add("bench", "Time a kernel beside a copy of as many bytes", "[OP...] [NAME=VALUES...]",
+                 "mx_quantize dtype=bf16 rows=4096 cols=7168", bench_command),
+             options);
 
   add("ops", "List the ops and their parameters", "[OP...]", "cast", ops_command);
 

@@ -1,84 +1,127 @@
 #include "harness/campaign/bench.h"
 
 #include <algorithm>
+#include <cmath>
+#include <deque>
+#include <future>
+#include <numeric>
 
-#include "harness/base/text.h"
-#include "harness/draw/draw_input.h"
-#include "harness/judge/judge.h"
+#include "harness/base/parallel.h"
 
 namespace lastbit {
 namespace {
 
-constexpr int kReplays = 15;
+using Measured = std::vector<const Measurement*>;
 
-// Enough distinct sets of tensors to exceed any L2 cache several times.
-int64_t set_count(int64_t bytes) { return std::clamp<int64_t>((400 << 20) / bytes, 2, 256); }
+Timing time_job(const BenchJob& job, Sample& sample) try {
+  Timing timing = job.timer->time(job.call, sample);
+  if (timing.outcome.status > Outcome::Status::unsupported) throw Error(timing.outcome.message);
+  return timing;
+} catch (const std::runtime_error& error) {
+  fail("{} on {}: {}", job.timer->info().label(), job.call.words(), error.what());
+}
 
-// The median time of one launch, from a graph that holds launch(0) to launch(count - 1).
-double time_launches(const Device& device, int64_t count, const std::function<void(int64_t)>& launch) {
-  launch(0);  // Loads the kernel, which a capture may not do.
-  device.synchronize();
-  const lb_device& table = device.table();
-  Device::require(table.begin_capture(table.context, device.stream()));
-  for (int64_t i = 0; i < count; ++i) launch(i);
-  void* graph = nullptr;
-  Device::require(table.end_capture(table.context, device.stream(), &graph));
-  std::vector<double> times(kReplays);
-  for (double& time : times) Device::require(table.time_graph(table.context, graph, device.stream(), &time));
-  Device::require(table.release_graph(table.context, graph));
-  std::ranges::sort(times);
-  return times[kReplays / 2] / static_cast<double>(count);
+std::vector<double> percents_of(const Measured& calls) {
+  std::vector<double> percents;
+  percents.reserve(calls.size());
+  for (const Measurement* call : calls) percents.push_back(call->percent_of_copy());
+  return percents;
+}
+
+double mean_percent(const Measured& calls) {
+  const std::vector<double> percents = percents_of(calls);
+  return std::accumulate(percents.begin(), percents.end(), 0.0) / static_cast<double>(percents.size());
+}
+
+// Takes out the calls of the trait that explains most of the variance. Nothing if no trait makes calls slow.
+std::optional<SlowKind> take_slowest_kind(Measured& calls) {
+  constexpr double kLeastLoss = 8;  // In points.
+  constexpr double kFast = 90;
+  std::map<std::string, Measured> by_trait;
+  for (const Measurement* call : calls) {
+    for (const std::string& trait : call->call.traits()) by_trait[trait].push_back(call);
+  }
+  const auto count = static_cast<double>(calls.size());
+  const double mean = mean_percent(calls);
+  std::string best;
+  double best_score = 0;
+  for (const auto& [trait, with] : by_trait) {
+    if (with.size() < 2 || with.size() == calls.size() || mean_percent(with) >= kFast) continue;
+    const double share = static_cast<double>(with.size()) / count;
+    const double loss = (mean - mean_percent(with)) / (1 - share);
+    const double score = loss * loss * share * (1 - share);
+    if (loss >= kLeastLoss && score > best_score) std::tie(best, best_score) = std::tie(trait, score);
+  }
+  if (best.empty()) return std::nullopt;
+  const Measured& with = by_trait[best];
+  const std::set taken(with.begin(), with.end());
+  std::erase_if(calls, [&](const Measurement* call) { return taken.contains(call); });
+  return SlowKind{best, Distribution(percents_of(with)), Distribution(percents_of(calls))};
 }
 
 }  // namespace
 
-Measurement measure(const Params& params, PluginSubject& subject) {
-  const Device& device = subject.device();
-  const lb_device& table = device.table();
-  if (table.time_graph == nullptr || table.copy_by_kernel == nullptr)
-    fail("{} has no device to time. Benchmarks need a GPU: cuda or hip", subject.info().name);
-  Rng rng(0);
-  const Case test{params, typical_inputs(params.op().tensors(params), rng)};
-  Measurement result{};
-  for (const TensorSpec& spec : test.specs())
-    result.bytes += spec.shape.lines() * row_bytes(*spec.format, spec.shape.cols);
-  if (result.bytes < 32)
-    fail("the tensors hold {} bytes, which is too few to time. Give larger extents", result.bytes);
-
-  const Invocation invocation = plan_invocation(test, Poison::ones);
-  std::vector<std::uint8_t> arena(invocation.arena_bytes);
-  write_arena(test, invocation, Poison::ones, arena);
-  std::vector<Device::Buffer> sets(set_count(result.bytes));
-  for (Device::Buffer& set : sets) {
-    set = device.allocate(invocation.arena_bytes);
-    device.copy(set.get(), &set == sets.data() ? arena.data() : sets[0].get(), invocation.arena_bytes);
+void measure(std::span<const BenchJob> jobs, const std::function<bool(Measurement)>& take) {
+  const auto depth = static_cast<std::size_t>(core_count());
+  std::deque<std::future<Sample>> filling;
+  std::deque<std::future<Measurement>> judging;
+  bool goes_on = true;
+  const auto take_oldest = [&] {
+    goes_on &= take(judging.front().get());
+    judging.pop_front();
+  };
+  std::exception_ptr error;
+  for (std::size_t i = 0; i < jobs.size() && goes_on; ++i) {
+    try {
+      while (filling.size() < std::min(depth, jobs.size() - i)) {
+        filling.push_back(
+            std::async(std::launch::async, [job = &jobs[i + filling.size()]] { return Sample(job->call); }));
+      }
+      Sample sample = filling.front().get();
+      filling.pop_front();
+      Measurement timed{jobs[i], time_job(jobs[i], sample)};
+      judging.push_back(
+          std::async(std::launch::async, [timed = std::move(timed), sample = std::move(sample)]() mutable {
+            if (!timed.is_refused()) timed.failure = Sample(std::move(sample)).judge(timed.outcome.omitted);
+            return std::move(timed);
+          }));
+    } catch (const Error&) {
+      error = std::current_exception();  // What was timed before it is not lost.
+      break;
+    }
+    while (
+        judging.size() > 4 * depth ||
+        (!judging.empty() && judging.front().wait_for(std::chrono::seconds(0)) == std::future_status::ready))
+      take_oldest();
   }
-  BoundCall call(subject.table(), invocation, device.stream());
-  const Device::Buffer scratch = device.allocate(call.scratch_bytes());
-  call.set_scratch(scratch.get());
-  result.microseconds = time_launches(device, std::ssize(sets), [&](int64_t i) {
-    call.set_arena(invocation, sets[i].get());
-    const Outcome outcome = call.run();
-    if (outcome.status != Outcome::Status::ok)
-      fail("{} did not take the call: {}", subject.info().name, outcome.message);
-  });
+  while (!judging.empty()) take_oldest();
+  if (error) std::rethrow_exception(error);
+}
 
-  // The last set was written by the timed graph alone.
-  device.copy(arena.data(), sets.back().get(), invocation.arena_bytes);
-  device.synchronize();
-  const Tensors outputs = read_arena(test, invocation, Poison::ones, arena).outputs;
-  result.failure = judge(test, expectations({test.params, test.inputs, &outputs}), {&outputs, Poison::ones});
+Distribution::Distribution(std::vector<double> percents) : calls(std::ssize(percents)) {
+  std::ranges::sort(percents);
+  median = std::midpoint(percents[(calls - 1) / 2], percents[calls / 2]);
+  tenth_percentile = percents[calls / 10];
+  least = percents.front();
+}
 
-  // Each set's first half is copied to its second: as many bytes moved, by the faster of two means.
-  const int64_t half = result.bytes / 2 / 16 * 16;
-  const auto target = [&](int64_t i) { return sets[i].get() + round_up(half, 256); };
-  result.copy_microseconds = std::min(
-      time_launches(device, std::ssize(sets),
-                    [&](int64_t i) { device.copy(target(i), sets[i].get(), half); }),
-      time_launches(device, std::ssize(sets), [&](int64_t i) {
-        Device::require(table.copy_by_kernel(table.context, target(i), sets[i].get(), half, device.stream()));
-      }));
-  return result;
+std::vector<BenchSummary> summarize(const Measured& measurements) {
+  constexpr std::size_t kMostKinds = 4;
+  Measured all = measurements;
+  std::erase_if(all, [](const Measurement* call) { return !call->has_time(); });
+  std::map<std::string, Measured> by_op;
+  for (const Measurement* call : all) by_op[call->call.test.op().name].push_back(call);
+  std::vector<BenchSummary> summaries;
+  for (auto& [op, calls] : by_op) {
+    BenchSummary& summary = summaries.emplace_back(BenchSummary{op, Distribution(percents_of(calls))});
+    while (summary.slow_kinds.size() < kMostKinds) {
+      const std::optional<SlowKind> kind = take_slowest_kind(calls);
+      if (!kind) break;
+      summary.slow_kinds.push_back(*kind);
+    }
+  }
+  if (!all.empty()) summaries.push_back({"all", Distribution(percents_of(all))});
+  return summaries;
 }
 
 }  // namespace lastbit

@@ -1,23 +1,51 @@
-// Times a subject beside a device copy of as many bytes (docs/evidence/performance.md).
+// Times many calls, and says where the slow ones are.
 #pragma once
 
-#include "harness/judge/verdict.h"
-#include "harness/model/case.h"
-#include "harness/worker/plugin_subject.h"
+#include "harness/campaign/bench_timer.h"
 
 namespace lastbit {
 
-struct Measurement {
-  int64_t bytes;  // Each input read once and each output written once.
-  double microseconds;
-  double copy_microseconds;
-  std::optional<Failure> failure;  // If the timed result was wrong.
-
-  double gigabytes_a_second(double time) const { return static_cast<double>(bytes) / time / 1e3; }
-  double percent_of_copy() const { return 100 * copy_microseconds / microseconds; }
+struct BenchJob {
+  BenchCall call;
+  Timer* timer;
 };
 
-// Throws if the subject has no device that can time graphs, or does not take the call.
-Measurement measure(const Params& params, PluginSubject& subject);
+struct Measurement : BenchJob, Timing {
+  std::optional<Failure> failure = {};  // If the result was wrong.
+
+  bool is_refused() const { return outcome.status == Outcome::Status::unsupported; }
+  bool has_time() const { return !is_refused() && !failure; }
+};
+
+// The device is used from this thread alone, while others fill the next samples and judge the last.
+// `take` gets the measurements in order, and returns whether to begin more. Throws, naming the call, if a
+// subject or its device fails.
+void measure(std::span<const BenchJob> jobs, const std::function<bool(Measurement)>& take);
+
+// In percent of a copy's speed.
+struct Distribution {
+  explicit Distribution(std::vector<double> percents);  // Of at least one call.
+
+  int64_t calls;
+  double median;
+  double tenth_percentile;
+  double least;
+};
+
+// A trait that sets slow calls of an op apart.
+struct SlowKind {
+  std::string trait;
+  Distribution with;
+  Distribution others;
+};
+
+struct BenchSummary {
+  std::string op;  // "all" for every op together.
+  Distribution distribution;
+  std::vector<SlowKind> slow_kinds = {};  // Each among the calls that have none of the earlier traits.
+};
+
+// Of those that have a time: one for each op, and then one of all.
+std::vector<BenchSummary> summarize(const std::vector<const Measurement*>& measurements);
 
 }  // namespace lastbit

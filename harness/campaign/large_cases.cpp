@@ -79,6 +79,8 @@ void add_wraps(const TensorSpec& large, const Shape& small, int64_t pitch, int64
   }
 }
 
+}  // namespace
+
 int64_t copies_of(const Case& test) {
   int64_t copies = 0;
   for (const LargeTensor& large_tensor : plan_invocation(test, Poison::ones).large_tensors) {
@@ -87,7 +89,11 @@ int64_t copies_of(const Case& test) {
   return copies;
 }
 
-}  // namespace
+bool takes_zero_gaps(const Space& space) {
+  return space.op->axes &&
+         !space.values.any_is([](Values values) { return values.implies(Values::positive); }) &&
+         !space.layouts.any_is([](Layouts layouts) { return layouts == Layouts::column_major; });
+}
 
 void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng) {
   test.inputs.clear();  // First, since they may be vast.

@@ -44,10 +44,7 @@ class TallDraw {
 
   // Gaps of zero bits spare the reference nearly all the work.
   std::optional<Axis> axis(const SubjectInfo& subject) const {
-    if (!space_.op->axes || !subject.abilities.large_tensors ||
-        space_.values.any_is([](Values values) { return values.implies(Values::positive); }) ||
-        space_.layouts.any_is([](Layouts layouts) { return layouts == Layouts::column_major; }))
-      return std::nullopt;
+    if (!subject.abilities.large_tensors || !takes_zero_gaps(space_)) return std::nullopt;
     const Axes axes = space_.op->axes(small_.params);
     const auto found = std::ranges::find(axes, space_.op->params[extent_].name, &Axis::extent);
     return found == axes.end() || found->step > kTrialRows ? std::nullopt : std::optional(*found);

@@ -48,7 +48,7 @@ def test_the_harness_and_the_command_line_name_no_extent(lastbit):
     extents = set(re.findall(r"^ +(\w+)=N ", lastbit("ops").stdout, re.MULTILINE))
     assert {"batch", "rows", "cols"} <= extents
     # Each of these has a key, a symptom or a class of that name.
-    others = {("bench.cpp", "rows"), ("extra_checks.cpp", "batch"), ("html_figures.cpp", "batch")}
+    others = {("bench_report.cpp", "rows"), ("extra_checks.cpp", "batch"), ("html_figures.cpp", "batch")}
     others.add(("html_figures.cpp", "n"))
     for path in [*ROOT.glob("harness/*/*.[ch]*"), *ROOT.glob("cli/*.[ch]*")]:
         named = re.findall(r'"({})=?"'.format("|".join(extents)), path.read_text())

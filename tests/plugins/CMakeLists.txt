@@ -1,5 +1,6 @@
 # Plugins as users write them: against the one header.
-foreach(source ${PROJECT_SOURCE_DIR}/examples/bf16_plugin.c misbehaving.c batched.c built_in.c varying_softmax.c queued_device.cpp)
+foreach(source ${PROJECT_SOURCE_DIR}/examples/bf16_plugin.c misbehaving.c batched.c built_in.c varying_softmax.c queued_device.cpp
+               timed_device.cpp)
   cmake_path(GET source STEM name)
   lastbit_plugin(plugin.${name} ${name} ${PROJECT_BINARY_DIR}/plugins lastbit_headers)
   target_sources(plugin.${name} PRIVATE ${source})
