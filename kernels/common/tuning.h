@@ -16,6 +16,8 @@ struct H200Tuning {
 
   // Quantizing groups along rows.
 
+  static constexpr int kGroupThreads = 256;
+
   // Quantizing whole rows.
 
   // Quantizing groups that span rows.

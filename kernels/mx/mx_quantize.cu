@@ -98,7 +98,7 @@ lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int64_t rows = args->rows;
   const int64_t cols = args->cols;
-  const InputRows x = check.input("x", args->x, rows, cols, storage_bits(args->dtype));
+  const InputTensor x = check.input("x", args->x, rows, cols, storage_bits(args->dtype));
   if (check.failed()) return LB_INVALID_ARGUMENT;  // From here on, products of extents cannot overflow.
 
   const bool sums = args->dbias != nullptr;
@@ -110,10 +110,10 @@ lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
       .cols = cols,
       .x = x,
       .grad = args->backward != 0 ? check.input("grad", args->grad, rows, cols, storage_bits(args->dtype))
-                                  : InputRows{},
+                                  : InputTensor{},
       .by_rows = check_axis(check, *args, LB_AXIS_ROWS),
       .by_cols = check_axis(check, *args, LB_AXIS_COLS),
-      .scaler = MxScaler(args->to, args->rule, args->nonfinite, args->zero_scale),
+      .scaler = MxScaler(args->to, args->rule, args->nonfinite, args->zero_scale, args->amax_floor),
       .encoder = Encoder(args->to, true),
       .activation = Activation(args->act, args->math),
       .block_sums = sums ? static_cast<float*>(args->scratch) : nullptr,
@@ -130,20 +130,22 @@ lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
   }
   if (check.failed()) return LB_INVALID_ARGUMENT;
 
+  if (args->axis == LB_AXIS_ROWS && !sums) {
+    const auto quantizer = mx_quantizer(check, *args, LB_AXIS_ROWS);
+    return quantizer ? launch_along_rows(problem, *quantizer, args->dtype, fusion, stream)
+                     : LB_INVALID_ARGUMENT;
+  }
   const int64_t to_prepare = greater<int64_t>(
       greater(problem.by_rows.map.padding(), problem.by_cols.map.padding()), args->amax != nullptr ? 1 : 0);
-  const bool rows_alone = args->axis == LB_AXIS_ROWS && !sums;
   const int64_t blocks = ceil_div(rows, kMxBlock);
   const int width = columns_to_a_block(blocks);
   const LaunchShape columns{sums ? ceil_div(cols, width) : 0, kSumThreads};
-  if (!fits_a_grid(rows_alone ? shape_along_rows(problem, fusion) : shape_of_tiles(problem)) ||
-      !fits_a_grid(columns))
-    return LB_INVALID_ARGUMENT;
+  if (!fits_a_grid(shape_of_tiles(problem)) || !fits_a_grid(columns)) return LB_INVALID_ARGUMENT;
 
   lb_status status =
       launch<prepare>({ceil_div(to_prepare, kPrepareThreads), kPrepareThreads}, stream, problem);
   if (status != LB_OK) return status;
-  status = (rows_alone ? launch_along_rows : launch_tiles)(problem, args->dtype, fusion, stream);
+  status = launch_tiles(problem, args->dtype, fusion, stream);
   if (status != LB_OK) return status;
   return launch<sum_columns>(columns, stream, problem.block_sums, blocks, cols, width, args->dbias);
 }

@@ -3,10 +3,10 @@
 
 #include "kernels/common/formats.h"
 #include "kernels/common/launch.h"
-#include "kernels/common/mx_scales.h"
+#include "kernels/quantize/quantizers.h"
 #include "lastbit/device/activation.h"
 #include "lastbit/device/magnitudes.h"
-#include "lastbit/device/team_max.h"
+#include "lastbit/device/team.h"
 
 namespace lb::ops::mx_quantize {
 
@@ -22,11 +22,13 @@ struct Quantized {
   }
 };
 
+LB_DEVICE bool is_cancelled(const float* noop) { return noop != nullptr && *noop == 1; }
+
 struct Problem {
   int64_t rows;
   int64_t cols;
-  InputRows x;
-  InputRows grad;  // Null data unless backward.
+  InputTensor x;
+  InputTensor grad;  // Null data unless backward.
   Quantized by_rows;
   Quantized by_cols;
   MxScaler scaler;
@@ -36,18 +38,15 @@ struct Problem {
   float* amax;
   const float* noop;
 
-  LB_DEVICE bool cancelled() const { return noop != nullptr && *noop == 1; }
+  LB_DEVICE bool cancelled() const { return is_cancelled(noop); }
 };
 
 // What comes before quantizing. It is a template parameter because each step needs more registers, which
 // leaves fewer loads in flight. `forward` covers column sums with no activation too.
 enum class Fusion { none, forward, backward };
 
-LaunchShape shape_along_rows(const Problem& problem, Fusion fusion);
-lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
-// For those of its calls with no fusion that mx_quantize_dense.cu takes.
-bool suits_dense_run(const Problem& problem, lb_format dtype);
-lb_status launch_dense_run(const Problem& problem, lb_stream stream);
+lb_status launch_along_rows(const Problem& problem, const MxQuantizer& quantizer, lb_format dtype,
+                            Fusion fusion, lb_stream stream);
 LaunchShape shape_of_tiles(const Problem& problem);
 lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
 
@@ -89,13 +88,22 @@ LB_DEVICE void activate(const Problem& problem, const Packed<Input::kBits>* x,
   }
 }
 
-// The whole warp must call it. `prepare` has made the stored value a magnitude, so its bits order as
-// integers.
-LB_DEVICE void raise_amax(float* amax, uint32_t bits) {
-  bits = lanes_max(bits, warp_size());
+// Raises *amax to the largest of the threads' magnitudes. The whole block must call it, once. Calls on other
+// streams may share it, so it is never just stored.
+LB_DEVICE void raise_amax(float* amax, uint32_t bits, bool skips_nan) {
+  bits = reduce_block<UnsignedMax>(bits, 0);
+  if (threadIdx.x != 0) return;
   auto* stored = reinterpret_cast<uint32_t*>(amax);
-  // Most warps bring nothing new, and looking first spares them the atomic.
-  if (threadIdx.x % warp_size() == 0 && bits > *stored) atomicMax(stored, bits);
+  uint32_t old = *stored;
+  // Only a magnitude orders as its bits do.
+  if (old > kInfBits) {
+    const bool poisoned = magnitude_bits(float_of(old)) > kInfBits && !skips_nan;
+    if (poisoned) return;
+    atomicCAS(stored, old, 0);
+    old = 0;
+  }
+  // Most blocks bring nothing new, and looking first spares them the atomic.
+  if (bits > old) atomicMax(stored, bits);
 }
 
 }  // namespace lb::ops::mx_quantize

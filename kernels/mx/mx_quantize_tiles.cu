@@ -190,7 +190,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
     largest = share_maxima<Input>(problem, tile, w, shared,
                                   [](const auto& row) { return Magnitudes<Input>::ignoring_nan(row); });
   }
-  if (problem.amax != nullptr) raise_amax(problem.amax, largest);
+  if (problem.amax != nullptr) raise_amax(problem.amax, largest, problem.scaler.skips_nan());
   __syncthreads();
 
   if (problem.by_cols.wanted()) finish_column<Input>(problem, tile, shared);

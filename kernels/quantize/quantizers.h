@@ -103,14 +103,7 @@ struct MxQuantizer {
 
   template <int Chunks, class FactorOf, class Store>
   LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
-    uint32_t largest = 0;
-    each_value(values, [&](float& value, int i) {
-      value *= factor_of(i);
-      largest = greater(largest, bits_of(factor_of(i)));
-    });
-    // Poison is 0 in a format that has no NaN.
-    if (largest > kInfBits && !element.encoder.format.has_nan())
-      each_value(values, [&](float& value, int i) { value = factor_of(i) > 0 ? value : 0; });
+    multiply_blocks(values, factor_of, element.encoder.format.has_nan());
     break_ties(ties, values);
     if (code_bits() == 4) return store_as(Fp4{}, values, store);
     store_as(element, values, store);

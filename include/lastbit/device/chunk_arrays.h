@@ -12,14 +12,12 @@ LB_DEVICE void each_value(Floats (&values)[Chunks], const Visit& visit) {
   for (int i = 0; i < Chunks * kChunk; ++i) visit(values[i / kChunk][i % kChunk], i);
 }
 
-// Makes a rounding to even give what `ties` asks for. A tie has few bits, so setting the last takes it away
-// from zero, and takes no other value across a tie.
+// Makes a rounding to even give what `ties` asks for.
 template <int Chunks>
 LB_DEVICE void break_ties(lb_ties ties, Floats (&values)[Chunks]) {
   if (ties == LB_TIES_EVEN) return;
-  each_value(values, [](float& value, int) {
-    if (fabsf(value) < float_of(kInfBits)) value = float_of(bits_of(value) | 1);
-  });
+#pragma unroll
+  for (Floats& chunk : values) lift_ties(chunk);
 }
 
 template <class Codec, int Chunks>
@@ -27,6 +25,14 @@ LB_DEVICE void unpack_chunks(const Codec& codec, const Packed<Codec::kBits> (&ch
                              Floats (&values)[Chunks]) {
 #pragma unroll
   for (int i = 0; i < Chunks; ++i) codec.unpack(chunks[i], values[i]);
+}
+
+template <class Codec, int Chunks>
+LB_DEVICE void multiply_by(const Codec& codec, const Packed<Codec::kBits> (&factors)[Chunks],
+                           Floats (&values)[Chunks]) {
+  Floats unpacked[Chunks];
+  unpack_chunks(codec, factors, unpacked);
+  each_value(values, [&](float& value, int i) { value *= unpacked[i / kChunk][i % kChunk]; });
 }
 
 template <class Codec, int Chunks>

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "lastbit/device/codec.h"
+#include "lastbit/device/chunk_arrays.h"
 #include "lastbit/kernels/mx.h"
 
 namespace lb {
@@ -50,6 +50,20 @@ class MxScaler {
   uint32_t carry_;
   uint32_t emax_;
 };
+
+// Multiplies element i by multiplier_of(i), which is positive, or NaN in a poisoned block. Poison is 0 in a
+// format that has no NaN.
+template <int Chunks, class MultiplierOf>
+LB_DEVICE void multiply_blocks(Floats (&values)[Chunks], const MultiplierOf& multiplier_of, bool has_nan) {
+  uint32_t largest = 0;
+  each_value(values, [&](float /*value*/, int i) { largest = greater(largest, bits_of(multiplier_of(i))); });
+  if (largest > kInfBits && !has_nan) {
+    each_value(values,
+               [&](float& value, int i) { value = multiplier_of(i) > 0 ? value * multiplier_of(i) : 0; });
+  } else {
+    each_value(values, [&](float& value, int i) { value *= multiplier_of(i); });
+  }
+}
 
 template <class Element>
 LB_DEVICE bool has_nan(const Element& element) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/device/magnitudes.h"
+#include "lastbit/device/mx.h"
 #include "lastbit/kernels/nvfp4.h"
 
 namespace lb {
@@ -25,41 +26,33 @@ class Nvfp4Quantizer {
     encode_ = recipe.tensor_scale_is == LB_TENSOR_SCALE_DECODE ? inverse : given;
   }
 
+  LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
+
+  // The E4M3 code of a block's scale. `amax` is the f32 bits of its largest magnitude.
+  LB_DEVICE uint32_t scale(uint32_t amax) const {
+    if (amax >= kInfBits) return skips_nan() ? kMaxScale : kNanScale;
+    return scale_code(float_of(amax));
+  }
+
+  // NaN for a poisoned block.
+  LB_DEVICE float multiplier(uint32_t code) const {
+    if (code == kNanScale) return float_of(kNanBits);
+    float four[4];
+    from_bytes(minifloat(LB_E4M3), {code}, four);
+    const bool ratio = recipe_.apply == LB_NVFP4_RATIO;
+    return finite((ratio ? encode_ : 1) / (ratio ? four[0] : four[0] * decode_));
+  }
+
   // Takes a short block filled up with zeros.
   template <class Input>
   LB_DEVICE Nvfp4Codes quantize(const Packed<Input::kBits> (&block)[2]) const {
+    Nvfp4Codes codes{scale(largest_magnitude<Input>(block, skips_nan()))};
+    const float factor = multiplier(codes.scale);
     Floats values[2];
-    uint32_t amax = 0;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Input{}.unpack(block[half], values[half]);
-      amax = greater(amax, largest_magnitude(values[half], recipe_.nonfinite == LB_NONFINITE_SKIP));
-    }
-    if (amax >= kInfBits && recipe_.nonfinite == LB_NONFINITE_POISON) return {kNanScale};
-    Nvfp4Codes codes{amax == kInfBits ? kMaxScale : scale_code(float_of(amax))};
-    const float factor = multiplier(codes.scale);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-#pragma unroll
-      for (float& value : values[half]) value *= factor;
-      codes.elements[half] = Fp4{}.pack(values[half]);
-    }
+    unpack_chunks(Input{}, block, values);
+    multiply_blocks(values, [&](int) { return factor; }, false);
+    pack_chunks(Fp4{}, values, codes.elements);
     return codes;
-  }
-
-  // The same in fewer instructions, or false for a block in which an element overflows or is not finite.
-  template <class Input>
-  LB_DEVICE bool try_quantize(const Packed<Input::kBits> (&block)[2], Nvfp4Codes& codes) const {
-    const float amax = float_of(largest_magnitude<Input>(block, false));
-    codes.scale = scale_code(amax);
-    const float factor = multiplier(codes.scale);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      Floats values;
-      Input{}.unpack(block[half], values);
-      codes.elements[half] = codes_below_seven(values, factor);
-    }
-    return amax * factor < 7;
   }
 
  private:
@@ -81,30 +74,6 @@ class Nvfp4Quantizer {
                            : recipe_.min_scale == LB_MIN_SCALE_SUBNORMAL ? 1
                                                                          : 0;
     return greater(word[0] & 0xFF, least);
-  }
-
-  LB_DEVICE float multiplier(uint32_t code) const {
-    float four[4];
-    from_bytes(minifloat(LB_E4M3), {code}, four);
-    const float scale = four[0];
-    return finite(recipe_.apply == LB_NVFP4_RATIO ? encode_ / scale : 1 / (scale * decode_));
-  }
-
-  // Under 7, the code of a magnitude t is the least of 2t, t + 2 and t / 2 + 4, rounded to a whole number.
-  // Adding 2^23 does that rounding.
-  static LB_DEVICE Packed<4> codes_below_seven(const Floats& values, float factor) {
-    constexpr float kWhole = 0x1p23F;
-    uint32_t codes = 0;
-    uint32_t excess = 0;
-#pragma unroll
-    for (int i = kChunk - 1; i >= 0; --i) {
-      const float t = fabsf(values[i]) * factor;
-      const uint32_t code = lesser(lesser(bits_of(fmaf(t, 2, kWhole)), bits_of(t + (kWhole + 2))),
-                                   bits_of(fmaf(t, 0.5F, kWhole + 4)));
-      codes = __funnelshift_r(bits_of(values[i]), codes, 31) * 8 + code;
-      excess = excess * 16 + bits_of(kWhole);
-    }
-    return {{codes - excess}};
   }
 
   lb_nvfp4_recipe recipe_;
