@@ -12,8 +12,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/lastbit)
 nanobind_add_module(lastbit_python STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN lastbit core/calls.cpp core/module.cpp
-  core/outcome.cpp core/poisoned_numpy.cpp core/ranges.cpp core/ranges_reductions.cpp core/ranges_strided.cpp core/serving.cpp core/session.cpp
-  core/user_ops.cpp)
+  core/outcome.cpp core/plan.cpp core/plan_cache.cpp core/poisoned_numpy.cpp core/ranges.cpp core/ranges_reductions.cpp
+  core/ranges_strided.cpp core/serving.cpp core/session.cpp core/user_ops.cpp)
 lastbit_one_unit(lastbit_python)
 target_link_libraries(lastbit_python PRIVATE lastbit_fuzz lastbit_properties)
 target_compile_definitions(lastbit_python PRIVATE LASTBIT_VERSION="${PROJECT_VERSION}")

@@ -24,6 +24,9 @@ class BoundCall {
 
   int64_t scratch_bytes() const { return static_cast<int64_t>(call_.scratch_bytes); }
   void set_scratch(void* scratch) { call_.scratch = scratch; }
+  void set_stream(void* stream) { call_.stream = stream; }
+  // The parameter's text stays as it was.
+  void set_integer(std::size_t param, int64_t value) { params_[param].integer = value; }
   void set_data(std::size_t tensor, void* data) { views_[tensor].data = tensors_[tensor].data = data; }
   void set_arena(const Invocation& invocation, std::uint8_t* arena);
 

@@ -1,17 +1,32 @@
 #include "kernels/plugin/adapter.h"
 
 #include <algorithm>
+#include <cstring>
 #include <vector>
 
 namespace lb::plugin {
+namespace {
+
+// A call makes hundreds of comparisons, and the first letter settles most of them.
+bool same(const char* one, const char* other) { return *one == *other && std::strcmp(one, other) == 0; }
+
+template <class Named>
+const Named* find_named(std::span<const Named> all, const char* name) {
+  const auto found = std::ranges::find_if(all, [&](const Named& one) { return same(one.name, name); });
+  return found == all.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+const lb_param* CallView::param(const char* name) const {
+  return find_named(std::span(call_.params, call_.param_count), name);
+}
 
 int CallView::position(const char* name, std::initializer_list<const char*> names) const {
-  int index = 0;
-  for (const char* text : names) {
-    if (is(name, text)) return index;
-    ++index;
-  }
-  return -1;
+  const lb_param* given = param(name);
+  if (given == nullptr) return -1;
+  const auto* found = std::ranges::find_if(names, [&](const char* text) { return same(given->text, text); });
+  return found == names.end() ? -1 : static_cast<int>(found - names.begin());
 }
 
 lb_format CallView::format(const char* name) const {
@@ -20,7 +35,7 @@ lb_format CallView::format(const char* name) const {
 }
 
 lb_output CallView::output(const char* name) const {
-  const lb_tensor* tensor = lb_find_tensor(&call_, name);
+  const lb_tensor* tensor = find_named(std::span(call_.tensors, call_.tensor_count), name);
   return tensor == nullptr ? lb_output{} : lb_output{tensor->data, tensor->pitch};
 }
 
@@ -30,7 +45,7 @@ lb_input CallView::input(const char* name) const {
 }
 
 lb_status run_adapter(const Adapter& adapter, const lb_call& call) {
-  if (lb_param_is(&call, "batched", "1") == 0) return adapter.run(CallView(call));
+  if (!CallView(call).is("batched", "1")) return adapter.run(CallView(call));
   const int64_t batch = CallView(call).integer("batch");
   // The lines that one matrix has of a tensor. An input that several share is one line, and so gives 0.
   const auto lines_each = [&](const lb_tensor& tensor) {

@@ -15,10 +15,10 @@ class CallView {
  public:
   explicit CallView(const lb_call& call) : call_(call) {}
 
-  int64_t integer(const char* name) const { return lb_find_param(&call_, name)->integer; }
-  float real(const char* name) const { return lb_find_param(&call_, name)->real; }
+  int64_t integer(const char* name) const { return param(name)->integer; }
+  float real(const char* name) const { return param(name)->real; }
   bool on(const char* name) const { return integer(name) != 0; }
-  bool is(const char* name, const char* text) const { return lb_param_is(&call_, name, text) != 0; }
+  bool is(const char* name, const char* text) const { return position(name, {text}) == 0; }
   lb_format format(const char* name) const;
 
   // The enumerator whose value is the position of the parameter's text in `names`.
@@ -34,6 +34,7 @@ class CallView {
   const lb_call& raw() const { return call_; }
 
  private:
+  const lb_param* param(const char* name) const;
   int position(const char* name, std::initializer_list<const char*> names) const;
 
   const lb_call& call_;

@@ -13,8 +13,11 @@ namespace lastbit::python {
 
 namespace nb = nanobind;
 
-// One call of an op: its parameters and tensors, and running our backends on the caller's memory.
+// One call of an op: its parameters and tensors, and computing it on copies.
 void bind_calls(nb::module_& module);
+
+// Running our backends on the caller's memory, and doing so again at little cost.
+void bind_plans(nb::module_& module);
 
 // The worker's side: a Python function as a plugin's subject.
 void bind_serving(nb::module_& module);

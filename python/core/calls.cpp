@@ -2,16 +2,13 @@
 
 #include <algorithm>
 
-#include "harness/base/install.h"
 #include "harness/base/text.h"
 #include "harness/campaign/backends.h"
 #include "harness/files/input_files.h"
 #include "harness/files/optional_tensors.h"
-#include "harness/judge/arena.h"
 #include "harness/judge/check.h"
 #include "harness/model/definition.h"
 #include "harness/model/space.h"
-#include "harness/worker/plugin_subject.h"
 #include "properties/ops.h"
 #include "python/core/bindings.h"
 
@@ -127,35 +124,39 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
   return params;
 }
 
-const lb_subject& loaded_backend(const std::string& name) {
-  static std::mutex mutex;
-  static std::map<std::string, const lb_subject*> loaded;
-  const std::lock_guard lock(mutex);
-  try {
-    if (!loaded.contains(name)) loaded[name] = &choose_subject(load_subjects(backend_library(name)), name);
-  } catch (const Error& error) {
-    fail("the backend {} cannot run here: {}", name, error.what());
+// Each parameter's name, and what kind of value it takes in Python.
+std::vector<std::pair<std::string, std::string>> kinds(const Params& params) {
+  static const std::array kNames{"choice", "extent", "integer", "real", "seed"};
+  const auto is_number = [](const std::string& word) {
+    return word.find_first_not_of("0123456789") == word.npos;
+  };
+  std::vector<std::pair<std::string, std::string>> all;
+  for (const Param& param : params.op().params) {
+    const bool has_numbers =
+        param.kind == Param::Kind::choice && std::ranges::all_of(param.choices, is_number);
+    all.emplace_back(param.name, is_switch(param) ? "switch"
+                                 : has_numbers    ? "integer"
+                                                  : kNames.at(static_cast<std::size_t>(param.kind)));
   }
-  return *loaded[name];
+  return all;
 }
 
-// In this process, on memory that the backend can address.
-void launch(const Params& params, const std::string& backend, const Locations& locations,
-            std::uintptr_t stream, const std::function<std::uintptr_t(int64_t)>& allocate) {
-  Invocation invocation{.op = params.op().name, .arguments = arguments_of(params)};
-  for (const TensorSpec& spec : params.op().tensors(params)) {
-    const int64_t pitch = locations.at(spec.name).second;
-    invocation.tensors.push_back({spec.name, std::string(spec.format->name), spec.shape.batch,
-                                  spec.shape.rows, spec.shape.cols, pitch,
-                                  View::of_rows(*spec.format, spec.shape, pitch)});
-  }
-  BoundCall call(loaded_backend(backend), invocation, pointer(stream));
-  for (std::size_t i = 0; i < invocation.tensors.size(); ++i)
-    call.set_data(i, pointer(locations.at(invocation.tensors[i].name).first));
-  if (call.scratch_bytes() > 0) call.set_scratch(pointer(allocate(call.scratch_bytes())));
-  const nb::gil_scoped_release unlocked;
-  const Outcome outcome = call.run();
-  if (outcome.status != Outcome::Status::ok) fail("on {}: {}", backend, outcome.message);
+// The calls that differ from this one in one parameter.
+std::vector<Params> variants(const Params& params) {
+  std::vector<Params> all;
+  for (const Change& change : single_changes(params)) all.push_back(change.params);
+  return all;
+}
+
+Params resized(Params params, const std::map<std::string, int64_t>& extents) {
+  for (const auto& [name, extent] : extents) params.set(name, extent);
+  return params;
+}
+
+std::vector<std::vector<std::string>> dims(const Params& params) {
+  std::vector<std::vector<std::string>> all;
+  for (const TensorSpec& spec : params.op().tensors(params)) all.push_back(spec.dims);
+  return all;
 }
 
 // On copies of host memory.
@@ -188,7 +189,10 @@ void bind_calls(nb::module_& module) {
       .def("tensors", tensors)
       .def("weights_and_returns", weights_and_returns)
       .def("shared_dims", shared_dims)
-      .def("launch", launch)
+      .def("dims", dims)
+      .def("kinds", kinds)
+      .def("variants", variants)
+      .def("resized", resized)
       .def("compute", compute_copies, nb::call_guard<nb::gil_scoped_release>());
   module.def("call_for", call_for);
 }

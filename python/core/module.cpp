@@ -59,6 +59,7 @@ NB_MODULE(_core, module) {
   const nb::exception<Error> error(module, "Error", PyExc_ValueError);
   module.attr("version") = LASTBIT_VERSION;
   bind_calls(module);
+  bind_plans(module);
   bind_outcome(module);
   bind_serving(module);
   bind_user_ops(module);

@@ -1,10 +1,11 @@
 """NumPy and PyTorch behind one interface. Data moves as integers, so no bit of a NaN is lost."""
 
 import functools
+import inspect
 import math
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -137,8 +138,13 @@ class Arrays(ABC):
     def is_capturing(self) -> bool:
         return False
 
-    def mark_changed(self, array: Array) -> None:  # noqa: B027
-        """Tells the framework of a write that it did not make."""
+    def allocator(self, shape: Sequence[int], name: str) -> Callable[[], Array]:
+        """As `empty`, for many calls. On a GPU, it must be the current one."""
+        return functools.partial(self.empty, shape, name)
+
+    def mark_changed(self, array: Array) -> Array:
+        """Tells the framework of a write that it does not make."""
+        return array
 
     def bits(self, array: Array) -> Array:
         return array.view(self.dtype({1: "uint8", 2: "int16", 4: "int32", 8: "int64"}[array.dtype.itemsize]))
@@ -192,6 +198,7 @@ class TorchArrays(Arrays):
         self.torch: Any = torch
         self.device = self.torch.device(device)
         self.on_gpu = self.device.type == "cuda"
+        self.backend = "hip" if self.torch.version.hip else "cuda"
         if not self.on_gpu and self.device.type != "cpu":
             raise ValueError(f"the device must be cpu, cuda or ptx, and not {device}")
 
@@ -239,10 +246,25 @@ class TorchArrays(Arrays):
     def is_capturing(self) -> bool:
         return self.on_gpu and self.torch.cuda.is_current_stream_capturing()
 
-    def mark_changed(self, array: Array) -> None:
+    def allocator(self, shape: Sequence[int], name: str) -> Callable[[], Array]:
+        # What torch.compile's own code allocates with. It would get past a worker's guards on torch.empty.
+        quick = getattr(self.torch._C._dynamo.guards, f"_empty_strided_{self.device.type}", None)
+        if quick is None or not inspect.isbuiltin(self.torch.empty):
+            return super().allocator(shape, name)
+        strides = [math.prod(max(count, 1) for count in shape[dim + 1 :]) for dim in range(len(shape))]
+        return functools.partial(quick, tuple(shape), tuple(strides), self.dtype(name))
+
+    def plan_gpu(self) -> _core.PlanGpu:
+        cuda, index = self.torch.cuda, self.device.index
+        enter = functools.partial(cuda._exchange_device, index)
+        stream = functools.partial(self.torch._C._cuda_getCurrentRawStream, index)
+        return _core.PlanGpu(enter, cuda._maybe_exchange_device, stream)
+
+    def mark_changed(self, array: Array) -> Array:
         # So that autograd objects, if it has saved the old values for a gradient.
         if not array.is_inference():
             self.torch.autograd.graph.increment_version(array)
+        return array
 
     def bits(self, array: Array) -> Array:
         return super().bits(array.detach())

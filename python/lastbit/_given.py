@@ -18,7 +18,11 @@ USAGE = "give the op's name and then its inputs, as NumPy or PyTorch arrays"
 
 
 class Given:
-    """`tensors` has the inputs and the `out_` arrays, by the op's names, after `convert`."""
+    """`tensors` has the inputs and the `out_` arrays, by the op's names, after `convert`.
+
+    For a plan, `positions` and `seeds` say where each tensor and seed stands among the arguments: the inputs,
+    and then the parameters in `order`. A tensor that had to be made has no position.
+    """
 
     def __init__(
         self,
@@ -26,10 +30,14 @@ class Given:
         inputs: Sequence[object],
         parameters: Mapping[str, Any],
         convert: Callable[[Array], Array] = lambda array: array,
+        order: Sequence[str] | None = None,
     ) -> None:
         if not isinstance(op, str):
             raise TypeError(f"{USAGE}. To compute an op of your own, call its reference")
-        self.convert = convert
+        self.op, self.convert = op, convert
+        values: dict[int | str, Any] = {**dict(enumerate(inputs)), **parameters}
+        places = [*range(len(inputs)), *(parameters if order is None else order)]
+        self.depends_on_values = False
         simplest = simplest_call(op)
         first, *others = (spec for spec in specs_of(simplest) if spec.is_read)
         parameters = dict(parameters)
@@ -37,8 +45,11 @@ class Given:
         if self.main is None:
             raise TypeError(USAGE)
         self.arrays = arrays_for(self.main)
-        if self.arrays is not NUMPY:
-            require_no_tracing()
+        if self.arrays is not NUMPY and is_tracing(sys.modules["torch"]):
+            raise RuntimeError(
+                "PyTorch is tracing (as in make_fx, export or FakeTensorMode), and cannot record this call. "
+                "Wrap it in a torch.library.custom_op"
+            )
         by_name = {spec.name: spec for spec in others}
         named = {
             name: array
@@ -54,6 +65,7 @@ class Given:
             raise ValueError("the arrays must all be of one framework and on one device")
 
         def read(name: str, position: int) -> bytes:
+            self.depends_on_values = True
             if self.arrays.is_capturing():
                 raise ValueError(
                     f"{name} sizes the output, and cannot be read in a graph's capture. Give packed_rows="
@@ -72,13 +84,24 @@ class Given:
             spec.name: count for spec, count in zip(self.specs, self.call.shared_dims(), strict=True)
         }
         self.tensors: dict[str, Array] = {}
+        self.positions: dict[str, int] = {}
+        self.numbers: dict[str, float] = {}
+        pending = list(zip(range(len(inputs)) or [first.name], positional, strict=True))
         for spec in self.specs:
-            tensor = named.pop(spec.name if spec.is_read else f"out_{spec.name}", None)
-            if tensor is None and spec.is_read and positional:
-                tensor = positional.pop(0)
-            if tensor is not None:
-                self.tensors[spec.name] = self.fitted(spec, tensor)
-        if positional or named:
+            source: int | str = spec.name if spec.is_read else f"out_{spec.name}"
+            tensor = named.pop(str(source), None)
+            if tensor is None and spec.is_read and pending:
+                source, tensor = pending.pop(0)
+            if tensor is None:
+                continue
+            self.tensors[spec.name] = self.fitted(spec, tensor)
+            if tensor is values[source]:
+                self.positions[spec.name] = places.index(source)
+            elif is_number(values[source]) and not spec.is_written:
+                self.numbers[spec.name] = float(values[source])
+        seeds = (name for name, kind in self.call.kinds() if kind == "seed" and type(values.get(name)) is int)
+        self.seeds = {name: places.index(name) for name in seeds}
+        if pending or named:
             takes = ", ".join(spec.name if spec.is_read else f"out_{spec.name}" for spec in self.specs)
             extra = ", ".join(named) or "so many inputs"
             raise TypeError(f"with these parameters {op} does not take {extra}. It takes: {takes}")
@@ -169,16 +192,14 @@ def plain_array(name: str, value: object) -> Array | None:
     return array
 
 
-def require_no_tracing() -> None:
-    """PyTorch does not see our kernels, so a trace would hold an empty tensor in place of the result."""
-    torch = sys.modules["torch"]
-    keys = torch._C._TorchDispatchModeKey
-    # Some releases lack one of these.
-    probes = ((torch._ops, "_len_torch_dispatch_stack_pre_dispatch"), (torch._C, "_is_tracing"))
-    if any(torch._C._get_dispatch_mode(key) is not None for key in (keys.PROXY, keys.FAKE)) or any(
-        getattr(module, name, bool)() for module, name in probes
-    ):
-        raise RuntimeError(
-            "PyTorch is tracing (as in make_fx, export or FakeTensorMode), and cannot record this call. "
-            "Wrap it in a torch.library.custom_op"
-        )
+def is_tracing(torch: Any) -> bool:
+    """A trace that does not see our kernels would hold an empty tensor in place of the result."""
+    state = torch._C
+    if getattr(state, "_is_tracing", bool)():  # TorchScript's, which is on its way out.
+        return True
+    if not (state._len_torch_dispatch_stack() or state._is_torch_function_mode_enabled()):
+        return False
+    keys = state._TorchDispatchModeKey
+    return any(state._get_dispatch_mode(key) is not None for key in (keys.PROXY, keys.FAKE)) or bool(
+        getattr(torch._ops, "_len_torch_dispatch_stack_pre_dispatch", bool)()
+    )

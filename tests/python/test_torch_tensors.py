@@ -18,20 +18,21 @@ def half(x):
     return lastbit.run("cast", x, to="f16")["y"]
 
 
-def test_a_tensor_with_no_memory_is_refused():
+def test_a_tensor_with_no_memory_gives_a_shape_or_is_refused():
     from torch._subclasses import FakeTensorMode
 
     x = normal(4, 8)
-    with pytest.raises(TypeError, match="x is a FakeTensor"):
-        half(FakeTensorMode().from_tensor(x))
+    fake = half(FakeTensorMode().from_tensor(x))
+    assert (type(fake).__name__, fake.shape, fake.dtype) == ("FakeTensor", x.shape, torch.float16)
     with pytest.raises(TypeError, match="vmap"):
         torch.vmap(half)(x)
     with pytest.raises(TypeError, match="sparse"):
         half(x.to_sparse())
-    with pytest.raises(ValueError, match="not meta"):
-        half(x.to("meta"))
-    with FakeTensorMode(allow_non_fake_inputs=True), pytest.raises(RuntimeError, match="FakeTensorMode"):
-        half(x)
+    assert half(x.to("meta")).is_meta
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        assert type(half(x)) is type(fake)
+        with pytest.raises(RuntimeError, match="FakeTensorMode"):
+            lastbit.run("attention", x, x, x)
     assert torch.equal(half(torch.nn.Parameter(x)), x.half())
 
 
@@ -49,15 +50,22 @@ def test_a_dtensor_is_refused_and_its_local_part_is_not():
         torch.distributed.destroy_process_group()
 
 
-def test_a_trace_records_the_call_or_is_refused():
+def test_a_trace_records_the_call():
     from torch.fx.experimental.proxy_tensor import make_fx
 
+    class Half(torch.nn.Module):
+        def forward(self, x):
+            return half(x)
+
     x = normal(4, 8)
-    for trace in (make_fx(half), make_fx(half, pre_dispatch=True)):
-        with pytest.raises(RuntimeError, match="custom_op"):
-            trace(x)
     wrapped = torch.library.custom_op("tests::half", half, mutates_args=(), schema="(Tensor x) -> Tensor")
-    for traced in (make_fx(lambda x: wrapped(x))(x), torch.compile(half, backend="aot_eager")):
+    for traced in (
+        make_fx(half)(x),
+        make_fx(half, pre_dispatch=True)(x),
+        make_fx(lambda x: wrapped(x))(x),
+        torch.export.export(Half(), (x,)).module(),
+        torch.compile(half, backend="aot_eager", fullgraph=True),
+    ):
         assert torch.equal(traced(x), x.half()) and torch.equal(traced(x + 1), (x + 1).half())
 
 
