@@ -31,7 +31,7 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     if tensor is not None:
         from .torch import _traced
 
-        if op in _traced.SIGNATURES:
+        if _traced.takes(op, [*inputs, *parameters.values()]):
             return _traced.run(op, inputs, backend, parameters)
     compiler: Any = sys.modules.get("torch.compiler")
     is_compiling = hasattr(compiler, "is_compiling") and compiler.is_compiling()

@@ -3,6 +3,7 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from conftest import python
 
@@ -152,6 +153,13 @@ def test_compiled_run_takes_outputs_numbers_types_and_a_changing_seed(device):
         assert bits(compiled(x, mask, *ours, seed)) == bits(step(x, mask, *theirs, seed))
         assert bits(ours) == bits(theirs) and ours[1] > 1
     assert counter.frame_count == 2
+
+
+def test_a_numpy_scalar_is_a_parameter_of_a_compiled_call():
+    def softmax(x):
+        return lastbit.run("softmax", x, scale=1 / np.sqrt(64))
+
+    assert bits(torch.compile(softmax, backend="eager")(normal(3, 8))) == bits(softmax(normal(3, 8)))
 
 
 def test_a_size_that_follows_from_values_is_compiled_and_never_cached():

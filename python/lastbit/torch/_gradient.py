@@ -20,14 +20,19 @@ def softmax_with_gradient(
     kernel: Callable[..., Any], keys: Any, x: Any, /, *masks: Any, **keywords: Any
 ) -> Any:
     """In place of register_autograd, which doubles the host's time even when no gradient is wanted."""
-    if x.requires_grad and torch.is_grad_enabled():
-        return Softmax.apply(keywords, x, *masks)
-    if keys.raw_repr() in PLAIN:
+    is_wanted = x.requires_grad and torch.is_grad_enabled()
+    if not is_wanted and keys.raw_repr() in PLAIN:
         return kernel(x, *masks, **keywords)
-    return below_autograd(x, *masks, **keywords)
+    return (record if is_wanted else below_autograd)(keywords, x, *masks)
 
 
-def below_autograd(*tensors: Any, **keywords: Any) -> Any:
+@torch._disable_dynamo  # type: ignore[untyped-decorator]
+def record(keywords: dict[str, Any], *tensors: Any) -> Any:
+    return Softmax.apply(keywords, *tensors)
+
+
+@torch._disable_dynamo  # type: ignore[untyped-decorator]
+def below_autograd(keywords: dict[str, Any], *tensors: Any) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return torch.ops.lastbit.softmax.default(*tensors, **keywords)
 
@@ -35,7 +40,7 @@ def below_autograd(*tensors: Any, **keywords: Any) -> Any:
 class Softmax(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, keywords: dict[str, Any], x: Any, *masks: Any) -> Any:
-        y, lse = below_autograd(x, *masks, **keywords)
+        y, lse = below_autograd(keywords, x, *masks)
         names = ("scale", "dropout", "dropped", "math")
         settings = settings_of({name: keywords.get(name) for name in ("preset", *names)})
         call = _core.call_for("softmax", settings, [("f32", [1])], {}, lambda name, position: b"")

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from .._arrays import Array
 from .._given import Given
 from .._settings import spell
 from ._shapes import stand_in
-from ._signature import DATA_SIZE
-from ._signature import SIGNATURES as SIGNATURES
+from ._signature import DATA_SIZE, SIGNATURES
 
 word_for = torch.compiler.assume_constant_result(lambda name, value: spell(name, value))
 
@@ -24,6 +24,11 @@ def names_in(op: str, count: int, tensors: str, settings: str) -> str:
     given = Given(op, [array] * count, parameters | sizes | dict.fromkeys(tensors.split(), array))
     inputs = [name for name, position in given.positions.items() if position < count]
     return " ".join([*inputs, *(spec.name for spec in given.specs if spec.is_written)])
+
+
+def takes(op: str, arguments: Sequence[object]) -> bool:
+    """To torch.compile, a NumPy scalar is an array too, and its value is unknown."""
+    return op in SIGNATURES and not any(isinstance(value, np.ndarray) for value in arguments)
 
 
 def run(op: str, inputs: Sequence[Any], backend: str | None, parameters: dict[str, Any]) -> dict[str, Array]:
