@@ -35,8 +35,8 @@ class Given:
         if not isinstance(op, str):
             raise TypeError(f"{USAGE}. To compute an op of your own, call its reference")
         self.op, self.convert = op, convert
-        values: dict[int | str, Any] = {**dict(enumerate(inputs)), **parameters}
-        places = [*range(len(inputs)), *(parameters if order is None else order)]
+        values: dict[object, Any] = dict([*enumerate(inputs), *parameters.items()])
+        places: list[object] = [*range(len(inputs)), *(parameters if order is None else order)]
         self.depends_on_values = False
         simplest = simplest_call(op)
         first, *others = (spec for spec in specs_of(simplest) if spec.is_read)
@@ -88,7 +88,7 @@ class Given:
         self.numbers: dict[str, float] = {}
         pending = list(zip(range(len(inputs)) or [first.name], positional, strict=True))
         for spec in self.specs:
-            source: int | str = spec.name if spec.is_read else f"out_{spec.name}"
+            source: object = spec.name if spec.is_read else f"out_{spec.name}"
             tensor = named.pop(str(source), None)
             if tensor is None and spec.is_read and pending:
                 source, tensor = pending.pop(0)
@@ -161,9 +161,13 @@ def is_number(value: object) -> bool:
 
 
 def is_numpy_setting(call: _core.Call, name: str, value: object) -> bool:
-    """A NumPy scalar is a parameter's value, as in scale=1 / np.sqrt(d), unless a tensor has that name."""
+    """A NumPy scalar is a parameter's value, as in scale=1 / np.sqrt(d), unless a tensor has that name.
+
+    torch.compile hands such a scalar on as an array of no dimensions.
+    """
     return (
-        isinstance(value, np.generic)
+        isinstance(value, np.generic | np.ndarray)
+        and value.ndim == 0
         and name in call.parameter_names()
         and (isinstance(value, np.bool_) or call.parameter(name) is not None)
     )

@@ -20,7 +20,7 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     """
     torch: Any = sys.modules.get("torch")
     if torch is None or not isinstance(op, str):
-        return run_once(op, inputs, backend, parameters)
+        return run_now(op, inputs, backend, parameters)
     if inputs and isinstance(first := inputs[0], torch.Tensor):
         tensor = first
     else:
@@ -36,7 +36,7 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
     compiler: Any = sys.modules.get("torch.compiler")
     is_compiling = hasattr(compiler, "is_compiling") and compiler.is_compiling()
     # One graph break, in place of one at each use of an address.
-    outputs = (compiler.disable(run_once) if is_compiling else run_once)(op, inputs, backend, parameters)
+    outputs = (compiler.disable(run_now) if is_compiling else run_now)(op, inputs, backend, parameters)
     return outputs
 
 
@@ -58,7 +58,7 @@ def plans_of(op: str, backend: str | None) -> _core.PlanCache:
     return _core.PlanCache(op, functools.partial(plan_run, op, backend), sys.modules["torch"])
 
 
-def run_once(
+def run_now(
     op: str, inputs: Sequence[Array], backend: str | None, parameters: dict[str, Any]
 ) -> dict[str, Array]:
     outputs: dict[str, Array] = plan_run(op, backend, *inputs, **parameters)(*inputs, **parameters)
