@@ -28,6 +28,7 @@ const std::map<std::string, std::vector<std::string>> kOwnSettings{
     {"nvfp4_dequantize", {"to=bf16,bf16,f16,f32"}},
     {"norm_quantize", {"scheme=dynamic,dynamic,dynamic,mx,none", "residual=0,1"}},
     {"glu_quantize", {"scheme=dynamic,dynamic,dynamic,mx,none"}},
+    {"pack_scales_grouped", {"batch=1,4,8,32,128,256"}},
     {"transpose", {"dtype=e4m3,u8,bf16,bf16,f32"}},
 };
 

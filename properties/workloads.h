@@ -1,7 +1,7 @@
 // The calls that models make of each op, and the bytes that they must move, for `bench`.
 #pragma once
 
-#include "harness/campaign/bench_call.h"
+#include "harness/model/workload.h"
 
 namespace lastbit {
 

@@ -6,10 +6,6 @@
 
 namespace lastbit {
 
-int64_t dense_bytes(const TensorSpec& spec) {
-  return spec.shape.lines() * row_bytes(*spec.format, spec.shape.cols);
-}
-
 int64_t BenchCall::bytes(const std::set<std::string>& omitted) const {
   int64_t sum = 0;
   for (const TensorSpec& spec : test.specs())

@@ -3,20 +3,9 @@
 
 #include "harness/model/case.h"
 #include "harness/model/space.h"
+#include "harness/model/workload.h"
 
 namespace lastbit {
-
-// What an op's description says of the calls that models make.
-struct Workload {
-  // NAME=VALUES, each as likely as the next. Names that the op lacks, and values that it refuses, are
-  // ignored.
-  std::vector<std::string> settings;
-  // The bytes of a tensor that a call must read or write, which may be fewer or more than it has.
-  std::function<int64_t(const Params&, const TensorSpec&)> traffic;
-  bool is_bound_by_memory = true;
-};
-
-int64_t dense_bytes(const TensorSpec& spec);
 
 struct BenchCall {
   Case test;  // With no data.
@@ -25,7 +14,7 @@ struct BenchCall {
 
   int64_t bytes(const std::set<std::string>& omitted = {}) const;
 
-  // The operands that name it: "cast rows=8 cols=33 to=e5m2 x.pitch=40 y.offset=1".
+  // The operands that name it: "OP rows=8 cols=33 to=e5m2 x.pitch=40 y.offset=1".
   std::string words() const;
 
   // What it may have in common with other calls of its op: "short rows", "to=e5m2".

@@ -32,7 +32,7 @@ std::vector<Value> listed_values(const Workload& workload, const Param& param) {
   return values;
 }
 
-// Every parameter but the extents that are free. A choice that the workload does not list leaves its default
+// Every parameter but the shape. A choice that the workload does not list leaves its default
 // once in `rarity` times, so that some calls are plain and some have many options on.
 Params draw_options(const Space& space, const Workload& workload, Rng& rng) {
   const int rarity = rng.pick({16, 6, 2});
@@ -67,10 +67,15 @@ int64_t draw_width(Rng& rng) {
   return kind == 19 ? log_uniform(3, 64, rng) : log_uniform(1 << 16, 1 << 21, rng);
 }
 
-// Draws all free extents but one, and returns that one, which is to give the call its size.
+// Draws the free extents of the main input but one, and returns that one, which is to give the call its size.
 std::optional<std::size_t> draw_shape(const Space& space, Params& params, Rng& rng) {
   std::vector<std::size_t> inner_first = space.op->extents();
   std::ranges::reverse(inner_first);
+  // Any other, such as a count of groups, has little to do with the size, and keeps what the workload gave
+  // it.
+  const std::vector<std::string> dims = space.op->tensors(params).front().dims;
+  std::erase_if(inner_first,
+                [&](std::size_t i) { return std::ranges::count(dims, space.op->params[i].name) == 0; });
   const auto set = [&](std::size_t level, int64_t size) {
     if (level < inner_first.size() && space.is_free(inner_first[level])) params.set(inner_first[level], size);
   };
@@ -156,9 +161,9 @@ BenchCall drawn_call(const Space& space, const Workload& workload, std::uint64_t
   Rng rng(hash(hash(seed, space.op->name), index));
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     BenchCall call{{draw_options(space, workload, rng)}, &space, &workload};
+    if (!space.op->conflict_in(space.fitted(call.test.params)).empty()) continue;
     const std::optional<std::size_t> growing = draw_shape(space, call.test.params, rng);
     call.test.params = space.fitted(call.test.params);
-    if (!space.op->conflict_in(call.test.params).empty()) continue;
     if (growing) grow(call, *growing, log_uniform(kLeastDrawnBytes, kMostAimedBytes, rng), rng);
     if (!space.allows(call.test.params) || call.bytes() < kLeastDrawnBytes || call.bytes() > kMostDrawnBytes)
       continue;
