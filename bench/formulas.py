@@ -3,15 +3,18 @@
 They leave out the rules for NaN and Inf, softmax's lse, and groups of unequal sizes.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 Tensors = tuple[Tensor, ...]
+Function = Callable[..., Tensors]
 
 BLOCK = 32
 E4M3_MAX = 448
+EPS = 1e-6
 
 
 def to_e4m3(x: Tensor) -> Tensor:
@@ -68,11 +71,22 @@ def nvfp4_quantize(x: Tensor, tensor_scale: Tensor) -> Tensors:
     return codes[:, ::2] | (codes[:, 1::2] << 4), scales.squeeze(2)
 
 
-def dynamic_quantize(x: Tensor, *, to: str, group: int = 0) -> Tensors:
+def dynamic_quantize(x: Tensor, *, to: str, group: int = 0, **_: Any) -> Tensors:
     groups = x.unflatten(1, (-1, group or x.shape[1]))
     scales = groups.abs().amax(2, keepdim=True).float() / (127 if to == "int8" else E4M3_MAX)
     scaled = (groups.float() / scales).flatten(1)
     return scaled.round().to(torch.int8) if to == "int8" else to_e4m3(scaled), scales
+
+
+def norm_quantize(x: Tensor, weight: Tensor, residual: Tensor | None = None, **quantizer: Any) -> Tensors:
+    total = x.float() if residual is None else x.float() + residual
+    y = total * torch.rsqrt(total.square().mean(-1, keepdim=True) + EPS) * weight
+    return *dynamic_quantize(y, **quantizer), *([] if residual is None else [total.to(x.dtype)])
+
+
+def glu_quantize(halves: Tensor, **quantizer: Any) -> Tensors:
+    x, up = halves.float().chunk(2, -1)
+    return dynamic_quantize(torch.nn.functional.silu(x) * up, **quantizer)
 
 
 def exponent_words(x: Tensor) -> Tensor:
@@ -89,7 +103,7 @@ def pack_scales_grouped(x: Tensor, ks: Tensor, **_: Any) -> Tensors:
     return (a | (b << 8) | (c << 16) | (d << 24),)
 
 
-def softmax(x: Tensor, *, scale: float = 1, causal: bool = False, dropout: float = 0) -> Tensors:
+def softmax(x: Tensor, *, scale: float = 1, causal: bool = False, dropout: float = 0, **_: Any) -> Tensors:
     if scale != 1:
         x = x * scale
     if causal:

@@ -1,15 +1,20 @@
-"""Times our kernels, their peers and a copy on one GPU, in one process, and saves the times as JSON."""
+"""Times our kernels, their peers and a copy on one GPU, and saves the times as JSON."""
 
 import argparse
 import contextlib
 import json
 import multiprocessing
 import os
+import random
 import re
+import shutil
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -18,11 +23,15 @@ from typing import Any
 import torch
 import torch._dynamo
 import torch._inductor.config
+from torch._inductor.runtime.triton_heuristics import CachingAutotuner
+from triton.runtime.autotuner import Autotuner
 
 from . import triton_kernels
-from .formulas import Tensors
-from .peers import Function, compiled, make_inputs, ours, peers
-from .report import OURS, PLAIN_LAUNCH, write_atomically
+from .engines import Engines, Ways
+from .formulas import Function, Tensors
+from .peers import make_inputs, ours, peers
+from .prepare import ENGINES
+from .report import EXACT, OURS, PLAIN_LAUNCH, write_atomically
 from .rows import ROWS, Row
 
 ROUNDS = 3  # The contenders take turns, so that a drift of the GPU favours none.
@@ -35,35 +44,47 @@ HEAD_START_CYCLES = 500_000  # The GPU waits while the host queues a replay, whi
 MOST_DIFFERENCE = 0.1
 
 
-def configure_compiler() -> None:
-    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit = 4 * len(ROWS)
-    torch._inductor.config.compile_threads = 1
-    # Tile sizes must not be picked while other processes share the GPU.
-    torch._inductor.config.autotune_local_cache = False
+class Worker:
+    """A process that takes whole rows. Several compile at once, but only one at a time times or tunes."""
 
+    gpu: Any  # The lock.
+    engines: Engines | None
 
-def compile_peers(row: Row) -> None:
-    """Fills the compilers' caches on disk. A failure is left for the timed call to report."""
-    inputs = make_inputs(row, "cuda")
-    for name, functions in peers(row).items():
-        for function in functions if name != "eager" else []:
-            with contextlib.suppress(Exception):
-                function(*inputs)
+    @classmethod
+    def start(cls, gpu: Any, engines: Path | None) -> None:
+        cls.gpu, cls.engines = gpu, Engines(engines) if engines else None
+        torch._inductor.config.compile_threads = 1
+        for tuner, name in (CachingAutotuner, "bench"), (Autotuner, "_bench"):
+            setattr(tuner, name, cls.alone()(getattr(tuner, name)))
 
+    @classmethod
+    @contextlib.contextmanager
+    def alone(cls) -> Iterator[None]:
+        with cls.gpu:
+            yield
 
-def compile_in_parallel(rows: list[Row], jobs: int, seconds: float) -> None:
-    with multiprocessing.get_context("spawn").Pool(min(jobs, len(rows)), configure_compiler) as pool:
-        started = time.monotonic()
-        pending = pool.map_async(compile_peers, rows, chunksize=1)
-        compiled(lambda x: (-x,))(torch.ones(8, device="cuda"))  # Loads this process's compiler meanwhile.
-        pending.wait(max(started + seconds - time.monotonic(), 0))
+    @classmethod
+    def take(cls, row: Row) -> dict[str, Any]:
+        torch._dynamo.reset()
+        with torch.cuda.stream(torch.cuda.Stream()):  # The default stream cannot be captured.
+            ways, inputs = peers(row, cls.engines), make_inputs(row, "cuda")
+            for name, functions in {OURS: [ours(row)], **ways}.items():
+                for function in functions if name != "eager" else []:
+                    with contextlib.suppress(Exception):  # The timed call will report it.
+                        function(*inputs)
+            triton_kernels.copy(torch.ones(16, device="cuda"))
+            with cls.alone():
+                result = measure(row, ways)
+        torch.cuda.empty_cache()
+        return result
 
 
 class Graph:
     """One call for each set of inputs. Graphs of one pool take turns at the same memory for their outputs."""
 
     def __init__(self, function: Function, input_sets: list[Tensors], pool: Any) -> None:
-        function(*input_sets[0])
+        first = [tensor.clone() for tensor in input_sets[0]]  # Some peers work in place.
+        function(*(tensor.clone() for tensor in first))
         torch.cuda.synchronize()
         self.graph = torch.cuda.CUDAGraph()
         self.graph.capture_begin(pool)
@@ -75,6 +96,8 @@ class Graph:
         outputs[0][0].zero_()  # Or it would still hold the answer of the graph before.
         self.graph.replay()
         self.main_output = outputs[0][0].clone()  # From the first inputs.
+        for tensor, original in zip(input_sets[0], first, strict=True):
+            tensor.copy_(original)
         self.calls = len(outputs)
         self.microseconds: list[float] = []  # Of a call, in each replay.
 
@@ -108,7 +131,7 @@ def require_alike(row: Row, our_graph: Graph, their_graph: Graph) -> None:
         raise ValueError(f"its output differs from ours by {difference:.1%}")
 
 
-def measure(row: Row) -> dict[str, Any]:
+def measure(row: Row, ways: Ways) -> dict[str, Any]:
     first = make_inputs(row, "cuda")
     moved = sum(tensor.nbytes for tensor in (*first, *ours(row)(*first)))
     count = min(max(ROTATED_BYTES // moved, 2), 256)
@@ -120,8 +143,10 @@ def measure(row: Row) -> dict[str, Any]:
     our_graph = capture(ours(row), input_sets)
     with without_early_start():
         graphs += [(OURS, our_graph), (PLAIN_LAUNCH, capture(ours(row), input_sets))]
+    if row.serving:
+        graphs.append((EXACT, capture(ours(row, math="exact"), input_sets)))
     failures = {}
-    for name, functions in peers(row).items():
+    for name, functions in ways.items():
         for function in functions:
             try:
                 graph = capture(function, input_sets)
@@ -138,12 +163,20 @@ def measure(row: Row) -> dict[str, Any]:
     return {**vars(row), "bytes": moved, "microseconds": microseconds, "failures": failures}
 
 
-def installed_versions() -> dict[str, str]:
+def time_drawn_calls(count: int, seed: int) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "drawn.json")
+        subprocess.run(["lastbit", "bench", f"--drawn={count}", f"--seed={seed}", "--json", path], check=True)
+        drawn: dict[str, Any] = json.loads(path.read_text())
+    return drawn
+
+
+def installed_versions(with_engines: bool) -> dict[str, str]:
     versions = {"CUDA": str(torch.version.cuda)}
     for package in ("torch", "triton", "torchao", "liger_kernel"):
         with contextlib.suppress(metadata.PackageNotFoundError):
             versions[package] = metadata.version(package)
-    return versions
+    return versions | (ENGINES if with_engines else {})
 
 
 def save(path: Path, results: dict[str, Any]) -> None:
@@ -164,42 +197,53 @@ def main() -> None:
     parser.add_argument(
         "--only", type=re.compile, default="", help="a pattern for rows, such as 'softmax.*4096'"
     )
+    parser.add_argument("--engines", type=Path, help="the folder of bench.prepare")
+    parser.add_argument("--drawn", type=int, default=500, help="calls for `lastbit bench` to draw")
     parser.add_argument(
-        "--jobs", type=int, default=min(os.cpu_count() or 1, 15), help="processes that compile"
+        "--seed", type=int, default=random.randrange(10**6), help="of those; by default a new one"
     )
     parser.add_argument(
-        "--compile-seconds", type=float, default=300, help="after which this process compiles the rest"
+        "--jobs",
+        type=int,
+        default=min(os.cpu_count() or 1, 14),
+        help="processes, each with a few GB on the GPU",
     )
     options = parser.parse_args()
     rows = [row for row in ROWS if options.only.search(row.name)]
     if not rows:
         parser.error("--only matches none of these:\n" + "\n".join(row.name for row in ROWS))
+    if options.engines and not (options.engines / "packages").is_dir():
+        parser.error(f"{options.engines} is not a folder of bench.prepare")
+    if options.drawn and not shutil.which("lastbit"):
+        parser.error("the drawn calls need `lastbit` on the PATH. --drawn 0 leaves them out")
     if not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU")
 
     results: dict[str, Any] = {
         "format": "lastbit-peers",
-        "version": 1,
+        "version": 2,
         "device": torch.cuda.get_device_name(),
-        "software": installed_versions(),
+        "software": installed_versions(options.engines is not None),
         "rows": [],
     }
     save(options.json, results)
-    started = time.monotonic()
-    configure_compiler()
-    if options.jobs > 1:
-        compile_in_parallel(rows, options.jobs, options.compile_seconds)
-    with torch.cuda.stream(torch.cuda.Stream()):  # The default stream cannot be captured.
-        for row in rows:
+    if options.drawn:
+        results["drawn"] = time_drawn_calls(options.drawn, options.seed)
+    started, spawn = time.monotonic(), multiprocessing.get_context("spawn")
+    timed: dict[str, dict[str, Any]] = {}
+    engines = options.engines and options.engines.resolve()
+    with ProcessPoolExecutor(options.jobs, spawn, Worker.start, (spawn.RLock(), engines)) as pool:
+        names = {pool.submit(Worker.take, row): row.name for row in rows}
+        for future in as_completed(names):
             try:
-                results["rows"].append(measure(row))
-                outcome = summary(results["rows"][-1])
+                timed[names[future]] = future.result()
+                outcome = summary(future.result())
             except Exception as error:
                 outcome = f"NOT TIMED ({type(error).__name__}: {error})"
+            results["rows"] = [timed[row.name] for row in rows if row.name in timed]
             save(options.json, results)
-            print(f"[{time.monotonic() - started:3.0f} s] {row.name}: {outcome}", flush=True)
-            torch.cuda.empty_cache()
-    sys.exit(len(results["rows"]) != len(rows))
+            print(f"[{time.monotonic() - started:3.0f} s] {names[future]}: {outcome}", flush=True)
+    sys.exit(len(timed) != len(rows))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Who runs each row, and on what inputs. torchao and Liger are imported by the calls that need them."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from importlib import import_module
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,16 +10,16 @@ from torch import Tensor
 import lastbit
 
 from . import formulas, triton_kernels
-from .formulas import Tensors
+from .engines import Engines, Ways
+from .formulas import Function, Tensors
 from .rows import Row
-
-Function = Callable[..., Tensors]
 
 
 @cache
-def compiled(function: Function) -> Function:
+def compiled(function: Function, tuned: bool = False) -> Function:
     """For each shape apart, which is faster."""
-    result: Function = torch.compile(function, dynamic=False, fullgraph=True)
+    options = {"coordinate_descent_tuning": tuned}
+    result: Function = torch.compile(function, dynamic=False, fullgraph=True, options=options)
     return result
 
 
@@ -33,7 +33,12 @@ def make_inputs(row: Row, device: str) -> Tensors:
                 [groups], row.shape[0] // groups * 128, dtype=torch.int32, device=device
             )
         return (scales,)
-    x = torch.randn(row.shape, dtype=torch.bfloat16, device=device)
+    x = torch.randn(row.shape, dtype=torch.float32 if row.call == "f32" else torch.bfloat16, device=device)
+    if row.op == "glu_quantize":
+        return (torch.cat([x, torch.randn_like(x)], -1),)
+    if row.op == "norm_quantize":
+        weight = 1 + torch.randn_like(x[0]) / 10
+        return (x, weight, torch.randn_like(x)) if row.has_residual else (x, weight)
     if row.op == "mx_dequantize":
         return formulas.mx_along(x, 1)
     if row.op == "nvfp4_quantize":
@@ -43,8 +48,17 @@ def make_inputs(row: Row, device: str) -> Tensors:
     return (x, torch.randn_like(x)) if row.parameters.get("backward") else (x,)
 
 
-def ours(row: Row) -> Function:
-    return lambda *inputs: tuple(lastbit.run(row.op, *inputs, **row.parameters).values())
+def ours(row: Row, **changes: Any) -> Function:
+    def function(*inputs: Tensor) -> Tensors:
+        parameters = row.parameters | changes
+        if row.op == "glu_quantize":
+            inputs = inputs[0].chunk(2, -1)
+        if row.has_residual:
+            inputs, parameters["residual"] = inputs[:2], inputs[2]
+        outputs = lastbit.run(row.op, *inputs, **parameters)
+        return tuple(outputs[name] for name in sorted(outputs, key=lambda name: name == "residual_out"))
+
+    return function
 
 
 def torchao_mx_rows(x: Tensor, swizzled: bool) -> Tensors:
@@ -84,10 +98,13 @@ def liger_softmax_backward(y: Tensor, dy: Tensor) -> Tensors:
     return (module._softmax_backward(dy, y, *module.calculate_settings(y.shape[-1]), False),)
 
 
-def peers(row: Row) -> dict[str, list[Function]]:
+def peers(row: Row, engines: Engines | None) -> Ways:
     """Each peer's ways to run the row, of which the fastest counts."""
     formula = partial(getattr(formulas, row.op), **row.parameters)
-    found: dict[str, list[Function]] = {"eager": [formula], "torch.compile": [compiled(formula)]}
+    found: Ways = {"torch.compile": [compiled(formula), compiled(formula, tuned=True)]}
+    if row.serving:
+        return found | (engines.ways(row) if engines else {})
+    found["eager"] = [formula]
     match row.op, row.call:
         case "mx_quantize", "rows":
             found["Triton"] = [

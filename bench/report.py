@@ -1,18 +1,17 @@
-"""Turns the JSON of bench.measure into the table of a Markdown page, and an SVG plot beside that page."""
+"""Turns the JSON of bench.measure into the tables of a Markdown page, and an SVG plot beside that page."""
 
 import argparse
 import json
 import re
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 from xml.etree import ElementTree
 
 OURS = "lastbit"
 PLAIN_LAUNCH = "no early start"  # Ours, launched as the peers and the copy are.
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
+EXACT = "exact"  # Ours, with math=exact on a row that has math=fast.
+# Okabe and Ito's colours, and Tol's, which colour-blind readers can tell apart.
 COLOURS = {
     OURS: "#9ccbea",
     "eager": "#000000",
@@ -20,15 +19,17 @@ COLOURS = {
     "Triton": "#009e73",
     "torchao": "#cc79a7",
     "Liger": "#e69f00",
+    "vLLM": "#0072b2",
+    "SGLang": "#882255",
+    "FlashInfer": "#999933",
+    "QuACK": "#332288",
 }
-COLUMNS = [OURS, PLAIN_LAUNCH, *list(COLOURS)[1:]]
+PEERS = list(COLOURS)[1:]
 TABLE = re.compile(r"(?<=<!-- bench.report -->\n).*(?=<!-- end -->)", re.DOTALL)
 
 
 @dataclass
 class Line:
-    """One row of the results, or the geometric mean of several."""
-
     op: str
     call: str
     shape: str
@@ -36,28 +37,31 @@ class Line:
     copy_rate: float  # GB/s
     microseconds: dict[str, float]
     failed: set[str]
+    serving: bool
 
     def percent(self, name: str) -> float:
         return 100 * self.microseconds["copy"] / self.microseconds[name]
 
-
-def line_of(rows: list[dict[str, Any]]) -> Line:
-    first = rows[0]
-    timed = [name for name in first["microseconds"] if all(name in row["microseconds"] for row in rows)]
-    return Line(
-        first["op"],
-        first["call"],
-        f"mean of {len(rows)}" if first["averaged"] else "x".join(map(str, first["shape"])),
-        first["target"],
-        geometric_mean(row["bytes"] / row["microseconds"]["copy"] / 1e3 for row in rows),
-        {name: geometric_mean(row["microseconds"][name] for row in rows) for name in timed},
-        {name for row in rows for name in row["failures"]},
-    )
+    def lead(self) -> float:
+        """Over the best peer, in points."""
+        peers = [self.percent(name) for name in PEERS if name in self.microseconds]
+        return self.percent(OURS) - max(peers, default=0)
 
 
 def lines_of(results: dict[str, Any]) -> list[Line]:
-    runs = groupby(results["rows"], lambda row: (row["op"], row["call"], row["averaged"] or row["shape"]))
-    return [line_of(list(rows)) for _, rows in runs]
+    return [
+        Line(
+            row["op"],
+            row["call"],
+            "x".join(map(str, row["shape"])),
+            row["target"],
+            row["bytes"] / row["microseconds"]["copy"] / 1e3,
+            row["microseconds"],
+            set(row["failures"]),
+            row.get("serving", False),
+        )
+        for row in results["rows"]
+    ]
 
 
 def cell(line: Line, name: str) -> str:
@@ -68,17 +72,47 @@ def cell(line: Line, name: str) -> str:
     return f"**{figure}**" if name in COLOURS and line.microseconds[name] == fastest else figure
 
 
-def table(results: dict[str, Any]) -> str:
-    software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
-    rows = [["op", "call", "shape", "copy, GB/s", "lastbit, µs", "target", *COLUMNS]]
-    rows.append(["---"] * 3 + ["--:"] * (len(rows[0]) - 3))
-    for line in lines_of(results):
+def markdown(rows: list[list[str]], text_columns: int) -> str:
+    rule = ["---"] * text_columns + ["--:"] * (len(rows[0]) - text_columns)
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], rule, *rows[1:]])
+
+
+def drawn_table(drawn: dict[str, Any]) -> str:
+    rows = [["op", "slow with", "calls", "median", "tenth percentile", "least"]]
+    for one in drawn["summary"]:
+        name = "**all**" if one["op"] == "all" else f"`{one['op']}`"
+        kind = next((kind["trait"] for kind in one["slow_kinds"]), "")
+        figures = (f"{one[key]:.1f}" for key in ("median", "tenth_percentile", "least"))
+        rows.append([name, kind, str(one["calls"]), *figures])
+    slowest = min(drawn["rows"], key=lambda row: row["percent_of_copy"])
+    return f"{markdown(rows, 2)}\nThe seed was {drawn['seed']}. The slowest call was `{slowest['call']}`.\n"
+
+
+def peers_table(lines: list[Line]) -> str:
+    tried = {name for line in lines for name in (*line.microseconds, *line.failed)}
+    names = [name for name in (OURS, PLAIN_LAUNCH, EXACT, *PEERS) if name in tried]
+    has_targets = any(line.target for line in lines)
+    heads = ["copy, GB/s", "lastbit, µs", "target"] if has_targets else ["lastbit, µs"]
+    rows = [["op", "call", "shape", *heads, *names]]
+    for line in lines:
+        taken = line.microseconds[OURS]
         target = f"{line.target}{' (missed)' if line.percent(OURS) < line.target else ''}"
-        figures = [f"{line.copy_rate:,.0f}", f"{line.microseconds[OURS]:.1f}", target]
-        rows.append(
-            [f"`{line.op}`", line.call, line.shape, *figures, *(cell(line, name) for name in COLUMNS)]
-        )
-    return f"{results['device']}; {software}.\n\n" + "".join(f"| {' | '.join(row)} |\n" for row in rows)
+        figures = [f"{line.copy_rate:,.0f}", f"{taken:.1f}", target] if has_targets else [f"{taken:#.4g}"]
+        rows.append([f"`{line.op}`", line.call, line.shape, *figures, *(cell(line, name) for name in names)])
+    losses = [-line.lead() for line in lines if line.lead() < 0]
+    verdict = f"A peer is ahead on {len(losses)} of these {len(lines)} rows"
+    return f"{markdown(rows, 3)}\n{verdict}{f', by at most {max(losses):.1f} points' if losses else ''}.\n"
+
+
+def tables(results: dict[str, Any]) -> str:
+    software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
+    parts = [f"{results['device']}; {software}.\n"]
+    if "drawn" in results:
+        parts += ["## Drawn calls\n", drawn_table(results["drawn"])]
+    for heading, serving in ("## Beside serving engines\n", True), ("## Beside training libraries\n", False):
+        if lines := [line for line in lines_of(results) if line.serving == serving]:
+            parts += [heading, peers_table(lines)]
+    return "\n".join(parts)
 
 
 def plot(results: dict[str, Any]) -> str:
@@ -109,7 +143,7 @@ def plot(results: dict[str, Any]) -> str:
 
     add("rect", width="100%", height="100%", fill="white")
     add("text", f"Speed in percent of a device copy, {results['device']}", x=left, y=20, font_weight="bold")
-    x = left + 14
+    x = 22
     for name in COLOURS:
         mark(name, x if name == OURS else x - 4, 40, x - 14)
         add("text", name, x=x + 5, y=44)
@@ -144,7 +178,7 @@ def write_atomically(path: Path, text: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("json", type=Path)
-    parser.add_argument("page", type=Path, help="its table is replaced; the plot gets its name, with .svg")
+    parser.add_argument("page", type=Path, help="its tables are replaced; the plot gets its name, with .svg")
     options = parser.parse_args()
     try:
         results, page = json.loads(options.json.read_text()), options.page.read_text("utf-8")
@@ -156,7 +190,7 @@ def main() -> None:
         parser.error(
             f"{options.page} needs the lines <!-- bench.report --> and <!-- end --> around its table"
         )
-    write_atomically(options.page, TABLE.sub(lambda _: table(results), page))
+    write_atomically(options.page, TABLE.sub(lambda _: tables(results), page))
     write_atomically(options.page.with_suffix(".svg"), plot(results))
 
 

@@ -2,27 +2,17 @@
 
 import functools
 import importlib
-import importlib.util
-from pathlib import Path
 from typing import Any
 
 import torch
 from judge import ENTRIES, Entry, main
 from layers import MATRIX, SIZES, example
+from libraries import vllm
 from torch import Tensor
 
 import lastbit
 
 FP8 = torch.float8_e4m3fn
-
-
-def vllm() -> Any:
-    """Its CUDA kernels, without the package's many imports."""
-    if not hasattr(torch.ops._C, "rms_norm"):
-        package = importlib.util.find_spec("vllm")
-        assert package and package.origin, "vLLM is not installed"
-        torch.ops.load_library(Path(package.origin).with_name("_C_stable_libtorch.abi3.so"))
-    return torch.ops._C
 
 
 def codes_and_scales(x: Tensor, dtype: torch.dtype, group: int = 0) -> tuple[Tensor, Tensor]:
