@@ -24,9 +24,14 @@ std::string describe(const Op& op) {
                                : param.kind == Param::Kind::extent ? "N"
                                                                    : defaults.spell(param.name);
     const std::string setting = param.name + "=" + values;
+    std::string help = param.help;
+    if (param.is_added) help += " (added)";
+    if (param.added_choices > 0)
+      help += text(" ({} added)",
+                   join({param.choices.end() - std::ptrdiff_t(param.added_choices), param.choices.end()}));
     constexpr std::size_t kColumn = 34;
-    out += setting.size() < kColumn ? text("    {:<{}}{}\n", setting, kColumn, param.help)
-                                    : text("    {}\n    {:<{}}{}\n", setting, "", kColumn, param.help);
+    out += setting.size() < kColumn ? text("    {:<{}}{}\n", setting, kColumn, help)
+                                    : text("    {}\n    {:<{}}{}\n", setting, "", kColumn, help);
   }
   for (const Preset& preset : op.presets) {
     out += text("    preset={}: {}\n      {}\n", preset.name, join(preset.settings, " "), preset.help);

@@ -114,6 +114,7 @@ Status ReportedCampaign::finish() {
 
 Space space_for(Space space, const Subject& subject) {
   space.user_kernel = !subject.info().all_parameters;
+  space.takes_additions = subject.info().added_parameters;
   space.simplest();
   require_takes_layouts(space, subject.info());
   return space;

@@ -22,6 +22,7 @@ Code any_amax(const Format& from, const ref::DynamicRecipe& recipe, bool fast, R
   const auto near = [&](double value) { return near_edge(from, value, fast ? ref::kScaleError : 0, rng); };
   // A logarithm is coarser the further its result is from 0, so the steps are drawn at any exponent.
   if (recipe.power_of_two && rng.one_in(3)) return near(recipe.qmax * pow2(anywhere));
+  if (recipe.amax_ceiling > 0 && rng.one_in(4)) return near(recipe.amax_ceiling * rng.pick({1, 1, 3}));
   switch (rng.below(8)) {
     // A scale of few bits makes true ties, and a power of two is where `pow2` steps.
     case 0: return near(recipe.qmax * power);
@@ -67,10 +68,13 @@ ref::DynamicRecipe dynamic_recipe(const Params& params) {
           .amax_floor = params.real("amax_floor"),
           .scale_floor = params.real("scale_floor"),
           .scale_by = params.as<ref::ScaleBy>("scale_by"),
-          .power_of_two = params.on("pow2"),
+          .power_of_two = params.on("pow2") || params.is("scale_type", "e8m0"),
           .apply = params.as<ref::Apply>("apply"),
           .round = params.as<ref::IntRound>("round"),
-          .nonfinite = params.as<ref::Nonfinite>("nonfinite")};
+          .nonfinite = params.as<ref::Nonfinite>("nonfinite"),
+          .amax_ceiling = params.real("amax_ceiling"),
+          .scale_rounding = params.on("round_scale") ? &params.format("dtype") : &formats::f32,
+          .ties = params.as<ref::Ties>("ties")};
 }
 
 DynamicGroups::DynamicGroups(const Params& params)

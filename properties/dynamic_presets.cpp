@@ -133,7 +133,7 @@ bool deepgemm_multiplies(const Situation& at) {
 bool deepgemm_rounds_its_log(const Situation& at) {
   const double lower = at.scale.scale / 2;
   return at.recipe.power_of_two &&
-         std::max(at.amax, at.recipe.amax_floor) / at.recipe.qmax < lower * (1 + pow2(-17)) &&
+         ref::limit_amax(at.amax, at.recipe) / at.recipe.qmax < lower * (1 + pow2(-17)) &&
          at.follows_scale(lower);
 }
 

@@ -54,6 +54,16 @@ void fill_block(Tensor& tensor, const Format& to, const Shape& block, int64_t fi
 
 }  // namespace
 
+Param ties_param() {
+  return choice("ties", {"even", "away"}, "where an element goes that is halfway between two codes").added();
+}
+
+void fill_activation_range(Tensor& tensor, Rng& rng) {
+  const double spread = rng.pick({1.0, 3.0, 8.0, 50.0});
+  tensor.generate(
+      [&](int64_t, int64_t) { return encode(tensor.format(), rng.normal() * spread, Overflow::saturate); });
+}
+
 Code near_edge(const Format& format, double edge, double budget, Rng& rng) {
   if (budget == 0 || rng.one_in(2))
     return nudge(format, encode(format, edge, Overflow::saturate), rng.between(-1, 1));

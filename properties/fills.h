@@ -9,6 +9,15 @@ inline const std::vector<std::string> kWideFormats{"f32", "bf16", "f16"};
 inline const std::vector<std::string> kElementFormats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz",
                                                       "e2m3", "e3m2", "e2m1"};
 inline const std::vector<std::string> kFp8Formats{"e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"};
+// What libraries keep an amax or a scale above.
+inline const std::vector<std::string> kUsualFloors{"0",       "1e-12", "1e-10", "1e-8",
+                                                   "0x1p-23", "1e-6",  "1e-5",  "1e-4"};
+
+// For cast and every quantizer.
+Param ties_param();
+
+// The range in which the activations bend, and beyond it to where their tails underflow.
+void fill_activation_range(Tensor& tensor, Rng& rng);
 
 // The code of `edge`, or a neighbour. A relative `budget` leaves both sides open that near, so half of the
 // codes are then a few steps beyond it, where the least excess over the budget shows.

@@ -36,7 +36,7 @@ void MxOutputs::expect_ranges(ref::BlockId id, std::span<const double> values,
     return expect_codes(id, ref::mx_quantize(std::array{double{NAN}}, recipe_));
   const double multiplier = ref::mx_multiplier(scale, recipe_);
   const auto code = [&](double value) {
-    return encode(*recipe_.element, value * multiplier, Overflow::saturate);
+    return encode(*recipe_.element, ref::break_tie(value * multiplier, recipe_.ties), Overflow::saturate);
   };
   for (int i = 0; i < std::ssize(values); ++i) {
     const ref::Cell cell = blocks_.element_of(id, i);

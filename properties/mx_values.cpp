@@ -81,8 +81,12 @@ std::optional<MxSite> mx_site_of(const Call& call, const Element& element) {
 }
 
 ref::MxRecipe mx_recipe(const Params& params) {
-  return {&params.format("to"), params.as<ref::ScaleRule>("rule"), params.as<ref::Nonfinite>("nonfinite"),
-          params.as<ref::ZeroScale>("zero_scale")};
+  return {&params.format("to"),
+          params.as<ref::ScaleRule>("rule"),
+          params.as<ref::Nonfinite>("nonfinite"),
+          params.as<ref::ZeroScale>("zero_scale"),
+          params.real("amax_floor"),
+          params.as<ref::Ties>("ties")};
 }
 
 ref::MxBlocks mx_blocks(const Params& params, bool along_rows) {

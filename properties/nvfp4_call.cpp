@@ -51,7 +51,8 @@ class Expectation {
     for (int64_t i = 0; i < block.length; ++i) {
       const double value = block.room[i];
       const int64_t col = block.first + i;
-      const Code code = poisoned ? 0 : encode(e2m1, ref::nvfp4_scaled(value, multiplier), Overflow::saturate);
+      const double scaled = ref::break_tie(ref::nvfp4_scaled(value, multiplier), recipe_.ties);
+      const Code code = poisoned ? 0 : encode(e2m1, scaled, Overflow::saturate);
       if (open_ || (fast_ && (poisoned || std::isnan(value)))) {
         outputs_.codes().anything(block.row, col, code);
       } else if (fast_) {
@@ -72,22 +73,51 @@ class Expectation {
 
 }  // namespace
 
+Param tensor_scale_is_param() {
+  return choice("tensor_scale_is", {"decode", "encode", "amax"},
+                "tensor_scale holds d = amax / 2688, e = 2688 / amax, or the tensor's amax");
+}
+
+Param bad_scale_param() {
+  return choice("bad_scale", {"one", "any"},
+                "a tensor_scale that is not positive and finite counts as 1, or is not judged")
+      .for_user_kernels("any");
+}
+
 ref::Nvfp4Recipe nvfp4_recipe(const Params& params) {
   using Recipe = ref::Nvfp4Recipe;
-  return {params.as<Recipe::TensorScaleIs>("tensor_scale_is"), params.as<Recipe::ScaleBy>("scale_by"),
-          params.as<Recipe::MinScale>("min_scale"), params.as<Recipe::Apply>("apply"),
-          params.as<ref::Nonfinite>("nonfinite")};
+  return {params.as<Recipe::TensorScaleIs>("tensor_scale_is"),
+          params.as<Recipe::ScaleBy>("scale_by"),
+          params.as<Recipe::MinScale>("min_scale"),
+          params.as<Recipe::Apply>("apply"),
+          params.as<ref::Nonfinite>("nonfinite"),
+          params.as<ref::Ties>("ties")};
+}
+
+ref::TensorScale nvfp4_tensor_scale(const Params& params, double given) {
+  return ref::nvfp4_tensor_scale(given, {params.as<ref::Nvfp4Recipe::TensorScaleIs>("tensor_scale_is")});
 }
 
 bool nvfp4_is_defined(const Params& params, double tensor_scale) {
   if (ref::is_bad_tensor_scale(tensor_scale)) return params.is("bad_scale", "one");
-  return params.is("math", "exact") ||
-         ref::nvfp4_has_budget(ref::nvfp4_tensor_scale(tensor_scale, nvfp4_recipe(params)));
+  return params.is("math", "exact") || ref::nvfp4_has_budget(nvfp4_tensor_scale(params, tensor_scale));
 }
 
 ref::MxBlocks nvfp4_layout(const Params& params) {
   return {params["rows"], params["cols"] * (ref::kMxBlockLength / ref::kNvfp4BlockLength), true,
           params.as<ref::ScaleLayout>("scale_layout")};
+}
+
+Shape nvfp4_scales_shape(const Params& params) {
+  const auto [rows, cols] = nvfp4_layout(params).scales_shape();
+  return params.is("scale_layout", "swizzled") ? Shape::of(cols) : Shape::of(rows, cols);
+}
+
+// A tile of scales covers 128 rows by 64 columns. Swizzled tiles follow each other along a row first.
+Axes nvfp4_axes(const Params& params) {
+  if (params.is("scale_layout", "plain")) return {{"rows", 1, true}, {"cols", ref::kNvfp4BlockLength}};
+  if (params.is("scale_layout", "swizzled") && params["rows"] > 128) return {{"rows", 128, true}};
+  return {{"rows", 128, true}, {"cols", 4 * ref::kNvfp4BlockLength}};
 }
 
 Nvfp4Block::Nvfp4Block(const Tensor& x, ref::BlockId id)

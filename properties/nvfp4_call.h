@@ -1,4 +1,4 @@
-// A call of nvfp4_quantize, block by block.
+// What the two NVFP4 ops share, and a call of nvfp4_quantize block by block.
 #pragma once
 
 #include "harness/model/op.h"
@@ -7,13 +7,19 @@
 
 namespace lastbit {
 
+Param tensor_scale_is_param();
+Param bad_scale_param();
+
 ref::Nvfp4Recipe nvfp4_recipe(const Params& params);
+ref::TensorScale nvfp4_tensor_scale(const Params& params, double given);
 
 // Whether these settings say anything of the values under this tensor scale.
 bool nvfp4_is_defined(const Params& params, double tensor_scale);
 
 // Where the scales lie: as those of an MX tensor with as many blocks to a row.
 ref::MxBlocks nvfp4_layout(const Params& params);
+Shape nvfp4_scales_shape(const Params& params);
+Axes nvfp4_axes(const Params& params);
 
 struct Nvfp4Block {
   Nvfp4Block(const Tensor& x, ref::BlockId id);

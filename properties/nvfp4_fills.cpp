@@ -5,6 +5,7 @@
 
 #include "harness/draw/fill.h"
 #include "properties/fills.h"
+#include "properties/nvfp4_call.h"
 
 namespace lastbit {
 namespace {
@@ -14,6 +15,8 @@ using formats::e4m3;
 using formats::f32;
 
 constexpr double kTopOfRange = 448 * 6;
+// A call that has no defined values can still crash or write astray, and a small one shows that.
+constexpr int64_t kLargestUndefinedCall = 1024;
 
 // Under the first three, even bf16 values fall on ties, which the order of the roundings then decides.
 double aimed_decode_scale(Rng& rng) { return rng.pick({1.0, 4 / kTopOfRange, 0x5p-8, 0x1.6A09E6p-7}); }
@@ -56,12 +59,23 @@ void fill_block(Tensor& x, int64_t row, int64_t first, const ref::Nvfp4Recipe& r
 
 }  // namespace
 
-Fill nvfp4_tensor_scales(const ref::Nvfp4Recipe& recipe) {
-  return [recipe](Tensor& tensor, Rng& rng) {
+TensorSpec nvfp4_tensor_scale_input(const Params& params) {
+  const ref::Nvfp4Recipe recipe{params.as<ref::Nvfp4Recipe::TensorScaleIs>("tensor_scale_is")};
+  TensorSpec spec{"tensor_scale", Role::input, &f32, Shape::of(1)};
+  spec.fills = {[recipe](Tensor& tensor, Rng& rng) {
     // A power of two keeps x on its edges, but moves scales past either end of their range.
     const int shift = rng.pick({0, 0, 0, 0, rng.between(-4, 4), rng.between(-142, 130)});
     tensor.set(0, 0, as_given(aimed_decode_scale(rng) * pow2(shift), recipe));
-  };
+  }};
+  // That of standard normal values.
+  spec.typical = [recipe](Tensor& tensor, Rng&) { tensor.set(0, 0, as_given(4.3 / kTopOfRange, recipe)); };
+  if (Shape::of(params["rows"], params["cols"]).elements() > kLargestUndefinedCall) {
+    spec.confine = [params](Code code) {
+      if (nvfp4_is_defined(params, decode(f32, code))) return code;
+      return restricted(f32, code, Values::moderate & Values::positive);
+    };
+  }
+  return spec;
 }
 
 Fill nvfp4_block_edges(const ref::Nvfp4Recipe& recipe, double budget) {
@@ -71,10 +85,6 @@ Fill nvfp4_block_edges(const ref::Nvfp4Recipe& recipe, double budget) {
         fill_block(x, row, col, recipe, budget, rng);
     }
   };
-}
-
-Fill nvfp4_typical_tensor_scale(const ref::Nvfp4Recipe& recipe) {
-  return [recipe](Tensor& tensor, Rng&) { tensor.set(0, 0, as_given(4.3 / kTopOfRange, recipe)); };
 }
 
 }  // namespace lastbit

@@ -25,6 +25,10 @@ Interval any_code_of(const Format& format) {
   return format.is_integer() ? ref::rounded(ref::kAnyValue, format, Overflow::saturate) : ref::kAnyValue;
 }
 
+Interval breaking_ties(Interval x, ref::Ties ties) {
+  return {ref::break_tie(x.low, ties), ref::break_tie(x.high, ties), x.may_be_nan, x.open};
+}
+
 // The codes of one group. It takes the value's range, and is asked only under a scale that is a number.
 using CodesOfGroup = std::function<Interval(const Interval&)>;
 
@@ -34,6 +38,8 @@ struct GroupOnRanges {
   // For the scales that are left, once the kernel's own is known.
   std::function<CodesOfGroup(const Interval& scale)> codes_under;
   bool scale_is_power_of_two = false;
+  bool nan_scale_is_poison =
+      true;  // Otherwise it may stand for an infinite one, under which codes are numbers.
 };
 
 // One matrix's codes and scales.
@@ -79,7 +85,7 @@ struct ScaledRanges {
     if (is_legal && scale.holds(chosen.low)) scale = chosen;
 
     const Interval any = any_code_of(*element);
-    const Interval poison = element->has_nan() ? ref::kMustBeNan : any;
+    const Interval poison = element->has_nan() && rules.nan_scale_is_poison ? ref::kMustBeNan : any;
     const CodesOfGroup codes_of = scale.must_be_nan() ? CodesOfGroup() : rules.codes_under(scale);
     each_in(group, [&](const Interval& x, PackedInterval& code) {
       Interval range = !codes_of ? poison : x.must_be_nan() ? any : codes_of(x);
@@ -133,10 +139,11 @@ void cast_ranges(const CallOnRanges& call) {
   const Format& to = call.params.format("to");
   const auto overflow = call.params.as<Overflow>("overflow");
   const auto round = call.params.as<Round>("round");
+  const auto ties = to == formats::e8m0 ? ref::Ties::even : call.params.as<ref::Ties>("ties");
   const std::span<const PackedInterval> x = call.given.at("x");
   const std::span<PackedInterval> y = call.outputs.at("y");
   parallel_for(std::ssize(x), 1, [&](int64_t i) {
-    Interval range = ref::rounded(ref::unpack(x[i]), to, overflow, round);
+    Interval range = ref::rounded(breaking_ties(ref::unpack(x[i]), ties), to, overflow, round);
     // The op lets the f32 subnormals that are nearest to 2^-127 go there, or up.
     if (to == formats::e8m0 && round == Round::nearest && ref::unpack(x[i]).least_magnitude() < 0x1.8p-127)
       range = ref::hull(range, point_of(to, 0));
@@ -157,7 +164,7 @@ GroupOnRanges mx_group(const AmaxBounds& amax, const ref::MxRecipe& recipe) {
             return [&recipe, least = least, most = most](const Interval& x) {
               const Interval scaled{std::min(x.low * least, x.low * most),
                                     std::max(x.high * least, x.high * most)};
-              return ref::rounded(scaled, *recipe.element, Overflow::saturate);
+              return ref::rounded(breaking_ties(scaled, recipe.ties), *recipe.element, Overflow::saturate);
             };
           }};
 }
@@ -201,7 +208,7 @@ GroupOnRanges dynamic_group(const AmaxBounds& bounds, const ref::DynamicRecipe& 
       return Interval{decode(*recipe.to, codes(x.low).low), decode(*recipe.to, codes(x.high).high)};
     };
   };
-  return {ref::rounded(*allowed, type, Overflow::special), codes_under, recipe.power_of_two};
+  return {ref::rounded(*allowed, type, Overflow::special), codes_under, recipe.power_of_two, type.has_inf()};
 }
 
 void dynamic_quantize_ranges(const CallOnRanges& call) {

@@ -28,20 +28,38 @@ struct Sigmoid {
   float r;  // 1 / (1 + e), the sigmoid at +a. At -a it is e * r.
 };
 
-Sigmoid sigmoid(const Argument& u, float x) {
-  constexpr double kLog2E = 1.4426950408889634;
-  const float a = std::min(std::fabs(x), u.limit);
-  const float q =
-      std::fma(static_cast<float>(u.cubic * kLog2E), a * a, static_cast<float>(u.linear * kLog2E));
+// From the highest power down.
+float horner(std::initializer_list<float> coefficients, float x) {
+  float sum = 0;
+  for (const float coefficient : coefficients) sum = std::fma(sum, x, coefficient);
+  return sum;
+}
+
+// 2^(-a q).
+float decay(float a, float q) {
   const double exponent = -static_cast<double>(a) * q;  // Exact.
   const auto n = static_cast<int>(std::llrint(exponent));
   const float f = std::fma(-a, q, static_cast<float>(-n));
-  float p = 0x1.5bba14p-10F;
-  for (const float coefficient : {0x1.3cea88p-7F, 0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1.0F}) {
-    p = std::fma(p, f, coefficient);
-  }
-  const auto e = static_cast<float>(p * pow2(n));
+  const float p =
+      horner({0x1.5bba14p-10F, 0x1.3cea88p-7F, 0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1}, f);
+  return static_cast<float>(p * pow2(n));
+}
+
+Sigmoid sigmoid(const Argument& u, float x) {
+  constexpr double kLog2E = 1.4426950408889634;
+  const float a = std::min(std::fabs(x), u.limit);
+  const float e =
+      decay(a, std::fma(static_cast<float>(u.cubic * kLog2E), a * a, static_cast<float>(u.linear * kLog2E)));
   return {a, e, 1 / (1 + e)};
+}
+
+// The normal distribution function. The polynomial is a weighted minimax fit of -log2(erfc(a / sqrt 2)) / a.
+float normal_cdf(float x) {
+  const float a = std::min(std::fabs(x), 14.0F);
+  const float e = decay(a, horner({0x1.9041b4p-23F, -0x1.bd09a6p-19F, -0x1.3f1dcep-17F, 0x1.628f1cp-11F,
+                                   -0x1.01890ep-7F, 0x1.b30592p-5F, 0x1.d603bap-2F, 0x1.26b056p+0F},
+                                  a));
+  return x < 0 ? 0.5F * e : std::fma(-0.5F, e, 1.0F);
 }
 
 // The true sigmoid, and how far a fast one may be from it.
@@ -55,6 +73,17 @@ FastSigmoid fast_sigmoid(Activation act, double x) {
   const Argument u = argument_of(act);
   const double value = 1 / (1 + std::exp(-x * (u.linear + u.cubic * x * x)));
   return {value, interval::approximate_sigmoid_error(value), x * (u.linear + 3 * u.cubic * x * x)};
+}
+
+// What x may be multiplied by: a sigmoid, or (1 + erf(x / sqrt 2)) / 2. Neither is ever outside 0 to 1.
+Interval fast_gate(Activation act, double x) {
+  if (act != Activation::gelu_erf) {
+    const FastSigmoid s = fast_sigmoid(act, x);
+    return {std::max(s.value - s.error, 0.0), std::min(s.value + s.error, 1.0)};
+  }
+  const Interval erf = interval::erf(interval::multiply({x, x}, enclose(std::sqrt(0.5))));
+  const Interval twice = interval::add(erf, {1, 1});
+  return {std::max(twice.low / 2, 0.0), std::min(twice.high / 2, 1.0)};
 }
 
 // Adds the final roundings, and flushing of a subnormal input or result.
@@ -78,6 +107,7 @@ float activate(Activation act, float x) {
   if (act == Activation::relu) return x > 0 ? x : 0;
   if (act == Activation::srelu) return x > 0 ? x * x : 0;
   if (act == Activation::none || std::isnan(x)) return x;
+  if (act == Activation::gelu_erf) return x * normal_cdf(x);
   const auto [a, e, r] = sigmoid(argument_of(act), x);
   return x * (x < 0 ? e * r : r);
 }
@@ -98,9 +128,8 @@ Interval fast_activation(Activation act, float x) {
   if (std::isnan(x)) return kMustBeNan;
   // The limit, or the NaN of Inf * 0 or Inf - Inf.
   if (std::isinf(x)) return {std::max(x, 0.0F), std::max(x, 0.0F), true};
-  const FastSigmoid s = fast_sigmoid(act, x);
-  // A sigmoid is never outside 0 to 1, so the result has the sign of x, and is no larger.
-  const Interval v = times(x, {std::max(s.value - s.error, 0.0), std::min(s.value + s.error, 1.0)});
+  // The result has the sign of x, and is no larger.
+  const Interval v = times(x, fast_gate(act, x));
   return x < 0 ? Interval{v.low, std::min(v.high, 0.0)} : Interval{std::max(v.low, 0.0), v.high};
 }
 
@@ -117,6 +146,13 @@ Interval fast_backward(Activation act, float x, float grad) {
   const Interval v = times(grad, slope);
   // Once x u' overflows, it meets an s (1 - s) of 0. The margins are for a flushed grad.
   return {v.low - pow2(-126), v.high + pow2(-126), !(std::fabs(s.x_times_slope) < pow2(120)), !(error < 1)};
+}
+
+Interval fast_gated(Activation act, float x, float up, const Format& dtype) {
+  // Kernels differ in whether relu keeps a NaN.
+  const Interval gate =
+      act == Activation::relu ? interval::either_max({x, x}, {0, 0}) : fast_activation(act, x);
+  return perhaps_rounded(interval::multiply(perhaps_rounded(gate, dtype), {up, up}), dtype);
 }
 
 }  // namespace lastbit::ref

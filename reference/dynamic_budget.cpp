@@ -25,8 +25,9 @@ std::optional<Interval> fast_scales(Flushable amax, const DynamicRecipe& recipe)
   if (recipe.qmax < kLeastNormalF32) return std::nullopt;
   DynamicRecipe flushing = recipe;
   flushing.scale_floor = flush(recipe.scale_floor);
-  const double least = std::max(amax.flushed, flush(recipe.amax_floor)) / recipe.qmax * (1 - kScaleError);
-  const double most = std::max(amax.kept, recipe.amax_floor) / recipe.qmax * (1 + kScaleError);
+  flushing.amax_floor = flush(recipe.amax_floor);
+  const double least = flush(limit_amax(amax.flushed, flushing)) / recipe.qmax * (1 - kScaleError);
+  const double most = limit_amax(amax.kept, recipe) / recipe.qmax * (1 + kScaleError);
   return Interval{raise_scale(round_to(formats::f32, flush(least)), flushing),
                   raise_scale(round_to(formats::f32, most), recipe)};
 }
@@ -36,7 +37,7 @@ CodeRange fast_codes(Flushable value, Flushable amax, Interval scales, const Dyn
   // A scale that underflowed or overflowed no longer says what the multiplier was: only the sign is left.
   const bool lost = scales.low < kLeastNormalF32 || (std::isinf(scales.low) && std::isfinite(amax.flushed));
   const double divisor =
-      recipe.apply == Apply::inverse ? std::max({scales.high, amax.kept, recipe.amax_floor}) : scales.high;
+      recipe.apply == Apply::inverse ? std::max(scales.high, limit_amax(amax.kept, recipe)) : scales.high;
   const double least =
       lost || divisor > kLargestDivisor ? 0 : std::fabs(value.flushed) / scales.high * (1 - kElementError);
   const double most = magnitude == 0 ? 0 : lost ? recipe.qmax : magnitude / scales.low * (1 + kElementError);

@@ -20,6 +20,9 @@ struct DynamicRecipe {
   Apply apply = Apply::divide;
   IntRound round = IntRound::nearest;
   Nonfinite nonfinite = Nonfinite::poison;
+  double amax_ceiling = 0;                       // 0 is none.
+  const Format* scale_rounding = &formats::f32;  // What s is rounded to before it is applied.
+  Ties ties = Ties::even;
 };
 
 struct DynamicScale {
@@ -29,7 +32,10 @@ struct DynamicScale {
 
 double smoothed(double x, double factor);
 
-// `scale_floor`, then `pow2`.
+// a: `amax_ceiling`, then `amax_floor`.
+double limit_amax(double amax, const DynamicRecipe& recipe);
+
+// `scale_floor`, then `round_scale`, then `pow2`.
 double raise_scale(double ratio, const DynamicRecipe& recipe);
 
 // Takes the group's max_magnitude().

@@ -52,6 +52,11 @@ Interval intersect(const Interval& a, const Interval& b);
 Interval rounded(const Interval& x, const Format& format, Overflow overflow,
                  Round direction = Round::nearest);
 
+// Each value, as it is or cast to a wide format: kernels differ in which steps they round.
+inline Interval perhaps_rounded(const Interval& x, const Format& format) {
+  return hull(x, rounded(x, format, Overflow::special));
+}
+
 // An interval whose ends are f32 values, as one element of an array. The order of the ends carries the flag:
 // they are swapped if it may be NaN, and a single number that may be NaN is followed by NaN.
 struct PackedInterval {

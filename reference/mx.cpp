@@ -52,7 +52,8 @@ double max_magnitude(std::span<const double> values, Nonfinite nonfinite) {
 
 Code mx_scale(double amax, const MxRecipe& recipe) {
   if (!std::isfinite(amax)) return recipe.nonfinite == Nonfinite::poison ? kPoisonedScale : 254;
-  return static_cast<Code>(std::clamp(scale_exponent(amax, recipe.rule, *recipe.element) + 127, 0, 254));
+  const int exponent = scale_exponent(std::max(amax, recipe.amax_floor), recipe.rule, *recipe.element);
+  return static_cast<Code>(std::clamp(exponent + 127, 0, 254));
 }
 
 double mx_multiplier(Code scale, const MxRecipe& recipe) {
@@ -69,7 +70,7 @@ MxBlock mx_quantize(std::span<const double> values, const MxRecipe& recipe) {
   const double multiplier = mx_multiplier(block.scale, recipe);
   // Scaling by a power of two is exact in a double, so encode is the only rounding.
   std::array<double, kMxBlockLength> scaled;
-  for (std::size_t i = 0; i < values.size(); ++i) scaled[i] = values[i] * multiplier;
+  for (std::size_t i = 0; i < values.size(); ++i) scaled[i] = break_tie(values[i] * multiplier, recipe.ties);
   encode(element, std::span(scaled).first(values.size()), Overflow::saturate, block.codes);
   return block;
 }

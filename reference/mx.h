@@ -5,6 +5,7 @@
 #include <span>
 
 #include "reference/format.h"
+#include "reference/ties.h"
 
 namespace lastbit::ref {
 
@@ -20,6 +21,8 @@ struct MxRecipe {
   ScaleRule rule = ScaleRule::rceil;
   Nonfinite nonfinite = Nonfinite::poison;
   ZeroScale zero_scale = ZeroScale::exact;
+  double amax_floor = 0;
+  Ties ties = Ties::even;
 };
 
 struct MxBlock {

@@ -58,6 +58,10 @@ double nvfp4_multiplier(Code scale, TensorScale tensor, const Nvfp4Recipe& recip
 
 double nvfp4_scaled(double value, double multiplier) { return fl(value * multiplier); }
 
+double nvfp4_dequantize(double element, double scale, TensorScale tensor) {
+  return fl(element * fl(scale * tensor.decode));
+}
+
 bool nvfp4_has_budget(TensorScale tensor) {
   return tensor.decode >= pow2(-115) && tensor.decode <= pow2(115);
 }

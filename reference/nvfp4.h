@@ -19,6 +19,7 @@ struct Nvfp4Recipe {
   MinScale min_scale = MinScale::normal;
   Apply apply = Apply::ratio;
   Nonfinite nonfinite = Nonfinite::poison;
+  Ties ties = Ties::even;
 };
 
 // d and e. Both are positive and finite.
@@ -40,6 +41,9 @@ double nvfp4_multiplier(Code scale, TensorScale tensor, const Nvfp4Recipe& recip
 
 // t, which is then cast to E2M1.
 double nvfp4_scaled(double value, double multiplier);
+
+// y, before it is rounded to its format.
+double nvfp4_dequantize(double element, double scale, TensorScale tensor);
 
 // The relative error that math=fast allows a quotient.
 inline constexpr double kNvfp4FastError = 32 * pow2(-24);

@@ -9,16 +9,15 @@
 namespace lastbit::ref {
 
 inline constexpr std::int64_t kScalesPerWord = 4;
-inline constexpr std::int64_t kValuesPerScale = 128;
 
 // Takes the bits of up to four f32 scales. The bytes of missing ones are 0.
 Code pack_word(std::span<const Code> scales);
 
-// The scales that cover `k` values. A negative size is 0.
-std::int64_t scale_count(std::int32_t k);
+// The scales that cover `k` values, `group` of them each. A negative size is 0.
+std::int64_t scale_count(std::int32_t k, std::int64_t group);
 
 // The rows of words that groups of these sizes fill.
-std::int64_t packed_row_count(std::span<const std::int32_t> ks);
+std::int64_t packed_row_count(std::span<const std::int32_t> ks, std::int64_t group);
 
 // The rows of x that one row of words is packed from.
 struct PackedRow {
@@ -28,7 +27,7 @@ struct PackedRow {
 };
 
 // One entry for each of the `packed_rows` rows of the output, when x has `rows` rows.
-std::vector<PackedRow> plan_packed_rows(std::span<const std::int32_t> ks, std::int64_t rows,
-                                        std::int64_t packed_rows);
+std::vector<PackedRow> plan_packed_rows(std::span<const std::int32_t> ks, std::int64_t group,
+                                        std::int64_t rows, std::int64_t packed_rows);
 
 }  // namespace lastbit::ref

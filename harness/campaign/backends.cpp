@@ -18,6 +18,7 @@ class ReferenceSubject final : public Subject {
   explicit ReferenceSubject(Ops ops) : ops_(ops) {
     info_.name = "ref";
     info_.all_parameters = true;
+    info_.added_parameters = true;
     info_.is_reference = true;
     info_.abilities.strides = true;
     for (const Op& op : ops) info_.variants_by_op[op.name];

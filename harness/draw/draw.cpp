@@ -38,21 +38,23 @@ enum class DrawStyle { independent, plain, usual, round, everything_on };
 
 bool is_round(DrawStyle style) { return style == DrawStyle::usual || style == DrawStyle::round; }
 
-constexpr std::size_t kFewParams = 6;
+constexpr int64_t kFewParams = 6;
 
-Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyle draw_style,
+Value draw_free_value(const Space& space, std::size_t index, Value fallback, DrawStyle draw_style,
                       Choices& choices) {
+  const Op& op = *space.op;
+  const Param& param = op.params[index];
   if (draw_style == DrawStyle::usual) {
     if (param.name != op.format_param)
-      return choices.one_in(std::ssize(op.params))
-                 ? draw_free_value(op, param, fallback, DrawStyle::independent, choices)
+      return choices.one_in(space.param_count())
+                 ? draw_free_value(space, index, fallback, DrawStyle::independent, choices)
                  : fallback;
     const Value bf16 = param.try_parse("bf16").value_or(fallback);
     return param.try_parse(choices.pick({"bf16", "f16", "e4m3"})).value_or(bf16);
   }
   // However many options there are, a plain call has one or two on. The format is no feature.
   if (draw_style == DrawStyle::plain &&
-      !choices.one_in(param.name == op.format_param ? 2 : std::ssize(op.params) / 2))
+      !choices.one_in(param.name == op.format_param ? 2 : space.param_count() / 2))
     return fallback;
   if (draw_style == DrawStyle::everything_on) {
     // What other people's kernels get by default is the more lenient, and would hide what this is looking
@@ -67,7 +69,7 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyl
       (param.choices.empty() ? draw_style == DrawStyle::independent : param.default_text != nullptr);
   if (favoured && draw_style != DrawStyle::plain && choices.below(4) == 0) return fallback;
   switch (param.kind) {
-    case Param::Kind::choice: return choices.below(std::ssize(param.choices));
+    case Param::Kind::choice: return choices.below(space.choice_count(index));
     case Param::Kind::seed: return draw_seed(choices);
     case Param::Kind::integer: {
       const bool is_near = choices.one_in(3);
@@ -80,9 +82,9 @@ Value draw_free_value(const Op& op, const Param& param, Value fallback, DrawStyl
   }
 }
 
-DrawStyle pick_draw_style(const Op& op, Choices& choices) {
+DrawStyle pick_draw_style(const Space& space, Choices& choices) {
   if (choices.one_in(7)) return DrawStyle::usual;
-  if (op.params.size() <= kFewParams) return DrawStyle::independent;
+  if (space.param_count() <= kFewParams) return DrawStyle::independent;
   return choices.pick({DrawStyle::plain, DrawStyle::independent, DrawStyle::everything_on});
 }
 
@@ -96,7 +98,7 @@ Params draw_params(const Space& space, DrawStyle draw_style, Choices& choices) {
       if (param.kind == Param::Kind::extent) continue;
       const Value fallback = space.default_at(params, i);
       params.set(i, !given.empty()     ? given[choices.below(given.size())]
-                    : space.is_free(i) ? draw_free_value(*space.op, param, fallback, draw_style, choices)
+                    : space.is_free(i) ? draw_free_value(space, i, fallback, draw_style, choices)
                                        : fallback);
     }
     // A user's op has conflicts only among its extents, which are drawn later.
@@ -126,7 +128,7 @@ struct DrawnCall {
 DrawnCall draw_any_call(const Space& space, bool may_be_round, Choices& choices) {
   if (const std::optional<Params> vast = draw_vast_reduction(space, choices))
     return {*vast, DrawStyle::plain, true};
-  DrawStyle style = pick_draw_style(*space.op, choices);
+  DrawStyle style = pick_draw_style(space, choices);
   if (may_be_round && style != DrawStyle::usual) style = DrawStyle::round;
   Params params = draw_params(space, style == DrawStyle::round ? DrawStyle::independent : style, choices);
   (is_round(style) ? draw_round_extents : draw_extents)(space, params, choices);
@@ -186,10 +188,17 @@ bool draw_together(const Space& space, const TensorSpecs& specs, Case& drawn, Ch
 }  // namespace
 
 Case draw(const Space& space, std::span<const std::uint8_t> bytes) {
+  // Added options are drawn only on the word of the last byte, so a corpus from before them keeps its cases.
+  if (space.takes_additions &&
+      (space.user_kernel || bytes.size() < kDrawBytes || bytes[kDrawBytes - 1] % 2 == 0)) {
+    Space as_released = space;
+    as_released.takes_additions = false;
+    return draw(as_released, bytes);
+  }
   Choices choices(bytes);
   // These come from the last bytes, so that an input which ends sooner, as a corpus's do, keeps its case.
   Choices last(bytes.subspan(std::min(bytes.size(), kDrawBytes - 8)));
-  const bool may_be_round = last.one_in(4) && !space.user_kernel && space.op->params.size() > kFewParams;
+  const bool may_be_round = last.one_in(4) && !space.user_kernel && space.param_count() > kFewParams;
   const auto [params, draw_style, vast] = draw_call(space, may_be_round, choices);
   Case drawn{params};
   const TensorSpecs specs = drawn.specs();

@@ -208,6 +208,8 @@ std::string to_json(const SavedCase& saved) {
   if (test.op().definition) json["definition"] = definition_to_json(*test.op().definition);
   json["params"] = Json::object();
   for (const Param& param : test.op().params) {
+    // A case that uses no added option is the file that it was before them, name and all.
+    if (param.is_added && test.params[param.name] == param.fallback) continue;
     // Seeds and reals are strings, which no JSON tool rounds.
     const bool as_number = param.kind == Param::Kind::extent || param.kind == Param::Kind::integer;
     json["params"][param.name] =

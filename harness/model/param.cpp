@@ -116,6 +116,17 @@ Param Param::in_multiples_of(std::function<Value(const Params&)> rule) && {
   return std::move(*this);
 }
 
+Param Param::added() && {
+  is_added = true;
+  return std::move(*this);
+}
+
+Param Param::adding(std::string word) && {
+  choices.push_back(std::move(word));
+  ++added_choices;
+  return std::move(*this);
+}
+
 Param choice(std::string name, std::vector<std::string> choices, std::string help) {
   return {.name = std::move(name),
           .kind = Param::Kind::choice,

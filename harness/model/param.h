@@ -36,6 +36,9 @@ struct Param {
   std::optional<Value> user_kernel_default = {};
   // For an extent: what it must be a multiple of, given the parameters that are not extents.
   std::function<Value(const Params&)> multiple_of = {};
+  // The op gained this parameter, or its last so many choices, after its first release.
+  bool is_added = false;
+  std::size_t added_choices = 0;
 
   Value multiple_in(const Params& params) const { return multiple_of ? multiple_of(params) : 1; }
 
@@ -48,6 +51,8 @@ struct Param {
   Param defaulting_to(std::function<std::string(const Params&)> rule) &&;
   Param for_user_kernels(std::string_view word) &&;
   Param in_multiples_of(std::function<Value(const Params&)> rule) &&;
+  Param added() &&;
+  Param adding(std::string word) &&;
 };
 
 // The first choice, or the first of `worth_drawing`, is the default.

@@ -172,7 +172,17 @@ Space::Space(const Op& of, const std::vector<std::string>& settings)
 
 bool Space::is_free(std::size_t index) const {
   return constraints[index].empty() && !ties.contains(index) &&
+         (takes_additions || !op->params[index].is_added) &&
          (!user_kernel || op->definition || op->params[index].kind == Param::Kind::extent);
+}
+
+int64_t Space::choice_count(std::size_t index) const {
+  const Param& param = op->params[index];
+  return static_cast<int64_t>(param.choices.size() - (takes_additions ? 0 : param.added_choices));
+}
+
+int64_t Space::param_count() const {
+  return std::ssize(op->params) - (takes_additions ? 0 : std::ranges::count_if(op->params, &Param::is_added));
 }
 
 Value Space::default_at(const Params& params, std::size_t index) const {
@@ -182,7 +192,7 @@ Value Space::default_at(const Params& params, std::size_t index) const {
 
 std::optional<Params> Space::clamp(Params params) const {
   for (std::size_t i = 0; i < constraints.size(); ++i) {
-    if (!is_free(i))
+    if (!is_free(i) || (op->params[i].added_choices > 0 && params.at(i) >= choice_count(i)))
       params.set(i,
                  constraints[i].empty() ? default_at(params, i) : constraints[i].at_or_below(params.at(i)));
   }
@@ -232,7 +242,7 @@ Params Space::simplest() const {
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     Params params(*op);
     for (std::size_t i = 0; i < constraints.size(); ++i) {
-      const auto choices = std::ssize(op->params[i].choices);
+      const int64_t choices = choice_count(i);
       if (!constraints[i].empty()) {
         params.set(i, constraints[i][attempt == 0 ? 0 : rng.below(constraints[i].size())]);
       } else {

@@ -47,12 +47,17 @@ struct Space {
   // Somebody else's kernel keeps the defaults of the parameters that were not given. Ours takes any value,
   // as does any kernel of a user's own op.
   bool user_kernel = false;
+  // Without this, what an op gained after its first release is used only where it is given.
+  bool takes_additions = true;
 
   // Throws if no call is found that meets the condition.
   void require(std::function<bool(const Params&)> condition);
 
   // Whether the parameter may have any value.
   bool is_free(std::size_t index) const;
+  // How many of its choices a free parameter may have, and how many parameters count.
+  int64_t choice_count(std::size_t index) const;
+  int64_t param_count() const;
   // What the parameter is when it is neither given nor drawn.
   Value default_at(const Params& params, std::size_t index) const;
   // Moves the extents down to their multiples, and then follows the ties and the op's `fit`.

@@ -49,7 +49,7 @@ Params likely_call(const Space& space, Params params, Rng& rng) {
       params.set(i, std::max<Value>(likely_size(previous, rng), 1));
     } else if (space.is_free(i)) {
       const bool vary = !param.choices.empty() && rng.one_in(4);
-      params.set(i, vary ? rng.below(std::ssize(param.choices)) : space.default_at(params, i));
+      params.set(i, vary ? rng.below(space.choice_count(i)) : space.default_at(params, i));
     }
     if (is_extent) previous = params.at(i);
   }

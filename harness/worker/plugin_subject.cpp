@@ -170,6 +170,7 @@ PluginSubject::PluginSubject(const lb_subject& subject)
   info_.device = device_.description();
   const auto has = [&](unsigned flag) { return (subject.flags & flag) != 0; };
   info_.all_parameters = has(LB_SUBJECT_ALL_PARAMETERS);
+  info_.added_parameters = has(LB_SUBJECT_ADDED_PARAMETERS);
   info_.abilities = {.large_tensors = true,
                      .late_inputs = launcher_.can(Launch::late_inputs),
                      .graphs = launcher_.can(Launch::graph) && !has(LB_SUBJECT_NO_GRAPHS),

@@ -131,6 +131,7 @@ struct SubjectInfo {
   std::string device;                                           // Empty for host memory.
   std::map<std::string, std::set<std::string>> variants_by_op;  // Has a key for each op that it implements.
   bool all_parameters = false;
+  bool added_parameters = false;
   std::string plugin;  // The path that the user gave. Empty for our own backends.
   Abilities abilities;
   bool is_reference = false;

@@ -33,7 +33,8 @@ LB_FIELDS(Definition, name, extents, parameters, inputs, weights, returns)
 LB_FIELDS(KernelTrace, is_kept, lines, lines_run, left_open)
 LB_FIELDS(Outcome, status, message, cause, variants, most_blocks, seconds, omitted, coverage, caveats,
           was_killed, capture_failed, other_variants, configs, stray_writes, remarks, trace)
-LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, plugin, abilities, is_reference)
+LB_FIELDS(SubjectInfo, name, device, variants_by_op, all_parameters, added_parameters, plugin, abilities,
+          is_reference)
 LB_FIELDS(Greeting, subject_names, info, error, pid)
 LB_FIELDS(Request, invocation, slot)
 LB_FIELDS(Reply, outcome, error)

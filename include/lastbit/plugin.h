@@ -133,6 +133,9 @@ typedef struct lb_device {
 #define LB_SUBJECT_BATCH_INVARIANT 8U
 /* Since 1.1. The subject addresses by `views`, so --layouts may ask for sliced, strided and column_major. */
 #define LB_SUBJECT_STRIDES 16U
+/* LB_SUBJECT_ALL_PARAMETERS covers what each op had in its first release. This adds what came later, which
+ * `lastbit ops` marks. */
+#define LB_SUBJECT_ADDED_PARAMETERS 32U
 
 /* Fields after `run` may be left zero. */
 typedef struct lb_subject {

@@ -113,7 +113,8 @@ RC_GTEST_PROP(PackScalesLaws, GroupedIsEachGroupPackedAlone, ()) {
 RC_GTEST_PROP(PackScalesLaws, TheScalesOfAGroupJustCoverIt, ()) {
   Rng rng = any_rng();
   const auto k = static_cast<std::int32_t>(edge_code(formats::int32, rng));
-  const boost::multiprecision::cpp_int covered = boost::multiprecision::cpp_int(ref::scale_count(k)) * 128;
+  const boost::multiprecision::cpp_int covered =
+      boost::multiprecision::cpp_int(ref::scale_count(k, 128)) * 128;
   const bool just_covers = k <= 0 ? covered == 0 : covered >= k && covered - 128 < k;
   RC_ASSERT(just_covers);
 }
@@ -122,7 +123,7 @@ bool sizes_match(const Tensor& ks, const TensorSpecs& specs) {
   int64_t rows = 0;
   int64_t words = 0;
   ks.for_each([&](int64_t, int64_t group) {
-    const int64_t size = ref::scale_count(static_cast<std::int32_t>(ks.at(0, group)));
+    const int64_t size = ref::scale_count(static_cast<std::int32_t>(ks.at(0, group)), 128);
     rows += size;
     words += ceil_div(size, 4);
   });

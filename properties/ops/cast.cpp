@@ -39,12 +39,13 @@ void expect(const Call& call, Expectations& want) {
   const Format& to = call.params.format("to");
   const auto overflow = call.params.as<Overflow>("overflow");
   const auto round = call.params.as<Round>("round");
+  const auto ties = call.params.as<ref::Ties>("ties");
   const int64_t cols = x.shape().cols;
   const bool to_nearest_power = to == formats::e8m0 && round == Round::nearest;
   Expected& y = want["y"];
   parallel_for(x.shape().filled_lines(), cols, [&](int64_t line) {
     for (int64_t col = 0; col < cols; ++col) {
-      y.exactly(line, col, ref::cast(x.format(), x.at(line, col), to, overflow, round));
+      y.exactly(line, col, ref::cast(x.format(), x.at(line, col), to, overflow, round, ties));
       // These are nearest to 2^-127, but a cast that rounds on the f32 fields sends them up, as ours does.
       if (to_nearest_power && std::fabs(x.value(line, col)) < 0x1.8p-127) y.or_exactly(line, col, 0);
     }
@@ -62,7 +63,7 @@ Axes axes(const Params& /*params*/) { return {{"rows", 1, true}, {"cols", 2}}; }
 Op cast_op() {
   return {
       .name = "cast",
-      .help = "Converts each element, rounding once to nearest with ties to even.",
+      .help = "Converts each element, rounding once to nearest.",
       .params =
           {
               extent("rows", {2, 8, 32}, "rows of x"),
@@ -78,8 +79,9 @@ Op cast_op() {
                     return is_wide(params.format("to")) ? "special" : "saturate";
                   }),
               choice("round", {"up", "down", "nearest"}, "picks the power of two when y is e8m0"),
+              ties_param(),
           },
-      .conventions = {{"dtype", kFp8Formats}, {"to", kFp8Formats}, {"overflow"}, {"round"}},
+      .conventions = {{"dtype", kFp8Formats}, {"to", kFp8Formats}, {"overflow"}, {"round"}, {"ties"}},
       .conflict = conflict,
       .tensors = tensors,
       .axes = axes,

@@ -16,13 +16,13 @@ namespace {
 // Mostly ones, which leave x on its rounding edges.
 void fill_mostly_ones(Tensor& smooth, Rng& rng) {
   smooth.generate([&](int64_t, int64_t) {
-    return encode(formats::f32, rng.pick({1.0, 1.0, 1.0, -1.0, 0.5}), Overflow::saturate);
+    return encode(smooth.format(), rng.pick({1.0, 1.0, 1.0, -1.0, 0.5}), Overflow::saturate);
   });
 }
 
 void fill_smoothing_factors(Tensor& smooth, Rng& rng) {
   smooth.generate([&](int64_t, int64_t) {
-    return encode(formats::f32, 0.01 + std::fabs(rng.normal()), Overflow::saturate);
+    return encode(smooth.format(), 0.01 + std::fabs(rng.normal()), Overflow::saturate);
   });
 }
 
@@ -33,7 +33,7 @@ TensorSpecs tensors(const Params& params) {
   if (params.on("smooth")) {
     specs.push_back({"smooth",
                      Role::input,
-                     &formats::f32,
+                     &params.format("smooth_type"),
                      Shape::of(groups.x.cols),
                      {fill_mostly_ones, fill_smoothing_factors},
                      fill_smoothing_factors});
@@ -57,6 +57,9 @@ TensorSpecs tensors(const Params& params) {
 
 std::string conflict(const Params& params) {
   const Format& to = params.format("to");
+  // Two groups would share a byte. Columns that each have a scale are common enough to allow.
+  if (to == formats::e2m1 && params["group"] > 1 && params["group"] % 2 == 1)
+    return text("to=e2m1 needs a group of 0, 1 or an even size, and not {}", params["group"]);
   if (params.real("qmax") <= max_finite(to)) return "";
   return text("qmax={} is more than {} can hold: at most {}", params.spell("qmax"), to.name, max_finite(to));
 }
@@ -84,23 +87,28 @@ class Expectation {
     const auto stored = [&](double scale) { return encode(type, scale, Overflow::special); };
     const ref::Flushable amax = values_.amax(group);
     GroupRule rule{.amax = amax, .scale = ref::dynamic_scale(amax.kept, recipe_)};
+    // E8M0 has only NaN for an infinite scale, and a range cannot end there.
+    const double highest = type.has_inf() ? ref::kInfinity : max_finite(type);
     const Code code = stored(rule.scale.scale);
     scales.exactly(down, across, code);
     if (!fast_ || std::isnan(rule.scale.scale)) return rule;
 
     const std::optional<ref::Interval> allowed = ref::fast_scales(amax, recipe_);
     if (!allowed) {
-      scales.open_within(down, across, code, 0, stored(INFINITY));
+      scales.open_within(down, across, code, 0, stored(highest));
       scales.or_not_finite(down, across);
       rule.kind = GroupRule::Kind::open;
       return rule;
     }
     rule.kind = GroupRule::Kind::budget;
     rule.allowed = *allowed;
-    const double value = decode(type, outputs_.returned_scale({down, across}).value_or(code));
+    if (allowed->low > highest) return rule;
+    const Code returned = outputs_.returned_scale({down, across}).value_or(code);
+    const double value = returned == 0 ? 0 : decode(type, returned);
     // A range of codes would also hold what lies between two powers of two.
     if (recipe_.power_of_two && std::isnormal(value) && value != pow2(floor_log2(value))) return rule;
-    scales.within(down, across, code, stored(allowed->low), stored(allowed->high));
+    scales.within(down, across, code, stored(allowed->low), stored(std::min(allowed->high, highest)));
+    if (allowed->high > highest) scales.or_not_finite(down, across);
     const bool reveals_f32_scale = type == formats::f32 || (recipe_.power_of_two && std::isnormal(value));
     if (reveals_f32_scale && outputs_.legal_scale({down, across})) rule.allowed = {value, value};
     return rule;
@@ -109,7 +117,13 @@ class Expectation {
   void expect_code(const GroupRule& rule, int64_t line, int64_t col) const {
     Expected& q = outputs_.codes();
     const ref::Flushable value = values_.at(line, col);
-    const Code code = ref::dynamic_code(ref::dynamic_scaled(value.kept, rule.scale, recipe_), recipe_);
+    const double scaled = ref::dynamic_scaled(value.kept, rule.scale, recipe_);
+    const Code code = ref::dynamic_code(scaled, recipe_);
+    // FP4 has no NaN. Its scale alone marks a poisoned group.
+    if (std::isnan(scaled) && *recipe_.to == formats::e2m1) {
+      if (std::isnan(rule.scale.scale)) return q.anything(line, col, 0);
+      if (fast_) return q.anything(line, col, code);
+    }
     if (rule.kind == GroupRule::Kind::exact) return q.exactly(line, col, code);
     // The clamp to a subnormal Q leaves 0 or NaN. A value that is not finite gives NaN, or 0 under a scale of
     // 0, and flushing can decide which.
@@ -194,7 +208,7 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
 // Zeros raise no maximum, so a group that spans a whole axis can be cut anywhere.
 Axes axes(const Params& params) {
   return {{"rows", std::max<Value>(params["group_rows"], 1), params.on("group_rows")},
-          {"cols", std::max<Value>(params["group"], 1)}};
+          {"cols", std::max<Value>(params["group"], params.is("to", "e2m1") ? 2 : 1)}};
 }
 
 }  // namespace
@@ -202,7 +216,6 @@ Axes axes(const Params& params) {
 Op dynamic_quantize_op() {
   using Limits = std::numeric_limits<float>;
   constexpr Value kMaxGroup = Value{1} << 48;
-  const std::vector<std::string> floors{"0", "1e-12", "1e-10", "1e-8", "0x1p-23", "1e-6", "1e-5", "1e-4"};
   Op op{
       .name = "dynamic_quantize",
       .help =
@@ -212,10 +225,12 @@ Op dynamic_quantize_op() {
               extent("rows", {4, 32, 128}, "rows of x"),
               extent("cols", {8, 32, 128, 128, 512, 2048}, "columns of x"),
               choice("dtype", kWideFormats, "the format of x"),
-              choice("to", {"int8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}, "the format of q"),
+              choice("to", {"int8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}, "the format of q")
+                  .adding("e2m1"),
               integer("group_rows", {1, 1, 0, 0, 0, 2, 128}, 0, kMaxGroup, "rows of a group; 0 is all"),
               integer("group", {0, 0, 1, 32, 128, 128, 1024}, 0, kMaxGroup, "columns of a group; 0 is all"),
               on_off("smooth", "multiply each column by its element of the input `smooth` first"),
+              choice("smooth_type", kWideFormats, "the format of smooth").added(),
               // 72, 100 and 100.5 are ties in E5M2, E4M3 and int8, so the least excess over them changes a
               // code.
               real("qmax", {127, 127, 448, 224, 57344, 7, 96, 72, 72, 100, 100, 100.5F, 101.5F, 0.3F},
@@ -225,28 +240,36 @@ Op dynamic_quantize_op() {
                       [](const Params& params) { return describe_value(max_finite(params.format("to"))); }),
               real("amax_floor", {0, 0, 0, 0, 0, 0, 1e-4F, 1e-10F, 1.5F, 1e-40F}, 0, Limits::max(),
                    "the least amax"),
+              real("amax_ceiling", {0, 0, 0, 1200, 2.5F, 0.01F}, 0, Limits::max(),
+                   "the greatest amax, as vLLM's scale_ub; 0 is none")
+                  .added(),
               real("scale_floor", {0, 0, 0, 0, 0, 0, 0x1.24924Ap-18F, 1e-10F, 0.25F, 1e-40F}, 0,
                    Limits::max(), "the least scale"),
               choice("scale_by", {"divide", "reciprocal"}, "the scale is amax / qmax, or amax * (1 / qmax)"),
+              on_off("round_scale", "round the scale to dtype before it is stored and applied").added(),
               on_off("pow2", "raise the scale to a power of two"),
-              choice("scale_type", kWideFormats, "the format of scales"),
+              choice("scale_type", kWideFormats, "the format of scales; e8m0 implies pow2").adding("e8m0"),
               choice("apply", {"divide", "reciprocal", "inverse"},
                      "v / scale, v * (1 / scale), or v * (qmax / amax)"),
               choice("round", {"nearest", "truncate"}, "how a value becomes an int8"),
+              ties_param(),
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its whole group NaN"),
               choice("math", {"exact", "fast"},
                      "one right answer, or the range that approximate division allows")
                   .for_user_kernels("fast"),
           },
       .presets = dynamic_quantize_presets(),
-      .conventions = {{"to"},
+      .conventions = {{"to", {"int8", "e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz"}},
                       {"qmax", {"7", "224", "240"}},
-                      {"amax_floor", floors},
-                      {"scale_floor", floors},
+                      {"amax_floor", kUsualFloors},
+                      {"scale_floor", kUsualFloors},
+                      {"amax_ceiling", {"0", "1200"}},
                       {"scale_by"},
+                      {"round_scale"},
                       {"pow2"},
                       {"apply"},
                       {"round"},
+                      {"ties"},
                       {"nonfinite"},
                       {"math", {}, "fast"}},
       .conflict = conflict,

@@ -12,13 +12,6 @@ namespace {
 
 constexpr int64_t kBlock = ref::kMxBlockLength;
 
-// The range in which the activations bend, and beyond it to where their tails underflow.
-void fill_activation_range(Tensor& tensor, Rng& rng) {
-  const double spread = rng.pick({1.0, 3.0, 8.0, 50.0});
-  tensor.generate(
-      [&](int64_t, int64_t) { return encode(tensor.format(), rng.normal() * spread, Overflow::saturate); });
-}
-
 // 1 mostly, since only that cancels a call, and otherwise its neighbours.
 void fill_flag(Tensor& tensor, Rng& rng) {
   tensor.set(0, 0, rng.pick<Code>({0x3F800000, 0x3F800000, 0x3F800001, 0x3F7FFFFF, 0xBF800000}));
@@ -123,6 +116,10 @@ Op mx_quantize_op() {
                      "the way that blocks run; cols gives q_cols and scales_cols"),
               choice("rule", {"rceil", "floor", "ceil", "even"},
                      "how a block's largest magnitude sets its scale"),
+              real("amax_floor", {0, 0, 0, 0, 1e-4F, 1e-10F, 1.5F, 448, 1e-40F}, 0, ref::kLargestF32,
+                   "the least amax")
+                  .added(),
+              ties_param(),
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its whole block NaN"),
               choice("zero_scale", {"exact", "one"}, "the multiplier under scale byte 0: 2^127, or 1"),
               choice("scale_layout", {"plain", "padded", "swizzled"},
@@ -140,6 +137,8 @@ Op mx_quantize_op() {
       .presets = mx_quantize_presets(),
       .conventions = {{"to", kFp8Formats},
                       {"rule"},
+                      {"amax_floor", kUsualFloors},
+                      {"ties"},
                       {"nonfinite"},
                       {"zero_scale"},
                       {"padding", {}, "any"},

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "harness/base/text.h"
-#include "harness/draw/fill.h"
 #include "properties/batched.h"
 #include "properties/deviations.h"
 #include "properties/dims.h"
@@ -14,32 +13,19 @@ namespace lastbit {
 namespace {
 
 constexpr int64_t kBlock = ref::kNvfp4BlockLength;
-// A call that has no defined values can still crash or write astray, and a small one shows that.
-constexpr int64_t kLargestUndefinedCall = 1024;
 
 TensorSpecs tensors(const Params& params) {
   const Shape shape = Shape::of(params["rows"], params["cols"]);
   const ref::Nvfp4Recipe recipe = nvfp4_recipe(params);
   const ref::MxBlocks layout = nvfp4_layout(params);
-  const auto [rows, cols] = layout.scales_shape();
 
   TensorSpec x{"x", Role::input, &params.format("dtype"), shape};
   x.fills = {nvfp4_block_edges(recipe, params.is("math", "fast") ? ref::kNvfp4FastError : 0)};
-  TensorSpec tensor_scale{"tensor_scale", Role::input, &formats::f32, Shape::of(1)};
-  tensor_scale.fills = {nvfp4_tensor_scales(recipe)};
-  tensor_scale.typical = nvfp4_typical_tensor_scale(recipe);
-  if (shape.elements() > kLargestUndefinedCall) {
-    tensor_scale.confine = [params](Code code) {
-      if (nvfp4_is_defined(params, decode(formats::f32, code))) return code;
-      return restricted(formats::f32, code, Values::moderate & Values::positive);
-    };
-  }
 
   TensorSpec q{"q", Role::output, &formats::e2m1, shape};
   q.block = Shape::of(1, kBlock);
   q.in_short_block = [=](int64_t, int64_t col) { return col / kBlock == shape.cols / kBlock; };
-  TensorSpec scales{"scales", Role::output, &formats::e4m3,
-                    params.is("scale_layout", "swizzled") ? Shape::of(cols) : Shape::of(rows, cols)};
+  TensorSpec scales{"scales", Role::output, &formats::e4m3, nvfp4_scales_shape(params)};
   scales.is_scale = true;
   if (params.is("scale_layout", "swizzled")) scales.block = Shape::of(1, 512);
   scales.in_short_block = [=](int64_t row, int64_t col) {
@@ -47,7 +33,7 @@ TensorSpecs tensors(const Params& params) {
     return id && layout.is_short(*id);
   };
   if (params.is("scale_layout", "plain")) scales.dims = {"rows", ""};
-  return {along(kMatrix, x), tensor_scale, along(kMatrix, q), scales};
+  return {along(kMatrix, x), nvfp4_tensor_scale_input(params), along(kMatrix, q), scales};
 }
 
 // What the reference makes of one block.
@@ -145,13 +131,6 @@ std::vector<Preset> presets() {
   };
 }
 
-// A tile of scales covers 128 rows by 64 columns. Swizzled tiles follow each other along a row first.
-Axes axes(const Params& params) {
-  if (params.is("scale_layout", "plain")) return {{"rows", 1, true}, {"cols", kBlock}};
-  if (params.is("scale_layout", "swizzled") && params["rows"] > 128) return {{"rows", 128, true}};
-  return {{"rows", 128, true}, {"cols", 4 * kBlock}};
-}
-
 }  // namespace
 
 Op nvfp4_quantize_op() {
@@ -163,16 +142,14 @@ Op nvfp4_quantize_op() {
               extent("rows", {2, 32, 128}, "rows of x"),
               extent("cols", {8, 16, 16, 64, 512}, "columns of x"),
               choice("dtype", kWideFormats, "the format of x"),
-              choice("tensor_scale_is", {"decode", "encode", "amax"},
-                     "tensor_scale holds d = amax / 2688, e = 2688 / amax, or the tensor's amax"),
+              tensor_scale_is_param(),
               choice("scale_by", {"divide", "multiply", "folded"},
                      "a block's scale s is a / 6 / d, a / 6 * e, or a * (e * (1 / 6))"),
               choice("min_scale", {"normal", "subnormal", "zero"}, "the least s: 2^-6, 2^-9 or 0"),
               choice("apply", {"ratio", "reciprocal"}, "x is multiplied by e / s, or by 1 / (s * d)"),
+              ties_param(),
               choice("nonfinite", {"poison", "skip"}, "whether a NaN or Inf makes its block's scale NaN"),
-              choice("bad_scale", {"one", "any"},
-                     "a tensor_scale that is not positive and finite counts as 1, or is not judged")
-                  .for_user_kernels("any"),
+              bad_scale_param(),
               choice("scale_layout", {"plain", "padded", "swizzled"},
                      "padded to 128 by 4, and then in cuBLAS's tiles"),
               choice("padding", {"zero", "any"}, "whether the kernel must zero the scales' padding"),
@@ -185,12 +162,13 @@ Op nvfp4_quantize_op() {
                       {"scale_by"},
                       {"min_scale"},
                       {"apply"},
+                      {"ties"},
                       {"nonfinite"},
                       {"bad_scale", {}, "any"},
                       {"padding", {}, "any"},
                       {"math", {}, "fast"}},
       .tensors = tensors,
-      .axes = axes,
+      .axes = nvfp4_axes,
       .expect = expect_nvfp4_quantize,
       .explain = explain,
   };

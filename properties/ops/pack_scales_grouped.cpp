@@ -17,9 +17,9 @@ std::vector<std::int32_t> sizes_in(const Tensor& ks) {
   return sizes;
 }
 
-int64_t scale_rows(const std::vector<std::int32_t>& ks) {
+int64_t scale_rows(const std::vector<std::int32_t>& ks, int64_t group) {
   int64_t rows = 0;
-  for (const std::int32_t k : ks) rows += ref::scale_count(k);
+  for (const std::int32_t k : ks) rows += ref::scale_count(k, group);
   return rows;
 }
 
@@ -67,13 +67,13 @@ enum class Sizes { typical, whole, ragged };
 
 // Sizes that agree with both row counts, where some do.
 Fill matching_sizes(const Params& params, Sizes style) {
-  return [splits = Splits{params["batch"], params["rows"]}, words = packed_rows(params), style](Tensor& ks,
-                                                                                                Rng& rng) {
+  return [splits = Splits{params["batch"], params["rows"]}, words = packed_rows(params),
+          each = static_cast<int>(params["group"]), style](Tensor& ks, Rng& rng) {
     const std::vector<int64_t> counts = splits.draw(words, style != Sizes::typical, rng);
     ks.generate([&](int64_t, int64_t group) {
       const bool cut = style == Sizes::ragged && counts[group] > 0;
-      const int64_t missing = cut ? rng.pick({0, 1, 127, rng.between(0, 127)}) : 0;
-      return static_cast<Code>(std::min<int64_t>(counts[group] * ref::kValuesPerScale - missing, INT32_MAX));
+      const int64_t missing = cut ? rng.pick({0, 1, each - 1, rng.between(0, each - 1)}) : 0;
+      return static_cast<Code>(std::min<int64_t>(counts[group] * each - missing, INT32_MAX));
     });
   };
 }
@@ -107,18 +107,19 @@ void extents_from(const std::map<std::string, Shape>& shapes, const Op::ReadInpu
   if (params["packed_rows"] != kMatching) return;
   // With no count given, sizes that do not add up are far more likely a mistake than a test.
   const std::vector<std::int32_t> ks = sizes_in(read("ks"));
-  const int64_t rows = scale_rows(ks);
+  const int64_t rows = scale_rows(ks, params["group"]);
   if (rows != x.rows) {
     fail(
-        "the sizes in ks need {} of scales, one for each 128 values of a group, and x has {}. To pack them "
+        "the sizes in ks need {} of scales, one for each {} values of a group, and x has {}. To pack them "
         "anyway, give packed_rows=",
-        counted(rows, "row"), with_commas(x.rows));
+        counted(rows, "row"), params["group"], with_commas(x.rows));
   }
-  params.set("packed_rows", ref::packed_row_count(ks));
+  params.set("packed_rows", ref::packed_row_count(ks, params["group"]));
 }
 
 std::vector<ref::PackedRow> plan(const Call& call) {
-  return ref::plan_packed_rows(sizes_in(call["ks"]), call.params["rows"], packed_rows(call.params));
+  return ref::plan_packed_rows(sizes_in(call["ks"]), call.params["group"], call.params["rows"],
+                               packed_rows(call.params));
 }
 
 void expect(const Call& call, Expectations& want) {
@@ -145,10 +146,11 @@ Preset deepgemm() {
       {"DeepGEMM takes at most 128 groups, whose sizes are multiples of 128 and fill both x and packed",
        [](const Call& call, const Element&) {
          const std::vector<std::int32_t> ks = sizes_in(call["ks"]);
-         const auto is_ragged = [](std::int32_t k) { return k < 0 || k % ref::kValuesPerScale != 0; };
+         const int64_t group = call.params["group"];
+         const auto is_ragged = [&](std::int32_t k) { return k < 0 || k % group != 0; };
          return ks.size() > 128 || std::ranges::any_of(ks, is_ragged) ||
-                scale_rows(ks) != call.params["rows"] ||
-                ref::packed_row_count(ks) != packed_rows(call.params);
+                scale_rows(ks, group) != call.params["rows"] ||
+                ref::packed_row_count(ks, group) != packed_rows(call.params);
        }});
   return preset;
 }
@@ -158,6 +160,11 @@ std::vector<Fact> explain(const Call& call, const Element& element) {
   return {{"input", source_of(call, element).describe(call.inputs)},
           {"group", row.group < 0 ? "none: the groups end before this row"
                                   : describe_element(call.inputs, {"ks", 0, row.group})}};
+}
+
+std::string conflict(const Params& params) {
+  const Value group = params["group"];
+  return group == 32 || group == 128 ? "" : text("group must be 32 or 128, and is {}", group);
 }
 
 Axes axes(const Params& /*params*/) { return {{"cols"}}; }
@@ -176,8 +183,11 @@ Op pack_scales_grouped_op() {
               extent("cols", {4, 4, 128, 1024}, "MN, the columns of x and of packed"),
               integer("packed_rows", {kMatching, kMatching, kMatching, kMatching, kMatching, 0, 2, 3},
                       kMatching, int64_t{1} << 48, "rows of packed; -1 for a count that matches ks"),
+              integer("group", {128, 32, 32, 32}, 32, 128, "the values of K under one scale: 128 or 32")
+                  .added(),
           },
       .presets = {deepgemm()},
+      .conflict = conflict,
       .tensors = tensors,
       .axes = axes,
       .extents_from = extents_from,
