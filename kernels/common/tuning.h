@@ -22,7 +22,18 @@ struct H200Tuning {
 
   // Quantizing groups that span rows.
 
+  static constexpr int kTilePieces = 1024;
+  static constexpr int kTileSteps = 8;
+  static constexpr int kTileLanes = 16;
+  static constexpr int kMostTileCols = 2048;
+  static constexpr int kMostTiles = 4;
+  static constexpr int kSplitTiles = 1;
+  static constexpr int kMostTileCluster = 16;
+  static constexpr int kFusedTileThreads = 192;
+
   // Packing scales.
+
+  static constexpr int kGroupsPerStep = 256;
 };
 
 // Another GPU gets a struct of its own, derived from this one, once it has been measured.

@@ -45,33 +45,29 @@ LB_DEVICE void open() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" : : : "memory");
 }
 
-// Of what reduce_block() has just given each block. No block is then two turns ahead of any thread, so two
-// inboxes are enough.
-template <class Op>
-LB_DEVICE typename Op::Value reduce(typename Op::Value value, uint32_t blocks, uint32_t turn) {
-  __shared__ typename Op::Value inbox[2][kMostBlocks];
+// Every thread calls this before it sends anything in a turn, in which this block will get so many bytes.
+LB_DEVICE void expect(uint32_t bytes, uint32_t turn) {
   // Waits until every block has opened, which by now it mostly has.
   if (turn == 0) asm volatile("barrier.cluster.wait.aligned;" : : : "memory");
-  if (threadIdx.x < blocks) {
-    if (threadIdx.x == 0) {
-      asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
-                   :
-                   : "r"(barrier(turn)), "r"(blocks * static_cast<uint32_t>(sizeof value))
-                   : "memory");
-    }
-    const uint32_t slot = address_in(threadIdx.x, address(&inbox[turn % 2][blockIdx.x & (blocks - 1)]));
-    const uint32_t counter = address_in(threadIdx.x, barrier(turn));
-    const detail::Words words(value);
-#pragma unroll
-    for (uint32_t i = 0; i < sizeof value / 4; ++i) {
-      asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
-                   :
-                   : "r"(slot + 4 * i), "r"(words.word[i]), "r"(counter)
-                   : "memory");
-    }
+  if (threadIdx.x == 0) {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
+                 :
+                 : "r"(barrier(turn)), "r"(bytes)
+                 : "memory");
   }
+}
+
+// To the place in that block's shared memory which `to` has in this one's.
+LB_DEVICE void send(uint32_t block, const uint32_t* to, uint32_t word, uint32_t turn) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];"
+               :
+               : "r"(address_in(block, address(to))), "r"(word), "r"(address_in(block, barrier(turn)))
+               : "memory");
+}
+
+// The words come from other blocks, so the default scope, of one block, would not make them visible.
+LB_DEVICE void receive(uint32_t turn) {
   __syncwarp();
-  // The values come from other blocks, so the default scope, of one block, would not make them visible.
   for (uint32_t full = 0; full == 0;) {
     asm volatile(
         "{ .reg .pred p; mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 p, [%1], %2;"
@@ -80,12 +76,40 @@ LB_DEVICE typename Op::Value reduce(typename Op::Value value, uint32_t blocks, u
         : "r"(barrier(turn)), "r"(turn / 2 % 2)
         : "memory");
   }
+}
+
+// Of what reduce_block() has just given each block. No block is then two turns ahead of any thread, so two
+// inboxes are enough.
+template <class Op>
+LB_DEVICE typename Op::Value reduce(typename Op::Value value, uint32_t blocks, uint32_t turn) {
+  __shared__ typename Op::Value inbox[2][kMostBlocks];
+  expect(blocks * static_cast<uint32_t>(sizeof value), turn);
+  if (threadIdx.x < blocks) {
+    const auto* slot = reinterpret_cast<const uint32_t*>(&inbox[turn % 2][blockIdx.x & (blocks - 1)]);
+    const detail::Words words(value);
+#pragma unroll
+    for (uint32_t i = 0; i < sizeof value / 4; ++i) send(threadIdx.x, slot + i, words.word[i], turn);
+  }
+  receive(turn);
   return reduce_array<Op>(inbox[turn % 2], blocks);
+}
+
+// In place of any reduce(): each block's `count` shared words go to row `rank` of every block's inbox.
+LB_DEVICE void gather(const uint32_t* words, uint32_t count, uint32_t* inbox, uint32_t rank,
+                      uint32_t blocks) {
+  expect(blocks * count * 4, 0);
+#pragma unroll 1
+  for (uint32_t i = threadIdx.x; i < count * kMostBlocks; i += blockDim.x) {
+    const uint32_t word = i / kMostBlocks;
+    if (i % kMostBlocks < blocks) send(i % kMostBlocks, inbox + rank * count + word, words[word], 0);
+  }
+  receive(0);
 }
 
 #else
 
 LB_DEVICE void open() {}
+LB_DEVICE void gather(const uint32_t*, uint32_t, uint32_t*, uint32_t, uint32_t) {}
 
 template <class Op>
 LB_DEVICE typename Op::Value reduce(typename Op::Value value, uint32_t /*blocks*/, uint32_t /*turn*/) {
