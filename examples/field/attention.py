@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from attention_kernels import flash, flash_backward, flex, flex_backward, sdpa, sdpa_backward
+from attention_kernels import flash, flash_backward, flex, flex_backward, sdpa, sdpa_backward, vllm_paged
 from judge import ENTRIES, Entry, main
 
 SOME = range(1, 1 << 17)
@@ -42,6 +42,15 @@ PREFILL = FLEX | {"rows": 300, "cols": 300, "causal": 1, "window_left": 150, "so
 ATTENTION["flex"] = Entry("attention", flex, PREFILL, {})
 ATTENTION["flex-decoding"] = Entry("attention", flex, FLEX | {"rows": 3, "cols": 2011}, {})
 ATTENTION["flex-backward"] = Entry("attention_backward", flex_backward, PREFILL, {})
+
+PAGED: dict[str, Any] = {"heads": 4, "kv_heads": 2, "head_dim": 64, "page_size": 16, "layouts": "contiguous"}
+PAGED |= {"batch": SOME, "tokens": SOME, "pages": SOME, "dtype": "bf16"}
+PAGED["max_pages"] = range(2, 1 << 17, 2)  # It reads the table for a whole tile of 32 keys.
+VLLM = {"preset": "vllm"}
+ATTENTION["vllm"] = Entry("paged_attention", vllm_paged, PAGED, VLLM)
+ATTENTION["vllm-window"] = Entry(
+    "paged_attention", vllm_paged, PAGED | {"window_left": 37, "softcap": 30, "head_dim": 80}, VLLM
+)
 
 if __name__ == "__main__":
     ENTRIES.clear()

@@ -1,6 +1,7 @@
-"""PyTorch's attention kernels, as functions that lastbit can call."""
+"""PyTorch's and vLLM's attention kernels, as functions that lastbit can call."""
 
 import functools
+import importlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -106,3 +107,27 @@ def flex_backward(
     q: Tensor, k: Tensor, v: Tensor, do: Tensor, causal: int, scale: float, softcap: float, window_left: int
 ) -> Any:
     return gradients(lambda q, k, v: flex(q, k, v, causal, scale, softcap, window_left)[0], q, k, v, do)
+
+
+def vllm_paged(
+    q: Tensor,
+    k_cache: Tensor,
+    v_cache: Tensor,
+    page_table: Tensor,
+    offsets: Tensor,
+    lengths: Tensor,
+    out_o: Tensor,
+    scale: float,
+    softcap: float,
+    window_left: int,
+) -> None:
+    """With this scratch space, it splits the keys of a batch of short queries."""
+    splits = 16
+    peaks, sums = (q.new_empty(*q.shape[:2], splits, dtype=torch.float32) for _ in range(2))
+    partials = peaks.new_empty(*peaks.shape, 1 << (q.shape[2] - 1).bit_length())
+    queries = offsets, int(offsets.diff().max())
+    keys = lengths, int(lengths.max())
+    options = scale, True, (window_left, 0), page_table, softcap, None, None, None
+    importlib.import_module("vllm.v1.attention.ops.triton_unified_attention").unified_attention(
+        q, k_cache, v_cache, out_o, *queries, *keys, *options, 64, splits, partials, peaks, sums
+    )

@@ -83,6 +83,16 @@ def liger_masked_loss() -> object:
     return LigerCrossEntropyFunction.apply(logits, labels, None)[0], F.cross_entropy(logits, labels)
 
 
+def liger_poly_norm_backward() -> object:
+    """Liger's gradient of x[1], and PyTorch's."""
+    from liger_kernel.ops.poly_norm import LigerPolyNormFunction
+
+    x = torch.tensor([[32768, 2.0**-5]], requires_grad=True)
+    fused = LigerPolyNormFunction.apply(x, torch.tensor([1.0, 0, 0]), torch.tensor(0.0))
+    plain = torch.nn.functional.rms_norm(x.double() ** 3, [2], eps=1e-6)
+    return [torch.autograd.grad(y[0, 0], x)[0][0, 1].item() for y in (fused, plain)]
+
+
 def torchao_zeros() -> object:
     from torchao.kernel.blockwise_quantization import fp8_blockwise_act_quant, fp8_blockwise_weight_quant
 
@@ -144,6 +154,14 @@ def vllm_truncates() -> object:
     return q[0, :4]
 
 
+def vllm_pow2() -> object:
+    """x is over 448 times the scale."""
+    q, scale = torch.empty(1, 128, dtype=torch.float8_e4m3fn), torch.empty(1, 1)
+    x = torch.full((1, 128), 448 * 2**16 + 16.0)
+    vllm().per_token_group_fp8_quant(x, q, scale, 128, 1e-10, -448, 448, True, False, False)
+    return x[0, 0].item(), scale.item()
+
+
 SHOWN = [
     cpu_batch_norm,
     cpu_layer_norm_backward,
@@ -154,6 +172,7 @@ SHOWN = [
     liger_group_norm_backward,
     liger_embedding_backward,
     liger_masked_loss,
+    liger_poly_norm_backward,
     torchao_zeros,
     torchao_large,
     sglang_large,
@@ -162,6 +181,7 @@ SHOWN = [
     vllm_nan,
     vllm_tiny_row,
     vllm_truncates,
+    vllm_pow2,
 ]
 
 for show in SHOWN:
