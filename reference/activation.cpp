@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reference/horner.h"
 #include "reference/interval_arithmetic.h"
 
 namespace lastbit::ref {
@@ -27,13 +28,6 @@ struct Sigmoid {
   float e;  // exp(-u(a))
   float r;  // 1 / (1 + e), the sigmoid at +a. At -a it is e * r.
 };
-
-// From the highest power down.
-float horner(std::initializer_list<float> coefficients, float x) {
-  float sum = 0;
-  for (const float coefficient : coefficients) sum = std::fma(sum, x, coefficient);
-  return sum;
-}
 
 // 2^(-a q).
 float decay(float a, float q) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "reference/format.h"
+#include "reference/horner.h"
 
 namespace lastbit::ref {
 namespace {
@@ -14,12 +15,6 @@ constexpr int kSumFractionBits = 43;
 
 // No row is long enough to overflow it, so a sum is the same in any order.
 using Sum = __int128_t;
-
-float horner(std::initializer_list<float> highest_first, float x) {
-  float value = *highest_first.begin();
-  for (const float coefficient : std::span(highest_first).subspan(1)) value = std::fma(value, x, coefficient);
-  return value;
-}
 
 float sum_of_products(std::span<const float> y, std::span<const float> g) {
   std::vector<float> terms(y.size());
