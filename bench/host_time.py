@@ -31,7 +31,7 @@ def microseconds(*calls: Callable[[], object]) -> list[float]:
 def examples(x: Any) -> list[tuple[str, list[Any], dict[str, Any]]]:
     one, scales = torch.ones(1, device=x.device), torch.ones(16, 56, device=x.device)
     ks = torch.tensor([1024, 1024], dtype=torch.int32, device=x.device)
-    groups = {"to": "e4m3", "group": 128}
+    groups: dict[str, Any] = {"to": "e4m3", "group": 128}
     return [
         ("cast", [x], {"to": "e4m3"}),
         ("dynamic_quantize", [x], {"to": "e4m3"}),
@@ -44,6 +44,8 @@ def examples(x: Any) -> list[tuple[str, list[Any], dict[str, Any]]]:
         ("norm_quantize", [x, x[0]], groups | {"residual": x}),
         ("glu_quantize", [x, x], groups),
         ("softmax", [x], {"scale": 0.125, "causal": True}),
+        ("softmax", [x], {"mask": x > 0, "dropout": 0.1, "seed": 1}),
+        ("softmax", [x], {"mask": x[0] > 0}),  # It is copied, to be broadcast.
         ("softmax", [x.new_ones(2, 151936)], {}),
         ("softmax_backward", [x, x], {}),
         ("transpose", [x], {}),

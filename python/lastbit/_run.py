@@ -33,16 +33,21 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
 
         if _traced.takes(op, [*inputs, *parameters.values()]):
             return _traced.run(op, inputs, backend, parameters)
-    compiler: Any = sys.modules.get("torch.compiler")
-    is_compiling = hasattr(compiler, "is_compiling") and compiler.is_compiling()
     # One graph break, in place of one at each use of an address.
-    outputs = (compiler.disable(run_now) if is_compiling else run_now)(op, inputs, backend, parameters)
+    outputs = (torch.compiler.disable(run_now) if is_compiling() else run_now)(
+        op, inputs, backend, parameters
+    )
     return outputs
+
+
+def is_compiling() -> bool:
+    compiler: Any = sys.modules.get("torch.compiler")
+    return hasattr(compiler, "is_compiling") and compiler.is_compiling()
 
 
 def is_recorded(torch: Any, tensor: Array) -> bool:
     """Whether PyTorch wants the call as a registered op, and not its values."""
-    if torch.compiler.is_compiling() or tensor.is_meta or is_tracing(torch):
+    if is_compiling() or tensor.is_meta or is_tracing(torch):
         return True
     return type(tensor) is not torch.Tensor and isinstance(tensor, torch._subclasses.FakeTensor)
 

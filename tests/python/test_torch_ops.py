@@ -167,7 +167,7 @@ def test_a_size_that_follows_from_values_is_compiled_and_never_cached():
         return lastbit.run("pack_scales_grouped", x, ks, backend="emu")["packed"]
 
     x = torch.ones(4, 3)
-    for function in (pack, torch.compile(pack, backend="aot_eager", fullgraph=True)):
+    for function in (pack, torch.compile(pack, fullgraph=True)):
         for ks, rows in (([256, 256], 2), ([512, 0], 1)):
             assert function(x, torch.tensor(ks, dtype=torch.int32)).shape == (rows, 3)
     with pytest.raises(ValueError, match="packed_rows="):
