@@ -74,8 +74,11 @@ class Given:
                 self.arrays.to_numpy(positional[position] if position >= 0 else named[name]).tobytes()
             )
 
-        self.settings = settings_of({name: value for name, value in parameters.items() if name not in named})
         described = {name: describe(array) for name, array in named.items()}
+        for name, (format, _) in described.items():
+            if format and f"{name}_type" in simplest.parameter_names():
+                parameters[f"{name}_type"] = parameters.get(f"{name}_type") or format
+        self.settings = settings_of({name: value for name, value in parameters.items() if name not in named})
         self.call = _core.call_for(
             op, self.settings, [describe(array) for array in positional], described, read
         )

@@ -80,6 +80,13 @@ def test_another_librarys_array_on_the_host_does_not_go_through_pytorch(monkeypa
     assert np.array_equal(lastbit.run("cast", Foreign())["y"], x.astype(np.float32))
 
 
+def test_the_type_of_smooth_comes_from_the_array():
+    x, smooth = normal(3, 40), normal(40).astype(ml_dtypes.bfloat16)
+    want = lastbit.run("dynamic_quantize", x, smooth=smooth.astype(np.float32))
+    assert lastbit.run("dynamic_quantize", x, smooth=smooth)["q"].tobytes() == want["q"].tobytes()
+    lastbit.judge("dynamic_quantize", x, smooth=smooth, got=want)
+
+
 def test_a_shape_that_follows_from_values():
     x = np.full((3, 5), 2, np.float32)
     packed = lastbit.run("pack_scales_grouped", x, ks=np.int32([128, 256]))["packed"]

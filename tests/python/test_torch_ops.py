@@ -27,7 +27,9 @@ for_each_op = pytest.mark.parametrize("op", SIGNATURES)
 BACKEND = {"cpu": "emu", "cuda": "cuda" if not torch.version.hip else "hip"}
 OPTIONS = {
     "dynamic_quantize": {"to": "e4m3", "group": 32},
+    "glu_quantize": {"group": 32},
     "mx_quantize": {"axis": "both", "scale_layout": "padded", "dbias": True, "amax": True},
+    "norm_quantize": {"scheme": "mx", "scale_layout": "swizzled"},
     "nvfp4_quantize": {"scale_layout": "swizzled"},
     "pack_scales_grouped": {"packed_rows": 4},
     "softmax": {"causal": True, "dropout": 0.25, "seed": 7},
@@ -118,7 +120,10 @@ def test_symbolic_shapes_follow_the_description(op):
 
 
 @on_each_device
-def test_one_graph_serves_every_size_of_every_op(device):
+def test_one_graph_serves_every_size_of_every_op(device, monkeypatch):
+    # Or sizes that happen to be equal at first would have to stay so.
+    monkeypatch.setattr("torch.fx.experimental._config.use_duck_shape", False)
+
     def all_ops(inputs):
         return [lastbit.run(op, *inputs[op], **options[op]) for op in inputs]
 
