@@ -115,7 +115,7 @@ lb_subject make_subject(const char* name) {
       .run = run,
       .scratch_bytes = scratch_bytes,
       .variant = variant_name,
-      .flags = LB_SUBJECT_ALL_PARAMETERS,
+      .flags = LB_SUBJECT_ALL_PARAMETERS | LB_SUBJECT_ADDED_PARAMETERS,
   };
 }
 

@@ -1,5 +1,5 @@
 #include "lastbit/kernels/cast.h"
-#include "kernels/plugin/adapter.h"
+#include "kernels/plugin/quantizer.h"
 
 namespace lb::plugin {
 namespace {
@@ -15,6 +15,7 @@ lb_status run(const CallView& call) {
       .y = call.output("y"),
       .overflow = call.choice<lb_overflow>("overflow", {"", "saturate", "special"}),
       .round = call.choice<lb_e8m0_round>("round", {"up", "down", "nearest"}),
+      .ties = ties_of(call),
   };
   return lb_cast(&args, call.raw().stream);
 }

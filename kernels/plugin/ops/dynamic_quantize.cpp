@@ -1,5 +1,5 @@
 #include "lastbit/kernels/dynamic_quantize.h"
-#include "kernels/plugin/adapter.h"
+#include "kernels/plugin/quantizer.h"
 
 namespace lb::plugin {
 namespace {
@@ -14,7 +14,7 @@ lb_dynamic_quantize_args arguments(const CallView& call) {
       .group = call.integer("group"),
       .dtype = call.format("dtype"),
       .x = call.input("x"),
-      .smooth = static_cast<const float*>(call.input("smooth").data),
+      .smooth = call.input("smooth").data,
       .q = call.output("q"),
       .scales = call.output("scales"),
       .recipe =
@@ -34,6 +34,10 @@ lb_dynamic_quantize_args arguments(const CallView& call) {
           },
       .scratch = call.raw().scratch,
       .scratch_bytes = call.raw().scratch_bytes,
+      .ties = ties_of(call),
+      .smooth_type = call.format("smooth_type"),
+      .amax_ceiling = call.real("amax_ceiling"),
+      .round_scale = call.on("round_scale") ? 1 : 0,
   };
 }
 

@@ -1,4 +1,4 @@
-#include "kernels/plugin/adapter.h"
+#include "kernels/plugin/quantizer.h"
 #include "lastbit/kernels/mx.h"
 
 namespace lb::plugin {
@@ -30,6 +30,8 @@ lb_mx_quantize_args arguments(const CallView& call) {
       .noop = static_cast<const float*>(call.input("noop").data),
       .scratch = call.raw().scratch,
       .scratch_bytes = call.raw().scratch_bytes,
+      .ties = ties_of(call),
+      .amax_floor = call.real("amax_floor"),
   };
 }
 

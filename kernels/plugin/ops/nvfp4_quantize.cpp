@@ -1,4 +1,4 @@
-#include "kernels/plugin/adapter.h"
+#include "kernels/plugin/quantizer.h"
 #include "lastbit/kernels/nvfp4.h"
 
 namespace lb::plugin {
@@ -24,6 +24,7 @@ lb_status run(const CallView& call) {
               .apply = call.choice<lb_nvfp4_apply>("apply", {"ratio", "reciprocal"}),
               .nonfinite = call.choice<lb_nonfinite>("nonfinite", {"poison", "skip"}),
           },
+      .ties = ties_of(call),
   };
   return lb_nvfp4_quantize(&args, call.raw().stream);
 }

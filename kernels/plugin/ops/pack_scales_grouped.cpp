@@ -15,6 +15,7 @@ lb_status run(const CallView& call) {
       .x = call.input("x"),
       .ks = static_cast<const int32_t*>(call.input("ks").data),
       .packed = call.output("packed"),
+      .group = call.integer("group"),
   };
   return lb_pack_scales_grouped(&args, call.raw().stream);
 }
