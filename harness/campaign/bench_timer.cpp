@@ -61,6 +61,7 @@ class TensorSet {
       const int64_t lead = place.begin - place.guard_begin;
       LargeTensor tensor{.tensor = i,
                          .bytes = place.guard_end - place.begin,
+                         .is_read = sample.test.inputs.contains(place.name),
                          .pieces = {{place.guard_begin, -lead, place.guard_end - place.guard_begin}}};
       const auto large = std::ranges::find(invocation.large_tensors, i, &LargeTensor::tensor);
       if (large != invocation.large_tensors.end()) tensor = *large;
@@ -81,7 +82,7 @@ class TensorSet {
   void fill(std::uint8_t* set) const {
     for (const LargeTensor& tensor : tensors_) {
       if (!is_stretched_input(tensor)) {
-        if (!tensor.has_more_elements) transfer(tensor, set, true);
+        if (tensor.is_read) transfer(tensor, set, true);
         continue;
       }
       const auto data = sample_.test.inputs.at(sample_.invocation.tensors[tensor.tensor].name).bytes();
@@ -146,6 +147,8 @@ Timer::Timer(const lb_subject& subject, const std::string& plugin)
   const lb_device& table = subject_.device().table();
   if (table.time_graph == nullptr || table.copy_by_kernel == nullptr)
     fail("bench needs a backend that runs on a GPU (cuda or hip), and has only {}", info_.label());
+  if ((subject.flags & LB_SUBJECT_NO_GRAPHS) != 0)
+    fail("bench times graphs, and {} has set LB_SUBJECT_NO_GRAPHS", info_.name);
 }
 
 Timing Timer::time(const BenchCall& call, Sample& sample) {
