@@ -20,15 +20,18 @@ const std::vector<std::string> kCommonSettings{
     "window_left=-1,-1,-1,-1,-1,-1,-1,-1,128,1024",
 };
 
+const std::string kSchemes = "scheme=dynamic,dynamic,dynamic,mx,none";
+const std::string kFusedFormats = "to=e4m3,e4m3,e4m3,e4m3,e4m3,int8,e5m2,e2m1";
+
 const std::map<std::string, std::vector<std::string>> kOwnSettings{
     {"cast", {"dtype=bf16,bf16,bf16,bf16,f16,f32,f32,e4m3,e4m3,e5m2,e2m1,e3m2,e8m0"}},
     {"dynamic_quantize", {"to=e4m3,e4m3,e4m3,e4m3,e4m3,int8,int8,int8,e5m2,e4m3fnuz,e5m2fnuz,e2m1"}},
     {"mx_quantize", {"axis=rows,rows,cols,both", "to=e4m3,e4m3,e4m3,e4m3,e5m2,e2m1,e2m1,e2m3,e3m2,int8"}},
     {"mx_dequantize", {"axis=rows,rows,cols", "to=bf16,bf16,f16,f32"}},
     {"nvfp4_dequantize", {"to=bf16,bf16,f16,f32"}},
-    {"norm_quantize", {"scheme=dynamic,dynamic,dynamic,mx,none", "residual=0,1"}},
-    {"glu_quantize", {"scheme=dynamic,dynamic,dynamic,mx,none"}},
-    {"pack_scales_grouped", {"batch=1,4,8,32,128,256"}},
+    {"norm_quantize", {kSchemes, kFusedFormats, "residual=0,1"}},
+    {"glu_quantize", {kSchemes, kFusedFormats}},
+    {"pack_scales_grouped", {"batch=1,4,8,32,128,256", "group=128,128,32"}},
     {"transpose", {"dtype=e4m3,u8,bf16,bf16,f32"}},
 };
 

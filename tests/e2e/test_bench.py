@@ -78,6 +78,21 @@ def test_a_wrong_result_gets_no_time(lastbit, shape):
     ] * 2
 
 
+@pytest.mark.parametrize(
+    ("call", "moved"),
+    [
+        ("softmax rows=64 cols=64 dtype=bf16", 2 * 64 * 64 + 2 * 64 * 64 + 4 * 64),
+        ("softmax rows=64 cols=64 dtype=bf16 causal=1", 64 * 65 + 2 * 64 * 64 + 4 * 64),
+        ("dynamic_quantize rows=512 cols=1024", (4 + 1) * 2**19 + 4 * 512),
+        ("dynamic_quantize rows=512 cols=1024 group_rows=0", (2 * 4 + 1) * 2**19 + 4),
+        ("mx_dequantize rows=1 cols=64 scale_layout=padded", 64 + 2 + 4 * 64),
+    ],
+)
+def test_only_bytes_that_must_move_are_counted(lastbit, call, moved):
+    lastbit("bench", *call.split(), *CLOCK, "--backend", "does-nothing", "--json", "times.json", status=1)
+    assert read_json("times.json")["rows"][0]["bytes"] == moved
+
+
 def test_refused_calls_are_counted_and_a_failure_keeps_the_earlier_times(lastbit):
     output = lastbit(*CAST, "--drawn", 8, "--backend", "refuses-misaligned", "--json", "times.json").stdout
     assert f"it refused {8 - len(read_json('times.json')['rows'])} calls: misaligned rows" in output

@@ -101,6 +101,13 @@ lb_result run(const lb_subject* self, const lb_call* call) {
   return LB_RESULT_OK;
 }
 
+// Every result is wrong, which still shows what `bench` counts.
+const lb_subject kIdle{.abi_version = LB_ABI_VERSION,
+                       .name = "does-nothing",
+                       .ops = "dynamic_quantize mx_dequantize softmax",
+                       .run = [](const lb_subject*, const lb_call*) { return LB_RESULT_OK; },
+                       .device = &kDevice};
+
 lb_subject subject(const char* name) {
   return {.abi_version = LB_ABI_VERSION, .name = name, .ops = "cast", .run = run, .device = &kDevice};
 }
@@ -109,6 +116,6 @@ lb_subject subject(const char* name) {
 
 const lb_subject* lb_subjects(size_t index) {
   static const lb_subject subjects[] = {subject("slow-if-misaligned"), subject("skips-the-last-row"),
-                                        subject("refuses-misaligned"), subject("fails-on-misaligned")};
+                                        subject("refuses-misaligned"), subject("fails-on-misaligned"), kIdle};
   return index < std::size(subjects) ? &subjects[index] : nullptr;
 }
