@@ -3,17 +3,26 @@
 #include "kernels/common/formats.h"
 #include "kernels/common/load_tile.h"
 #include "kernels/common/store_tile.h"
+#include "lastbit/device/chunk_arrays.h"
 
 namespace lb::ops::cast {
 
+#ifndef CK
+#define CK 2
+#define CW (To::kBits <= 8 ? 2 * kChunk : kChunk)
+#define CT 256
+#define CWH false
+#define CS CT
+#endif
 // Pieces of y are one vector, where the format allows it.
 template <class To>
-using Grid = ChunkGrid<2, To::kBits <= 8 ? 2 * kChunk : kChunk>;
+using Grid = ChunkGrid<CK, CW, CT>;
 
 struct Problem {
   InputTensor x;
   OutputRows y;
   bool saturate;
+  lb_ties ties;
 };
 
 template <class From, class To>
@@ -22,29 +31,28 @@ __global__ void __launch_bounds__(Grid<To>::kThreads)
   await_earlier_kernels();
   using G = Grid<To>;
   ChunkPlace places[G::kPerThread];
-  Piece<From::kBits, G::kWidth> x[G::kPerThread];
+  Fetch<From::kBits, G::kWidth, CWH> x[G::kPerThread];
   Piece<To::kBits, G::kWidth> y[G::kPerThread];
   grid.deal(places);
-  load_tile(problem.x, places, x);
+#pragma unroll
+  for (int step = 0; step < G::kPerThread; ++step) x[step] = {problem.x, places[step]};
 #pragma unroll
   for (int step = 0; step < G::kPerThread; ++step) {
-#pragma unroll
-    for (int i = 0; i < G::kWidth / kChunk; ++i) {
-      Floats values;
-      from.unpack(x[step].chunk[i], values);
-      if constexpr (To::kBits > 8) {  // The narrow codecs saturate by themselves.
-        if (problem.saturate) {
-#pragma unroll
-          for (float& value : values) {
-            if (fabsf(value) > float_of(To::kMaxBits))
-              value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
-          }
-        }
+    Floats values[G::kWidth / kChunk];
+    // An odd row of FP4 ends in a zero.
+    unpack_chunks(from, (To::kBits == 4 ? x[step].piece() : x[step].unfilled()).chunk, values);
+    if constexpr (To::kBits < 32) break_ties(problem.ties, values);
+    if constexpr (To::kBits > 8) {  // The narrow codecs saturate by themselves.
+      if (problem.saturate) {
+        each_value(values, [](float& value, int) {
+          if (fabsf(value) > float_of(To::kMaxBits))
+            value = float_of((bits_of(value) & kSignBit) | To::kMaxBits);
+        });
       }
-      y[step].chunk[i] = to.pack(values);
     }
+    pack_chunks(to, values, y[step].chunk);
   }
-  store_tile<false, G::kThreads>(problem.y, places, y);
+  store_tile<CWH, CS>(problem.y, places, y);
 }
 
 template <class Visitor>
@@ -64,6 +72,7 @@ lb_status run(const lb_cast_args* given, lb_stream stream) {
   check.require(is_wide(args->dtype) || is_wide(args->to), "dtype or to", kWideNames);
   check.option("overflow", args->overflow, LB_OVERFLOW_SPECIAL);
   check.option("round", args->round, LB_E8M0_NEAREST);
+  check.option("ties", args->ties, LB_TIES_AWAY);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   const int from_bits = storage_bits(args->dtype);
   const int to_bits = storage_bits(args->to);
@@ -78,7 +87,7 @@ lb_status run(const lb_cast_args* given, lb_stream stream) {
                        y.pitch == row_bytes(args->cols, to_bits);
   const bool saturate =
       args->overflow == LB_OVERFLOW_DEFAULT ? !is_wide(args->to) : args->overflow == LB_OVERFLOW_SATURATE;
-  const Problem problem{x, y, saturate};
+  const Problem problem{x, y, saturate, args->to == LB_E8M0 ? LB_TIES_EVEN : args->ties};
 
   return with_codec(args->dtype, args->round, saturate, [&]<class From>(From from) {
     const auto start = [&]<class To>(To to) {

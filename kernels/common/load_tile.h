@@ -16,37 +16,45 @@ class Fetch {
  public:
   Fetch() = default;
 
-  LB_DEVICE Fetch(const InputTensor& from, const ChunkPlace& place)
-      : words_{}, address_(from.at<Bits>(place.row, place.col)), count_(place.count) {
-    const auto start = reinterpret_cast<std::uintptr_t>(address_);
-    const uint32_t bytes = P::bytes_of(count_);
-    at_edge_ = !Whole && (start < from.vectors_start || start + bytes > from.vectors_end);
-    const uint32_t reach = count_ == 0 || at_edge_ ? 0 : Whole ? P::kBytes : skew() + bytes;
+  LB_DEVICE Fetch(const InputTensor& from, const ChunkPlace& place) : words_{}, count_(place.count) {
+    const std::uintptr_t address = address_of<Bits>(from, place);
+    const uint8_t* const first = global_at(address & ~std::uintptr_t{kSkewMask});
+    skew_ = static_cast<uint32_t>(address) & kSkewMask;
+    uint32_t reach = count_ == 0 ? 0 : Whole ? P::kBytes : skew_ + P::bytes_of(count_);
+    if (!Whole && (address < from.vectors_start || address > from.vectors_end - P::kBytes)) {
+      read_units(first + skew_);
+      reach = skew_ = 0;
+    }
 #pragma unroll
     for (int i = 0; i < kWords; i += P::kAccessWords) {
       if (4U * i >= reach) continue;
-      const auto vector = detail::load_vectors<P::kAccessBytes>(address_ - skew() + 4 * i);
+      const auto vector = detail::load_vectors<P::kAccessBytes>(first + 4 * i);
 #pragma unroll
       for (int j = 0; j < P::kAccessWords; ++j) words_[i + j] = vector.word[j];
     }
   }
 
-  // Elements that do not exist get their bits from `fill`, which holds one code over and over.
-  LB_DEVICE P piece(uint32_t fill = 0) const {
+  // Elements that do not exist hold anything.
+  LB_DEVICE P unfilled() const {
     uint32_t words[kWords];
 #pragma unroll
     for (int i = 0; i < kWords; ++i) words[i] = words_[i];
     if constexpr (!Whole) {
-      if (skew() != 0) drop_bytes<P::kAccessBytes, P::kUnitBytes>(words, skew());
-      if (at_edge_) read_units(words);
+      if (skew_ != 0) drop_bytes<P::kAccessBytes, P::kUnitBytes>(words, skew_);
     }
     P piece;
 #pragma unroll
-    for (int i = 0; i < P::kWords; ++i) piece.word(i) = Whole && count_ == 0 && fill != 0 ? fill : words[i];
-    if (!Whole && count_ < Width) {
+    for (int i = 0; i < P::kWords; ++i) piece.word(i) = words[i];
+    return piece;
+  }
+
+  // They get their bits from `fill`, which holds one code over and over.
+  LB_DEVICE P piece(uint32_t fill = 0) const {
+    P piece = unfilled();
+    if (Whole ? count_ == 0 && fill != 0 : count_ < Width) {
 #pragma unroll
       for (int i = 0; i < P::kWords; ++i) {
-        const uint32_t kept = low_bits(greater(count_ * Bits - 32 * i, 0));
+        const uint32_t kept = Whole ? 0 : low_bits(greater(count_ * Bits - 32 * i, 0));
         piece.word(i) = (piece.word(i) & kept) | (fill & ~kept);
       }
     }
@@ -55,25 +63,23 @@ class Fetch {
 
  private:
   static constexpr int kWords = P::kWords + (Whole ? 0 : P::kAccessWords);
-
-  LB_DEVICE uint32_t skew() const { return Whole ? 0 : detail::misalignment(address_, P::kAccessBytes); }
+  static constexpr uint32_t kSkewMask = Whole ? 0 : P::kAccessBytes - 1;
 
   // Only a tensor's first and last pieces come here, so the code is short rather than fast.
-  LB_DEVICE void read_units(uint32_t (&words)[kWords]) const {
+  LB_DEVICE void read_units(const uint8_t* from) {
     constexpr int kUnit = P::kUnitBytes;
 #pragma unroll 1
-    for (int byte = static_cast<int>(P::bytes_of(count_)) - kUnit; byte >= 0; byte -= kUnit) {
-      const uint32_t unit = detail::read_unit<kUnit>(address_ + byte) << (32 - 8 * kUnit);
+    for (uint32_t left = P::bytes_of(count_); left > 0; left -= kUnit) {
+      const uint32_t unit = detail::read_unit<kUnit>(from + left - kUnit) << (32 - 8 * kUnit);
 #pragma unroll
       for (int i = P::kWords - 1; i >= 0; --i)
-        words[i] = __funnelshift_r(i > 0 ? words[greater(i - 1, 0)] : unit, words[i], 32 - 8 * kUnit);
+        words_[i] = __funnelshift_r(i > 0 ? words_[greater(i - 1, 0)] : unit, words_[i], 32 - 8 * kUnit);
     }
   }
 
   uint32_t words_[kWords];
-  const uint8_t* address_;
+  uint32_t skew_;
   int count_;
-  bool at_edge_;
 };
 
 template <int Bits, int Width = kChunk, bool Whole = false>

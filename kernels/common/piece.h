@@ -7,6 +7,22 @@
 namespace lb {
 
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kMostPieceBytes = 128;
+
+// The movers reckon in integers. This tells the compiler again that one is an address in global memory.
+LB_DEVICE uint8_t* global_at(std::uintptr_t address) {
+#if LB_PTX_ARCH > 0
+  uint8_t* pointer;
+  // Without the move, nvcc 13.0 forgets the assumption. With __cvta_global_to_generic, it hangs.
+  asm volatile("mov.b64 %0, %1;" : "=l"(pointer) : "l"(address));
+  __builtin_assume(__isGlobal(pointer));
+  return pointer;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return (uint8_t*)reinterpret_cast<__attribute__((address_space(1))) uint8_t*>(address);
+#else
+  return reinterpret_cast<uint8_t*>(address);
+#endif
+}
 
 // Where a piece lies. With 4-bit elements, `col` is even.
 struct ChunkPlace {
@@ -15,9 +31,14 @@ struct ChunkPlace {
   int count;  // Elements that exist, up to the piece's width. With 0, `row` and `col` may be anything.
 };
 
+template <int Bits, class Byte>
+LB_DEVICE std::uintptr_t address_of(const Rows<Byte>& tensor, const ChunkPlace& place) {
+  return reinterpret_cast<std::uintptr_t>(tensor.template at<Bits>(place.row, place.col));
+}
+
 template <int Bits, int Width = kChunk>
 struct Piece {
-  static constexpr int kChunks = Width / kChunk;
+  static constexpr int kChunks = (Width + kChunk - 1) / kChunk;  // Four f32 use half of one.
   static constexpr int kBytes = Bits * Width / 8;
   static constexpr int kWords = kBytes / 4;
   static constexpr int kUnitBytes = Packed<Bits>::kUnitBytes;
@@ -29,7 +50,7 @@ struct Piece {
   LB_DEVICE uint32_t word(int i) const {
     return chunk[i / Packed<Bits>::kWords].word[i % Packed<Bits>::kWords];
   }
-  LB_DEVICE static uint32_t bytes_of(int count) { return (static_cast<uint32_t>(count) * Bits + 7) / 8; }
+  LB_DEVICE static uint32_t bytes_of(int count) { return Bits == 4 ? (count + 1U) / 2 : count * (Bits / 8U); }
 };
 
 // Whether rows of `cols` elements divide into whole, aligned pieces of `width`. A kernel may then move this
@@ -46,7 +67,8 @@ struct InputTensor : InputRows {
   InputTensor(const InputRows& tensor, int64_t rows, int64_t row_bytes) : InputRows(tensor) {
     const auto start = reinterpret_cast<std::uintptr_t>(data);
     vectors_start = (start + kVectorBytes - 1) / kVectorBytes * kVectorBytes;
-    vectors_end = (start + static_cast<uint64_t>(rows - 1) * pitch + row_bytes) / kVectorBytes * kVectorBytes;
+    const std::uintptr_t end = start + static_cast<uint64_t>(rows - 1) * pitch + row_bytes;
+    vectors_end = greater<std::uintptr_t>(end / kVectorBytes * kVectorBytes, kMostPieceBytes);
   }
 
   std::uintptr_t vectors_start;

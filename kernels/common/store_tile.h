@@ -50,17 +50,17 @@ struct Spread {
 // lanes trade one to store whole sectors: f32 softmax reaches 97% of copy on an H200 with that, and 85%
 // without.
 template <int Words>
-LB_DEVICE void store_aligned(uint8_t* to, const uint32_t (&words)[Words], uint32_t wanted) {
+LB_DEVICE void store_aligned(std::uintptr_t to, const uint32_t (&words)[Words], uint32_t wanted) {
   static_assert(Words <= 8, "A piece to be stored has at most 32 bytes.");
   Packed<lesser(4 * Words, kVectorBytes)> vectors[2];
   if constexpr (Words <= 4) {
 #pragma unroll
     for (int i = 0; i < Words; ++i) vectors[0].word[i] = words[i];
-    if (wanted != 0) store_vectors(to, vectors[0]);
+    if (wanted != 0) store_vectors(global_at(to), vectors[0]);
   } else {
     const int odd = lane_index() % 2;
     // If pieces start in mid-sector, the halves that meet between two lanes make a sector with no trade.
-    const int partner = any_lane(wanted != 0 && misalignment(to, 2 * kVectorBytes) == 0) ? 1 : 0;
+    const int partner = any_lane(wanted != 0 && to % (2 * kVectorBytes) == 0) ? 1 : 0;
     const bool swaps = (odd & partner) != 0;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -69,53 +69,70 @@ LB_DEVICE void store_aligned(uint8_t* to, const uint32_t (&words)[Words], uint32
       vectors[0].word[i] = either(swaps, traded, kept);
       vectors[1].word[i] = either(swaps, kept, traded);
     }
-    // Offsets from `to`, which keep it known that these are addresses in global memory.
-    const auto own = static_cast<long long>(reinterpret_cast<std::uintptr_t>(to));
-    const long long theirs = shuffle_xor((own & ~1LL) | (wanted >> (1 - odd) & 1), partner);
-    const int64_t kept_at = odd * kVectorBytes;
-    const int64_t traded_at = (theirs & ~1LL) - own + (odd ^ partner ^ 1) * kVectorBytes;
-    const bool keeps = (wanted >> odd & 1) != 0;
-    const bool trades = (theirs & 1) != 0;
-    if (swaps ? trades : keeps) store_vectors(to + (swaps ? traded_at : kept_at), vectors[0]);
-    if (swaps ? keeps : trades) store_vectors(to + (swaps ? kept_at : traded_at), vectors[1]);
+    // The lowest bit of an address says that its vector is not wanted.
+    const auto address = [&](int i) { return to + (i * kVectorBytes + (~wanted >> i & 1)); };
+    const std::uintptr_t kept_at = address(odd);
+    const std::uintptr_t traded_at = shuffle_xor<unsigned long long>(address(1 - odd), partner);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const std::uintptr_t at = swaps == (i == 0) ? traded_at : kept_at;
+      if (at % 2 == 0) store_vectors(global_at(at), vectors[i]);
+    }
   }
 }
 
+// For a warp of whole pieces that follow one another from `run`. Its first and last vectors lack what the
+// other has, so between them they have one vector's elements, which go one to a lane.
 template <class P>
-LB_DEVICE bool is_plain(const uint8_t* address, uint32_t bytes) {
-  return bytes == 0 || (bytes == P::kBytes && misalignment(address, P::kAccessBytes) == 0);
+LB_DEVICE void store_run_ends(std::uintptr_t run, uint32_t skew, const P& piece) {
+  const uint32_t byte = lane_index() * P::kUnitBytes;
+  const bool in_head = byte + skew < P::kAccessBytes;
+  uint32_t word = 0;
+#pragma unroll
+  for (uint32_t i = 0; i < P::kAccessWords; ++i) {
+    const uint32_t offered =
+        either(lane_index() == 0, piece.word(i), piece.word(P::kWords - P::kAccessWords + i));
+    word = either(byte >= 4 * i, shuffle_from(offered, in_head ? 0 : warp_size() - 1), word);
+  }
+  const uint32_t at = byte + (in_head ? 0 : warp_size() * P::kBytes - P::kAccessBytes);
+  if (byte < P::kAccessBytes) write_unit<P::kUnitBytes>(global_at(run + at), word >> byte % 4 * 8);
 }
 
 // A lane whose piece follows that of the lane before takes the bytes that complete its first vector from it.
 // What is left at the ends of such a run goes in words and less.
 template <bool Whole, class P>
-LB_DEVICE void store_by_lanes(uint8_t* address, uint32_t bytes, const P& piece) {
-  constexpr int kAccess = P::kAccessBytes;
+LB_DEVICE void store_by_lanes(std::uintptr_t address, uint32_t bytes, const P& piece) {
+  constexpr uint32_t kAccess = P::kAccessBytes;
   constexpr int kVectors = P::kBytes / kAccess;
   uint32_t words[P::kWords];
 #pragma unroll
   for (int i = 0; i < P::kWords; ++i) words[i] = piece.word(i);
   uint32_t wanted = bytes == 0 ? 0 : (1 << kVectors) - 1;
-  if (!Whole && any_lane(!is_plain<P>(address, bytes))) {
-    const uint32_t skew = misalignment(address, kAccess) & ~(P::kUnitBytes - 1U);
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    const auto end_before = shuffle_from_previous<unsigned long long>(bytes == P::kBytes ? start + bytes : 0);
-    const bool joins = end_before == start && skew + bytes >= kAccess;
-    const bool is_joined = (lanes_where(joins) >> 1 >> lane_index() & 1) != 0;
-    wanted = low_bits((skew + bytes) / kAccess) & (joins || skew == 0 ? ~0U : ~1U);
-    uint32_t done = is_joined ? ~0U << P::kWords : 0;
-#pragma unroll
-    for (int i = 0; i < kVectors; ++i)
-      done |= (wanted >> i & 1) * (low_bits(P::kAccessWords) << i * P::kAccessWords);
-
+  const uint32_t skew = Whole ? 0 : static_cast<uint32_t>(address) & (kAccess - P::kUnitBytes);
+  if (!Whole && any_lane(bytes != 0 && (skew | bytes % P::kBytes) != 0)) {
     const Spread<P> spread(piece, skew % 4, shuffle_from_previous(piece.word(P::kWords - 1)));
-    spread.store_rest(address - skew % 4, skew % 4, skew % 4 + bytes, bytes == 0 ? ~0U : done >> skew / 4);
+    const unsigned long long run = bytes == P::kBytes ? address - lane_index() * P::kBytes : 0;
+    const unsigned long long run_before = shuffle_from_previous(run);
+    if (!any_lane(bytes != P::kBytes || run != run_before)) {
+      store_run_ends(run, skew, piece);
+      wanted = (1 << kVectors) - (lane_index() == 0 ? 2 : 1);
+    } else {
+      const bool joins =
+          lane_index() > 0 && run_before + lane_index() * P::kBytes == address && skew + bytes >= kAccess;
+      const bool is_joined = (lanes_where(joins) >> 1 >> lane_index() & 1) != 0;
+      wanted = low_bits((skew + bytes) / kAccess) & (joins || skew == 0 ? ~0U : ~1U);
+      uint32_t done = is_joined ? ~0U << P::kWords : 0;
+#pragma unroll
+      for (int i = 0; i < kVectors; ++i)
+        done |= (wanted >> i & 1) * (low_bits(P::kAccessWords) << i * P::kAccessWords);
+      spread.store_rest(global_at(address & ~std::uintptr_t{3}), skew % 4, skew % 4 + bytes,
+                        bytes == 0 ? ~0U : done >> skew / 4);
+    }
 #pragma unroll
     for (int i = 0; i < P::kWords; ++i) words[i] = spread.word[i];
     pull_words<P::kAccessWords>(words, skew / 4);
-    address -= skew;
   }
-  store_aligned(address, words, wanted);
+  store_aligned(Whole && P::kWords <= 4 ? address : address & ~std::uintptr_t{kAccess - 1}, words, wanted);
 }
 
 // This warp's share of an array of `Bytes` for each thread, and a sector's room for each warp.
@@ -128,11 +145,10 @@ LB_DEVICE uint8_t* warp_image() {
 // If the warp's pieces fill one run of memory from the first lane's first piece, lays them out in shared
 // memory as they will lie, and copies that. Only the run has ends, however short the rows are.
 template <int Threads, class P, int Count>
-LB_DEVICE bool store_as_run(uint8_t* const (&addresses)[Count], const uint32_t (&bytes)[Count],
+LB_DEVICE bool store_as_run(const std::uintptr_t (&addresses)[Count], const uint32_t (&bytes)[Count],
                             const P (&pieces)[Count]) {
   constexpr int kUnit = P::kUnitBytes;
-  const auto own = static_cast<long long>(reinterpret_cast<std::uintptr_t>(addresses[0]));
-  uint8_t* const run = addresses[0] + (shuffle_from(own, 0) - own);
+  const std::uintptr_t run = shuffle_from<unsigned long long>(addresses[0], 0);
   uint32_t offsets[Count];
   uint32_t length = 0;
   uint32_t filled = 0;
@@ -147,7 +163,7 @@ LB_DEVICE bool store_as_run(uint8_t* const (&addresses)[Count], const uint32_t (
 
   // A word is written by the piece that holds its first byte. Then those that start inside it add theirs.
   uint8_t* const image = warp_image<Threads, Count * P::kBytes>();
-  const uint32_t first = misalignment(run, kVectorBytes);
+  const uint32_t first = run % kVectorBytes;
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
     const uint32_t skew = (first + offsets[i]) % 4 & ~(kUnit - 1U);
@@ -176,10 +192,10 @@ LB_DEVICE bool store_as_run(uint8_t* const (&addresses)[Count], const uint32_t (
 #pragma unroll
   for (int i = 0; i < ceil_div(Count * P::kBytes, kVectorBytes); ++i) {
     const uint32_t at = head + (lane + i * warp_size()) * kVectorBytes;
-    if (at < tail) write(run + at, read<uint4>(image + first + at));
+    if (at < tail) write(global_at(run + at), read<uint4>(image + first + at));
   }
   const uint32_t at = lane * kUnit + (lane * kUnit < head ? 0 : tail - head);
-  if (at < length) write_unit<kUnit>(run + at, read_unit<kUnit>(image + first + at));
+  if (at < length) write_unit<kUnit>(global_at(run + at), read_unit<kUnit>(image + first + at));
   sync_warp();
   return true;
 }
@@ -193,17 +209,18 @@ template <bool Whole = false, int Threads = 0, int Bits, int Width, int Count>
 LB_DEVICE void store_tile(const OutputRows& to, const ChunkPlace (&places)[Count],
                           const Piece<Bits, Width> (&pieces)[Count]) {
   using P = Piece<Bits, Width>;
-  uint8_t* addresses[Count];
+  std::uintptr_t addresses[Count];
   uint32_t bytes[Count];
-  [[maybe_unused]] bool plain = true;
+  [[maybe_unused]] uint32_t all_bytes = 0;
 #pragma unroll
   for (int i = 0; i < Count; ++i) {
-    addresses[i] = to.at<Bits>(places[i].row, places[i].col);
+    addresses[i] = address_of<Bits>(to, places[i]);
     bytes[i] = P::bytes_of(places[i].count);
-    plain &= detail::is_plain<P>(addresses[i], bytes[i]);
+    all_bytes |= bytes[i];
   }
   if constexpr (!Whole && Threads > 0) {
-    if (any_lane(!plain) && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
+    const bool ragged = any_lane(all_bytes % P::kBytes != 0);
+    if (ragged && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
   }
 #pragma unroll
   for (int i = 0; i < Count; ++i) detail::store_by_lanes<Whole>(addresses[i], bytes[i], pieces[i]);

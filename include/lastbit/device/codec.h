@@ -72,8 +72,7 @@ struct Fp4 {
 
   LB_DEVICE void unpack(const Packed<4>& chunk, Floats& values) const {
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i)
-      values[i] = decode_portable(minifloat(LB_E2M1), chunk.word[0] >> (4 * i));
+    for (int i = 0; i < kChunk; ++i) values[i] = decode_finite(minifloat(LB_E2M1), chunk.word[0], 4 * i);
   }
   LB_DEVICE Packed<4> pack(const Floats& values) const { return {{to_e2m1_eight(values)}}; }
 };

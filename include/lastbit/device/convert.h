@@ -91,7 +91,11 @@ template <int Count>
 LB_DEVICE void lift_ties(float (&values)[Count]) {
 #pragma unroll
   for (float& value : values) {
+#if LB_PTX_ARCH > 0
+    value = float_of(bits_of(value) | (~bits_of(value * 0) & 1));  // Inf * 0 gives kNanBits, which are odd.
+#else
     if (fabsf(value) < float_of(kInfBits)) value = float_of(bits_of(value) | 1);
+#endif
   }
 }
 
@@ -196,13 +200,20 @@ LB_DEVICE uint32_t to_e2m1_eight(const float* values) {
   return codes - excess;
 }
 
+// The code that starts at bit `position` of `word`, as if the format had no NaN or Inf. Moved into f32's
+// fields, a code is its value times 2^(bias - 127), subnormals included.
+LB_DEVICE float decode_finite(const Minifloat& format, uint32_t word, uint32_t position) {
+  const uint32_t spare_exponent_bits = 8 - (format.sign_position - format.fraction_bits);
+  const uint32_t fields = kSignBit | ((1U << format.sign_position) - 1) << (23 - format.fraction_bits);
+  const auto at_top = static_cast<int>(word << (31 - format.sign_position - position));
+  return float_of(at_top >> spare_exponent_bits & fields) * float_of((254 - format.bias) << 23);
+}
+
 // Exact. Bits above the sign are ignored.
 LB_DEVICE float decode_portable(const Minifloat& format, uint32_t code) {
   const uint32_t magnitude = code & ((1U << format.sign_position) - 1);
-  const uint32_t sign = code >> format.sign_position << 31;
-  // Moved into f32's fields, the code is its value times 2^(bias - 127), subnormals included.
-  const float finite =
-      float_of(sign | magnitude << (23 - format.fraction_bits)) * float_of((254 - format.bias) << 23);
+  const float finite = decode_finite(format, code, 0);
+  const uint32_t sign = bits_of(finite) & kSignBit;
   if (format.is_fnuz()) return magnitude == 0 && sign != 0 ? float_of(kNanBits) : finite;
   if (magnitude <= format.max_code) return finite;
   return float_of(format.has_inf() && magnitude == format.max_code + 1 ? sign | kInfBits : kNanBits);
@@ -255,7 +266,14 @@ LB_DEVICE void from_bytes(const Minifloat& format, const uint32_t (&words)[Words
     return;
   }
 #pragma unroll
-  for (int i = 0; i < 4 * Words; ++i) values[i] = decode_portable(format, words[i / 4] >> (i % 4 * 8));
+  for (int i = 0; i < 4 * Words; ++i) values[i] = decode_finite(format, words[i / 4], i % 4 * 8);
+  if (!format.has_nan()) return;
+  // FNUZ's NaN has become -0, and E4M3's the number after M.
+  const bool is_fnuz = LB_PTX_ARCH >= 890 || format.is_fnuz();
+#pragma unroll
+  for (int i = 0; i < 4 * Words; ++i) {
+    if (is_fnuz ? bits_of(values[i]) == kSignBit : fabsf(values[i]) > 448) values[i] = float_of(kNanBits);
+  }
 }
 
 // Two codes, `low` in the low half. Overflow gives Inf.

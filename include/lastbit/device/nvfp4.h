@@ -26,6 +26,9 @@ class Nvfp4Quantizer {
     encode_ = recipe.tensor_scale_is == LB_TENSOR_SCALE_DECODE ? inverse : given;
   }
 
+  // What restores the tensor, with the elements and their blocks' scales.
+  LB_DEVICE float decode_scale() const { return decode_; }
+
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
   // The E4M3 code of a block's scale. `amax` is the f32 bits of its largest magnitude.

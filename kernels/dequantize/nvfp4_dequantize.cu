@@ -1,0 +1,51 @@
+// docs/reference/ops/nvfp4_quantize.md.
+#include "kernels/dequantize/dequantize.h"
+#include "lastbit/device/nvfp4.h"
+
+namespace lb::ops::nvfp4_dequantize {
+
+using namespace dequantize;
+
+template <class Output>
+__global__ void __launch_bounds__(kThreads)
+    along_rows(Problem problem, RowGrid<Output> grid, const float* tensor_scale, lb_tensor_scale_is meaning) {
+  await_earlier_kernels();
+  expand_rows<kNvfp4Block, Output>(problem, grid, Fp4{}, [&] {
+    const float decode_scale = Nvfp4Quantizer({.tensor_scale_is = meaning}, *tensor_scale).decode_scale();
+    return [decode_scale](uint32_t code) {
+      float four[4];
+      from_bytes(minifloat(LB_E4M3), {code}, four);
+      return four[0] * decode_scale;
+    };
+  });
+}
+
+lb_status run(const lb_nvfp4_dequantize_args* given, lb_stream stream) {
+  ArgumentCheck check("lb_nvfp4_dequantize");
+  const auto args = check.read(given);
+  if (!args) return LB_INVALID_ARGUMENT;
+  check.extent("rows", args->rows);
+  check.extent("cols", args->cols);
+  check.require(is_wide(args->to), "to", kWideNames);
+  check.option("scale_layout", args->scale_layout, LB_SCALES_SWIZZLED);
+  check.option("tensor_scale_is", args->tensor_scale_is, LB_TENSOR_SCALE_AMAX);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+  const InputTensor q = check.input("q", args->q, args->rows, args->cols, 4);
+  check.input("tensor_scale", {args->tensor_scale, 0}, 1, 1, 32);
+  if (check.failed()) return LB_INVALID_ARGUMENT;  // From here on, products of extents cannot overflow.
+  const ScaleMap map(args->rows, args->cols * (kMxBlock / kNvfp4Block), LB_AXIS_ROWS, args->scale_layout);
+  const Problem problem = checked_problem(check, *args, q, map);
+  if (check.failed()) return LB_INVALID_ARGUMENT;
+
+  return with_wide_codec(args->to, [&]<class Output>(Output) {
+    const RowGrid<Output> grid(args->rows, args->cols);
+    return launch<along_rows<Output>>(grid.shape(), stream, problem, grid, args->tensor_scale,
+                                      args->tensor_scale_is);
+  });
+}
+
+}  // namespace lb::ops::nvfp4_dequantize
+
+lb_status lb_nvfp4_dequantize(const lb_nvfp4_dequantize_args* args, lb_stream stream) {
+  return lb::ops::nvfp4_dequantize::run(args, stream);
+}
