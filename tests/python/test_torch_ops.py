@@ -120,10 +120,7 @@ def test_symbolic_shapes_follow_the_description(op):
 
 
 @on_each_device
-def test_one_graph_serves_every_size_of_every_op(device, monkeypatch):
-    # Or sizes that happen to be equal at first would have to stay so.
-    monkeypatch.setattr("torch.fx.experimental._config.use_duck_shape", False)
-
+def test_one_graph_serves_every_size_of_every_op(device):
     def all_ops(inputs):
         return [lastbit.run(op, *inputs[op], **options[op]) for op in inputs]
 
@@ -135,7 +132,8 @@ def test_one_graph_serves_every_size_of_every_op(device, monkeypatch):
         (2, 64, "fail_on_recompile"),
     ):
         inputs = {op: example(op, device, rows, cols)[0] for op in SIGNATURES}
-        with torch.compiler.set_stance(stance):
+        # With duck shapes, sizes that happen to be equal at first would have to stay so.
+        with torch.compiler.set_stance(stance), torch.fx.experimental._config.patch(use_duck_shape=False):
             assert list(map(bits, compiled(inputs))) == list(map(bits, all_ops(inputs)))
 
 
