@@ -36,6 +36,7 @@ struct Plain {
 template <class Input>
 struct Smoothed {
   using Value = F32;
+  static constexpr int kBits = Input::kBits;
   InputTensor x;
   InputTensor factors;  // One row.
   lb_format factor_type;
