@@ -27,6 +27,16 @@ LB_DEVICE float approximate_reciprocal(float value) {
 #endif
 }
 
+// Within 2 ulp, for a normal value.
+LB_DEVICE float approximate_rsqrt(float value) {
+#if LB_PTX_ARCH >= 800
+  asm("rsqrt.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / sqrtf(value);
+#endif
+}
+
 // 1 / value, correctly rounded, for a value from 2^-120 to 2^120. These are the instructions that nvcc itself
 // emits, without its branch to the slow path for extreme values.
 LB_DEVICE float exact_reciprocal(float value) {
