@@ -5,7 +5,7 @@
 
 #include "lastbit/device/dynamic_scale.h"
 #include "lastbit/device/magnitudes.h"
-#include "lastbit/device/team_max.h"
+#include "lastbit/device/team.h"
 
 namespace lb {
 
@@ -28,6 +28,7 @@ LB_DEVICE void take_run(const float (&row)[Cols], int run, int count, Floats& va
 
 }  // namespace detail
 
+// Codes take a byte each, so `to` is not e2m1.
 // Every thread of the block must call it, and may call it again at once. Layout says what this thread holds:
 //   kRows    the rows of the tile
 //   kRun     1 to 8: a thread's accumulators lie in runs of this many adjacent columns
@@ -54,7 +55,7 @@ LB_DEVICE void quantize_tile_rows(const DynamicScaler& scaler, const Layout& lay
       detail::take_run<kRun>(accumulators[i], run, count_of(run), values);
       amax[i] = greater(amax[i], largest_magnitude(values, scaler.skips_nan()));
     }
-    amax[i] = lanes_max(amax[i], Layout::kLanes);
+    amax[i] = reduce_lanes<UnsignedMax>(amax[i], Layout::kLanes);
   }
 
   if constexpr (Layout::kSlices > 1) {
