@@ -51,7 +51,7 @@ class ChunkGrid {
         by_row_(greater<int64_t>(chunks_per_row_, 1)),
         small_(cols < (1 << 30) && rows < (1 << 30) / greater<int64_t>(chunks_per_row_, 1)) {}
 
-  // Blocks may be smaller, by whole warps.
+  // Blocks may be smaller: by multiples of 64 threads, if a thread has several pieces.
   LaunchShape shape(int threads = kThreads) const {
     return {ceil_div(rows_ * chunks_per_row_, int64_t{threads} * PerThread), threads};
   }

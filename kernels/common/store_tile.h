@@ -113,7 +113,7 @@ LB_DEVICE void store_by_lanes(std::uintptr_t address, uint32_t bytes, const P& p
     const Spread<P> spread(piece, skew % 4, shuffle_from_previous(piece.word(P::kWords - 1)));
     const unsigned long long run = bytes == P::kBytes ? address - lane_index() * P::kBytes : 0;
     const unsigned long long run_before = shuffle_from_previous(run);
-    if (!any_lane(bytes != P::kBytes || run != run_before)) {
+    if (all_lanes(bytes == P::kBytes && run == run_before)) {
       store_run_ends(run, skew, piece);
       wanted = (1 << kVectors) - (lane_index() == 0 ? 2 : 1);
     } else {
@@ -219,7 +219,7 @@ LB_DEVICE void store_tile(const OutputRows& to, const ChunkPlace (&places)[Count
     all_bytes |= bytes[i];
   }
   if constexpr (!Whole && Threads > 0) {
-    const bool ragged = any_lane(all_bytes % P::kBytes != 0);
+    const bool ragged = any_lane(all_bytes % P::kBytes != 0) && all_lanes(true);
     if (ragged && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
   }
 #pragma unroll

@@ -30,6 +30,9 @@ LB_DEVICE T shuffle_from_previous(T value) {
 LB_DEVICE auto lanes_where(bool holds) { return LB_WARP(ballot, holds); }
 LB_DEVICE bool any_lane(bool holds) { return lanes_where(holds) != 0; }
 
+// False in a block's last warp if that lacks lanes, as when 96 threads run on AMD's 64.
+LB_DEVICE bool all_lanes(bool holds) { return lanes_where(holds) == ~uint64_t{0} >> (64 - warp_size()); }
+
 LB_DEVICE uint32_t warp_max(uint32_t value) {
 #if LB_PTX_ARCH >= 800
   return __reduce_max_sync(~0U, value);
