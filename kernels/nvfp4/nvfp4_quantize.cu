@@ -24,9 +24,9 @@ struct Quantizer : Problem {
   LB_DEVICE void zero_padding() const { scales.zero_padding(); }
 
   LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
-    const uint32_t scale = scaler.scale(amax);
-    if (stores) scales.store(down, across, scale);
-    return scaler.multiplier(scale);
+    const BlockScale block = scaler.scale(amax);
+    if (stores) scales.store(down, across, block.code);
+    return block.multiplier;
   }
 
   template <int Chunks, class FactorOf, class Store>

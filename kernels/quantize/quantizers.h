@@ -57,6 +57,7 @@ struct DynamicQuantizer {
 struct ByteScales {
   OutputRows bytes;
   ScaleMap map;
+  bool has_padding = map.padding() > 0;
 
   LB_DEVICE void store(int64_t lane, int64_t block, uint32_t scale) const {
     *map.at(bytes, lane, block) = static_cast<uint8_t>(scale);
@@ -65,7 +66,7 @@ struct ByteScales {
   // An item is one lane of a tile. The tiles that hold the last lanes come first, and then those that hold
   // the last blocks.
   LB_DEVICE void zero_padding() const {
-    if (map.padded_lanes == map.lanes && map.padded_blocks == map.blocks) return;
+    if (!has_padding) return;
     const int64_t in_last_lanes = map.padded_blocks / kScaleTileBlocks * kScaleTileLanes;
     const int64_t items = in_last_lanes + (map.padded_blocks > map.blocks ? map.lanes : 0);
 #pragma unroll 1

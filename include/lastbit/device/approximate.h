@@ -48,4 +48,11 @@ LB_DEVICE float exact_reciprocal(float value) {
 #endif
 }
 
+// fl(value / divisor), given fl(1 / divisor): Markstein's correction by the exact remainder. The remainder
+// must not underflow, which holds for |value| >= 2^-100. Its sign is chosen so that -0 stays -0.
+LB_DEVICE float divide_by_reciprocal(float value, float divisor, float reciprocal) {
+  const float estimate = value * reciprocal;
+  return fmaf(-fmaf(estimate, divisor, -value), reciprocal, estimate);
+}
+
 }  // namespace lb

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "lastbit/device/approximate.h"
 #include "lastbit/device/chunk_arrays.h"
 #include "lastbit/kernels/dynamic_quantize.h"
 
@@ -48,13 +49,6 @@ struct Int8 {
   LB_DEVICE Packed<8> pack(const Floats& values) const { return pack_int8<Truncate>(values); }
 };
 
-// fl(value / divisor), given fl(1 / divisor): Markstein's correction by the exact remainder. The remainder
-// must not underflow, which holds for |value| >= 2^-100. Its sign is chosen so that -0 stays -0.
-LB_DEVICE float divide_by_reciprocal(float value, float divisor, float reciprocal) {
-  const float estimate = value * reciprocal;
-  return fmaf(-fmaf(estimate, divisor, -value), reciprocal, estimate);
-}
-
 // Clamps to +-limit, and keeps a NaN.
 LB_DEVICE float clamp_magnitude(float value, float limit) {
 #if LB_PTX_ARCH >= 860
@@ -96,6 +90,8 @@ class DynamicScaler {
     corrects_ = recipe.apply == LB_APPLY_DIVIDE && recipe.math == LB_MATH_EXACT;
     const bool halves = recipe.scale_type == LB_BF16 || recipe.scale_type == LB_F16;
     scale_bytes_ = recipe.scale_type == LB_E8M0 ? 1 : halves ? 2 : 4;
+    rounds_scale_ = recipe_.pow2 != 0 || conventions.round_scale_to != lb_format{};
+    find_moderate_maxima();
   }
 
   static float largest_value(lb_dynamic_format to) {
@@ -107,36 +103,23 @@ class DynamicScaler {
   LB_HOST_DEVICE int code_bits() const { return recipe_.to == LB_DYNAMIC_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
-  // Whether the recipe is the default one. Its results are within the ranges of math=fast too.
-  bool is_default_int8() const {
-    return recipe_.to == LB_DYNAMIC_INT8 && recipe_.qmax == 127 && recipe_.amax_floor == 0 &&
-           recipe_.scale_floor == 0 && recipe_.scale_by == LB_SCALE_BY_DIVIDE && recipe_.pow2 == 0 &&
-           scale_bytes_ == 4 && recipe_.apply == LB_APPLY_DIVIDE && recipe_.round == LB_INT_NEAREST &&
-           recipe_.nonfinite == LB_NONFINITE_POISON && !clamps_ && conventions_.ties == LB_TIES_EVEN;
-  }
-
-  // The scaler of that recipe, in which the compiler knows every choice.
-  LB_DEVICE DynamicScaler as_default_int8() const {
-    DynamicScaler known = *this;
-    known.recipe_ = {.qmax = 127};
-    known.scale_bytes_ = 4;
-    known.clamps_ = false;
-    known.corrects_ = true;
-    return known;
-  }
-
   // `amax_bits` is the group's largest_magnitude (magnitudes.h).
   LB_DEVICE GroupScale scale(uint32_t amax_bits) const {
+    if (amax_bits - least_moderate_ < moderate_count_) {
+      const float amax = float_of(amax_bits);
+      const float ratio = recipe_.scale_by == LB_SCALE_BY_DIVIDE
+                              ? divide_by_reciprocal(amax, recipe_.qmax, reciprocal_of_qmax_)
+                              : amax * reciprocal_of_qmax_;
+      const float scale = rounded(ratio);
+      if (!inverts(scale, ratio)) return {scale, exact_reciprocal(scale)};
+      return {scale, divide_by_reciprocal(recipe_.qmax, amax, exact_reciprocal(amax))};
+    }
     if (amax_bits >= kInfBits && !skips_nan()) return {float_of(kNanBits), float_of(kSignBit | kNanBits)};
     const float amax = fmaxf(fminf(float_of(amax_bits), conventions_.amax_ceiling), recipe_.amax_floor);
     const float ratio =
         recipe_.scale_by == LB_SCALE_BY_DIVIDE ? amax / recipe_.qmax : amax * reciprocal_of_qmax_;
-    float scale = fmaxf(ratio, recipe_.scale_floor);
-    if (conventions_.round_scale_to == LB_BF16) scale = float_of(to_bf16_pair(0, scale));
-    if (conventions_.round_scale_to == LB_F16) scale = from_f16(to_f16_pair(scale, 0));
-    // Any fraction bit carries into the exponent, which also takes a subnormal to 2^-126.
-    if (recipe_.pow2 != 0) scale = float_of((bits_of(scale) + 0x7FFFFFU) & kInfBits);
-    const bool inverse = recipe_.apply == LB_APPLY_INVERSE && scale == ratio;
+    const float scale = rounded(fmaxf(ratio, recipe_.scale_floor));
+    const bool inverse = inverts(scale, ratio);
     const float multiplier =
         fminf((inverse ? recipe_.qmax : 1.0F) / (inverse ? amax : in_range(scale, scale)), kLargest);
     const bool ordinary = scale >= kLeastOrdinary && scale <= kMostOrdinary &&
@@ -146,14 +129,11 @@ class DynamicScaler {
 
   // Writes element `col` of a row of scales.
   LB_DEVICE void store_scale(uint8_t* row, int64_t col, const GroupScale& group) const {
-    if (scale_bytes_ == 4) {
-      detail::write_unit<4>(row + 4 * col, bits_of(group.scale));
-    } else if (scale_bytes_ == 1) {
-      detail::write_unit<1>(row + col, bits_of(group.scale) >> 23);
-    } else {
-      const bool bf16 = recipe_.scale_type == LB_BF16;
-      detail::write_unit<2>(row + 2 * col, bf16 ? to_bf16_pair(group.scale, 0) : to_f16_pair(group.scale, 0));
-    }
+    uint8_t* const address = row + col * static_cast<uint32_t>(scale_bytes_);
+    if (scale_bytes_ == 4) return detail::write_unit<4>(address, bits_of(group.scale));
+    if (scale_bytes_ == 1) return detail::write_unit<1>(address, bits_of(group.scale) >> 23);
+    const bool bf16 = recipe_.scale_type == LB_BF16;
+    detail::write_unit<2>(address, bf16 ? to_bf16_pair(group.scale, 0) : to_f16_pair(group.scale, 0));
   }
 
   // All steps up to the rounding, in place, for values that their groups' maxima have seen. scale_of(i) is
@@ -207,6 +187,30 @@ class DynamicScaler {
     return std::bit_cast<uint32_t>(value) << (9 + fp8_.encoder.format.fraction_bits) == 0;
   }
 
+  // Those on which no floor or ceiling acts, and whose divisions cannot leave the normal range. They take a
+  // third of the instructions.
+  void find_moderate_maxima() {
+    const float qmax = recipe_.qmax;
+    const bool to_f16 = conventions_.round_scale_to == LB_F16;
+    const float least =
+        fmaxf(fmaxf(recipe_.amax_floor, 2 * qmax * recipe_.scale_floor), to_f16 ? qmax * 0x1p-23F : 0x1p-60F);
+    const float most = fminf(conventions_.amax_ceiling, to_f16 ? qmax * 0x1p15F : 0x1p60F);
+    least_moderate_ = std::bit_cast<uint32_t>(least);
+    moderate_count_ = least < most && qmax >= 0x1p-10F ? std::bit_cast<uint32_t>(most) - least_moderate_ : 0;
+  }
+
+  LB_DEVICE float rounded(float scale) const {
+    if (!rounds_scale_) return scale;
+    if (conventions_.round_scale_to == LB_BF16) scale = float_of(to_bf16_pair(0, scale));
+    if (conventions_.round_scale_to == LB_F16) scale = from_f16(to_f16_pair(scale, 0));
+    // Any fraction bit carries into the exponent, which also takes a subnormal to 2^-126.
+    return recipe_.pow2 != 0 ? float_of((bits_of(scale) + 0x7FFFFFU) & kInfBits) : scale;
+  }
+
+  LB_DEVICE bool inverts(float scale, float ratio) const {
+    return recipe_.apply == LB_APPLY_INVERSE && scale == ratio;
+  }
+
   // Where the recipe divides, both sides take the power of two that makes `scale` ordinary.
   LB_DEVICE float in_range(float value, float scale) const {
     const float unit = scale < kLeastOrdinary ? 0x1p80F : scale > kMostOrdinary ? 0x1p-40F : 1;
@@ -229,6 +233,9 @@ class DynamicScaler {
   ByteFloat fp8_;  // Unused for int8.
   float reciprocal_of_qmax_;
   int scale_bytes_;
+  uint32_t least_moderate_;
+  uint32_t moderate_count_;
+  bool rounds_scale_;
   bool clamps_;
   bool corrects_;
 };

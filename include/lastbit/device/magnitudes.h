@@ -6,6 +6,15 @@
 
 namespace lb {
 
+// The greater of the two, or `limit` if `value` is any NaN. A host's fmaxf lets a signalling NaN through.
+LB_DEVICE float at_least(float value, float limit) {
+#if LB_PTX_ARCH > 0
+  return fmaxf(value, limit);
+#else
+  return value > limit ? value : limit;
+#endif
+}
+
 // The larger of each pair of codes.
 template <int Bits>
 LB_DEVICE uint32_t max_codes(uint32_t a, uint32_t b) {
@@ -62,31 +71,67 @@ struct Magnitudes {
 };
 
 // As f32 bits.
-template <class Wide, int Chunks>
-LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks], bool skip_nan) {
-  auto maxima = Magnitudes<Wide>::of(chunks[0]);
-#pragma unroll
-  for (int i = 1; i < Chunks; ++i) maxima.raise(Magnitudes<Wide>::of(chunks[i]));
-  if (maxima.largest() <= kInfBits || !skip_nan) return maxima.largest();
-  uint32_t largest = 0;
-#pragma unroll
-  for (const auto& chunk : chunks)
-    largest = greater(largest, Magnitudes<Wide>::ignoring_nan(chunk).largest());
-  return largest;
-}
-
-// The same, for values that are unpacked already. Magnitudes<F32> would need registers for its copy of
-// them.
 LB_DEVICE uint32_t largest_magnitude(const Floats& values, bool skip_nan) {
   float amax = 0;
   if (skip_nan) {
 #pragma unroll
-    for (const float value : values) amax = fabsf(value) > amax ? fabsf(value) : amax;
+    for (const float value : values) amax = at_least(fabsf(value), amax);
   } else {
 #pragma unroll
     for (const float value : values) amax = max_magnitude(amax, value);
   }
   return magnitude_bits(amax);
+}
+
+namespace detail {
+
+// Of each pair of 16-bit codes, the larger magnitude, with any sign. Only from sm_86.
+template <class Wide, bool SkipNan>
+LB_DEVICE uint32_t larger_magnitudes(uint32_t a, [[maybe_unused]] uint32_t b) {
+#if LB_PTX_ARCH >= 860
+#define LB_MAX(nan, type) asm("max" nan ".xorsign.abs." type " %0, %0, %1;" : "+r"(a) : "r"(b))
+  constexpr bool kBf16 = Wide::kMaxBits == Bf16::kMaxBits;
+  if constexpr (kBf16 && SkipNan) LB_MAX("", "bf16x2");
+  if constexpr (kBf16 && !SkipNan) LB_MAX(".NaN", "bf16x2");
+  if constexpr (!kBf16 && SkipNan) LB_MAX("", "f16x2");
+  if constexpr (!kBf16 && !SkipNan) LB_MAX(".NaN", "f16x2");
+#undef LB_MAX
+#endif
+  return a;
+}
+
+template <class Wide, bool SkipNan, int Chunks>
+LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks]) {
+  uint32_t largest = 0;
+  if constexpr (Wide::kBits == 16 && LB_PTX_ARCH >= 860) {
+    const auto larger = [](uint32_t a, uint32_t b) { return larger_magnitudes<Wide, SkipNan>(a, b); };
+#pragma unroll
+    for (const auto& [word] : chunks)
+      largest = larger(largest, larger(larger(word[0], word[1]), larger(word[2], word[3])));
+    largest = widened_bits<Wide>(larger(largest, largest >> 16) & 0x7FFFU);
+  } else if constexpr (Wide::kBits == 16 && !SkipNan) {
+    Magnitudes<Wide> maxima{};
+#pragma unroll
+    for (const auto& chunk : chunks) maxima.raise(Magnitudes<Wide>::of(chunk));
+    largest = maxima.largest();
+  } else {
+#pragma unroll
+    for (const auto& chunk : chunks) {
+      Floats values;
+      Wide{}.unpack(chunk, values);
+      largest = greater(largest, lb::largest_magnitude(values, SkipNan));
+    }
+  }
+  return largest;
+}
+
+}  // namespace detail
+
+// The same for packed values.
+template <class Wide, int Chunks>
+LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks], bool skip_nan) {
+  return skip_nan ? detail::largest_magnitude<Wide, true>(chunks)
+                  : detail::largest_magnitude<Wide, false>(chunks);
 }
 
 }  // namespace lb

@@ -11,6 +11,11 @@ namespace lb {
 inline constexpr int kMxBlock = 32;
 inline constexpr uint32_t kPoisonedScale = 255;
 
+struct BlockScale {
+  uint32_t code;
+  float multiplier;  // NaN if the block is poisoned.
+};
+
 class MxScaler {
  public:
   // Each rule is one formula: multiply amax, add a carry to its bits, and take the exponent field.

@@ -1,6 +1,7 @@
 // The scale of an NVFP4 block, and the codes under it (docs/reference/ops/nvfp4_quantize.md).
 #pragma once
 
+#include "lastbit/device/approximate.h"
 #include "lastbit/device/magnitudes.h"
 #include "lastbit/device/mx.h"
 #include "lastbit/kernels/nvfp4.h"
@@ -31,52 +32,53 @@ class Nvfp4Quantizer {
 
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 
-  // The E4M3 code of a block's scale. `amax` is the f32 bits of its largest magnitude.
-  LB_DEVICE uint32_t scale(uint32_t amax) const {
-    if (amax >= kInfBits) return skips_nan() ? kMaxScale : kNanScale;
-    return scale_code(float_of(amax));
-  }
-
-  // NaN for a poisoned block.
-  LB_DEVICE float multiplier(uint32_t code) const {
-    if (code == kNanScale) return float_of(kNanBits);
-    float four[4];
-    from_bytes(minifloat(LB_E4M3), {code}, four);
-    const bool ratio = recipe_.apply == LB_NVFP4_RATIO;
-    return finite((ratio ? encode_ : 1) / (ratio ? four[0] : four[0] * decode_));
+  // `amax` is the f32 bits of a block's largest magnitude.
+  LB_DEVICE BlockScale scale(uint32_t amax) const {
+    const bool moderate = bits_of(decode_) - bits_of(0x1p-50F) < bits_of(0x1p50F) - bits_of(0x1p-50F);
+    // Under such a decode scale, 2^70 is enough for the largest scale.
+    const BlockScale block =
+        moderate ? scale_by<true>(at_most(float_of(amax), 0x1p70F)) : scale_by<false>(float_of(amax));
+    return amax >= kInfBits && !skips_nan() ? BlockScale{kNanScale, float_of(kNanBits)} : block;
   }
 
   // Takes a short block filled up with zeros.
   template <class Input>
   LB_DEVICE Nvfp4Codes quantize(const Packed<Input::kBits> (&block)[2]) const {
-    Nvfp4Codes codes{scale(largest_magnitude<Input>(block, skips_nan()))};
-    const float factor = multiplier(codes.scale);
+    const BlockScale own = scale(largest_magnitude<Input>(block, skips_nan()));
+    Nvfp4Codes codes{own.code};
     Floats values[2];
     unpack_chunks(Input{}, block, values);
-    multiply_blocks(values, [&](int) { return factor; }, false);
+    multiply_blocks(values, [&](int) { return own.multiplier; }, false);
     pack_chunks(Fp4{}, values, codes.elements);
     return codes;
   }
 
  private:
-  static constexpr uint32_t kMaxScale = minifloat(LB_E4M3).max_code;
   static constexpr uint32_t kNanScale = minifloat(LB_E4M3).nan_code;
 
   static LB_DEVICE float finite(float value) { return at_most(value, float_of(F32::kMaxBits)); }
 
-  LB_DEVICE uint32_t scale_code(float amax) const {
-    float scale = amax * (encode_ * (1.0F / 6));
-    if (recipe_.scale_by != LB_NVFP4_FOLDED) {
-      const float sixth = amax / 6;
-      scale = recipe_.scale_by == LB_NVFP4_DIVIDE ? sixth / decode_ : sixth * encode_;
-    }
-    const float four[4] = {scale};
+  // A moderate quotient cannot overflow, and does not matter where it underflows. Over 0 it may be NaN.
+  template <bool Moderate>
+  static LB_DEVICE float divide(float a, float b) {
+    return Moderate ? divide_by_reciprocal(a, b, exact_reciprocal(b)) : a / b;
+  }
+
+  template <bool Moderate>
+  LB_DEVICE BlockScale scale_by(float amax) const {
+    const float sixth = Moderate ? divide_by_reciprocal(amax, 6, 1.0F / 6) : amax / 6;
+    const float wanted = recipe_.scale_by == LB_NVFP4_DIVIDE     ? divide<Moderate>(sixth, decode_)
+                         : recipe_.scale_by == LB_NVFP4_MULTIPLY ? sixth * encode_
+                                                                 : amax * (encode_ * (1.0F / 6));
+    const float least = recipe_.min_scale == LB_MIN_SCALE_NORMAL      ? 0x1p-6F
+                        : recipe_.min_scale == LB_MIN_SCALE_SUBNORMAL ? 0x1p-9F
+                                                                      : 0;
+    float four[4] = {at_least(wanted, least)};
     uint32_t word[1];
     Encoder(LB_E4M3, true).to_bytes(four, word);
-    const uint32_t least = recipe_.min_scale == LB_MIN_SCALE_NORMAL      ? 8
-                           : recipe_.min_scale == LB_MIN_SCALE_SUBNORMAL ? 1
-                                                                         : 0;
-    return greater(word[0] & 0xFF, least);
+    from_bytes(minifloat(LB_E4M3), word, four);
+    const bool ratio = recipe_.apply == LB_NVFP4_RATIO;
+    return {word[0], finite(divide<Moderate>(ratio ? encode_ : 1, four[0] * (ratio ? 1 : decode_)))};
   }
 
   lb_nvfp4_recipe recipe_;
