@@ -132,7 +132,7 @@ class KnownFiles(MetaPathFinder):
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Triton's and torch.compile's wrappers cannot be pickled, so they are made again from what they wrap."""
+    """The wrappers of Triton, torch.compile and functools.cache are made again from what they wrap."""
 
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
@@ -167,6 +167,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(obj).__mro__}
         if "triton.KernelInterface" in kinds:
             return reduce_triton(obj, kinds)
+        if "functools._lru_cache_wrapper" in kinds:
+            return reduce_by_name(obj, obj) or (cache_again, (obj.__wrapped__, obj.cache_parameters()))
         if _torch_compile.is_compiled_module(obj):
             return _torch_compile.reduce(obj)
         if _torch_compile.is_compiled_function(obj):
@@ -182,6 +184,10 @@ def reduce_by_name(obj: object, function: Any) -> Any:
 
 def import_name(module: str, name: str) -> object:
     return getattr(importlib.import_module(module), name)
+
+
+def cache_again(function: Any, parameters: dict[str, Any]) -> object:
+    return functools.lru_cache(**parameters)(function)
 
 
 def reduce_triton(kernel: Any, kinds: set[str]) -> Any:

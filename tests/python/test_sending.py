@@ -78,6 +78,17 @@ def test_a_patch_that_is_lost_is_named():
     assert "without the patch of library.half" in printed
 
 
+def test_a_script_may_cache_what_its_kernel_loads():
+    Path("script.py").write_text(
+        "import functools, lastbit\n"
+        "@functools.cache\n"
+        "def kernel(depth): return kernel(depth - 1) if depth else lambda x: x.copy()\n"
+        "def copy(x): return kernel(1)(x)\n"
+        "print(lastbit.check('cast', copy, to='f32', cases=3))\n"
+    )
+    assert "PASS cast on copy" in python("script.py")
+
+
 def test_a_script_checks_its_function_in_a_spawned_child():
     Path("script.py").write_text(
         "import multiprocessing, lastbit\n"
