@@ -123,6 +123,16 @@ def sglang_truncates() -> object:
     return per_token_group_quant_int8(x, 4)[0], per_token_quant_int8(x)[0]
 
 
+def sglang_zero_row() -> object:
+    """Needs the folder that fused.py names."""
+    import tvm_ffi
+
+    q, scale = torch.empty(1, 4, dtype=torch.float8_e4m3fn), torch.empty(1, 1)
+    kernels = tvm_ffi.load_module(f"{os.environ['ENGINES']}/sglang_tokens.so")
+    kernels.quantize(torch.zeros(1, 4, dtype=BF16), q, scale)
+    return q.float(), scale
+
+
 def vllm() -> Any:
     from vllm import _custom_ops  # noqa: F401
 
@@ -177,6 +187,7 @@ SHOWN = [
     torchao_large,
     sglang_large,
     sglang_truncates,
+    sglang_zero_row,
     vllm_rms_norm,
     vllm_nan,
     vllm_tiny_row,

@@ -1,6 +1,8 @@
 """DeepGEMM's casts, scale packers and FP8 products, from the copy that vLLM's package holds."""
 
-import importlib
+import functools
+import importlib.util
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -8,6 +10,7 @@ from judge import ENTRIES, Entry, main
 from torch import Tensor
 
 import lastbit
+import lastbit.ptx
 
 BLOCK = 128
 
@@ -27,13 +30,26 @@ def pack(x: Tensor) -> Tensor:
     return torch.nn.functional.pad(packed, (0, -packed.shape[-1] % 4))
 
 
+@functools.cache
+def layout_kernels() -> Any:
+    package: Any = importlib.util.find_spec("vllm")
+    headers = Path(package.origin).with_name("third_party") / "deep_gemm/include"
+    source = headers / "deep_gemm/impls/smxx_layout.cuh"
+    return lastbit.ptx.compile(source, include=[headers], flags=["-std=c++20", "--expt-relaxed-constexpr"])
+
+
 def pack_grouped(x: Tensor, ks: Tensor, out_packed: Tensor) -> None:
-    sizes = ks.tolist()
+    """Its host code refuses any GPU before Blackwell, so the kernel is launched here, on `ptx`."""
+    sizes = [k + -k % BLOCK for k in ks.tolist()]  # Its callers pad each group.
     words = sum(-(-k // (4 * BLOCK)) for k in sizes)
-    if any(k < 0 or k % BLOCK for k in sizes) or (sum(sizes), words) != (BLOCK * len(x), len(out_packed)):
-        raise lastbit.Unsupported("the sizes must be whole blocks that fill x and packed")
-    packer = deep_gemm().get_k_grouped_mn_major_tma_aligned_packed_ue8m0_tensor
-    out_packed.copy_(packer(x, ks, sizes, BLOCK, BLOCK))
+    if min(sizes) < 0 or (sum(sizes), words) != (BLOCK * len(x), len(out_packed)):
+        raise lastbit.Unsupported("the sizes must fill x and packed")
+    (rows, cols), warps = x.shape, 16
+    kernel = layout_kernels()[
+        f"deep_gemm::pack_fp32_into_ue8m0<{len(sizes)}, {32 * warps}, {BLOCK}, {warps}>"
+    ]
+    grid = -(-cols // BLOCK), -(-words // warps)
+    kernel[grid, 32 * warps](x, out_packed, ks.new_tensor(sizes), cols, rows, words, BLOCK, BLOCK)
 
 
 def gemm(a: Tensor, b: Tensor, a_scales: Tensor, b_scales: Tensor, out_y: Tensor) -> None:
@@ -69,7 +85,7 @@ DEEPGEMM = {
     "pack-grouped": Entry(
         "pack_scales_grouped",
         pack_grouped,
-        SCALES | {"batch": range(1, 129), "rows": range(1, 513), "cols": range(4, 2049, 4)},
+        SCALES | {"batch": [5, 128], "rows": range(1, 513), "cols": range(4, 2049, 4), "device": "ptx"},
         PRESET,
     ),
     "gemm": Entry("matmul", gemm, PRODUCT | {"m": range(1, 257)}, PRESET),

@@ -82,8 +82,9 @@ BF16: dict[str, Any] = {"dtype": "bf16", "rows": range(1, 265), "layouts": "cont
 HALVES = BF16 | {"dtype": ["bf16", "f16"]}
 NORM = {"scheme": "none", "eps": [1e-6, 1e-5]} | widths(1)
 GROUPS = {"group": GROUP} | widths(GROUP)
-SGLANG = {"to": "e4m3", "amax_floor": 1e-10, "math": "fast"}
-VLLM = {"scale_floor": 1 / (448 * 512)}
+SGLANG = {"to": "e4m3", "amax_floor": 1e-10, "apply": "inverse", "nonfinite": "skip", "math": "fast"}
+FLASHINFER = {"residual": 1, "amax_floor": 1e-4, "apply": "inverse", "nonfinite": "skip"}
+VLLM = {"scale_floor": 1 / (448 * 512), "nonfinite": "skip"}
 FUSED = {
     "flashinfer-rms_norm": Entry("norm_quantize", flashinfer_rms_norm, HALVES | NORM, {}),
     "flashinfer-add_rms_norm": Entry(
@@ -96,7 +97,7 @@ FUSED = {
         "norm_quantize",
         flashinfer_norm_fp8,
         HALVES | GROUPS | widths(256),
-        {"residual": 1, "amax_floor": 1e-4},
+        FLASHINFER,
     ),
     "flashinfer-softmax": Entry(
         "softmax",
