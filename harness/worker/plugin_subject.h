@@ -27,6 +27,8 @@ class BoundCall {
   void set_stream(void* stream) { call_.stream = stream; }
   // The parameter's text stays as it was.
   void set_integer(std::size_t param, int64_t value) { params_[param].integer = value; }
+  // Only for our own GPU backends, which then spare the search for a variant's name.
+  void ignore_launches() { call_.launched = nullptr; }
   void set_data(std::size_t tensor, void* data) { views_[tensor].data = tensors_[tensor].data = data; }
   void set_arena(const Invocation& invocation, std::uint8_t* arena);
 

@@ -1,19 +1,29 @@
 #include "kernels/plugin/adapter.h"
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstring>
 #include <vector>
 
 namespace lb::plugin {
 namespace {
 
-// A call makes hundreds of comparisons, and the first letter settles most of them.
+// The first letter settles most comparisons.
 bool same(const char* one, const char* other) { return *one == *other && std::strcmp(one, other) == 0; }
 
+// Each name is a literal in one adapter, and so is nearly always where it was found the last time.
 template <class Named>
 const Named* find_named(std::span<const Named> all, const char* name) {
+  static std::array<std::atomic<uint8_t>, 1024> hints;
+  std::atomic<uint8_t>& hint = hints[reinterpret_cast<std::uintptr_t>(name) % hints.size()];
+  if (const std::size_t last = hint.load(std::memory_order_relaxed);
+      last < all.size() && same(all[last].name, name))
+    return &all[last];
   const auto found = std::ranges::find_if(all, [&](const Named& one) { return same(one.name, name); });
-  return found == all.end() ? nullptr : &*found;
+  if (found == all.end()) return nullptr;
+  hint.store(static_cast<uint8_t>(found - all.begin()), std::memory_order_relaxed);
+  return &*found;
 }
 
 }  // namespace

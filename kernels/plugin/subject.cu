@@ -86,7 +86,7 @@ lb_result run(const lb_subject* /*self*/, const lb_call* call) {
     return LB_RESULT_UNSUPPORTED;
   }
   running_call = call;
-  observe_launches(report_launch);
+  observe_launches(call->launched != nullptr ? report_launch : nullptr);
   const lb_status status = run_adapter(*adapter, *call);
   observe_launches(nullptr);
   if (status == LB_OK) return LB_RESULT_OK;

@@ -23,12 +23,12 @@ const lb_subject& loaded_backend(const std::string& name) {
 class Visit {
  public:
   explicit Visit(const std::optional<Plan::Gpu>& gpu)
-      : gpu_(gpu), previous_(gpu ? gpu->enter() : nb::object()) {}
+      : gpu_(gpu), previous_(gpu ? nb::cast<int>(gpu->enter()) : 0) {}
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
 
   ~Visit() {
-    if (!gpu_) return;
+    if (!gpu_ || previous_ == gpu_->index) return;
     try {
       gpu_->leave(previous_);
     } catch (nb::python_error& error) {
@@ -38,7 +38,7 @@ class Visit {
 
  private:
   const std::optional<Plan::Gpu>& gpu_;
-  nb::object previous_;
+  int previous_;
 };
 
 }  // namespace
@@ -71,6 +71,7 @@ void Plan::launch_on(const std::string& backend, const nb::callable& allocator,
   for (const auto& [name, argument] : seeds) seeds_.emplace_back(params_.op().index_of(name), argument);
   const Visit visit(gpu_);
   call_.emplace(loaded_backend(backend), invocation_, nullptr);
+  if (gpu_) call_->ignore_launches();
   if (call_->scratch_bytes() > 0) make_scratch_ = allocator(call_->scratch_bytes() + kScratchAlignment - 1);
 }
 

@@ -22,7 +22,8 @@ class Plan {
 
   // PyTorch's functions for the GPU that holds the tensors.
   struct Gpu {
-    nb::object enter;  // Makes it the current one, and returns what `leave` takes.
+    int index;
+    nb::object enter;  // Makes it the current one, and returns the index that `leave` goes back to.
     nb::object leave;
     nb::object stream;
   };

@@ -149,13 +149,25 @@ class PlanCache {
   std::unordered_map<std::string, nb::object> plans_;
 };
 
+// As a slot, since a method named __call__ would unpack the arguments and pack them again.
+PyObject* call_cache(PyObject* self, PyObject* args, PyObject* kwargs) {
+  try {
+    const nb::kwargs keywords = kwargs == nullptr ? nb::kwargs() : nb::borrow<nb::kwargs>(kwargs);
+    return nb::inst_ptr<PlanCache>(self)->call(nb::borrow<nb::args>(args), keywords).release().ptr();
+  } catch (...) {
+    // A bound function turns it into Python's exception.
+    const auto rethrow = [error = std::current_exception()] { std::rethrow_exception(error); };
+    return PyObject_CallNoArgs(nb::cpp_function(rethrow).ptr());
+  }
+}
+
 }  // namespace
 
 void bind_plans(nb::module_& module) {
   using namespace nb::literals;
   nb::class_<Plan::Slot>(module, "Slot")
       .def(nb::init<int, nb::object, int64_t, int64_t>(), "argument"_a, "make"_a.none(), "pitch"_a, "span"_a);
-  nb::class_<Plan::Gpu>(module, "PlanGpu").def(nb::init<nb::object, nb::object, nb::object>());
+  nb::class_<Plan::Gpu>(module, "PlanGpu").def(nb::init<int, nb::object, nb::object, nb::object>());
   nb::class_<Plan>(module, "Plan")
       .def(nb::init<const Params&, std::vector<Plan::Slot>, nb::object, nb::object>(), "call"_a, "slots"_a,
            "address"_a, "pack"_a.none())
@@ -166,9 +178,9 @@ void bind_plans(nb::module_& module) {
       .def("__call__", [](Plan& plan, const nb::args& args, const nb::kwargs& kwargs) {
         return plan.run(values_of(args, kwargs));
       });
-  nb::class_<PlanCache>(module, "PlanCache")
+  static const PyType_Slot kSlots[] = {{Py_tp_call, reinterpret_cast<void*>(call_cache)}, {}};
+  nb::class_<PlanCache>(module, "PlanCache", nb::type_slots(kSlots))
       .def(nb::init<const std::string&, nb::callable, nb::handle>())
-      .def("__call__", &PlanCache::call)
       .def("size", &PlanCache::size);
   module.def("kernel_ops", kernel_ops);
 }

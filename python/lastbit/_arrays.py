@@ -258,7 +258,7 @@ class TorchArrays(Arrays):
         cuda, index = self.torch.cuda, self.device.index
         enter = functools.partial(cuda._exchange_device, index)
         stream = functools.partial(self.torch._C._cuda_getCurrentRawStream, index)
-        return _core.PlanGpu(enter, cuda._maybe_exchange_device, stream)
+        return _core.PlanGpu(index, enter, cuda._maybe_exchange_device, stream)
 
     def mark_changed(self, array: Array) -> Array:
         # So that autograd objects, if it has saved the old values for a gradient.

@@ -40,7 +40,7 @@ class Slot:
 
 class PlanGpu:
     def __init__(
-        self, enter: Callable[[], int], leave: Callable[[int], object], stream: Callable[[], int], /
+        self, index: int, enter: Callable[[], int], leave: Callable[[int], object], stream: Callable[[], int], /
     ) -> None: ...
 
 class Plan:

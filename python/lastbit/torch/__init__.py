@@ -9,7 +9,7 @@ import torch
 from .. import _core
 from .._given import Given
 from .._plan import plan_of
-from ._gradient import softmax_with_gradient
+from ._gradient import with_gradient
 from ._shapes import empty_outputs
 from ._signature import SIGNATURES, Signature
 
@@ -29,7 +29,7 @@ def _register(library: Any, signature: Signature) -> None:
     library.impl(op, kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(f"lastbit::{op}", functools.partial(empty_outputs, signature), lib=library)
     if op == "softmax":
-        library.impl(op, functools.partial(softmax_with_gradient, kernel), "Autograd", with_keyset=True)
+        library.impl(op, with_gradient(kernel), "Autograd", with_keyset=True)
     else:
         library.impl(op, torch.library.fallthrough_kernel, "Autograd")
 

@@ -16,14 +16,17 @@ PLAIN = {
 }
 
 
-def softmax_with_gradient(
-    kernel: Callable[..., Any], keys: Any, x: Any, /, *masks: Any, **keywords: Any
-) -> Any:
+def with_gradient(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """In place of register_autograd, which doubles the host's time even when no gradient is wanted."""
-    is_wanted = x.requires_grad and torch.is_grad_enabled()
-    if not is_wanted and keys.raw_repr() in PLAIN:
-        return kernel(x, *masks, **keywords)
-    return (record if is_wanted else below_autograd)(keywords, x, *masks)
+
+    def softmax(keys: Any, /, *tensors: Any, **keywords: Any) -> Any:
+        if tensors[0].requires_grad and torch.is_grad_enabled():
+            return record(keywords, *tensors)
+        return (
+            kernel(*tensors, **keywords) if keys.raw_repr() in PLAIN else below_autograd(keywords, *tensors)
+        )
+
+    return softmax
 
 
 @torch._disable_dynamo  # type: ignore[untyped-decorator]
