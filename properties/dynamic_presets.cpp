@@ -137,15 +137,17 @@ bool deepgemm_rounds_its_log(const Situation& at) {
          at.follows_scale(lower);
 }
 
+bool inf_does_not_poison(const Situation& at) { return std::isinf(at.amax) && at.follows_scale(INFINITY); }
+
 Preset deepgemm() {
   return {
       "deepgemm",
       {"to=e4m3", "group_rows=1", "group=128", "amax_floor=1e-4", "scale_floor=0", "scale_by=divide",
        "pow2=0", "apply=reciprocal", "nonfinite=poison"},
-      "DeepGEMM 2.1.0's per-token cast to FP8. Read from source, not run.",
+      "DeepGEMM 2.1.0's per-token cast to FP8. Run against 2.9.4.",
       {
           known("DeepGEMM gives a group with an Inf the scale Inf, and its finite elements 0",
-                [](const Situation& at) { return std::isinf(at.amax) && at.follows_scale(INFINITY); }),
+                inf_does_not_poison),
           known("on a GPU, PyTorch turns DeepGEMM's division by 448 into a product: give scale_by=reciprocal",
                 deepgemm_multiplies),
           known("DeepGEMM 2.1.0 rounds log2 to f32 before its ceiling, so a scale just above a power of two "
@@ -154,10 +156,27 @@ Preset deepgemm() {
       }};
 }
 
+Preset torchao_float8() {
+  return {"torchao",
+          {"to=e4m3", "group_rows=1", "group=0", "amax_floor=0", "scale_floor=0", "scale_by=divide",
+           "round_scale=1", "pow2=0", "apply=divide", "nonfinite=poison"},
+          "torchao's Float8Tensor.from_hp by rows, on the CPU. Run against 0.18.0.",
+          {known("torchao gives a group with an Inf the scale Inf, and its finite elements 0",
+                 inf_does_not_poison),
+           known("torchao divides by a scale of 0, which turns zeros into NaN", [](const Situation& at) {
+             return !at.is_scale && at.scale.scale == 0 &&
+                    at.got.is_rounded(at.value * INFINITY, Overflow::saturate);
+           })}};
+}
+
 }  // namespace
 
 std::vector<Preset> dynamic_quantize_presets() {
-  return {composable_kernel(), vllm_int8(), vllm_fp8(), deepgemm()};
+  std::vector presets{composable_kernel(), vllm_int8(), vllm_fp8(), deepgemm()};
+  for (Preset& preset : presets) preset.settings.emplace_back("round_scale=0");
+  presets.push_back(torchao_float8());
+  for (Preset& preset : presets) preset.settings.emplace_back("ties=even");
+  return presets;
 }
 
 }  // namespace lastbit

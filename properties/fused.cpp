@@ -213,9 +213,16 @@ Axes quantizer_axes(const Params& params) {
 
 Op ending_in_quantizer(Op op, FusedValues values) {
   std::ranges::copy(quantizer_params(), std::back_inserter(op.params));
-  op.conventions.insert(
-      op.conventions.end(),
-      {{"to", kFp8Formats}, {"nonfinite"}, {"rule"}, {"pow2"}, {"round"}, {"math", {}, "fast"}});
+  // No kernel has our exact value, so only those that show through its range can be told.
+  op.conventions.insert(op.conventions.end(), {{"to", kFp8Formats},
+                                               {"qmax", {"224", "240"}},
+                                               {"amax_floor", {"0", "1e-10", "1e-4"}},
+                                               {"scale_floor", {"0", "1e-10", "0x1p-23"}},
+                                               {"pow2"},
+                                               {"round"},
+                                               {"rule"},
+                                               {"nonfinite"},
+                                               {"padding", {}, "any"}});
   op.conflict = fused_conflict;
   op.fit = fit_to_scheme;
   op.tensors = [own = op.tensors](const Params& params) {

@@ -56,8 +56,8 @@ std::optional<Scaling> torchao_even_overflows(const MxSite& site, const ref::MxR
 }  // namespace
 
 std::vector<Preset> mx_quantize_presets() {
-  const std::vector<std::string> ocp{"rule=floor", "nonfinite=poison", "zero_scale=exact",
-                                     "scale_layout=plain"};
+  const std::vector<std::string> ocp{"rule=floor",   "nonfinite=poison", "zero_scale=exact",
+                                     "amax_floor=0", "ties=even",        "scale_layout=plain"};
   const Deviation top_scale =
       in_blocks("TransformerEngine 2.6 to 2.12, and its ROCm port, multiply by 0 under scale 254",
                 [](const MxSite& site, const ref::MxRecipe&) { return only_if(site.scale == 254, 254, 0); });
@@ -81,11 +81,13 @@ std::vector<Preset> mx_quantize_presets() {
                   "up to 2^128",
                   torchao_even_overflows)}},
       {"te",
-       {"rule=rceil", "nonfinite=skip", "zero_scale=exact", "scale_layout=padded", "padding=any"},
+       {"rule=rceil", "nonfinite=skip", "zero_scale=exact", "amax_floor=0", "ties=even",
+        "scale_layout=padded", "padding=any"},
        "NVIDIA TransformerEngine 2.13 and later. Read from its source, not run.",
        {top_scale, least_scale}},
       {"te-rocm",
-       {"rule=rceil", "nonfinite=skip", "zero_scale=one", "scale_layout=padded", "padding=any"},
+       {"rule=rceil", "nonfinite=skip", "zero_scale=one", "amax_floor=0", "ties=even", "scale_layout=padded",
+        "padding=any"},
        "ROCm TransformerEngine at commit 05a977a. Read from its source, not run.",
        {top_scale}},
   };

@@ -88,8 +88,9 @@ struct ScaledRanges {
     const Interval poison = element->has_nan() && rules.nan_scale_is_poison ? ref::kMustBeNan : any;
     const CodesOfGroup codes_of = scale.must_be_nan() ? CodesOfGroup() : rules.codes_under(scale);
     each_in(group, [&](const Interval& x, PackedInterval& code) {
-      Interval range = !codes_of ? poison : x.must_be_nan() ? any : codes_of(x);
-      if (scale.may_be_nan || (x.may_be_nan && !poisons)) range = ref::hull(range, poison);
+      const bool is_skipped = poisons ? x.must_be_nan() : x.holds_nan();
+      Interval range = !codes_of ? poison : is_skipped ? any : codes_of(x);
+      if (scale.may_be_nan) range = ref::hull(range, poison);
       code = ref::pack(range);
     });
   }

@@ -45,15 +45,15 @@ struct WordSource {
 
 inline Preset deepgemm_packer(std::vector<std::string> settings,
                               WordSource (*source)(const Call&, const Element&)) {
-  return {
-      "deepgemm",
-      std::move(settings),
-      "DeepGEMM 2.1.0's kernels, which take only powers of two: give values=pow2. Read from source, not run.",
-      {deviation("DeepGEMM lets a sign or a fraction spill into other bytes, as it takes only powers of "
-                 "two: give values=pow2",
-                 [source](const Call& call, const Element& element, const WrongCode& got) {
-                   return got.is(source(call, element).pack_unmasked(call["x"]));
-                 })}};
+  return {"deepgemm",
+          std::move(settings),
+          "DeepGEMM 2.1.0's kernels, which take only powers of two: give values=pow2. Run against 2.9.4, "
+          "without groups.",
+          {deviation("DeepGEMM lets a sign or a fraction spill into other bytes, as it takes only powers of "
+                     "two: give values=pow2",
+                     [source](const Call& call, const Element& element, const WrongCode& got) {
+                       return got.is(source(call, element).pack_unmasked(call["x"]));
+                     })}};
 }
 
 // Positive powers of two, as a quantizer writes them. Generic fills supply the signs and fractions.

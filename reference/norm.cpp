@@ -26,7 +26,10 @@ Interval sum_of_each(const std::vector<Interval>& row, const Term& term) {
 Interval fast_row_total(const std::vector<Interval>& row) {
   const auto count = static_cast<double>(row.size());
   const Interval share = enclose(rounding_error(std::min(count / 2, 4 * std::sqrt(count)) + 4));
-  const Interval drift = interval::multiply(sum_of_each(row, interval::abs), share);
+  const Interval magnitudes = sum_of_each(row, interval::abs);
+  // Each of its steps may also be flushed.
+  const Interval flushed = enclose(magnitudes.is(0) ? 0 : count * count * kLeastNormalF32);
+  const Interval drift = interval::add(interval::multiply(magnitudes, share), flushed);
   const Interval total = interval::widen(sum_of_each(row, std::identity()), {}, drift);
   return or_nan(total, total.holds_inf());
 }
@@ -36,6 +39,10 @@ RowStatistics fast_statistics(const std::vector<Interval>& row, Norm norm, doubl
   const Interval count = enclose(static_cast<double>(row.size()));
   const Interval mean = norm == Norm::layer ? divide(fast_row_total(row), count) : Interval{};
   const Interval squares = sum_of_each(row, [&](const Interval& h) { return square(subtract(h, mean)); });
+  // Welford's method squares the distance between two means, and multiplies that by two counts.
+  const auto is_huge = [&](const Interval& h) { return h.magnitude() * count.high > 0x1p62; };
+  if (norm == Norm::layer && !squares.must_be_nan() && std::ranges::any_of(row, is_huge))
+    return {mean, kAnyValue};
   return {mean, rsqrt(add(divide(squares, count), {eps, eps}))};
 }
 

@@ -41,7 +41,8 @@ std::vector<Fact> describe_parameters(const Params& params) {
     const Param& param = params.op().params[i];
     const std::string value = param.spell(params.at(i));
     const bool matters = param.kind == Param::Kind::extent || params.at(i) != params.default_at(i) ||
-                         find_format(value) != nullptr || params.op().definition != nullptr;
+                         (find_format(value) != nullptr && !param.is_added) ||
+                         params.op().definition != nullptr;
     (matters ? shown : defaults).push_back(param.name + "=" + value);
   }
   return {{"case", join(shown, " ")}, {"defaults", join(defaults, " "), true}};

@@ -159,7 +159,8 @@ std::vector<Preset> presets(Variant variant) {
   if (variant == Variant::paged) {
     return {{"vllm",
              {"causal=1", "unused=finite", "partials=to"},
-             "vLLM's paged kernels, which keep the results of splits in 16 bits. Read from source."},
+             "vLLM's paged kernels, which keep the results of splits in 16 bits. Run against the Triton one "
+             "of 0.36.0, on ptx."},
             {"flash-attention-2",
              {"unused=finite"},
              "flash_attn_varlen_func of FlashAttention 2.8.3, with a block table. Not run."}};

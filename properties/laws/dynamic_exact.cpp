@@ -13,11 +13,12 @@ Exact fl(const Exact& magnitude) {
   return f32.saturated(magnitude);
 }
 
-Exact whole_number(const Exact& magnitude, ref::IntRound round) {
+Exact whole_number(const Exact& magnitude, ref::IntRound round, bool away) {
   int below = 0;
   while (below + 1 <= magnitude) ++below;
   const Exact excess = magnitude - below;
-  const bool up = round == ref::IntRound::nearest && (excess > 0.5 || (excess == 0.5 && below % 2 == 1));
+  const bool up =
+      round == ref::IntRound::nearest && (excess > 0.5 || (excess == 0.5 && (away || below % 2 == 1)));
   return below + (up ? 1 : 0);
 }
 
@@ -38,19 +39,27 @@ RC_GTEST_PROP(DynamicExact, AnyFiniteGroup, ()) {
     magnitudes.push_back(fl(product));
     negative.push_back(std::signbit(x) != std::signbit(factor));
   }
-  const Exact amax = std::max(std::ranges::max(magnitudes), Exact(recipe.amax_floor));
+  Exact amax = std::ranges::max(magnitudes);
+  if (recipe.amax_ceiling != 0 && amax > recipe.amax_ceiling) amax = recipe.amax_ceiling;
+  if (amax < recipe.amax_floor) amax = recipe.amax_floor;
   const Exact ratio = fl(recipe.scale_by == ref::ScaleBy::divide ? amax / qmax : amax * fl(1 / qmax));
   RC_PRE(ratio <= ldexp(Exact(1), 127));
   Exact scale = std::max(ratio, Exact(recipe.scale_floor));
-  if (recipe.power_of_two && scale > 0) {
+  if (test.params.on("round_scale")) {
+    const ExactFormat dtype(test.params.spell("dtype"));
+    RC_PRE(scale <= dtype.largest());
+    scale = dtype.saturated(scale);
+  }
+  const bool is_e8m0 = test.params.is("scale_type", "e8m0");
+  if ((test.params.on("pow2") || is_e8m0) && scale > 0) {
     Exact power = ldexp(Exact(1), -126);
     while (power < scale) power *= 2;
     scale = power;
   }
 
   const Expectations want = expectations(test.call());
-  const ExactFormat type(test.params.spell("scale_type"));
-  const Exact stored = type.value(type.nearest(scale));
+  const ExactFormat type(is_e8m0 ? "f32" : test.params.spell("scale_type"));
+  const Exact stored = is_e8m0 && scale == 0 ? ldexp(Exact(1), -127) : type.value(type.nearest(scale));
   RC_ASSERT(want["scales"].codes().value(0, 0) ==
             (stored > type.largest() ? INFINITY : static_cast<double>(stored)));
 
@@ -63,8 +72,9 @@ RC_GTEST_PROP(DynamicExact, AnyFiniteGroup, ()) {
           fl(recipe.apply == ref::Apply::divide ? v / scale : v * fl(inverse ? qmax / amax : 1 / scale)),
           qmax);
     }
-    const Exact expected =
-        recipe.to->is_integer() ? whole_number(t, recipe.round) : ExactFormat(recipe.to->name).saturated(t);
+    const bool away = test.params.is("ties", "away");
+    const Exact expected = recipe.to->is_integer() ? whole_number(t, recipe.round, away)
+                                                   : ExactFormat(recipe.to->name).saturated(t, away);
     const double result = want["q"].codes().value(0, static_cast<int64_t>(col));
     RC_ASSERT(std::fabs(result) == static_cast<double>(expected));
     RC_ASSERT(std::signbit(result) ==

@@ -57,7 +57,8 @@ RC_GTEST_PROP(DynamicLaws, AGroupIsQuantizedAsIfItWereTheWholeTensor, ()) {
 }
 
 RC_GTEST_PROP(DynamicLaws, NegatingXNegatesTheCodesAlone, ()) {
-  Case test = dynamic_case({});
+  // FP4 gives +6 for a NaN of either sign.
+  Case test = dynamic_case({"to=int8,e4m3,e5m2,e4m3fnuz,e5m2fnuz"});
   const Tensors before = reference_outputs(test);
   Tensor& x = test.inputs.at("x");
   x.generate([&](int64_t line, int64_t col) { return x.at(line, col) ^ x.format().sign_bit(); });
@@ -69,7 +70,8 @@ RC_GTEST_PROP(DynamicLaws, NegatingXNegatesTheCodesAlone, ()) {
 }
 
 RC_GTEST_PROP(DynamicLaws, DequantizingErrsByHalfAStepOrOneIfTruncated, ()) {
-  const Case test = dynamic_case({"smooth=0", "scale_type=f32", "qmax=7,96"}, Values::moderate);
+  const Case test = dynamic_case(
+      {"smooth=0", "scale_type=f32", "qmax=6,7,96", "amax_ceiling=0", "round_scale=0"}, Values::moderate);
   const DynamicGroups groups(test.params);
   const Format& to = test.params.format("to");
   const Tensors outputs = reference_outputs(test);
@@ -128,12 +130,14 @@ class ApproximateKernel {
   }
 
   double quantize(const GroupBounds& group, Tensor& q) {
-    double amax = flush(recipe_.amax_floor);
+    double amax = 0;
     for (int64_t line = group.top; line < group.bottom; ++line) {
       for (int64_t col = group.left; col < group.right; ++col)
         amax = std::max(amax, std::fabs(value(line, col)));
     }
     RC_PRE(std::isfinite(amax));
+    recipe_.amax_floor = flush(recipe_.amax_floor);
+    amax = ref::limit_amax(amax, recipe_);
     recipe_.scale_floor = flush(recipe_.scale_floor);
     const double ratio = divide(amax, recipe_.qmax);
     const double scale = ref::raise_scale(ratio, recipe_);
@@ -163,13 +167,14 @@ RC_GTEST_PROP(DynamicFast, AcceptsApproximateDivisionAndFlushing, ()) {
 }
 
 RC_GTEST_PROP(DynamicFast, AllowsModerateValuesTwoCodesAtMost, ()) {
-  const Case test = dynamic_case({"math=fast", "smooth=0", "scale_type=f32"}, Values::moderate);
+  const Case test =
+      dynamic_case({"math=fast", "smooth=0", "scale_type=f32", "round_scale=0"}, Values::moderate);
   const Tensors outputs = reference_outputs(test);
   const Expectations want = expectations({test.params, test.inputs, &outputs});
   const Format& to = test.params.format("to");
   outputs.at("q").for_each([&](int64_t line, int64_t col) {
     std::set<int64_t> accepted;
-    for (Code code = 0; code < 256; ++code) {
+    for (Code code = 0; code <= to.storage_mask(); ++code) {
       if (want["q"].accepts(line, col, code)) accepted.insert(ordinal(to, code));
     }
     RC_ASSERT(*accepted.rbegin() - *accepted.begin() <= 1);

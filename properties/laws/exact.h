@@ -43,18 +43,21 @@ class ExactFormat {
     return field == 0 ? ldexp(fraction, 1 - row_.bias) : ldexp(1 + fraction, field - row_.bias);
   }
 
-  // The code whose value is nearest, and of two equally near the even one. It may lie past M.
-  std::uint64_t nearest(const Exact& magnitude) const {
+  // The code whose value is nearest, and of two equally near the even one, or the larger if `away`. It may
+  // lie past M.
+  std::uint64_t nearest(const Exact& magnitude, bool away = false) const {
     std::uint64_t below = 0;
     for (std::uint64_t bit = sign(); bit > 0; bit /= 2) {
       if (value(below + bit) <= magnitude) below += bit;
     }
     const Exact down = magnitude - value(below);
     const Exact up = value(below + 1) - magnitude;
-    return down < up || (down == up && below % 2 == 0) ? below : below + 1;
+    return down < up || (down == up && !away && below % 2 == 0) ? below : below + 1;
   }
 
-  Exact saturated(const Exact& magnitude) const { return std::min(value(nearest(magnitude)), largest()); }
+  Exact saturated(const Exact& magnitude, bool away = false) const {
+    return std::min(value(nearest(magnitude, away)), largest());
+  }
 
  private:
   struct Row {

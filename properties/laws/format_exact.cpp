@@ -3,6 +3,7 @@
 
 #include "properties/laws/exact.h"
 #include "properties/laws/generators.h"
+#include "reference/cast.h"
 
 namespace lastbit::laws {
 namespace {
@@ -149,6 +150,15 @@ void expect_agrees_with_eigen(const Format& format) {
 
 TEST(FormatEigen, F16) { expect_agrees_with_eigen<Eigen::half>(formats::f16); }
 TEST(FormatEigen, Bf16) { expect_agrees_with_eigen<Eigen::bfloat16>(formats::bf16); }
+
+RC_GTEST_PROP(FormatExact, TiesAwayTakesTheLargerOfTwoEquallyNear, ()) {
+  const Format& to = any_format(floating_formats());
+  const double value = any_finite_near(to);
+  const Code code = ref::cast(formats::f32, encode(formats::f32, value, Overflow::special), to,
+                              Overflow::saturate, Round::up, ref::Ties::away);
+  RC_ASSERT(std::fabs(decode(to, code)) ==
+            static_cast<double>(ExactFormat(to.name).saturated(std::fabs(value), true)));
+}
 
 }  // namespace
 }  // namespace lastbit::laws

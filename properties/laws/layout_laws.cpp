@@ -95,7 +95,8 @@ RC_GTEST_PROP(PackScalesLaws, GroupedIsEachGroupPackedAlone, ()) {
   int64_t row = 0;
   int64_t line = 0;
   for (int64_t group = 0; group < ks.shape().cols && line < words.shape().rows; ++group) {
-    const auto size = static_cast<int64_t>(std::ceil(std::max(ks.value(0, group), 0.0) / 128));
+    const auto size = static_cast<int64_t>(
+        std::ceil(std::max(ks.value(0, group), 0.0) / static_cast<double>(test.params["group"])));
     if (size == 0) continue;
     const int64_t kept = std::min(size, 4 * (words.shape().rows - line));
     Tensor part(formats::f32, Shape::of(1, kept, cols));
@@ -113,17 +114,18 @@ RC_GTEST_PROP(PackScalesLaws, GroupedIsEachGroupPackedAlone, ()) {
 RC_GTEST_PROP(PackScalesLaws, TheScalesOfAGroupJustCoverIt, ()) {
   Rng rng = any_rng();
   const auto k = static_cast<std::int32_t>(edge_code(formats::int32, rng));
+  const int group = rng.pick({32, 128});
   const boost::multiprecision::cpp_int covered =
-      boost::multiprecision::cpp_int(ref::scale_count(k, 128)) * 128;
-  const bool just_covers = k <= 0 ? covered == 0 : covered >= k && covered - 128 < k;
+      boost::multiprecision::cpp_int(ref::scale_count(k, group)) * group;
+  const bool just_covers = k <= 0 ? covered == 0 : covered >= k && covered - group < k;
   RC_ASSERT(just_covers);
 }
 
-bool sizes_match(const Tensor& ks, const TensorSpecs& specs) {
+bool sizes_match(const Tensor& ks, const TensorSpecs& specs, int64_t each) {
   int64_t rows = 0;
   int64_t words = 0;
   ks.for_each([&](int64_t, int64_t group) {
-    const int64_t size = ref::scale_count(static_cast<std::int32_t>(ks.at(0, group)), 128);
+    const int64_t size = ref::scale_count(static_cast<std::int32_t>(ks.at(0, group)), each);
     rows += size;
     words += ceil_div(size, 4);
   });
@@ -131,7 +133,8 @@ bool sizes_match(const Tensor& ks, const TensorSpecs& specs) {
 }
 
 RC_GTEST_PROP(PackScalesLaws, TheFillsOfKsMatchBothRowCounts, ()) {
-  const TensorSpecs specs = any_case("pack_scales_grouped", {"packed_rows=-1"}).specs();
+  const Case test = any_case("pack_scales_grouped", {"packed_rows=-1"});
+  const TensorSpecs specs = test.specs();
   const TensorSpec& spec = specs[1];
   RC_PRE(spec.shape.cols > 0);
   std::vector<Fill> fills = spec.fills;
@@ -140,7 +143,7 @@ RC_GTEST_PROP(PackScalesLaws, TheFillsOfKsMatchBothRowCounts, ()) {
   for (const Fill& fill : fills) {
     Tensor ks(*spec.format, spec.shape);
     fill(ks, rng);
-    RC_ASSERT(sizes_match(ks, specs));
+    RC_ASSERT(sizes_match(ks, specs, test.params["group"]));
   }
 }
 
@@ -154,7 +157,7 @@ TEST(PackScalesLaws, DrawnCasesTryFewAndManyGroupsThatMatchOrNot) {
     const Case test = draw(space, 0, index);
     const Tensor& ks = test.inputs.at("ks");
     ++cases_with_groups[ks.shape().cols];
-    if (!sizes_match(ks, test.specs())) continue;
+    if (!sizes_match(ks, test.specs(), test.params["group"])) continue;
     bool some_empty = false;
     ks.for_each([&](int64_t, int64_t group) { some_empty |= ks.at(0, group) == 0; });
     ++matching;

@@ -37,6 +37,17 @@ RC_GTEST_PROP(MxTensorLaws, ColumnsAreTheRowsOfTheTranspose, ()) {
             (test.params.is("scale_layout", "swizzled") ? scales : with_axes_swapped(scales)));
 }
 
+RC_GTEST_PROP(MxTensorLaws, AFloorActsAsOneMoreElementOfEachBlock, ()) {
+  Case test = any_case("mx_quantize", {"rows=1", "cols=1..31", "dtype=f32", "axis=rows", "act=none",
+                                       "backward=0", "noop=0", "amax_floor=1e-40,1e-4,1.5,448"});
+  const Code scale = reference_outputs(test).at("scales_rows").at(0, 0);
+  std::vector<double> block(test.params["cols"]);
+  test.inputs.at("x").get_values({0, 0}, block);
+  block.push_back(test.params.real("amax_floor"));
+  test.params.set("amax_floor", 0);
+  RC_ASSERT(ref::mx_quantize(block, mx_recipe(test.params)).scale == scale);
+}
+
 RC_GTEST_PROP(MxTensorLaws, EachScaleHasOnePlaceAndTheRestIsPadding, ()) {
   const ref::MxBlocks blocks(any_between(1, 300), any_between(1, 300), any_between(0, 1) == 1,
                              static_cast<ref::ScaleLayout>(any_between(0, 2)));
@@ -51,8 +62,8 @@ RC_GTEST_PROP(MxTensorLaws, EachScaleHasOnePlaceAndTheRestIsPadding, ()) {
 }
 
 RC_GTEST_PROP(MxTensorLaws, DequantizingGivesBackEachValueToHalfAStepOfItsBlock, ()) {
-  const Case test =
-      mx_case({"axis=rows,cols", "rule=rceil,ceil", "act=none", "backward=0"}, Values::moderate);
+  const Case test = mx_case({"axis=rows,cols", "rule=rceil,ceil", "amax_floor=0", "act=none", "backward=0"},
+                            Values::moderate);
   const Tensors quantized = reference_outputs(with(test, "zero_scale", "exact"));
   const std::string axis = test.params.spell("axis");
   Case back{Params(find_op(all_ops(), "mx_dequantize")),

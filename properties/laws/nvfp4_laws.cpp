@@ -22,12 +22,12 @@ Case nvfp4_case(std::vector<std::string> settings, Values values) {
   return test;
 }
 
-// By search among the codes, and of two equally near the even one.
-Code nearest(const Format& format, float magnitude) {
+// By search among the codes, and of two equally near the even one, or the larger if `away`.
+Code nearest(const Format& format, float magnitude, bool away = false) {
   Code code = 0;
   for (; code < format.max_code(); ++code) {
     const double midpoint = (decode(format, code) + decode(format, code + 1)) / 2;
-    if (magnitude < midpoint || (magnitude == midpoint && code % 2 == 0)) break;
+    if (magnitude < midpoint || (magnitude == midpoint && !away && code % 2 == 0)) break;
   }
   return code;
 }
@@ -61,7 +61,24 @@ RC_GTEST_PROP(Nvfp4Laws, TheReferenceIsTheWrittenRecipe, ()) {
     const float t =
         static_cast<float>(x.value(0, col)) * finite(params.is("apply", "ratio") ? e / s : 1 / (s * d));
     RC_ASSERT(outputs.at("scales").at(0, col / 16) == scale);
-    RC_ASSERT(outputs.at("q").at(0, col) == (nearest(e2m1, std::fabs(t)) | (std::signbit(t) ? 8 : 0)));
+    RC_ASSERT(outputs.at("q").at(0, col) ==
+              (nearest(e2m1, std::fabs(t), params.is("ties", "away")) | (std::signbit(t) ? 8 : 0)));
+  });
+}
+
+RC_GTEST_PROP(Nvfp4Laws, DequantizingIsWithinFourRoundingsOfTheTrueProduct, ()) {
+  const Case test = any_case("nvfp4_dequantize", {"rows=1..3", "cols=1..40", "scale_layout=plain", "to=f32"},
+                             Values::moderate & Values::positive);
+  const double given = test.inputs.at("tensor_scale").value(0, 0);
+  RC_PRE(given > 0);
+  const double d = test.params.is("tensor_scale_is", "decode") ? given
+                   : test.params.is("tensor_scale_is", "amax") ? given / 2688
+                                                               : 1 / given;
+  const Tensor y = reference_outputs(test).at("y");
+  y.for_each([&](int64_t row, int64_t col) {
+    const double truth =
+        test.inputs.at("q").value(row, col) * test.inputs.at("scales").value(row, col / 16) * d;
+    RC_ASSERT(std::fabs(y.value(row, col) - truth) <= truth * 4.001 * pow2(-24));
   });
 }
 

@@ -154,7 +154,7 @@ std::vector<Preset> presets(bool grouped) {
           {"triton",
            {"accumulate=fp8"},
            "tl.dot in Triton 3.6, which does not promote FP8 sums. Run on an H200."},
-          {"deepgemm", deepgemm, "DeepGEMM's FP8 kernels for Hopper. Read from source."}};
+          {"deepgemm", deepgemm, "DeepGEMM's FP8 kernels for Hopper. Run against 2.9.4, on an H200."}};
 }
 
 }  // namespace

@@ -19,13 +19,17 @@ void fill_rows(Tensor& tensor, Rng& rng) {
   for (int64_t row = 0; row < tensor.shape().filled_lines(); ++row) {
     // About 2^-10, eps is as large as the variance. From 2^8, a square overflows f16.
     const double spread = pow2(rng.pick({0, 0, 3, 9, -8, -10, -12, rng.between(-20, 12)}));
-    // A mean far from 0 cancels in a variance that is taken from squares.
-    const double mean = rng.pick({0, 0, 0, 1, 30, -1000});
+    // A mean far from 0 cancels in a variance that is taken from squares. In bf16, that shows only in a row
+    // that is flat but for a few single steps.
+    const bool is_flat = rng.one_in(4);
+    const double mean = is_flat ? rng.between(130, 253) : rng.pick({0, 0, 0, 0, 1, -1000});
     // Whole numbers add up exactly in any order, so that one of them counts even in a long row.
-    const bool is_whole = rng.one_in(3);
-    const int64_t outlier = rng.pick<int64_t>({-1, -1, 0, cols - 1, rng.below(cols)});
+    const bool is_whole = is_flat || rng.one_in(3);
+    const int64_t outlier = is_flat ? -1 : rng.pick<int64_t>({-1, -1, 0, cols - 1, rng.below(cols)});
     for (int64_t col = 0; col < cols; ++col) {
-      const double value = col == outlier ? 256 : is_whole ? rng.between(-2, 2) : rng.normal();
+      double value = is_whole ? rng.between(-2, 2) : rng.normal();
+      if (col == outlier) value = 256;
+      if (is_flat && !rng.one_in(16)) value = 0;
       tensor.set(row, col, encode(tensor.format(), (mean + value) * spread, Overflow::saturate));
     }
   }

@@ -119,13 +119,13 @@ std::vector<Preset> presets() {
       [](double given, const Nvfp4Block&, const Unguarded&) { return ref::is_bad_tensor_scale(given); });
   return {
       {"torchao",
-       {"tensor_scale_is=decode", "scale_by=divide", "min_scale=normal", "apply=ratio", "nonfinite=poison",
-        "scale_layout=plain"},
+       {"tensor_scale_is=decode", "scale_by=divide", "min_scale=normal", "apply=ratio", "ties=even",
+        "nonfinite=poison", "scale_layout=plain"},
        "torchao's nvfp4_quantize, on the CPU. Run against 0.18.0 and commit 36027d82d.",
        {bad_scale, unpoisoned, overflow}},
       {"te",
-       {"tensor_scale_is=encode", "scale_by=folded", "min_scale=zero", "apply=reciprocal", "nonfinite=skip",
-        "scale_layout=padded", "padding=any"},
+       {"tensor_scale_is=encode", "scale_by=folded", "min_scale=zero", "apply=reciprocal", "ties=even",
+        "nonfinite=skip", "scale_layout=padded", "padding=any"},
        "NVIDIA TransformerEngine 2.14 and later; before that, scale_by=multiply. Read from its source, not "
        "run."},
   };

@@ -46,6 +46,15 @@ nb::object parameter(const Params& params, const std::string& name) {
   }
 }
 
+// The parameters that the op gained after its first release, and that have their defaults.
+std::vector<std::string> unused_additions(const Params& params) {
+  std::vector<std::string> names;
+  for (const Param& param : params.op().params) {
+    if (param.is_added && params[param.name] == param.fallback) names.push_back(param.name);
+  }
+  return names;
+}
+
 auto tensors(const Params& params) {
   std::vector<std::tuple<std::string, std::string, std::vector<int64_t>, bool, bool, bool>> all;
   for (const TensorSpec& spec : params.op().tensors(params)) {
@@ -184,6 +193,7 @@ void compute_copies(const Params& params, const std::string& backend, const Loca
 void bind_calls(nb::module_& module) {
   nb::class_<Params>(module, "Call")
       .def("parameter_names", [](const Params& params) { return names_of(params.op().params); })
+      .def("unused_additions", unused_additions)
       .def("count_extents", [](const Params& params) { return params.op().extents().size(); })
       .def("parameter", parameter)
       .def("tensors", tensors)

@@ -50,9 +50,11 @@ class Job:
         device: str,
         promises: Promises,
         is_old: bool,
+        asked_for: tuple[str, ...],
     ) -> None:
         self.name = name_of(fn)
         self.is_old = is_old  # It is the kernel that `same` compares with.
+        self.asked_for = asked_for
         self.framework = framework
         self.device = device
         self.promises = Promises(*map(bool, promises))

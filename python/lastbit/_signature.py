@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,8 @@ class BadResult(Exception):
 
 
 class Signature:
-    def __init__(self, fn: Callable[..., object]) -> None:
+    def __init__(self, fn: Callable[..., object], asked_for: Collection[str] = ()) -> None:
+        """`asked_for` has the parameters that the run names."""
         self.signature: inspect.Signature | None
         try:
             # A torch.nn.Module's own signature says nothing, nor does that of a compiled one.
@@ -28,6 +29,7 @@ class Signature:
         self.positional = [p.name for p in listed if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
         self.keywords = {p.name for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
         self.takes_any_keyword = any(p.kind == p.VAR_KEYWORD for p in listed)
+        self.own_defaults = {p.name for p in listed if p.default is not p.empty}.difference(asked_for)
         if isinstance(fn, functools.partial):
             self.keywords -= fn.keywords.keys()
 
@@ -37,6 +39,8 @@ class Signature:
         inputs = [spec for spec in specs if spec.is_read]
         by_position, renamed = self.places(call, inputs)
         free = self.keywords.difference(self.positional[: len(by_position)], renamed.values())
+        # The function may be older than a parameter, and mean something else by its name.
+        free -= self.own_defaults.intersection(call.unused_additions())
         keywords = {name: call.parameter(name) for name in call.parameter_names() if name in free}
         keywords |= {
             renamed.get(spec.name, spec.name): tensor(spec) for spec in inputs if spec not in by_position

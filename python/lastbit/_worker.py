@@ -49,7 +49,7 @@ class Worker:
         self.autotuners = Autotuners(job.is_old, notice)
         self.fn, self.refuses, self.configs = job.load()
         self.is_old = job.is_old
-        self.signature = Signature(self.fn)
+        self.signature = Signature(self.fn, job.asked_for)
         self.compilations = job.compilations
         self.earlier = EarlierResults()
 

@@ -45,6 +45,7 @@ static lb_result all_rows(const lb_subject* self, const lb_call* call) {
 static lb_result before_batches(const lb_subject* self, const lb_call* call) {
   (void)self;
   if (lb_find_param(call, "batch") != NULL || lb_find_param(call, "batched") != NULL) return LB_RESULT_ERROR;
+  if (lb_param_is(call, "ties", "away")) return LB_RESULT_ERROR;
   return emu->run(emu, call);
 }
 

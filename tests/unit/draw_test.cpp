@@ -100,6 +100,24 @@ TEST(Draw, ALongRowMayHaveItsFirstScoreVeryLate) {
   EXPECT_GE(latest, 65'536);
 }
 
+TEST(Draw, AddedOptionsReachOnlyThoseWhoTakeThem) {
+  const auto count_additions = [](const Space& space) {
+    int count = 0;
+    for (int index = 0; index < 100; ++index) {
+      const Params params = draw(space, 0, index).params;
+      count +=
+          params.is("ties", "away") || params.is("to", "e2m1") || params.is("scale_type", "e8m0") ? 1 : 0;
+    }
+    return count;
+  };
+  Space space(find_op(all_ops(), "dynamic_quantize"), {"rows=1", "cols=1"});
+  EXPECT_GT(count_additions(space), 10);
+  space.takes_additions = false;
+  EXPECT_EQ(count_additions(space), 0);
+  space.constraints[space.op->index_of("ties")] = ValueSet(space.op->param("ties"), "away");
+  EXPECT_EQ(count_additions(space), 100);
+}
+
 TEST(Draw, PreconditionsHold) {
   for (const Values values : {Values::finite, Values::moderate}) {
     Space space(mx(), {"cols=32..256:32,1000", "to=e5m2,e2m1"});

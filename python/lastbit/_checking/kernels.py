@@ -26,11 +26,16 @@ SECONDS_TO_STOP = 5
 
 class Kernels:
     def __init__(
-        self, fn: Kernel | None, options: Options, old: Kernel | None = None, op: str | Op = ""
+        self,
+        fn: Kernel | None,
+        options: Options,
+        old: Kernel | None = None,
+        op: str | Op = "",
+        asked_for: Iterable[str] = (),
     ) -> None:
         """With no `fn`, the kernel is that of `options.plugin`."""
         __tracebackhide__ = True
-        self.options, self.op = options, op
+        self.options, self.op, self.asked_for = options, op, tuple(asked_for)
         self.configs = by_name(options.configs)
         refuses = options.refuses
         self.refuses = (refuses,) if isinstance(refuses, type) else tuple(refuses)
@@ -53,7 +58,14 @@ class Kernels:
         except ImportError as error:
             raise announce(NotRun(f"framework='torch' needs PyTorch: {error}")) from None
         return Job(
-            self.as_called(fn), self.refuses, self.configs, framework, device, self.options.promises, is_old
+            self.as_called(fn),
+            self.refuses,
+            self.configs,
+            framework,
+            device,
+            self.options.promises,
+            is_old,
+            self.asked_for,
         )
 
     def as_called(self, fn: Kernel) -> Kernel:

@@ -37,7 +37,7 @@ class Plan:
         self.own_op = op if isinstance(op, Op) else None
         self.fn, self.old, self.options = fn, old, options
         self.space, self.limits = space_of(op, options, parameters)
-        self.kernels = Kernels(fn, options, old, op)
+        self.kernels = Kernels(fn, options, old, op, parameters)
         self.require_fit()
         # The same whatever the parameters, so that changing them loses no saved case.
         compared = [self.kernels.old.name] if self.kernels.old else []
