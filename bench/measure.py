@@ -163,12 +163,12 @@ def measure(row: Row, ways: Ways) -> dict[str, Any]:
     return {**vars(row), "bytes": moved, "microseconds": microseconds, "failures": failures}
 
 
-def time_drawn_calls(count: int, seed: int) -> dict[str, Any]:
+def time_drawn_calls(count: int, seed: int) -> dict[str, Any] | None:
+    """Nothing if a call was wrong or failed, which `lastbit` then has said."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "drawn.json")
-        subprocess.run(["lastbit", "bench", f"--drawn={count}", f"--seed={seed}", "--json", path], check=True)
-        drawn: dict[str, Any] = json.loads(path.read_text())
-    return drawn
+        command = ["lastbit", "bench", f"--drawn={count}", f"--seed={seed}", f"--json={path}"]
+        return None if subprocess.run(command, check=False).returncode else json.loads(path.read_text())
 
 
 def installed_versions(with_engines: bool) -> dict[str, str]:
@@ -243,7 +243,7 @@ def main() -> None:
             results["rows"] = [timed[row.name] for row in rows if row.name in timed]
             save(options.json, results)
             print(f"[{time.monotonic() - started:3.0f} s] {names[future]}: {outcome}", flush=True)
-    sys.exit(len(timed) != len(rows))
+    sys.exit(len(timed) != len(rows) or (options.drawn > 0 and not results["drawn"]))
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def peers_table(lines: list[Line]) -> str:
 def tables(results: dict[str, Any]) -> str:
     software = ", ".join(f"{name} {version}" for name, version in results["software"].items())
     parts = [f"{results['device']}; {software}.\n"]
-    if "drawn" in results:
+    if results.get("drawn"):
         parts += ["## Drawn calls\n", drawn_table(results["drawn"])]
     for heading, serving in ("## Beside serving engines\n", True), ("## Beside training libraries\n", False):
         if lines := [line for line in lines_of(results) if line.serving == serving]:

@@ -67,8 +67,9 @@ struct BenchRequest {
     }
   }
 
-  // Keeps the ops that the subject can be timed on. Throws for one that was named, or if none is left.
-  void fit_to(const SubjectInfo& subject, bool is_drawn) {
+  // Keeps the ops that the main subject can be timed on. Throws for one that was named, or if none is left.
+  void fit_to(const std::deque<Timer>& timers, bool is_drawn) {
+    const SubjectInfo& subject = timers.front().info();
     std::erase_if(selection.spaces, [&](const Space& space) {
       const std::string& op = space.op->name;
       std::string obstacle;
@@ -81,8 +82,11 @@ struct BenchRequest {
     });
     if (selection.spaces.empty()) fail("{} implements no op that --drawn can time here", subject.name);
     for (Space& space : selection.spaces) {
-      require_takes_layouts(space, subject);
-      space.user_kernel = is_drawn && !subject.all_parameters;
+      for (const Timer& timer : timers) {
+        require_takes_layouts(space, timer.info());
+        space.user_kernel |= is_drawn && !timer.info().all_parameters;
+        space.takes_additions &= !is_drawn || timer.info().added_parameters;
+      }
     }
   }
 
@@ -133,8 +137,13 @@ std::vector<BenchRequest> read_requests(const Options& options) {
 Status status_of_rows(const std::vector<Measurement>& rows, bool is_drawn) {
   if (std::ranges::any_of(rows, [](const Measurement& row) { return row.failure.has_value(); }))
     return Status::finding;
-  const auto timed = std::ranges::count_if(rows, &Measurement::has_time);
-  return timed == 0 || (!is_drawn && timed < std::ssize(rows)) ? Status::not_run : Status::passed;
+  // A kernel may turn down some of what is drawn for it.
+  const auto is_in_order = [&](const Measurement& row) {
+    return row.has_time() || (is_drawn && row.outcome.status == Outcome::Status::unsupported);
+  };
+  return std::ranges::any_of(rows, &Measurement::has_time) && std::ranges::all_of(rows, is_in_order)
+             ? Status::passed
+             : Status::not_run;
 }
 
 }  // namespace
@@ -145,7 +154,7 @@ Status bench_command(const Options& options) {
   std::deque<Timer> timers = open_timers(options);
   std::vector<BenchJob> jobs;
   for (BenchRequest& request : requests) {
-    request.fit_to(timers.front().info(), options.drawn.has_value());
+    request.fit_to(timers, options.drawn.has_value());
     for (const BenchCall& call : request.calls(options)) {
       for (Timer& timer : timers) {
         if (timer.info().implements(call.test.op().name)) jobs.push_back({call, &timer});

@@ -97,14 +97,16 @@ std::string describe_drawn(const std::vector<Measurement>& rows, const Timer& ti
   std::vector<const Measurement*> own = rows_of(rows, timer);
   std::string words = text("{} on {}: {} of seed {}\n", timer.info().label(), timer.info().device,
                            counted(std::ssize(own), "drawn call"), options.seed);
-  std::map<std::string, int64_t> refusals;
+  std::map<std::string, std::vector<const Measurement*>> refusals;
   for (const Measurement* row : own) {
     if (row->failure)
       words += text("\n{}\n{}", command_to_time(*row, options), describe_failure(*row->failure));
-    if (row->is_refused()) ++refusals[row->outcome.cause];
+    if (row->is_refused()) refusals[row->outcome.cause].push_back(row);
   }
-  for (const auto& [cause, count] : refusals)
-    words += text("Not timed: it refused {}{}\n", counted(count, "call"), cause.empty() ? "" : ": " + cause);
+  for (const auto& [cause, calls] : refusals) {
+    words += text("\nNot timed: it refused {}, such as\n{}\n  {}\n", counted(std::ssize(calls), "call"),
+                  command_to_time(*calls.front(), options), calls.front()->outcome.message);
+  }
   std::erase_if(own, [](const Measurement* row) { return !row->has_time(); });
   if (own.empty()) return words;
   std::ranges::stable_sort(own, {}, &Measurement::percent_of_copy);

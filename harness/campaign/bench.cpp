@@ -15,7 +15,7 @@ using Measured = std::vector<const Measurement*>;
 
 Timing time_job(const BenchJob& job, Sample& sample) try {
   Timing timing = job.timer->time(job.call, sample);
-  if (timing.outcome.status > Outcome::Status::unsupported) throw Error(timing.outcome.message);
+  if (timing.outcome.ruins_process()) throw Error(timing.outcome.message);
   return timing;
 } catch (const std::runtime_error& error) {
   fail("{} on {}: {}", job.timer->info().label(), job.call.words(), error.what());

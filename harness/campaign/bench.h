@@ -13,13 +13,13 @@ struct BenchJob {
 struct Measurement : BenchJob, Timing {
   std::optional<Failure> failure = {};  // If the result was wrong.
 
-  bool is_refused() const { return outcome.status == Outcome::Status::unsupported; }
+  bool is_refused() const { return outcome.status != Outcome::Status::ok; }
   bool has_time() const { return !is_refused() && !failure; }
 };
 
 // The device is used from this thread alone, while others fill the next samples and judge the last.
 // `take` gets the measurements in order, and returns whether to begin more. Throws, naming the call, if a
-// subject or its device fails.
+// device faults.
 void measure(std::span<const BenchJob> jobs, const std::function<bool(Measurement)>& take);
 
 // In percent of a copy's speed.

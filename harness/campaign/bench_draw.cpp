@@ -42,7 +42,7 @@ Params draw_options(const Space& space, const Workload& workload, Rng& rng) {
     params.set(i, space.constraints[i].empty() ? space.default_at(params, i)
                                                : any_of_values(space.constraints[i], rng));
     if (!space.is_free(i) || param.name == space.op->extended_by) continue;
-    const int64_t choices = std::ssize(param.choices);
+    const int64_t choices = space.choice_count(i);
     if (const std::vector<Value> listed = listed_values(workload, param); !listed.empty()) {
       params.set(i, listed[rng.below(std::ssize(listed))]);
     } else if (choices > 1 && rng.one_in(rarity)) {

@@ -93,10 +93,14 @@ def test_only_bytes_that_must_move_are_counted(lastbit, call, moved):
     assert read_json("times.json")["rows"][0]["bytes"] == moved
 
 
-def test_refused_calls_are_counted_and_a_failure_keeps_the_earlier_times(lastbit):
-    output = lastbit(*CAST, "--drawn", 8, "--backend", "refuses-misaligned", "--json", "times.json").stdout
-    assert f"it refused {8 - len(read_json('times.json')['rows'])} calls: misaligned rows" in output
-    failing = ["--backend", "fails-on-misaligned", "--json", "times.json"]
+@pytest.mark.parametrize(("subject", "status"), [("refuses-misaligned", 0), ("fails-on-misaligned", 2)])
+def test_calls_that_did_not_run_are_counted(lastbit, subject, status):
+    output = lastbit(*CAST, "--drawn", 8, "--backend", subject, "--json", "times.json", status=status).stdout
+    assert f"it refused {8 - len(read_json('times.json')['rows'])} calls, such as" in output
+
+
+def test_a_fault_names_its_call_and_keeps_the_earlier_times(lastbit):
+    failing = ["--backend", "faults-on-misaligned", "--json", "times.json"]
     assert (
         "on cast rows=8 cols=33 to=f32" in lastbit(*CAST, "rows=8", "cols=32,33", *failing, status=2).stderr
     )

@@ -95,6 +95,7 @@ lb_result run(const lb_subject* self, const lb_call* call) {
     return LB_RESULT_UNSUPPORTED;
   }
   if (name == "fails-on-misaligned" && !is_aligned) return LB_RESULT_ERROR;
+  if (name == "faults-on-misaligned" && !is_aligned) return LB_RESULT_FAULT;
   if (capture == nullptr) return LB_RESULT_OK;
   capture->microseconds += 8e-3 * static_cast<double>(x.rows * x.cols) * (is_aligned ? 1 : 4);
   capture->last_launch = [=] { copy_rows(x, y, name == "skips-the-last-row" ? x.rows - 1 : x.rows); };
@@ -115,7 +116,8 @@ lb_subject subject(const char* name) {
 }  // namespace
 
 const lb_subject* lb_subjects(size_t index) {
-  static const lb_subject subjects[] = {subject("slow-if-misaligned"), subject("skips-the-last-row"),
-                                        subject("refuses-misaligned"), subject("fails-on-misaligned"), kIdle};
+  static const lb_subject subjects[] = {subject("slow-if-misaligned"),   subject("skips-the-last-row"),
+                                        subject("refuses-misaligned"),   subject("fails-on-misaligned"),
+                                        subject("faults-on-misaligned"), kIdle};
   return index < std::size(subjects) ? &subjects[index] : nullptr;
 }
