@@ -83,8 +83,7 @@ HALVES = BF16 | {"dtype": ["bf16", "f16"]}
 NORM = {"scheme": "none", "eps": [1e-6, 1e-5]} | widths(1)
 GROUPS = {"group": GROUP} | widths(GROUP)
 SGLANG = {"to": "e4m3", "amax_floor": 1e-10, "apply": "inverse", "nonfinite": "skip", "math": "fast"}
-FLASHINFER = {"residual": 1, "amax_floor": 1e-4, "apply": "inverse", "nonfinite": "skip"}
-VLLM = {"scale_floor": 1 / (448 * 512), "nonfinite": "skip"}
+FLASHINFER, VLLM = {"preset": "flashinfer", "residual": 1}, {"preset": "vllm"}
 FUSED = {
     "flashinfer-rms_norm": Entry("norm_quantize", flashinfer_rms_norm, HALVES | NORM, {}),
     "flashinfer-add_rms_norm": Entry(
@@ -107,7 +106,7 @@ FUSED = {
     ),
     "sglang-tokens": Entry("dynamic_quantize", sglang_tokens, BF16 | widths(4), SGLANG | {"amax_floor": 0}),
     "sglang-groups": Entry("dynamic_quantize", sglang_groups, BF16 | GROUPS, SGLANG),
-    "sglang-glu": Entry("glu_quantize", sglang_glu, BF16 | GROUPS, SGLANG),
+    "sglang-glu": Entry("glu_quantize", sglang_glu, BF16 | GROUPS, {"preset": "sglang"}),
     "vllm-norm_tokens": Entry("norm_quantize", vllm_norm, HALVES | widths(1) | {"residual": [0, 1]}, VLLM),
     "vllm-norm_groups": Entry("norm_quantize", vllm_norm, HALVES | GROUPS | {"residual": [0, 1]}, VLLM),
     "vllm-glu": Entry("glu_quantize", vllm_glu, HALVES | GROUPS, VLLM),
