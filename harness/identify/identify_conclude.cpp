@@ -91,6 +91,9 @@ Identification conclude(const Inquiry& inquiry, const Guess& strict, const Param
     if (param.kind == Param::Kind::extent) continue;
     const auto reading = std::ranges::find(found.readings, param.name, &Reading::name);
     if (reading == found.readings.end()) words.push_back(param.name + "=" + call.spell(param.name));
+    // An added option that nobody uses is not worth the typing.
+    if (param.is_added && own[param.name] == param.fallback && plain_call[param.name] == param.fallback)
+      continue;
     const bool told = reading != found.readings.end() && reading->kind == Reading::Kind::told;
     const bool moot = reading != found.readings.end() && reading->telling == 0;
     if (told || (!moot && own[param.name] != plain_call[param.name])) {

@@ -45,9 +45,8 @@ def test_each_preset_is_recognised(lastbit, identify):
             built_in = settings.replace("rng=unknown", "rng=philox") + " math=exact"
             built_in += " qmax=448" if "to=e4m3" in settings else ""
             found = identify(f"{op} {DROPOUT if op == 'softmax' else ''}", built_in)
-            assert matching(found) == (["ocp", "torchao"] if name in ("ocp", "torchao") else [name]), found[
-                "text"
-            ]
+            has_twin = op == "mx_quantize" and name in ("ocp", "torchao")
+            assert matching(found) == (["ocp", "torchao"] if has_twin else [name]), found["text"]
             seen.append(name)
     assert len(seen) >= 10
 
@@ -62,6 +61,11 @@ def test_the_four_scale_rules(identify, call, rule):
     ("call", "built_in"),
     [
         ("cast", "to=e4m3fnuz overflow=special"),
+        ("cast", "ties=away"),
+        ("mx_quantize", "amax_floor=0.0001 ties=away"),
+        ("dynamic_quantize dtype=bf16", "amax_ceiling=1200 round_scale=1 math=exact"),
+        ("glu_quantize", "act=relu nonfinite=skip"),
+        ("norm_quantize scheme=none", "norm=layer eps=1e-05"),
         ("cast dtype=e5m2", "dtype=e5m2fnuz"),
         ("cast to=e8m0", "round=nearest"),
         ("mx_quantize", "to=e4m3fnuz rule=floor nonfinite=skip zero_scale=one"),

@@ -70,11 +70,12 @@ static lb_result run(const lb_subject* self, const lb_call* call) {
 }
 
 const lb_subject* lb_subjects(size_t index) {
-  static const lb_subject subject = {.abi_version = LB_ABI_VERSION,
-                                     .name = "built-in",
-                                     .ops = "cast mx_quantize nvfp4_quantize dynamic_quantize softmax",
-                                     .run = run,
-                                     .scratch_bytes = scratch_bytes};
+  static const lb_subject subject = {
+      .abi_version = LB_ABI_VERSION,
+      .name = "built-in",
+      .ops = "cast mx_quantize nvfp4_quantize norm_quantize glu_quantize dynamic_quantize softmax",
+      .run = run,
+      .scratch_bytes = scratch_bytes};
   const lb_subject* (*subjects)(size_t) = NULL;
   void* symbol = dlsym(dlopen("$ORIGIN/../lib/lastbit/emu.so", RTLD_NOW | RTLD_LOCAL), "lb_subjects");
   memcpy((void*)&subjects, (const void*)&symbol, sizeof symbol);
