@@ -22,14 +22,12 @@ struct H200Tuning {
 
   // Quantizing groups that span rows.
 
-  static constexpr int kTilePieces = 1024;
-  static constexpr int kTileSteps = 8;
-  static constexpr int kTileLanes = 16;
-  static constexpr int kMostTileCols = 2048;
-  static constexpr int kMostTiles = 4;
-  static constexpr int kSplitTiles = 1;
+  static constexpr int kTileCols = 256;
+  static constexpr int kTileThreads = 256;
+  static constexpr int kMostTileThreads = 512;
   static constexpr int kMostTileCluster = 16;
-  static constexpr int kFusedTileThreads = 192;
+  static constexpr int kMxLanes = 32;
+  static constexpr int kTileAhead = 0;
 
   // Packing scales.
 
