@@ -87,7 +87,7 @@ lb_status run(const lb_dynamic_quantize_args* given, lb_stream stream) {
                        (groups.count.rows == 1 || quantizer->scales.pitch == quantizer->scaler.scale_bytes());
   if (groups.are_bands() && gapless && smooth.data == nullptr) groups = groups.in_one_row();
   if (groups.suit_tiles()) {
-    return launch_tiles({groups.matrix, groups.size, args->dtype, x, smooth.data, smooth_type, *quantizer,
+    return launch_tiles({groups.matrix, groups.size, args->dtype, x, smooth, smooth_type, *quantizer,
                          static_cast<uint32_t*>(args->scratch)},
                         stream);
   }

@@ -1,147 +1,262 @@
-// Groups that a block or a cluster can take are read once. Larger ones are read by two launches, and their
+// Groups that a block or a cluster can hold are read once. Larger ones are read by two launches, and their
 // maxima pass through scratch space.
 #include "kernels/dynamic/dynamic_quantize_tiles.h"
 
-#include "kernels/quantize/columns.h"
+#include "kernels/common/lookahead.h"
+#include "kernels/dynamic/tiling.h"
+#include "kernels/rows/cluster.h"
+
+#ifndef AT_ONCE
+#define AT_ONCE 2
+#endif
+#ifndef DB
+#define DB 3
+#endif
 
 namespace lb::ops::dynamic_quantize {
 
-constexpr int kTileThreads = 256;
-
 enum class Pass { both, maxima, codes };
 
-__global__ void __launch_bounds__(kTileThreads)
+struct TileProblem : TileCall {
+  Tiling tiling;
+  CodeImage image;
+  int64_t groups_across;
+  Pass pass;
+  Lookahead lookahead;
+};
+
+constexpr int kClearThreads = 256;
+
+__global__ void __launch_bounds__(kClearThreads)
     clear_maxima(uint32_t* maxima, int64_t count, bool admits_next) {
   await_earlier_kernels();
   if (admits_next) admit_next_kernel();
-  const int64_t index = int64_t{blockIdx.x} * kTileThreads + threadIdx.x;
+  const int64_t index = int64_t{blockIdx.x} * kClearThreads + threadIdx.x;
   if (index < count) maxima[index] = 0;
 }
 
-LB_DEVICE float smoothing_factor(const TileCall& call, int64_t col) {
-  if (call.smooth_type == LB_F32) return detail::read<float>(call.smooth + 4 * col);
-  const uint32_t code = detail::read_unit<2>(call.smooth + 2 * col);
-  return call.smooth_type == LB_BF16 ? float_of(code << 16) : from_f16(code);
+// The maxima and scales of a block's groups, in shared memory.
+class Slots {
+ public:
+  LB_DEVICE Slots(const TileProblem& problem, const Span& rows, const Span& cols, void* shared)
+      : problem_(problem),
+        tiling_(problem.tiling),
+        rows_(rows),
+        cols_(cols),
+        scales_(static_cast<GroupScale*>(shared)),
+        maxima_(reinterpret_cast<uint32_t*>(scales_ + tiling_.slots)) {}
+
+  // Both count from the tile's first.
+  LB_DEVICE int index(int band, int group) const {
+    return band * Tiling::padded(tiling_.slots_across) + Tiling::padded(group);
+  }
+
+  LB_DEVICE void clear() const {
+#pragma unroll 1
+    for (int i = threadIdx.x; i < tiling_.slots; i += blockDim.x) maxima_[i] = 0;
+  }
+  LB_DEVICE void raise(int slot, uint32_t bits) const { atomicMax(maxima_ + slot, bits); }
+  LB_DEVICE GroupScale scale(int slot) const { return scales_[slot]; }
+
+  // Works out the scales, or in a first pass hands the maxima on.
+  LB_DEVICE void finish() const {
+    const int peers = tiling_.cluster > 1 ? tiling_.cluster : 0;
+    uint32_t* const inbox = maxima_ + tiling_.slots;
+    if (peers > 0) cluster::gather(maxima_, tiling_.slots, inbox, rows_.part + cols_.part, peers);
+    const int count = (tiling_.down.group_of(greater(rows_.count - 1, 0)) + 1) * tiling_.slots_across;
+#pragma unroll 1
+    for (int i = threadIdx.x; i < count; i += blockDim.x) {
+      const auto band = static_cast<int>(tiling_.by_slots_across.small_quotient(i));
+      const int group = i - band * tiling_.slots_across;
+      const int slot = index(band, group);
+      const int64_t down = rows_.first_group + band;
+      const int64_t across = cols_.first_group + group;
+      uint32_t* const in_scratch = problem_.scratch + down * problem_.groups_across + across;
+      if (group > tiling_.across.group_of(greater(cols_.count - 1, 0))) {
+        scales_[slot] = {1, 1};
+      } else if (problem_.pass == Pass::maxima) {
+        atomicMax(in_scratch, maxima_[slot]);
+      } else {
+        uint32_t amax = problem_.pass == Pass::codes ? *in_scratch : maxima_[slot];
+#pragma unroll 4
+        for (int peer = 0; peer < peers; ++peer) amax = greater(amax, inbox[peer * tiling_.slots + slot]);
+        scales_[slot] = problem_.quantizer.scale(amax, down, across, rows_.part + cols_.part == 0);
+      }
+    }
+  }
+
+ private:
+  const TileProblem& problem_;
+  const Tiling& tiling_;
+  Span rows_;
+  Span cols_;
+  GroupScale* scales_;
+  uint32_t* maxima_;
+};
+
+template <bool Whole>
+LB_DEVICE void load_smooth(const TileCall& call, const ChunkPlace& place, Floats& factors) {
+  const ChunkPlace in_row{0, place.col, place.count};
+  if (call.smooth_type == LB_F32)
+    return F32{}.unpack(load_piece<32, kChunk, Whole>(call.smooth, in_row).chunk[0], factors);
+  const Packed<16> halves = load_piece<16, kChunk, Whole>(call.smooth, in_row).chunk[0];
+  call.smooth_type == LB_BF16 ? Bf16{}.unpack(halves, factors) : F16{}.unpack(halves, factors);
 }
 
-template <class Input, GroupCols Cols, bool Whole>
-__global__ void __launch_bounds__(kTileThreads, Cols == GroupCols::any ? 2 : 3)
-    tiles(TileCall call, ColumnTiling tiling, int64_t groups_across, Pass pass) {
-  await_earlier_kernels();
-  using Block = ColumnBlock<Input, DynamicQuantizer, Cols, Whole>;
-  using Slot = typename Block::Slot;
+// `Wide` says that no chunk has two groups. With everything in its favour, a kernel needs only 64 registers.
+template <class Input, bool Wide, bool Whole>
+constexpr bool kLight = Input::kBits == 16 && Wide && Whole;
+
+template <class Input, bool Wide, bool Whole>
+__global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 512 : 256,
+                                  (kLight<Input, Wide, Whole> && AT_ONCE == 2) || Input::kBits == 32 ? 2
+                                  : Wide                                                             ? DB
+                                         : 2) tiles(TileProblem problem) {
+  constexpr int kGroups = Wide ? 1 : kChunk;  // Of a chunk, at most.
+  extern __shared__ uint2 shared[];
+  const Tiling& tiling = problem.tiling;
+  const DynamicQuantizer& quantizer = problem.quantizer;
   if (tiling.cluster > 1) cluster::open();
-  const DynamicQuantizer& quantizer = call.quantizer;
-  // A second read goes backwards, since the cache still holds what was read last.
-  const Block block(tiling, quantizer, pass == Pass::codes ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-  const auto smooth = [&](int col) { return block.more() + ColumnTiling::padded(col); };
-  const auto in_scratch = [&](const Slot& slot) {
-    return call.scratch + slot.down * groups_across + slot.across;
-  };
 
-  const auto prepare = [&] {
-    if (pass == Pass::codes) {
-      block.each_slot([&](const Slot& slot) { slot.amax = slot.exists ? *in_scratch(slot) : 0; });
-    } else {
-      block.clear_maxima();
-    }
-    if (call.smooth == nullptr) return;
-#pragma unroll 1
-    for (int col = threadIdx.x; col < tiling.lanes * Block::kWidth; col += blockDim.x)
-      *smooth(col) = col < block.cols.count ? smoothing_factor(call, block.cols.first + col) : 1;
+  // Blocks go along the rows, but those of a cluster are adjacent. A second read goes backwards, since the
+  // cache still holds what was read last.
+  const uint32_t block = problem.pass == Pass::codes ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
+  const bool stacked = tiling.cluster > 1 && tiling.down.parts > 1;
+  const uint32_t index = stacked ? tiling.by_cluster.small_quotient(block) : block;
+  const uint32_t tile_row = tiling.by_spans_across.small_quotient(index);
+  const Span rows = tiling.down.at(stacked ? (tile_row - index) * tiling.cluster + block : tile_row);
+  const Span cols = tiling.across.at(index - tile_row * static_cast<uint32_t>(tiling.across.spans));
+  const Tile tile{rows.first, cols.first, rows.count, cols.count};
+  const Slots slots(problem, rows, cols, shared);
+
+  const auto down = static_cast<int>(tiling.by_lanes.small_quotient(threadIdx.x));
+  const auto band_of = [&](int row) {
+    return static_cast<int>(tiling.by_stacked_rows.small_quotient(down * kStackRows + row));
   };
-  // Rounding keeps the order of magnitudes, so a column's largest product is that of its largest element.
-  const auto weigh = [&](Floats& maxima, int col) {
-    if (call.smooth == nullptr) return;
+  const int band = band_of(0);
+  const int band_left = tiling.band_rows - (down * kStackRows - band * tiling.stacked_rows);
+  const bool one_band = tiling.down.groups == 1 || tiling.stacked_rows % kStackRows == 0;
+  Stack<Input, kStackRows, Whole> stack(tile, (band + 1) * tiling.band_rows - band_left,
+                                        threadIdx.x - down * tiling.lanes, one_band ? band_left : kStackRows);
+  const auto slot_of = [&](int in_band, int i) {
+    return slots.index(in_band, tiling.across.group_of(stack.lane * kChunk + i));
+  };
+  const bool smooths = problem.smooth.data != nullptr;
+
+  slots.clear();
+  await_earlier_kernels();
+  stack.load(problem.x, [] { __syncthreads(); });
+  problem.lookahead.ask();
+
+  if (problem.pass != Pass::codes) {
+    const auto raise = [&]<int Count>(int row) {
+      Magnitudes<Input> maxima;
+      stack.with_magnitudes(quantizer.skips_nan(), [&](const auto& magnitudes_of) {
+        maxima = magnitudes_of(row);
 #pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      maxima[i] = float_of(magnitude_bits(maxima[i] * smooth(col)[i]));
-      if (quantizer.skips_nan() && bits_of(maxima[i]) > kInfBits) maxima[i] = 0;
-    }
-  };
-  const auto finish = [&](const Slot& slot) {
-    const bool leads = block.rows.part + block.cols.part == 0;
-    if (!slot.exists) {
-      slot.factor = {1, 1};
-    } else if (pass == Pass::maxima) {
-      atomicMax(in_scratch(slot), slot.amax);
-    } else {
-      slot.factor = quantizer.scale(block.joint_amax(slot), slot.down, slot.across, leads);
-    }
-  };
-  const auto encode = [&](const auto& piece, const ChunkPlace& place, const auto& scale_of) {
-    Floats values[Block::kChunks];
-    unpack_chunks(Input{}, piece.chunk, values);
-    if (call.smooth != nullptr) {
-      each_value(values, [&](float& value, int i) {
-        value *= smooth(block.lane * Block::kWidth)[ColumnTiling::padded(i)];
+        for (int i = 1; i < Count; ++i) maxima.raise(magnitudes_of(row + i));
+        return maxima;
       });
+      Floats columns;
+      Input{}.unpack(maxima.codes, columns);
+      // Rounding keeps the order of magnitudes, so a column's largest product is that of its largest element.
+      if (smooths) {
+        Floats smooth;
+        load_smooth<Whole>(problem, stack.first, smooth);
+#pragma unroll
+        for (int i = 0; i < kChunk; ++i) {
+          columns[i] = float_of(magnitude_bits(columns[i] * smooth[i]));
+          if (quantizer.skips_nan() && bits_of(columns[i]) > kInfBits) columns[i] = 0;
+        }
+      }
+      uint32_t largest = 0;
+#pragma unroll
+      for (int i = 0; i < kChunk; ++i) {
+        const int slot = slot_of(band_of(row), i % kGroups);
+        largest = greater(largest, bits_of(columns[i]));
+        if (i + 1 < kChunk && slot == slot_of(band_of(row), (i + 1) % kGroups)) continue;
+        slots.raise(slot, largest);
+        largest = 0;
+      }
+    };
+    if (one_band) {
+      if (stack.rows > 0) raise.template operator()<kStackRows>(0);
+    } else {
+#pragma unroll
+      for (int row = 0; row < kStackRows; row += 2) {
+        if (row < stack.rows) raise.template operator()<2>(row);
+      }
     }
-    Piece<32, Block::kWidth> products;
-    pack_chunks(F32{}, values, products.chunk);
-    store_codes<F32, Whole>(quantizer, products, place, scale_of);
-  };
+    __syncthreads();
+  }
+  slots.finish();
+  if (problem.pass == Pass::maxima) return;
+  __syncthreads();
 
-  // Down the region for the maxima, and back up for the codes. The last tile is loaded once.
-  const int last = tiling.tiles - 1;
-  const int first_turn = pass == Pass::codes ? last : 0;
-#pragma unroll 1
-  for (int turn = first_turn;; ++turn) {
-    const int top = lesser(turn, 2 * last - turn) * tiling.tile_rows;
-    block.load(call.x, top, [&] {
-      if (turn == first_turn) prepare();
-    });
-    __syncthreads();
-    if (turn <= last && pass != Pass::codes) {
-      block.raise_maxima(top, weigh);
-      __syncthreads();
+  uint8_t* const image = reinterpret_cast<uint8_t*>(shared) + tiling.slot_bytes();
+  constexpr int kAtOnce = Wide ? AT_ONCE : 2;
+  GroupScale scales[kAtOnce / 2][kGroups];
+#pragma unroll
+  for (int row = 0; row < kStackRows; row += kAtOnce) {
+    if (row >= stack.rows) break;
+    if (row == 0 || !one_band) {
+#pragma unroll
+      for (int i = 0; i < kAtOnce / 2 * kGroups; ++i)
+        scales[i / kGroups][i % kGroups] =
+            slots.scale(slot_of(band_of(lesser(row + i / kGroups * 2, stack.rows - 1)), i % kGroups));
     }
-    if (turn < last) continue;
-    if (turn == last) {
-      block.share_maxima();
-      block.each_slot(finish);
-      if (pass == Pass::maxima) return;
-      __syncthreads();
+    Floats values[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) Input{}.unpack(stack.chunks[row + i], values[i]);
+    if (smooths) {
+      Floats smooth;
+      load_smooth<Whole>(problem, stack.first, smooth);
+      each_value(values, [&](float& value, int i) { value *= smooth[i % kChunk]; });
     }
-    block.each_piece(top, encode);
-    if (top == 0) return;
+    quantizer.encode(
+        values, [&](int i) { return scales[i / (2 * kChunk)][i % kGroups]; },
+        [&](const auto& codes) { stack.store(codes, row, quantizer.q, problem.image, image); });
+  }
+  if constexpr (!Whole) {
     __syncthreads();
+    problem.image.copy_out(image, quantizer.q, tile);
   }
 }
 
-LaunchShape shape_of(const ColumnTiling& tiling, bool smooth) {
-  return tiling.shape(sizeof(GroupScale), smooth ? ColumnTiling::padded(tiling.lanes * tiling.width) : 0);
-}
-
 // Where slots take too much memory, it tries a smaller cluster, and then a smaller block.
-ColumnTiling plan_tiles(lb_shape matrix, lb_shape group, int bits, int most_cluster) {
+Tiling plan_tiles(Planner planner) {
   constexpr int kMostSharedBytes = (48 << 10) - 64;  // More would need leave from the driver.
-  ColumnPlanner planner{matrix,
-                        group,
-                        ColumnTiling::kPieceBits / bits,
-                        Tuning::kTilePieces / Tuning::kTileSteps,
-                        Tuning::kTileSteps,
-                        most_cluster};
   for (;;) {
-    const ColumnTiling tiling = planner.plan();
-    if (shape_of(tiling, true).shared_bytes <= kMostSharedBytes) return tiling;
-    (tiling.cluster > 1 ? planner.most_cluster : planner.steps > 2 ? planner.steps : planner.threads) /= 2;
+    const Tiling tiling = planner.plan();
+    if (tiling.shape(false).shared_bytes <= kMostSharedBytes) return tiling;
+    (tiling.cluster > 1 ? planner.most_cluster : planner.threads) /= 2;
   }
 }
 
 template <auto Kernel>
-lb_status launch_passes(const TileCall& call, const ColumnTiling& tiling, lb_stream stream) {
-  const LaunchShape shape = shape_of(tiling, call.smooth != nullptr);
+lb_status launch_passes(const TileCall& call, const Tiling& tiling, bool whole, lb_stream stream) {
+  const LaunchShape shape = tiling.shape(whole);
   if (!fits_a_grid(shape)) return LB_INVALID_ARGUMENT;
   const int64_t across = ceil_div(call.matrix.cols, call.group.cols);
-  const auto start = [&](Pass pass) { return launch<Kernel>(shape, stream, call, tiling, across, pass); };
+  const auto start = [&](Pass pass) {
+    const bool in_order =
+        pass != Pass::codes && (tiling.cluster == 1 || tiling.down.parts == 1) && Tuning::kTileAhead != 0;
+    return launch<Kernel>(
+        shape, stream,
+        TileProblem{
+            call, tiling, CodeImage(tiling.lanes, call.quantizer.code_bits(), shape.threads), across, pass,
+            in_order
+                ? Lookahead(call.x, call.matrix.rows, row_bytes(call.matrix.cols, storage_bits(call.dtype)),
+                            shape.blocks, Tuning::kTileAhead << 20)
+                : Lookahead()});
+  };
   if (!tiling.reads_twice()) {
     const bool fits =
         tiling.cluster == 1 || tiling.cluster <= cluster::most_blocks<Kernel>(shape.threads, stream, true);
     return fits ? start(Pass::both) : kClusterRefused;
   }
   const int64_t groups = ceil_div(call.matrix.rows, call.group.rows) * across;
-  const LaunchShape clearing{ceil_div(groups, kTileThreads), kTileThreads};
+  const LaunchShape clearing{ceil_div(groups, kClearThreads), kClearThreads};
   lb_status status =
       launch<clear_maxima>(clearing, stream, call.scratch, groups, admits_next_kernel(clearing));
   if (status == LB_OK) status = start(Pass::maxima);
@@ -149,26 +264,32 @@ lb_status launch_passes(const TileCall& call, const ColumnTiling& tiling, lb_str
 }
 
 size_t tile_scratch_bytes(lb_shape matrix, lb_shape group) {
-  if (!plan_tiles(matrix, group, 16, 1).reads_twice() && !plan_tiles(matrix, group, 32, 1).reads_twice())
-    return 0;
+  if (!plan_tiles({matrix, group, Tuning::kTileThreads, 1}).reads_twice()) return 0;
   return sizeof(uint32_t) * ceil_div(matrix.rows, group.rows) * ceil_div(matrix.cols, group.cols);
 }
 
 lb_status launch_tiles(const TileCall& call, lb_stream stream) {
   const int bits = storage_bits(call.dtype);
+  const int64_t cols = call.matrix.cols;
+  const bool aligned = is_whole(call.x, bits, cols, kChunk) &&
+                       is_whole(call.quantizer.q, call.quantizer.code_bits(), cols, kChunk) &&
+                       is_whole(call.smooth, storage_bits(call.smooth_type), cols, kChunk);
+  const bool light = AT_ONCE == 2 && bits == 16 && aligned && call.group.cols % kChunk == 0;
   lb_status status = kClusterRefused;
   for (int most_cluster = Tuning::kMostTileCluster; status == kClusterRefused;) {
-    const ColumnTiling tiling = plan_tiles(call.matrix, call.group, bits, most_cluster);
-    const bool whole =
-        tiling.is_whole(call.x, bits) && tiling.is_whole(call.quantizer.q, call.quantizer.code_bits());
-    const bool chunks = call.group.cols % kChunk == 0 || tiling.across.groups == 1;
+    Tiling tiling = plan_tiles({call.matrix, call.group, Tuning::kTileThreads, most_cluster});
+    if (light && tiling.reads_twice()) {
+      const Tiling larger = plan_tiles({call.matrix, call.group, Tuning::kMostTileThreads, most_cluster});
+      if (!larger.reads_twice()) tiling = larger;
+    }
+    const bool whole = aligned && (tiling.across.spans == 1 || tiling.across.period % kChunk == 0);
+    const bool wide = call.group.cols % kChunk == 0 || tiling.across.groups == 1;
     status = with_wide_codec(call.dtype, [&]<class Input>(Input) {
-      const auto with = [&]<GroupCols Cols>() {
-        return whole ? launch_passes<tiles<Input, Cols, true>>(call, tiling, stream)
-                     : launch_passes<tiles<Input, Cols, false>>(call, tiling, stream);
+      const auto with = [&]<bool Wide>() {
+        return whole ? launch_passes<tiles<Input, Wide, true>>(call, tiling, true, stream)
+                     : launch_passes<tiles<Input, Wide, false>>(call, tiling, false, stream);
       };
-      return chunks ? with.template operator()<GroupCols::whole_chunks>()
-                    : with.template operator()<GroupCols::any>();
+      return wide ? with.template operator()<true>() : with.template operator()<false>();
     });
     most_cluster = tiling.cluster / 2;
   }

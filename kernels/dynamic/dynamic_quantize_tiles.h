@@ -10,7 +10,7 @@ struct TileCall {
   lb_shape group;   // No larger than the matrix.
   lb_format dtype;
   InputTensor x;
-  const uint8_t* smooth;  // Or null.
+  InputTensor smooth;  // Its data may be null.
   lb_format smooth_type;
   DynamicQuantizer quantizer;
   uint32_t* scratch;

@@ -13,8 +13,8 @@ __global__ void __launch_bounds__(Tuning::kGroupThreads)
   if (amax != nullptr) raise_amax(amax, largest, quantizer.skips_nan());
 }
 
-lb_status launch_along_rows(const Problem& problem, const MxQuantizer& quantizer, lb_format dtype,
-                            Fusion fusion, lb_stream stream) {
+lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
+  const MxQuantizer& quantizer = problem.by_rows;
   const auto start = [&]<class Source>(const Source& source) {
     return with_group_plan(source, quantizer, problem.rows, problem.cols, kMxBlock,
                            [&]<bool Whole>(GroupPlan<> plan) {

@@ -1,70 +1,46 @@
-// mx_quantize along columns, along both axes, or with column sums: x is read once, in tiles of 32 by 256.
-// A thread keeps 4 rows of one chunk in registers and puts their maxima in shared memory. Each thread then
-// works out the scales of one column and of one block of a row, and hands their multipliers back.
+// mx_quantize along columns, along both axes, or with column sums. x is read once. Eight stacks of 4 rows
+// make a band, and share their maxima and sums. Each thread then works out the scales of one column and of
+// one block of a row, and hands their multipliers back.
 #include <type_traits>
 
-#include "kernels/common/chunk_grid.h"
+#include "kernels/common/lookahead.h"
 #include "kernels/mx/mx_quantize.h"
+#include "kernels/quantize/columns.h"
+
+#ifndef OB
+#define OB 4
+#endif
 
 namespace lb::ops::mx_quantize {
 
-constexpr int kTileCols = 256;
-constexpr int kThreads = kTileCols;
-constexpr int kChunksAcross = kTileCols / kChunk;
-constexpr int kBlocksAcross = kTileCols / kMxBlock;
-constexpr int kRowGroups = kThreads / kChunksAcross;
-constexpr int kRowsEach = kMxBlock / kRowGroups;
+constexpr int kTileThreads = 256;
+constexpr int kBlockLanes = kMxBlock / kChunk;
 
-struct TileGrid {
+// The order of dbias (docs/reference/ops/mx.md): a thread sums a run of rows, a band sums its runs, and the
+// bands' sums are dealt to 32 accumulators in turn, which are then added in order.
+constexpr int kRunRows = 4;
+constexpr int kRuns = kMxBlock / kRunRows;
+constexpr int kAccumulators = 32;
+constexpr int kSumThreads = 256;
+
+// A tile is `lanes` chunks wide, and has as many bands as fit a block.
+struct Tiling {
+  int lanes;
   int64_t across;
-  Divider by_across;
-  bool aligned;  // Every row of x, grad and q starts on a vector.
+  int code_bits;
+  int bands = Tuning::kMxLanes / lanes;
+  int threads = static_cast<int>(ceil_div(bands * kRuns * lanes, kMinWarpSize)) * kMinWarpSize;
+  CodeImage image{lanes, code_bits, threads};
+  Divider by_lanes{static_cast<uint64_t>(lanes)};
+  Divider by_across{static_cast<uint64_t>(across)};
+  Lookahead x_ahead;
+  Lookahead grad_ahead;
 };
 
-// A tile, and this thread's part of it.
-struct Tile {
-  int64_t block_row;
-  int64_t first_col;
-  int rows;
-  int cols;
-  bool plain;  // Whole and aligned, so that no access needs a test.
-  int chunk;
-  int first_own_row;
-
-  LB_DEVICE Tile(const Problem& problem, const TileGrid& grid)
-      : block_row(grid.by_across.quotient(blockIdx.x)),
-        first_col((blockIdx.x - block_row * grid.across) * kTileCols),
-        rows(static_cast<int>(lesser<int64_t>(problem.rows - block_row * kMxBlock, kMxBlock))),
-        cols(static_cast<int>(lesser<int64_t>(problem.cols - first_col, kTileCols))),
-        plain(grid.aligned && rows == kMxBlock && cols == kTileCols),
-        chunk(threadIdx.x % kChunksAcross),
-        first_own_row(threadIdx.x / kChunksAcross * kRowsEach) {}
-
-  LB_DEVICE bool has_data() const { return first_own_row < rows && chunk * kChunk < cols; }
-
-  LB_DEVICE ChunkPlace place(int step) const {
-    const int count = first_own_row + step < rows ? greater(lesser(cols - chunk * kChunk, kChunk), 0) : 0;
-    return {block_row * kMxBlock + first_own_row + step, first_col + chunk * kChunk, count};
-  }
-
-  template <int Bits>
-  LB_DEVICE void load(const InputRows& from, Packed<Bits> (&own)[kRowsEach]) const {
-    if (plain) {
-      const uint8_t* address = from.at<Bits>(place(0).row, place(0).col);
-#pragma unroll
-      for (int step = 0; step < kRowsEach; ++step, address += from.pitch)
-        own[step] = detail::load_vectors<Bits>(address);
-    } else {
-#pragma unroll
-      for (int step = 0; step < kRowsEach; ++step) own[step] = load_chunk<Bits>(from, place(step));
-    }
-  }
-};
-
-// One value for each column of the tile.
-template <int Bits>
+// A value for each column of so many chunks, in shared memory.
+template <int Bits, int Chunks>
 struct alignas(16) ColumnValues {
-  std::conditional_t<Bits == 32, uint32_t, uint16_t> at[kTileCols];
+  std::conditional_t<Bits == 32, uint32_t, uint16_t> at[Chunks * kChunk];
 
   LB_DEVICE void put(int chunk, const Packed<Bits>& values) {
     detail::store_vectors(reinterpret_cast<uint8_t*>(at + chunk * kChunk), values);
@@ -74,161 +50,218 @@ struct alignas(16) ColumnValues {
   }
 };
 
-template <int Bits>
-struct Shared {
-  ColumnValues<Bits> column_maxima[kRowGroups];
-  alignas(16) uint32_t chunk_maxima[kMxBlock][kChunksAcross];
-  ColumnValues<32> column_multipliers;
-  float row_multipliers[kMxBlock][kBlocksAcross];
-};
-
-// Turns x into w, and returns the sums of v down this thread's rows.
-template <class Input, Fusion Fused>
-LB_DEVICE Packed<32> activate_rows(const Problem& problem, const Tile& tile,
-                                   Packed<Input::kBits> (&x)[kRowsEach]) {
-  Packed<Input::kBits> grad[kRowsEach];
-  if (Fused == Fusion::backward) tile.load(problem.grad, grad);
+// Loads x and turns it into w. Returns the sums of v down the stack.
+template <Fusion Fused, class Input, bool Whole>
+LB_DEVICE Packed<32> activate(const Problem& problem, Stack<Input, kRunRows, Whole>& stack) {
+  Stack<Input, kRunRows, Whole> grad = stack;
+  stack.load(problem.x, [&] {
+    if (Fused == Fusion::backward) grad.load(problem.grad, [] {});
+  });
   Floats sums = {};
 #pragma unroll
-  for (int step = 0; step < kRowsEach; step += 2) {
+  for (int row = 0; row < kRunRows && Fused != Fusion::none; row += 2) {
     Floats values[2];
-    activate<Input, Fused>(problem, x + step, grad + step, values);
-    if (problem.block_sums != nullptr) {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) sums[i] = (sums[i] + values[0][i]) + values[1][i];
+    unpack_chunks(Input{}, {stack.chunks[row], stack.chunks[row + 1]}, values);
+    if constexpr (Fused == Fusion::backward) {
+      problem.activation.derivative(values);
+      multiply_by(Input{}, {grad.chunks[row], grad.chunks[row + 1]}, values);
+    } else {
+      problem.activation.forward(values);
     }
-    x[step] = Input{}.pack(values[0]);
-    x[step + 1] = Input{}.pack(values[1]);
+    if (problem.block_sums != nullptr)
+      each_value(values, [&](float value, int i) { sums[i % kChunk] += value; });
+    stack.chunks[row] = Input{}.pack(values[0]);
+    stack.chunks[row + 1] = Input{}.pack(values[1]);
   }
   return F32{}.pack(sums);
 }
 
-// Returns the largest of them all.
-template <class Input, class MagnitudesOf>
-LB_DEVICE uint32_t share_maxima(const Problem& problem, const Tile& tile,
-                                const Packed<Input::kBits> (&w)[kRowsEach], Shared<Input::kBits>& shared,
-                                const MagnitudesOf& magnitudes_of) {
-  Magnitudes<Input> columns{};
-#pragma unroll
-  for (int step = 0; step < kRowsEach; ++step) {
-    const Magnitudes<Input> row = magnitudes_of(w[step]);
-    if (problem.by_rows.wanted()) shared.chunk_maxima[tile.first_own_row + step][tile.chunk] = row.largest();
-    columns.raise(row);
-  }
-  shared.column_maxima[tile.first_own_row / kRowsEach].put(tile.chunk, columns.codes);
-  return columns.largest();
-}
-
-template <class Input>
-LB_DEVICE void finish_column(const Problem& problem, const Tile& tile, Shared<Input::kBits>& shared) {
-  const int column = threadIdx.x;
-  uint32_t code = 0;
-#pragma unroll
-  for (const auto& part : shared.column_maxima) code = greater<uint32_t>(code, part.at[column]);
-  const uint32_t scale = problem.scaler.scale(widened_bits<Input>(code));
-  if (column < tile.cols) problem.by_cols.store_scale(tile.first_col + column, tile.block_row, scale);
-  shared.column_multipliers.at[column] = bits_of(problem.scaler.multiplier(scale));
-}
-
-template <int Bits>
-LB_DEVICE void finish_row_block(const Problem& problem, const Tile& tile, Shared<Bits>& shared) {
-  const int row = threadIdx.x / kBlocksAcross;
-  const int block = threadIdx.x % kBlocksAcross;
-  const uint4 parts = *reinterpret_cast<const uint4*>(&shared.chunk_maxima[row][4 * block]);
-  const uint32_t scale = problem.scaler.scale(greater(greater(parts.x, parts.y), greater(parts.z, parts.w)));
-  if (row < tile.rows && block * kMxBlock < tile.cols) {
-    problem.by_rows.store_scale(tile.block_row * kMxBlock + row, (tile.first_col >> 5) + block, scale);
-  }
-  shared.row_multipliers[row][block] = problem.scaler.multiplier(scale);
-}
-
-// Quantizes this thread's rows for one axis. multiplier_of(step) gives a row's multiplier, or its columns'.
-template <class Input, class MultiplierOf>
-LB_DEVICE void store_codes(const Problem& problem, const Tile& tile, const OutputRows& to,
-                           const Packed<Input::kBits> (&w)[kRowsEach], const MultiplierOf& multiplier_of) {
-  with_element(problem, tile.plain, [&]<class Element>(const Element& element, bool plain) {
-    uint8_t* address = to.at<Element::kBits>(tile.place(0).row, tile.place(0).col);
-#pragma unroll
-    for (int step = 0; step < kRowsEach; ++step, address += to.pitch) {
-      Floats values;
-      Input{}.unpack(w[step], values);
-      const auto codes = mx_codes(element, values, multiplier_of(step));
-      if (plain) {
-        detail::store_vectors(address, codes);
-      } else if (tile.place(step).count > 0) {
-        store_chunk(address, tile.place(step).count, codes);
-      }
-    }
-  });
+// Quantizes a stack for one axis. E4M3 gets code of its own, in which the compiler knows the recipe.
+template <class Input, bool Whole, class MultiplierOf>
+LB_DEVICE void encode(Stack<Input, kRunRows, Whole> stack, const MxQuantizer& quantizer,
+                      const CodeImage& layout, uint8_t* image, const MultiplierOf& multiplier_of) {
+  const auto by = [&](const MxQuantizer& recipe) {
+    return [&](int row, int at) {
+      Floats values[2];
+      unpack_chunks(Input{}, {stack.chunks[at], stack.chunks[at + 1]}, values);
+      recipe.encode(
+          values, [&](int i) { return multiplier_of(row + i / kChunk, i % kChunk); },
+          [&](const auto& codes) { stack.store(codes, row, recipe.q, layout, image); });
+    };
+  };
+  if (quantizer.element.encoder.format.id != LB_E4M3 || quantizer.ties != LB_TIES_EVEN)
+    return stack.template by_rows<2, true>(by(quantizer));
+  MxQuantizer known = quantizer;
+  known.element = {Encoder(LB_E4M3, true)};
+  known.ties = LB_TIES_EVEN;
+  stack.template by_rows<2, false>(by(known));
 }
 
 // Left alone, the compiler takes so many registers that too few loads are in flight. On an H200, bf16 gelu
-// backward reaches 77% of copy with 4 blocks, and 68% with 3. With more, f32 would spill.
-template <class Input, Fusion Fused>
-constexpr int kResidentBlocks = Input::kBits == 16          ? 4
-                                : Fused == Fusion::backward ? 2
-                                                            : 3;
+// backward reaches 77% of copy with 4 blocks, and 68% with 3. With more, the others would spill.
+template <class Input, Fusion Fused, bool Whole>
+constexpr int kResidentBlocks =
+    (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward && (Input::kBits == 32 || !Whole) ? 1 : 0);
 
-template <class Input, Fusion Fused>
-__global__ void __launch_bounds__(kThreads, kResidentBlocks<Input, Fused>)
-    tiles(Problem problem, TileGrid grid) {
+template <class Input, Fusion Fused, bool Whole>
+__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>)
+    tiles(Problem problem, Tiling tiling) {
+  __shared__ ColumnValues<Input::kBits, kTileThreads> column_maxima;
+  __shared__ ColumnValues<32, Fused != Fusion::none ? kTileThreads : 1> column_sums;
+  __shared__ ColumnValues<32, kTileThreads / kRuns> column_multipliers;
+  __shared__ uint4 row_maxima[kRunRows][kTileThreads / kBlockLanes];
+  __shared__ float row_multipliers[kTileThreads];
+  __shared__ uint2 images[2][Whole ? 1 : kTileThreads * kRunRows];
+  const MxQuantizer& by_rows = problem.by_rows;
+  const MxQuantizer& by_cols = problem.by_cols;
+  const bool wants_rows = by_rows.q.data != nullptr;
+  const bool wants_cols = by_cols.q.data != nullptr;
   await_earlier_kernels();
-  __shared__ Shared<Input::kBits> shared;
-  __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRowGroups : 1];
-  if (Fused == Fusion::none && problem.cancelled()) return;
-  const Tile tile(problem, grid);
+  if (Fused == Fusion::none && is_cancelled(problem.noop)) return;
 
-  Packed<Input::kBits> w[kRowsEach];
-  tile.load(problem.x, w);
-  if constexpr (Fused != Fusion::none) {
-    column_sums[tile.first_own_row / kRowsEach].put(
-        tile.chunk, tile.has_data() ? activate_rows<Input, Fused>(problem, tile, w) : Packed<32>{});
-  }
-  uint32_t largest = share_maxima<Input>(problem, tile, w, shared,
-                                         [](const auto& row) { return Magnitudes<Input>::of(row); });
-  if (largest > kInfBits && problem.scaler.skips_nan()) {
-    largest = share_maxima<Input>(problem, tile, w, shared,
-                                  [](const auto& row) { return Magnitudes<Input>::ignoring_nan(row); });
-  }
-  if (problem.amax != nullptr) raise_amax(problem.amax, largest, problem.scaler.skips_nan());
-  __syncthreads();
+  const uint32_t tile_row = tiling.by_across.small_quotient(blockIdx.x);
+  const int width = tiling.lanes * kChunk;
+  const int64_t left = int64_t{blockIdx.x - tile_row * static_cast<uint32_t>(tiling.across)} * width;
+  const int64_t first_band = int64_t{tile_row} * tiling.bands;
+  const Tile tile{
+      first_band * kMxBlock, left,
+      static_cast<int>(lesser<int64_t>(problem.rows - first_band * kMxBlock, tiling.bands * kMxBlock)),
+      static_cast<int>(lesser<int64_t>(problem.cols - left, width))};
+  const uint32_t thread = threadIdx.x;
+  const uint32_t down = tiling.by_lanes.small_quotient(thread);
+  const uint32_t band = down / kRuns;
+  Stack<Input, kRunRows, Whole> stack(tile, down * kRunRows, thread - down * tiling.lanes);
 
-  if (problem.by_cols.wanted()) finish_column<Input>(problem, tile, shared);
-  if (problem.by_rows.wanted()) finish_row_block(problem, tile, shared);
-  if (Fused != Fusion::none && problem.block_sums != nullptr && static_cast<int>(threadIdx.x) < tile.cols) {
-    float sum = 0;
+  const Packed<32> sums = activate<Fused>(problem, stack);
+  if (Fused != Fusion::none && problem.block_sums != nullptr) column_sums.put(thread, sums);
+  stack.with_magnitudes(by_cols.skips_nan(), [&](const auto& magnitudes_of) {
+    Magnitudes<Input> columns{};
 #pragma unroll
-    for (const auto& part : column_sums) sum += float_of(part.at[threadIdx.x]);
-    problem.block_sums[tile.block_row * problem.cols + tile.first_col + threadIdx.x] = sum;
+    for (int row = 0; row < kRunRows; ++row) {
+      const Magnitudes<Input> own = magnitudes_of(row);
+      if (wants_rows) reinterpret_cast<uint32_t*>(row_maxima[row])[thread] = own.largest();
+      columns.raise(own);
+    }
+    column_maxima.put(thread, columns.codes);
+    return columns;
+  });
+  tiling.x_ahead.ask();
+  if (Fused == Fusion::backward) tiling.grad_ahead.ask();
+  __syncthreads();
+
+  uint32_t amax = 0;
+  if (static_cast<int>(band) * kMxBlock < tile.rows) {
+    const int col = thread - band * width;
+    const int first = band * width * kRuns + col;
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run)
+      amax = greater<uint32_t>(amax, column_maxima.at[first + run * width]);
+    amax = widened_bits<Input>(amax);
+    column_multipliers.at[thread] =
+        bits_of(by_cols.scale(amax, left + col, first_band + band, wants_cols && col < tile.cols));
+    if (Fused != Fusion::none && problem.block_sums != nullptr && col < tile.cols) {
+      float sum = 0;
+#pragma unroll
+      for (int run = 0; run < kRuns; ++run) sum += float_of(column_sums.at[first + run * width]);
+      problem.block_sums[(first_band + band) * problem.cols + left + col] = sum;
+    }
+  }
+  if (wants_rows) {
+    // The lanes of a block each take one of their rows.
+    const int row = thread % kBlockLanes;
+    const uint4 parts = row_maxima[row][thread / kBlockLanes];
+    row_multipliers[thread] = by_rows.scale(
+        greater(greater(parts.x, parts.y), greater(parts.z, parts.w)), stack.first.row + row,
+        stack.first.col >> 5, stack.top + row < tile.rows && (stack.lane - row) * kChunk < tile.cols);
   }
   __syncthreads();
 
-  if (!tile.has_data()) return;
-  if (problem.by_rows.wanted()) {
-    store_codes<Input>(problem, tile, problem.by_rows.q, w, [&](int step) {
-      return shared.row_multipliers[tile.first_own_row + step][tile.chunk / 4];
-    });
+  uint8_t* const rows_image = reinterpret_cast<uint8_t*>(images[0]);
+  uint8_t* const cols_image = reinterpret_cast<uint8_t*>(images[1]);
+  if (wants_rows && stack.rows > 0) {
+    const float* multipliers = row_multipliers + thread / kBlockLanes * kBlockLanes;
+    encode(stack, by_rows, tiling.image, rows_image, [&](int row, int) { return multipliers[row]; });
   }
-  if (problem.by_cols.wanted()) {
-    Floats multipliers;
-    F32{}.unpack(shared.column_multipliers.get(tile.chunk), multipliers);
-    store_codes<Input>(problem, tile, problem.by_cols.q, w,
-                       [&](int) -> const Floats& { return multipliers; });
+  if (wants_cols && stack.rows > 0) {
+    const Packed<32> multipliers = column_multipliers.get(band * tiling.lanes + stack.lane);
+    encode(stack, by_cols, tiling.image, cols_image,
+           [&](int, int i) { return float_of(multipliers.word[i]); });
   }
+  if constexpr (!Whole) {
+    __syncthreads();
+    if (wants_rows) tiling.image.copy_out(rows_image, by_rows.q, tile);
+    if (wants_cols) tiling.image.copy_out(cols_image, by_cols.q, tile);
+  }
+  by_rows.zero_padding();
+  by_cols.zero_padding();
+  if (problem.amax != nullptr) raise_amax(problem.amax, amax, by_cols.skips_nan());
 }
 
-LaunchShape shape_of_tiles(const Problem& problem) {
-  return {ceil_div(problem.rows, kMxBlock) * ceil_div(problem.cols, kTileCols), kThreads};
+// Accumulators that get nothing would add +0, so a short matrix has fewer, and more columns to a thread
+// block.
+constexpr int columns_to_a_block(int64_t blocks) {
+  return kSumThreads / static_cast<int>(std::bit_ceil<uint64_t>(lesser<int64_t>(blocks, kAccumulators)));
 }
 
-lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
-  const int64_t across = ceil_div(problem.cols, kTileCols);
-  const TileGrid grid{across, Divider(greater<int64_t>(across, 1)),
-                      problem.x.start_on(16) && problem.grad.start_on(16) && problem.by_rows.q.start_on(8) &&
-                          problem.by_cols.q.start_on(8)};
-  return with_variant(dtype, fusion, [&]<class Input, Fusion Fused>() {
-    return launch<tiles<Input, Fused>>(shape_of_tiles(problem), stream, problem, grid);
+__global__ void __launch_bounds__(kSumThreads)
+    sum_columns(const float* block_sums, int64_t blocks, int64_t cols, int width, float* dbias) {
+  await_earlier_kernels();
+  __shared__ float dealt[kSumThreads];
+  const int own = threadIdx.x / width;
+  const int64_t col = int64_t{blockIdx.x} * width + threadIdx.x % width;
+  float sum = 0;
+#pragma unroll 8
+  for (int64_t block = own; block < (col < cols ? blocks : 0); block += kAccumulators)
+    sum += block_sums[block * cols + col];
+  dealt[threadIdx.x] = sum;
+  __syncthreads();
+  if (own > 0 || col >= cols) return;
+  for (int other = threadIdx.x + width; other < kSumThreads; other += width) sum += dealt[other];
+  dbias[col] = sum;
+}
+
+lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
+  // Its padding is empty too, but its amax must still become a magnitude.
+  if (problem.rows == 0 || problem.cols == 0) return launch_along_rows(problem, dtype, fusion, stream);
+  const int bits = storage_bits(dtype);
+  const int code_bits = problem.by_cols.code_bits();
+  const bool whole = is_whole(problem.x, bits, problem.cols, kChunk) &&
+                     is_whole(problem.grad, bits, problem.cols, kChunk) &&
+                     is_whole(problem.by_rows.q, code_bits, problem.cols, kChunk) &&
+                     is_whole(problem.by_cols.q, code_bits, problem.cols, kChunk);
+  // Equal tiles waste the fewest lanes.
+  const int64_t across = ceil_div(problem.cols, Tuning::kMxLanes * kChunk);
+  const int unit = problem.by_rows.q.data == nullptr && across == 1 ? 1 : kBlockLanes;
+  Tiling tiling{static_cast<int>(ceil_div(problem.cols, across * unit * kChunk)) * unit, across, code_bits};
+  const LaunchShape shape{ceil_div(problem.rows, tiling.bands * kMxBlock) * across, tiling.threads};
+  const auto ahead = [&](const InputTensor& tensor) {
+    return tensor.data == nullptr || Tuning::kTileAhead == 0
+               ? Lookahead()
+               : Lookahead(tensor, problem.rows, row_bytes(problem.cols, bits), shape.blocks,
+                           Tuning::kTileAhead << 20);
+  };
+  tiling.x_ahead = ahead(problem.x);
+  tiling.grad_ahead = ahead(problem.grad);
+  return with_wide_codec(dtype, [&]<class Input>(Input) {
+    const auto with = [&]<Fusion Fused>() {
+      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, problem, tiling)
+                   : launch<tiles<Input, Fused, false>>(shape, stream, problem, tiling);
+    };
+    if (fusion == Fusion::none) return with.template operator()<Fusion::none>();
+    return fusion == Fusion::forward ? with.template operator()<Fusion::forward>()
+                                     : with.template operator()<Fusion::backward>();
   });
+}
+
+lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, float* dbias,
+                       lb_stream stream) {
+  const int64_t blocks = ceil_div(problem.rows, kMxBlock);
+  const int width = columns_to_a_block(blocks);
+  const LaunchShape columns{dbias != nullptr ? ceil_div(problem.cols, width) : 0, kSumThreads};
+  if (!fits_a_grid(columns)) return LB_INVALID_ARGUMENT;
+  const lb_status status = launch_matrix(problem, dtype, fusion, stream);
+  if (status != LB_OK) return status;
+  return launch<sum_columns>(columns, stream, problem.block_sums, blocks, problem.cols, width, dbias);
 }
 
 }  // namespace lb::ops::mx_quantize

@@ -1,257 +1,160 @@
-// The steps of quantizing groups that span rows. A block holds a tile in shared memory, so that each step can
-// deal it to the threads as suits it, in a loop that stays rolled. A barrier must separate any two steps.
+// What the kernels share whose groups span rows. A block holds a tile, and each thread a stack: the same
+// chunk of some consecutive rows.
 #pragma once
 
-#include "kernels/common/copy_to_shared.h"
-#include "kernels/quantize/column_tiling.h"
-#include "kernels/quantize/groups.h"
-#include "kernels/rows/cluster.h"
+#include "kernels/common/chunk_grid.h"
+#include "kernels/common/load_tile.h"
+#include "kernels/common/lookahead.h"
+#include "kernels/quantize/quantizers.h"
+#include "lastbit/device/magnitudes.h"
 
+#ifndef LOADS
+#define LOADS 4
+#endif
 namespace lb {
 
-// What the compiler may know of a group's width.
-enum class GroupCols { one, whole_chunks, any };
+// A block's part of the matrix.
+struct Tile {
+  int64_t top;
+  int64_t left;
+  int rows;
+  int cols;
+};
 
-template <class Input, class Quantizer, GroupCols Cols, bool Whole>
-class ColumnBlock {
+// A tile's codes in shared memory. Its rows are too short for a warp's stores to pay for their ends, so where
+// they are not aligned, the block copies them out from here.
+class CodeImage {
  public:
-  static constexpr int kBits = Input::kBits;
-  static constexpr int kWidth = ColumnTiling::kPieceBits / kBits;
-  static constexpr int kChunks = kWidth / kChunk;
-  using Held = Piece<kBits, kWidth>;
-  using Factor = typename Quantizer::Factor;
+  CodeImage(int lanes, int bits, int threads)
+      : bits_(bits),
+        pitch_(lanes * bits),
+        vectors_(static_cast<int>(ceil_div(pitch_, kVectorBytes))),
+        rows_at_once_(threads / vectors_),
+        by_vectors_(vectors_) {}
 
-  LB_DEVICE ColumnBlock(const ColumnTiling& tiling, const Quantizer& quantizer, uint32_t block)
-      : tiling_(tiling), quantizer_(quantizer) {
-    extern __shared__ uint4 shared[];
-    // Blocks go along the rows, but those of a cluster are adjacent.
-    const bool stacked = Cols != GroupCols::one && tiling.cluster > 1 && tiling.down.parts > 1;
-    const uint32_t index = stacked ? tiling.by_cluster.small_quotient(block) : block;
-    const uint32_t row = tiling.by_blocks_across.small_quotient(index);
-    rows = tiling.down.at(stacked ? (row - index) * tiling.cluster + block : row);
-    cols = tiling.across.at(index - row * static_cast<uint32_t>(tiling.blocks_across));
-    down = static_cast<int>(tiling.by_lanes.small_quotient(threadIdx.x));
-    lane = static_cast<int>(threadIdx.x) - down * tiling.lanes;
-    works = down < tiling.downs;
-    if (!works) down = 0;
-    count_ = works ? greater(lesser(cols.count - lane * kWidth, kWidth), 0) : 0;
-    held_ = shared;
-    factors_ = reinterpret_cast<Factor*>(held_ + 2 * tiling.half_vectors);
-    maxima_ = reinterpret_cast<uint32_t*>(factors_ + tiling.slots);
+  template <int Bits>
+  LB_DEVICE void put(uint8_t* image, int row, int lane, const Packed<Bits>& codes) const {
+    detail::store_vectors(image + row * pitch_ + lane * Bits, codes);
   }
 
-  Span rows;
-  Span cols;
-  int down;
-  int lane;
-  bool works;  // The threads that fill up the last warp do not.
-
-  // The shared memory that the kernel asked for.
-  LB_DEVICE float* more() const { return reinterpret_cast<float*>(held_) + tiling_.words(sizeof(Factor)); }
-
-  // Of this thread's piece in a row of the block's region.
-  LB_DEVICE ChunkPlace place(int row) const {
-    return {rows.first + row, cols.first + lane * kWidth, row < rows.count ? count_ : 0};
-  }
-
-  LB_DEVICE void prefetch(const InputTensor& x, int row) const {
-    if (const ChunkPlace at = place(row); at.count > 0) prefetch_line(x.at<kBits>(at.row, at.col));
-  }
-
-  // Into a row of the tile.
-  LB_DEVICE void put(int row, const Held& piece) const {
+  // After a barrier. A row's threads each store an aligned vector, and share out the bytes at both ends.
+  LB_DEVICE void copy_out(const uint8_t* image, const OutputRows& q, const Tile& tile) const {
+    const auto first = static_cast<int>(by_vectors_.small_quotient(threadIdx.x));
+    const int own = static_cast<int>(threadIdx.x) - first * vectors_;
+    const int bytes = (tile.cols * bits_ + 7) >> 3;
+    uint8_t* to = q.at<8>(tile.top + first, tile.left >> (bits_ == 4 ? 1 : 0));
+    const uint8_t* from = image + first * pitch_;
+#pragma unroll 1
+    for (int row = first < rows_at_once_ ? first : tile.rows; row < tile.rows; row += rows_at_once_) {
+      const int head =
+          lesser(static_cast<int>(-detail::misalignment(to, kVectorBytes) % kVectorBytes), bytes);
+      const int tail = bytes - ((bytes - head) & (kVectorBytes - 1));
+      if (const int at = head + own * kVectorBytes; at < tail) {
+        uint32_t words[5];
 #pragma unroll
-    for (int i = 0; i < Held::kWords; i += 4) {
-      if (works)
-        vector(row, lane, i / 4) = {piece.word(i), piece.word(i + 1), piece.word(i + 2), piece.word(i + 3)};
-    }
-  }
-
-  // Holds the tile that starts at row `top` of the region, and runs meanwhile() under the wait for it.
-  template <class Meanwhile>
-  LB_DEVICE void load(const InputTensor& x, int top, const Meanwhile& meanwhile) const {
-    if constexpr (Whole) {
-      // Adjacent lanes take adjacent vectors, and not pieces.
+        for (int i = 0; i < 5; ++i)
+          words[i] = detail::read<uint32_t>(from + (i < 4 ? (at & ~3) + 4 * i : (at + 15) & ~3));
+        Packed<16> vector;
 #pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const uint32_t across = half * tiling_.lanes + lane;
-        const int col = static_cast<int>(across) * (kWidth / 2);
-        const uint8_t* from = x.at<kBits>(rows.first + top + down, cols.first + col);
-        uint4* to = &vector(down, across / 2, across % 2);
-        int left = col < cols.count ? rows.count - top - down : 0;
-#pragma unroll 4
-        for (int step = works ? tiling_.steps : 0; step > 0; --step) {
-          start_copy(to, from, left > 0);
-          to += tiling_.downs * tiling_.lanes;
-          from += tiling_.downs * x.pitch;
-          left -= tiling_.downs;
-        }
+        for (int i = 0; i < 4; ++i) vector.word[i] = __funnelshift_r(words[i], words[i + 1], 8 * head);
+        detail::store_vectors(to + at, vector);
       }
-      meanwhile();
-      finish_copies();
-    } else {
-      for (int row = down; row < tiling_.tile_rows; row += tiling_.downs) prefetch(x, top + row);
-      meanwhile();
+      const int ends = head + bytes - tail;
 #pragma unroll 1
-      for (int row = down; row < tiling_.tile_rows; row += 2 * tiling_.downs) {
-        const Fetch<kBits, kWidth> upper(x, place(top + row));
-        const Fetch<kBits, kWidth> lower(x, place(top + row + tiling_.downs));
-        put(row, upper.piece());
-        put(row + tiling_.downs, lower.piece());
+      for (int i = own; i < ends; i += vectors_) {
+        const int at = i < head ? i : i - ends + bytes;
+        to[at] = from[at];
       }
-    }
-  }
-
-  LB_DEVICE void clear_maxima() const {
-#pragma unroll 1
-    for (int i = threadIdx.x; i < tiling_.slots; i += blockDim.x) maxima_[i] = 0;
-  }
-
-  struct Slot {
-    uint32_t& amax;
-    Factor& factor;
-    int64_t down;
-    int64_t across;
-    bool exists;
-  };
-
-  template <class Visit>
-  LB_DEVICE void each_slot(const Visit& visit) const {
-    const int slots = (tiling_.down.group_of(greater(rows.count - 1, 0)) + 1) * tiling_.slots_across;
-    const int last = group_of(greater(cols.count - 1, 0));
-#pragma unroll 1
-    for (int i = threadIdx.x; i < slots; i += blockDim.x) {
-      const auto band = static_cast<int>(tiling_.by_slots_across.small_quotient(i));
-      const int group = i - band * tiling_.slots_across;
-      const int at = first_slot(band) + ColumnTiling::padded(group);
-      visit(
-          Slot{maxima_[at], factors_[at], rows.first_group + band, cols.first_group + group, group <= last});
-    }
-  }
-
-  // After this and with no barrier, joint_amax() is a slot's maximum over the cluster.
-  LB_DEVICE void share_maxima() const {
-    const int slots = tiling_.slots;
-    if (tiling_.cluster > 1)
-      cluster::gather(maxima_, slots, maxima_ + slots, rows.part + cols.part, tiling_.cluster);
-  }
-
-  LB_DEVICE uint32_t joint_amax(const Slot& slot) const {
-    uint32_t amax = slot.amax;
-#pragma unroll 4
-    for (int block = 0; tiling_.cluster > 1 && block < tiling_.cluster; ++block)
-      amax = greater(amax, (&slot.amax)[(block + 1) * tiling_.slots]);
-    return amax;
-  }
-
-  // Raises the groups' maxima by the tile's values. A thread goes down a few rows of one chunk, and
-  // weigh(magnitudes, column) may then scale what it found.
-  template <class Weigh>
-  LB_DEVICE void raise_maxima(int top, const Weigh& weigh) const {
-    const int run_rows = tiling_.steps * kChunks;
-    const int height = lesser(rows.count - top, tiling_.tile_rows);
-#pragma unroll 1
-    for (int item = threadIdx.x;; item += blockDim.x) {
-      const auto run = static_cast<int>(tiling_.by_lanes.small_quotient(item / kChunks));
-      const int chunk = item - run * tiling_.lanes * kChunks;
-      if (run * run_rows >= height) return;
-      const int end = lesser(run * run_rows + run_rows, height);
-#pragma unroll 1
-      for (int row = run * run_rows, stop; row < end; row = stop) {
-        const int band = tiling_.down.group_of(top + row);
-        stop = lesser((band + 1) * tiling_.group_rows - top, end);
-        Floats values;
-        Input{}.unpack(column_maxima(chunk, row, stop).codes, values);
-        weigh(values, chunk * kChunk);
-        uint32_t largest = 0;
-#pragma unroll
-        for (int i = 0; i < kChunk; ++i) {
-          const int at = slot(chunk, i);
-          largest = greater(largest, bits_of(values[i]));
-          if (i + 1 < kChunk && at == slot(chunk, i + 1)) continue;
-          atomicMax(&maxima_[first_slot(band) + at], largest);
-          largest = 0;
-        }
-      }
-    }
-  }
-
-  // Calls visit(piece, place, factor_of) for each of this thread's pieces of the tile, with the whole warp.
-  template <class Visit>
-  LB_DEVICE void each_piece(int top, const Visit& visit) const {
-    constexpr int kShared = Cols == GroupCols::whole_chunks ? kChunk : 1;
-    Factor factors[kWidth / kShared] = {};
-    int band_end = quantizer_.q.data != nullptr ? 0 : INT32_MAX;
-    ChunkPlace at = place(top + down);
-    const int end = lesser(tiling_.tile_rows, rows.count - top) + down;
-#pragma unroll 1
-    for (int row = down; row < end; row += tiling_.downs, at.row += tiling_.downs) {
-      if (top + row >= rows.count) at.count = 0;
-      if (top + row >= band_end) {
-        const int band = tiling_.down.group_of(lesser(top + row, rows.count - 1));
-        band_end = (band + 1) * tiling_.group_rows;
-#pragma unroll
-        for (int i = 0; i < kWidth; i += kShared)
-          factors[i / kShared] = factors_[first_slot(band) + slot(lane * kChunks + i / kChunk, i % kChunk)];
-      }
-      Held piece;
-#pragma unroll
-      for (int i = 0; i < kChunks; ++i) piece.chunk[i] = chunk_at(row, lane * kChunks + i);
-      visit(piece, at, [&](int i) { return factors[i / kShared]; });
+      to += rows_at_once_ * q.pitch;
+      from += rows_at_once_ * pitch_;
     }
   }
 
  private:
-  LB_DEVICE uint4& vector(int row, int piece, int half) const {
-    return held_[half * tiling_.half_vectors + row * tiling_.lanes + piece];
-  }
+  int bits_;
+  int pitch_;
+  int vectors_;  // Of a row.
+  int rows_at_once_;
+  Divider by_vectors_;
+};
 
-  LB_DEVICE Packed<kBits> chunk_at(int row, uint32_t chunk) const {
-    const uint4 low = vector(row, chunk / kChunks, chunk % kChunks);
-    if constexpr (kBits == 16) {
-      return {{low.x, low.y, low.z, low.w}};
-    } else {
-      const uint4 high = vector(row, chunk, 1);
-      return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
-    }
-  }
+template <class Input, int Height, bool Whole>
+struct Stack {
+  static constexpr int kBits = Input::kBits;
+  using Chunk = Packed<kBits>;
 
-  LB_DEVICE Magnitudes<Input> column_maxima(int chunk, int first, int end) const {
-    constexpr int kAtOnce = 4 * kChunks;
-    Magnitudes<Input> maxima{};
-    int next = first;
-#pragma unroll 1
-    for (; next + kAtOnce <= end; next += kAtOnce) {
+  LB_DEVICE Stack(const Tile& tile, int first_row, int own_lane, int most_rows = Height)
+      : top(first_row),
+        lane(own_lane),
+        first{tile.top + top, tile.left + lane * kChunk,
+              Whole ? kChunk : lesser(tile.cols - lane * kChunk, kChunk)},
+        rows(lane * kChunk < tile.cols ? lesser(tile.rows - top, most_rows) : 0) {}
+
+  int top;  // In the tile.
+  int lane;
+  ChunkPlace first;
+  int rows;  // Those that exist, if any. The others hold zeros.
+  Chunk chunks[Height];
+
+  // Runs meanwhile() under the wait.
+  template <class Meanwhile>
+  LB_DEVICE void load(InputTensor x, const Meanwhile& meanwhile) {
+    // A misaligned fetch takes more registers, so a tall stack's later rows wait in the cache.
+    constexpr int kAtOnce = Whole ? Height : lesser(Height, LOADS);
+    x.data = x.at<kBits>(first.row, first.col);
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) maxima.raise(Magnitudes<Input>::of(chunk_at(next + i, chunk)));
+    for (int top_row = 0; top_row < Height; top_row += kAtOnce) {
+      Fetch<kBits, kChunk, Whole> fetches[kAtOnce];
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i, x.data += x.pitch)
+        fetches[i] = {x, {0, 0, top_row + i < rows ? first.count : 0}};
+#pragma unroll
+      for (int row = kAtOnce; row < Height && top_row == 0; ++row) {
+        if (row < rows) prefetch_line(x.data + (row - kAtOnce) * x.pitch);
+      }
+      if (top_row == 0) meanwhile();
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) chunks[top_row + i] = fetches[i].piece().chunk[0];
     }
+  }
+
+  // Calls visit(magnitudes_of), which returns the largest that it saw. If that is a NaN to be skipped, it
+  // does so again, with a slower magnitudes_of(row).
+  template <class Visit>
+  LB_DEVICE void with_magnitudes(bool skips_nan, const Visit& visit) const {
+    const Magnitudes<Input> all = visit([&](int row) { return Magnitudes<Input>::of(chunks[row]); });
+    if (skips_nan && all.largest() > kInfBits)
+      visit([&](int row) { return Magnitudes<Input>::ignoring_nan(chunks[row]); });
+  }
+
+  // Calls visit(row, at) for every `Count` rows, the first of which is chunks[at]. To keep the code short, it
+  // may be a rolled loop that moves the chunks up, and so spends them.
+  template <int Count, bool Rolled, class Visit>
+  LB_DEVICE void by_rows(const Visit& visit) {
+    if constexpr (Rolled) {
 #pragma unroll 1
-    for (; next < end; ++next) maxima.raise(Magnitudes<Input>::of(chunk_at(next, chunk)));
-    if (!quantizer_.skips_nan() || maxima.largest() <= kInfBits) return maxima;
-    maxima = {};
-#pragma unroll 1
-    for (int row = first; row < end; ++row)
-      maxima.raise(Magnitudes<Input>::ignoring_nan(chunk_at(row, chunk)));
-    return maxima;
+      for (int row = 0; row < Height; row += Count) {
+        visit(row, 0);
+#pragma unroll
+        for (int i = Count; i < Height; ++i) chunks[i - Count] = chunks[i];
+      }
+    } else {
+#pragma unroll
+      for (int row = 0; row < Height; row += Count) visit(row, row);
+    }
   }
 
-  LB_DEVICE int group_of(int col) const {
-    return Cols == GroupCols::one ? col : tiling_.across.group_of(col);
+  // The codes of `Count` rows from `row`, into q if Whole and otherwise into the image.
+  template <int Bits, int Count>
+  LB_DEVICE void store(const Packed<Bits> (&codes)[Count], int row, const OutputRows& q,
+                       const CodeImage& layout, uint8_t* image) const {
+    uint8_t* to = q.at<Bits>(first.row, first.col) + row * q.pitch;
+#pragma unroll
+    for (int i = 0; i < Count; ++i, to += q.pitch) {
+      if (row + i >= rows) continue;
+      Whole ? detail::store_vectors(to, codes[i]) : layout.put(image, top + row + i, lane, codes[i]);
+    }
   }
-  LB_DEVICE int first_slot(int band) const { return band * ColumnTiling::padded(tiling_.slots_across); }
-
-  // Of element `i` of a chunk, from its band's first.
-  LB_DEVICE int slot(int chunk, int i) const {
-    if (Cols == GroupCols::one) return chunk * ColumnTiling::padded(kChunk) + i;
-    return ColumnTiling::padded(group_of(chunk * kChunk + (Cols == GroupCols::any ? i : 0)));
-  }
-
-  const ColumnTiling& tiling_;
-  const Quantizer& quantizer_;
-  int count_;
-  uint4* held_;
-  Factor* factors_;
-  uint32_t* maxima_;
 };
 
 }  // namespace lb

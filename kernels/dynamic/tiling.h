@@ -1,0 +1,156 @@
+// Deals a matrix whose groups span rows to thread blocks. A block takes whole groups where it can, and
+// otherwise a part of one, or the same rows of a few. It goes down its region a tile at a time, and most
+// regions are one tile.
+#pragma once
+
+#include <initializer_list>
+#include <numeric>
+
+#include "kernels/common/tuning.h"
+#include "kernels/quantize/columns.h"
+
+namespace lb::ops::dynamic_quantize {
+
+inline constexpr int kStackRows = 8;
+
+// A block's part of one axis.
+struct Span {
+  int64_t first;
+  int64_t first_group;
+  int count;
+  uint32_t part;  // Of its groups.
+};
+
+// How one axis is cut into spans of at most `most`.
+struct Cut {
+  int64_t extent;
+  int groups;      // Of a span.
+  int64_t period;  // A span of whole groups, or a group of several spans.
+  int span;
+  int64_t parts = ceil_div(period, span);
+  int64_t spans = ceil_div(extent, period) * parts;
+  int last_count = static_cast<int>(lesser<int64_t>(extent - (spans - 1) * span, span));  // With one part.
+  Divider by_parts{static_cast<uint64_t>(parts)};
+  Divider by_group{static_cast<uint64_t>(lesser<int64_t>(period / groups, 1 << 30))};
+
+  Cut(int64_t length, int64_t group, int64_t most)
+      : extent(length),
+        groups(static_cast<int>(greater<int64_t>(most / group, 1))),
+        period(groups * group),
+        span(static_cast<int>(lesser(period, most))) {}
+
+  // Some parts of a short group may be empty.
+  LB_DEVICE Span at(uint32_t index) const {
+    if (parts == 1) {  // The same, in a quarter of the instructions.
+      const bool last = index + 1 == static_cast<uint32_t>(spans);
+      return {index * period, int64_t{index} * groups, last ? last_count : span, 0};
+    }
+    const uint32_t whole = by_parts.small_quotient(index);
+    const uint32_t part = index - whole * static_cast<uint32_t>(parts);
+    const int64_t into = int64_t{part} * span;
+    const int64_t first = whole * period + into;
+    const int64_t count = greater<int64_t>(lesser<int64_t>(lesser(period - into, extent - first), span), 0);
+    return {first, int64_t{whole} * groups, static_cast<int>(count), part};
+  }
+
+  // Both count from the start of a span.
+  LB_DEVICE int group_of(int index) const { return static_cast<int>(by_group.small_quotient(index)); }
+};
+
+// A tile has `lanes` stacks across, and `downs` down.
+struct Tiling {
+  Cut down;
+  Cut across;
+  int lanes;
+  int band_rows;  // Those of a band of groups, or the tile's if they are fewer.
+  int cluster;    // The blocks that hold a group's parts together, or 1. Only one axis has parts then.
+  // Rows go in pairs, and no pair may span two bands. So bands of an odd height each start a new stack.
+  int stacked_rows =
+      band_rows % 2 == 0 ? band_rows : static_cast<int>(ceil_div(band_rows, kStackRows)) * kStackRows;
+  int downs = static_cast<int>(ceil_div(down.groups * stacked_rows, kStackRows));
+  int threads = static_cast<int>(ceil_div(lanes * downs, kMinWarpSize)) * kMinWarpSize;
+  // A slot holds a group's maximum and its scale. The columns that only fill up a chunk have slots too.
+  int slots_across = static_cast<int>(ceil_div(lanes * kChunk, across.period / across.groups));
+  int slots = down.groups * padded(slots_across);
+  Divider by_spans_across{static_cast<uint64_t>(across.spans)};
+  Divider by_cluster{static_cast<uint64_t>(cluster)};
+  Divider by_lanes{static_cast<uint64_t>(lanes)};
+  Divider by_stacked_rows{static_cast<uint64_t>(stacked_rows)};
+  Divider by_slots_across{static_cast<uint64_t>(slots_across)};
+
+  // A gap after every chunk spreads adjacent threads over the banks of shared memory.
+  LB_HOST_DEVICE static int padded(int index) { return index + (index >> 3); }
+
+  bool reads_twice() const { return down.parts * across.parts > cluster; }
+
+  // Shared memory holds the scales, the maxima and those of a cluster's blocks, and then any CodeImage.
+  LB_HOST_DEVICE int slot_bytes() const { return (slots * 4 * (cluster > 1 ? 3 + cluster : 3) + 7) & ~7; }
+
+  LaunchShape shape(bool whole) const {
+    return {.blocks = down.spans > INT32_MAX / across.spans ? INT64_MAX : down.spans * across.spans,
+            .threads = threads,
+            .shared_bytes = slot_bytes() + (whole ? 0 : lanes * kChunk * down.span),
+            .cluster_blocks = cluster};
+  }
+};
+
+// Takes a matrix that is not empty, in groups no larger than it is.
+struct Planner {
+  lb_shape matrix;
+  lb_shape group;
+  int threads;  // Of a block, at most.
+  int most_cluster;
+
+  // The fewest blocks to a group, if they make a cluster. Narrow tiles are a little slower than wide ones.
+  Tiling plan() const {
+    const int64_t good = Tuning::kTileCols;
+    const int64_t most = threads * kChunk;
+    const int64_t usual = matrix.cols < 2 * good && parts_down(matrix.cols) == 1 ? matrix.cols : good;
+    const int64_t widest = threads / ceil_div(group.rows, kStackRows) * kChunk / kSector * kSector;
+    int64_t best = 0;
+    int64_t fewest = most_cluster + 1;
+    for (const int64_t cols : {usual, good / 2, group.cols, widest}) {
+      if (cols < lesser(good / 2, matrix.cols) || cols > most) continue;
+      const int64_t across = ceil_div(group.cols, cols);
+      const int64_t down = parts_down(lesser(cols, matrix.cols));
+      if ((across > 1 && down > 1) || across * down >= fewest) continue;
+      best = cols;
+      fewest = across * down;
+    }
+    if (best != 0) return tiling(best, true);
+    return tiling(group.cols > good || matrix.cols < 2 * good ? lesser(matrix.cols, 2 * good) : good, false);
+  }
+
+ private:
+  static constexpr int kSector = 32;  // Of codes. Tiles start on one, if the groups allow it.
+
+  int64_t tile_rows(int64_t cols) const { return threads / ceil_div(cols, kChunk) * kStackRows; }
+  int64_t parts_down(int64_t cols) const { return ceil_div(group.rows, tile_rows(cols)); }
+
+  // The length of the fewest equal spans of whole units, none over `most`, that cover `length`.
+  static int64_t even_span(int64_t length, int64_t most, int64_t unit) {
+    const int64_t units = ceil_div(length, unit);
+    return ceil_div(units, ceil_div(units, most / unit)) * unit;
+  }
+
+  Tiling tiling(int64_t most_cols, bool reads_once) const {
+    const int64_t aligned = std::lcm<int64_t>(lesser(group.cols, most_cols), kSector);
+    const int64_t cols = group.cols > most_cols ? even_span(group.cols, most_cols, kSector)
+                         : matrix.cols <= most_cols
+                             ? ceil_div(matrix.cols, group.cols) * group.cols
+                             : even_span(matrix.cols, most_cols, aligned <= most_cols ? aligned : group.cols);
+    const int64_t used = lesser(cols, matrix.cols);
+    const int64_t most_rows = tile_rows(used);
+    const int64_t bands =
+        most_rows / (group.rows % 2 == 0 ? group.rows : ceil_div(group.rows, kStackRows) * kStackRows);
+    const int64_t rows = bands == 0 ? even_span(group.rows, most_rows, kStackRows)
+                                    : even_span(matrix.rows, bands * group.rows, group.rows);
+    const Cut down(matrix.rows, group.rows, rows);
+    const Cut across(matrix.cols, group.cols, cols);
+    return {down, across, static_cast<int>(ceil_div(used, kChunk)),
+            static_cast<int>(lesser(rows, group.rows)),
+            reads_once ? static_cast<int>(down.parts * across.parts) : 1};
+  }
+};
+
+}  // namespace lb::ops::dynamic_quantize
