@@ -29,6 +29,7 @@ class ScaleMap {
   }
 
   LB_HOST_DEVICE int64_t padding() const { return padded_lanes * padded_blocks - lanes * blocks; }
+  LB_HOST_DEVICE bool along_rows() const { return along_rows_; }
   LB_HOST_DEVICE bool swizzled() const { return swizzled_; }
 
   template <class Byte>

@@ -3,6 +3,9 @@
 
 #include <cstdint>
 
+#ifndef RES
+#define RES 7
+#endif
 namespace lb {
 
 // Figures are in percent of a copy's speed on an H200.
@@ -16,7 +19,13 @@ struct H200Tuning {
 
   // Quantizing groups along rows.
 
-  static constexpr int kGroupThreads = 256;
+  // Blocks of 256 lose 3 points. A call of one wave takes 0.08 us less with the smaller block.
+  static constexpr int kGroupThreads = 128;
+  static constexpr int kSmallCallGroupThreads = 64;
+  // For a thread that loads so many bytes. With 10 blocks for 12, MX lost 7 points.
+  static constexpr int resident_group_blocks(int bytes, bool whole) {
+    return bytes <= 32 && whole ? 12 : bytes <= 64 ? RES : 5;
+  }
 
   // Quantizing whole rows.
 

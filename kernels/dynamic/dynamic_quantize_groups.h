@@ -26,7 +26,4 @@ struct GroupCall {
 
 lb_status launch_groups(const GroupCall& call, lb_stream stream);
 
-// For the groups that do not suit lanes.
-lb_status launch_spans(GroupCall call, lb_stream stream);
-
 }  // namespace lb::ops::dynamic_quantize

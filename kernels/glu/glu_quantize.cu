@@ -6,15 +6,10 @@ namespace lb::ops::glu_quantize {
 template <class Input>
 using Glu = Gated<Input, Forward<GateActivation>>;
 
-// A piece to be stored has at most 32 bytes.
-template <class Quantizer>
-constexpr int kWidth = std::is_same_v<Quantizer, NoQuantizer<F32>> ? kChunk : kGroupPiece;
-
-template <class Input, class Quantizer, bool Whole>
-__global__ void __launch_bounds__(Tuning::kGroupThreads)
-    in_lanes(Glu<Input> source, Quantizer quantizer, GroupPlan<kWidth<Quantizer>> plan) {
-  await_earlier_kernels();
-  Groups<Glu<Input>, Whole, kWidth<Quantizer>>(source, plan).quantize(quantizer);
+template <class G, class Quantizer>
+__global__ void __launch_bounds__(G::kThreads, G::kResident)
+    in_lanes(typename G::Plan plan, typename G::Source source, Quantizer quantizer) {
+  G(source, plan).quantize(quantizer);
 }
 
 template <class Input, bool Whole>
@@ -61,10 +56,9 @@ lb_status run(const lb_glu_quantize_args* given, lb_stream stream) {
               return launch_long_groups<in_teams<Input, true>, in_teams<Input, false>>(
                   LongGroups::of_rows({rows, cols}), source, quantizer, args->scratch, stream);
           }
-          return with_group_plan<kWidth<Quantizer>>(
-              source, quantizer, rows, cols, group, [&]<bool Whole>(const auto& plan) {
-                return launch<in_lanes<Input, Quantizer, Whole>>(plan.shape, stream, source, quantizer, plan);
-              });
+          return with_groups(source, quantizer, rows, cols, group, [&]<class G>(const G::Plan& plan) {
+            return launch<in_lanes<G, Quantizer>>(plan.shape, stream, plan, source, quantizer);
+          });
         });
   });
 }

@@ -1,4 +1,4 @@
-// docs/reference/ops/nvfp4_quantize.md. A block is a piece, so no thread needs another's maximum.
+// docs/reference/ops/nvfp4_quantize.md. A piece holds one block or two, so no thread needs another's maximum.
 #include "kernels/quantize/groups.h"
 #include "lastbit/device/nvfp4.h"
 
@@ -12,12 +12,17 @@ struct Problem {
   lb_nvfp4_recipe recipe;
   lb_ties ties;
 
+  static bool is_native() { return false; }
   static int code_bits() { return 4; }
 };
 
 // As in quantizers.h.
 struct Quantizer : Problem {
-  using Factor = float;
+  struct Factor {
+    float multiplier;
+    bool may_clip;
+  };
+
   Nvfp4Quantizer scaler;
 
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
@@ -26,24 +31,22 @@ struct Quantizer : Problem {
   LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
     const BlockScale block = scaler.scale(amax);
     if (stores) scales.store(down, across, block.code);
-    return block.multiplier;
+    return {block.multiplier, skips_nan() || float_of(amax) * block.multiplier >= 7};
   }
 
   template <int Chunks, class FactorOf, class Store>
   LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
-    multiply_blocks(values, factor_of, false);
+    multiply_blocks(values, [&](int i) { return factor_of(i).multiplier; }, false);
     break_ties(ties, values);
-    store_as(Fp4{}, values, store);
+    store_as_fp4(values, factor_of(0).may_clip || factor_of(Chunks * kChunk - 1).may_clip, store);
   }
 };
 
-template <class Input, bool Whole>
-__global__ void __launch_bounds__(Tuning::kGroupThreads)
-    quantize(Plain<Input> source, Problem problem, GroupPlan<> plan) {
-  await_earlier_kernels();
-  const float tensor_scale = *problem.tensor_scale;
-  const Groups<Plain<Input>, Whole> groups(source, plan);
-  groups.quantize(Quantizer{problem, {problem.recipe, tensor_scale}});
+template <class G>
+__global__ void __launch_bounds__(G::kThreads, G::kResident)
+    quantize(typename G::Plan plan, typename G::Source source, Problem problem) {
+  const G groups(source, plan);
+  groups.quantize(Quantizer{problem, {problem.recipe, *problem.tensor_scale}});
 }
 
 // The scales lie as those of an MX tensor with as many blocks to a row.
@@ -87,10 +90,10 @@ lb_status run(const lb_nvfp4_quantize_args* given, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   return with_wide_codec(args->dtype, [&]<class Input>(Input) {
     const Plain<Input> source{x};
-    return with_group_plan(source, problem, rows, cols, kNvfp4Block,
-                           [&]<bool Whole>(const GroupPlan<>& plan) {
-                             return launch<quantize<Input, Whole>>(plan.shape, stream, source, problem, plan);
-                           });
+    return with_groups<kNvfp4Block>(source, problem, rows, cols, kNvfp4Block,
+                                    [&]<class G>(const G::Plan& plan) {
+                                      return launch<quantize<G>>(plan.shape, stream, plan, source, problem);
+                                    });
   });
 }
 

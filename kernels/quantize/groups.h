@@ -1,5 +1,5 @@
-// Quantizes groups that lie along a row in a power of two of adjacent lanes, a piece to each. An op's kernel
-// is a few lines around Groups, with its source (sources.h) and its quantizer (quantizers.h).
+// Quantizes groups that lie along a row within a warp, a piece to each lane. An op's kernel is a line or two
+// around Groups, with its source (sources.h) and its quantizer (quantizers.h).
 #pragma once
 
 #include <bit>
@@ -12,12 +12,6 @@
 #include "lastbit/device/magnitudes.h"
 #include "lastbit/device/team.h"
 
-#ifndef STEPS
-#define STEPS 1
-#endif
-#ifndef RUN
-#define RUN 0
-#endif
 #ifndef KNOB
 #define KNOB(name, value) (value)
 #endif
@@ -26,10 +20,6 @@ namespace lb {
 
 inline constexpr int kGroupPiece = 2 * kChunk;
 inline constexpr int kLongestGroup = kMinWarpSize * kGroupPiece;
-
-constexpr bool fills_lanes(int64_t group) {
-  return group >= kGroupPiece && group <= kLongestGroup && (group & (group - 1)) == 0;
-}
 
 // Encodes a piece, in which element i is under factor_of(i), and stores it. The whole warp must call it.
 // `Threads` is store_piece's.
@@ -46,81 +36,145 @@ LB_DEVICE void store_codes(const Quantizer& quantizer, const Piece<Value::kBits,
   });
 }
 
-// Each aligned run of `lanes` lanes holds a group of 2^log2_group columns, or all of a shorter row. Stores
-// its scale and its codes, and returns its largest magnitude. The whole warp must call it.
-template <class Value, bool Whole, int Threads = 0, class Quantizer, int Width>
-LB_DEVICE uint32_t quantize_in_lanes(const Quantizer& quantizer, const Piece<Value::kBits, Width>& piece,
-                                     const ChunkPlace& place, int lanes, int log2_group) {
-  uint32_t amax = 0;
-  if constexpr (kHasScales<Quantizer>)
-    amax = reduce_lanes<UnsignedMax>(largest_magnitude<Value>(piece.chunk, quantizer.skips_nan()), lanes);
-  const bool leads = (threadIdx.x & (lanes - 1)) == 0 && place.count > 0;
-  const auto factor = quantizer.scale(amax, place.row, place.col >> log2_group, leads);
-  store_codes<Value, Whole, Threads>(quantizer, piece, place, [&](int) { return factor; });
-  return amax;
+// The largest magnitude of each aligned run of `lanes` lanes. The whole warp must call it.
+template <class Value, class Quantizer, int Chunks>
+LB_DEVICE uint32_t group_amax(const Quantizer& quantizer, const Packed<Value::kBits> (&chunks)[Chunks],
+                              int lanes) {
+  if constexpr (!kHasScales<Quantizer>)
+    return 0;
+  else
+    return reduce_lanes<UnsignedMax>(largest_magnitude<Value>(chunks, quantizer.skips_nan()), lanes);
 }
 
-template <int Width = kGroupPiece>
-struct GroupPlan {
-  using Grid = ChunkGrid<STEPS, Width, Tuning::kGroupThreads>;
-  int log2_group;
-  int lanes;
-  Grid grid;
-  LaunchShape shape;
-  Lookahead lookahead;
-
-  // `group` is a power of two from Width to kLongestGroup.
-  GroupPlan(int64_t rows, int64_t cols, int group)
-      : log2_group(std::countr_zero<unsigned>(group)),
-        lanes(static_cast<int>(std::bit_ceil<uint64_t>(ceil_div(lesser<int64_t>(cols, group), Width)))),
-        grid(rows, cols, lanes * Width),
-        shape(grid.shape(KNOB("THREADS", Tuning::kGroupThreads))) {}
-};
-
-// A thread's pieces. Making them starts their loads.
-template <class Source, bool Whole, int Width = kGroupPiece>
-class Groups {
- public:
-  LB_DEVICE Groups(const Source& source, const GroupPlan<Width>& plan) : source_(source), plan_(plan) {
-    plan.grid.deal(places_);
-#pragma unroll
-    for (int i = 0; i < kSteps; ++i) fetched_[i] = source.template fetch<Width, Whole>(places_[i]);
+// How a row's groups fall on lanes. Each has a slot of a power of two of them, of which the last may idle.
+// But a wide piece takes two of the shortest groups.
+template <int Width>
+struct GroupSlots {
+  constexpr LB_HOST_DEVICE GroupSlots(int group, int widest)
+      : paired(Width > kGroupPiece && group == kGroupPiece), cols(paired ? Width : group) {
+    while (lanes * Width < widest) lanes *= 2;
+    while (1 << log2_room < lanes * Width) ++log2_room;
   }
 
-  // Returns the largest magnitude of their groups.
+  bool paired;
+  int cols;  // From one slot to the next.
+  int lanes = 1;
+  int log2_room = 0;  // Of the columns that its lanes could hold.
+};
+
+// One kernel's way through a matrix. `Group` is the size of all its groups, or 0 if the plan has it.
+template <class TheSource, bool Whole, int Width, int Group = 0>
+class Groups {
+ public:
+  using Source = TheSource;
+  using Value = typename Source::Value;
+  static constexpr int kThreads = Tuning::kGroupThreads;
+  static constexpr int kResident = Tuning::resident_group_blocks(Source::kLoadedBits * Width / 8, Whole);
+
+  struct Plan {
+    Plan(int64_t rows, int64_t cols, int group)
+        : cols(cols),
+          slots(group, Group > 0 ? Group : static_cast<int>(lesser<int64_t>(cols, group))),
+          grid(rows, ceil_div(cols, slots.cols) << slots.log2_room),
+          admits_next(admits_next_kernel(grid.shape(kThreads))),
+          shape(grid.shape(admits_next ? KNOB("THREADS", Tuning::kSmallCallGroupThreads) : kThreads)) {}
+
+    int64_t cols;
+    GroupSlots<Width> slots;
+    ChunkGrid<1, Width> grid;
+    bool admits_next;
+    LaunchShape shape;
+    Lookahead lookahead;
+  };
+
+  // It finds this thread's place, waits for earlier kernels, and starts the loads.
+  LB_DEVICE Groups(const Source& source, const Plan& plan) : source_(source), slots_(plan.slots) {
+    if constexpr (Group > 0) {
+      constexpr GroupSlots<Width> kKnown(Group, Group);
+      slots_ = kKnown;
+    }
+    using Index = std::conditional_t<Whole, uint32_t, int64_t>;
+    const ChunkPlace in_slots = plan.grid.place(0);
+    const Index slot = static_cast<Index>(in_slots.col) >> slots_.log2_room;
+    const int in_slot = static_cast<int>(threadIdx.x & (slots_.lanes - 1)) * Width;
+    const Index col = slot * slots_.cols + in_slot;
+    const bool exists = in_slots.count > 0 && in_slot < slots_.cols && col < static_cast<Index>(plan.cols);
+    const int count =
+        Whole ? Width
+              : static_cast<int>(lesser<int64_t>(plan.cols - col, lesser(slots_.cols - in_slot, Width)));
+    place_ = {static_cast<Index>(in_slots.row), col, exists ? count : 0};
+    slot_ = slot;
+    await_earlier_kernels();
+    fetched_ = source.template fetch<Width, Whole>(place_);
+    if (plan.admits_next) admit_next_kernel();
+    plan.lookahead.ask();
+  }
+
+  LB_DEVICE const ChunkPlace& place() const { return place_; }
+  LB_DEVICE int64_t slot() const { return slot_; }
+  LB_DEVICE auto piece() const { return source_.values(fetched_); }
+
+  // Returns the largest magnitude of this thread's groups.
   template <class Quantizer>
   LB_DEVICE uint32_t quantize(const Quantizer& quantizer) const {
+    const auto own = piece();
+    typename Quantizer::Factor factors[2];
     uint32_t amax = 0;
-    plan_.lookahead.ask();
+    if (Width > kGroupPiece && slots_.paired) {
 #pragma unroll
-    for (int i = 0; i < kSteps; ++i) {
-      amax = greater(amax,
-                     quantize_in_lanes<typename Source::Value, Whole, RUN>(
-                         quantizer, source_.values(fetched_[i]), places_[i], plan_.lanes, plan_.log2_group));
+      for (int half = 0; half < Width / kGroupPiece; ++half) {
+        const Packed<Value::kBits> chunks[] = {own.chunk[2 * half], own.chunk[2 * half + 1]};
+        const uint32_t of_half = group_amax<Value>(quantizer, chunks, 1);
+        factors[half] =
+            quantizer.scale(of_half, place_.row, 2 * slot_ + half, place_.count > half * kGroupPiece);
+        amax = greater(amax, of_half);
+      }
+    } else {
+      amax = group_amax<Value>(quantizer, own.chunk, slots_.lanes);
+      const bool leads = (threadIdx.x & (slots_.lanes - 1)) == 0 && place_.count > 0;
+      factors[0] = factors[1] = quantizer.scale(amax, place_.row, slot_, leads);
     }
+    store_codes<Value, Whole, kThreads>(quantizer, own, place_,
+                                        [&](int i) { return factors[i / kGroupPiece]; });
     quantizer.zero_padding();
     return amax;
   }
 
  private:
-  static constexpr int kSteps = GroupPlan<Width>::Grid::kPerThread;
   const Source& source_;
-  const GroupPlan<Width>& plan_;
-  ChunkPlace places_[kSteps];
-  decltype(std::declval<Source>().template fetch<Width, Whole>({})) fetched_[kSteps];
+  GroupSlots<Width> slots_;
+  ChunkPlace place_;
+  int64_t slot_;
+  decltype(std::declval<Source>().template fetch<Width, Whole>({})) fetched_;
 };
 
-// Calls launch.operator()<Whole>(plan).
-template <int Width = kGroupPiece, class Source, class Quantizer, class Launch>
-lb_status with_group_plan(const Source& source, const Quantizer& quantizer, int64_t rows, int64_t cols,
-                          int group, const Launch& launch) {
-  GroupPlan<Width> plan(rows, cols, group);
-  if (KNOB("AHEAD", 0))
-    plan.lookahead = Lookahead(source.x, rows, source.x.pitch, plan.shape.blocks, KNOB("AHEAD", 0) << 20);
-  if (KNOB("WHOLE", 1) && source.is_whole(cols, Width) &&
-      is_whole(quantizer.q, quantizer.code_bits(), cols, Width))
-    return launch.template operator()<true>(plan);
-  return launch.template operator()<false>(plan);
+// Calls launch.operator()<Groups>(plan), for groups of kGroupPiece to kLongestGroup columns.
+template <int Group = 0, class Source, class Quantizer, class Launch>
+lb_status with_groups(const Source& source, const Quantizer& quantizer, int64_t rows, int64_t cols, int group,
+                      const Launch& launch) {
+  // A wide piece halves what shifts and scales cost an element, if it fits in registers. One to be stored has
+  // at most 32 bytes.
+  constexpr int kWide = std::is_same_v<Quantizer, NoQuantizer<F32>> ? kChunk
+                        : Source::kLoadedBits == 16                 ? 2 * kGroupPiece
+                                                                    : kGroupPiece;
+  constexpr int kWhole = Group == kGroupPiece ? kWide : kGroupPiece;
+  const auto start = [&]<class G>(bool streams) {
+    typename G::Plan plan(rows, cols, group);
+    if (!streams && KNOB("AHEAD", 1))
+      plan.lookahead = Lookahead(source.x, rows, row_bytes(cols, Source::kBits), plan.shape.blocks);
+    return launch.template operator()<G>(plan);
+  };
+  // Whether memory is the limit, and not instructions.
+  const bool streams = Source::kBits == 32 || (std::is_same_v<Source, Plain<typename Source::Value>> &&
+                                               source.x.start_on(16) && quantizer.q.start_on(16) &&
+                                               quantizer.is_native() && std::has_single_bit<unsigned>(group));
+  // f32 has instructions to spare.
+  if constexpr (Source::kBits == 16) {
+    if (KNOB("WHOLE", 1) && greater(rows, cols) < 1 << 30 && group % kGroupPiece == 0 &&
+        source.is_whole(cols, kWhole) && is_whole(quantizer.q, quantizer.code_bits(), cols, kWhole))
+      return start.template operator()<Groups<Source, true, kWhole, Group>>(streams);
+  }
+  return start.template operator()<Groups<Source, false, kWide, Group>>(streams);
 }
 
 }  // namespace lb

@@ -16,6 +16,7 @@
 #include "kernels/common/formats.h"
 #include "kernels/common/mx_scales.h"
 #include "lastbit/device/dynamic_scale.h"
+#include "lastbit/device/fp4_products.h"
 #include "lastbit/kernels/fused.h"
 
 namespace lb {
@@ -27,12 +28,25 @@ LB_DEVICE void store_as(const Codec& codec, const Floats (&values)[Chunks], cons
   store(codes);
 }
 
+// `may_clip` says that a value may be NaN, or 7 and more.
+template <int Chunks, class Store>
+LB_DEVICE void store_as_fp4(Floats (&values)[Chunks], bool may_clip, const Store& store) {
+  if (may_clip) each_value(values, [](float& value, int) { value = saturate_for_fp4(value); });
+  store_as(Fp4UnderSeven{}, values, store);
+}
+
+// Whether one instruction makes two codes, on the GPUs that were timed.
+constexpr bool is_native(lb_format format) {
+  return format == LB_E4M3 || format == LB_E5M2 || format == lb_format{};
+}
+
 struct DynamicQuantizer {
   using Factor = GroupScale;
   OutputRows q;
   OutputRows scales;
   DynamicScaler scaler;
 
+  bool is_native() const { return lb::is_native(scaler.format()); }
   LB_HOST_DEVICE int code_bits() const { return scaler.code_bits(); }
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
   LB_DEVICE void zero_padding() const {}
@@ -46,7 +60,7 @@ struct DynamicQuantizer {
   template <int Chunks, class FactorOf, class Store>
   LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
     scaler.apply(values, factor_of);
-    if (code_bits() == 4) return store_as(Fp4{}, values, store);
+    if (code_bits() == 4) return store_as_fp4(values, skips_nan(), store);
     Packed<8> codes[Chunks];
     scaler.to_bytes(values, codes);
     store(codes);
@@ -57,10 +71,11 @@ struct DynamicQuantizer {
 struct ByteScales {
   OutputRows bytes;
   ScaleMap map;
+  bool plain_rows = !map.swizzled() && map.along_rows();
   bool has_padding = map.padding() > 0;
 
   LB_DEVICE void store(int64_t lane, int64_t block, uint32_t scale) const {
-    *map.at(bytes, lane, block) = static_cast<uint8_t>(scale);
+    *(plain_rows ? bytes.at<8>(lane, block) : map.at(bytes, lane, block)) = static_cast<uint8_t>(scale);
   }
 
   // An item is one lane of a tile. The tiles that hold the last lanes come first, and then those that hold
@@ -92,21 +107,22 @@ struct MxQuantizer {
   ByteFloat element;  // Or only the name of FP4.
   lb_ties ties;
 
+  bool is_native() const { return lb::is_native(element.encoder.format.id); }
   LB_HOST_DEVICE int code_bits() const { return element.encoder.format.id == LB_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
   LB_DEVICE void zero_padding() const { scales.zero_padding(); }
 
   LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
-    const uint32_t scale = scaler.scale(amax);
-    if (stores) scales.store(down, across, scale);
-    return scaler.multiplier(scale);
+    const BlockScale block = scaler.block_scale(amax);
+    if (stores) scales.store(down, across, block.code);
+    return block.multiplier;
   }
 
   template <int Chunks, class FactorOf, class Store>
   LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
     multiply_blocks(values, factor_of, element.encoder.format.has_nan());
     break_ties(ties, values);
-    if (code_bits() == 4) return store_as(Fp4{}, values, store);
+    if (code_bits() == 4) return store_as_fp4(values, scaler.may_clip(), store);
     store_as(element, values, store);
   }
 };
@@ -117,6 +133,7 @@ struct NoQuantizer {
   struct Factor {};
   OutputRows q;
 
+  bool is_native() const { return true; }
   LB_HOST_DEVICE int code_bits() const { return Output::kBits; }
   LB_DEVICE bool skips_nan() const { return false; }
   LB_DEVICE void zero_padding() const {}

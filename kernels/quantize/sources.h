@@ -1,6 +1,7 @@
 // Where a quantizing kernel gets its values. A source has:
 //
 //   Value                        the codec of its values, which wait packed for their scale
+//   kBits, kLoadedBits           of an element of x, and of all that is loaded for it
 //   fetch<Width, Whole>(place)   starts the loads of a piece
 //   values(fetched)              waits for them, and gives a Piece of Value, with zeros past the place's
 //   count is_whole(cols, width)        whether it may be fetched with Whole set
@@ -17,6 +18,7 @@ template <class Input>
 struct Plain {
   using Value = Input;
   static constexpr int kBits = Input::kBits;
+  static constexpr int kLoadedBits = kBits;
   InputTensor x;
 
   bool is_whole(int64_t cols, int width) const { return lb::is_whole(x, kBits, cols, width); }
@@ -37,6 +39,7 @@ template <class Input>
 struct Smoothed {
   using Value = F32;
   static constexpr int kBits = Input::kBits;
+  static constexpr int kLoadedBits = Input::kBits + 16;
   InputTensor x;
   InputTensor factors;  // One row.
   lb_format factor_type;
@@ -98,6 +101,7 @@ template <class Input, class Function>
 struct Gated {
   using Value = Input;
   static constexpr int kBits = Input::kBits;
+  static constexpr int kLoadedBits = 2 * kBits;
   InputTensor x;
   InputTensor factor;
   Function function;

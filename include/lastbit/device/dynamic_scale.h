@@ -84,7 +84,8 @@ class DynamicScaler {
     if (recipe.scale_type == LB_E8M0) recipe_.pow2 = 1;
     if (conventions.amax_ceiling == 0) conventions_.amax_ceiling = std::bit_cast<float>(kInfBits);
     reciprocal_of_qmax_ = fminf(1.0F / recipe_.qmax, kLargest);
-    const bool saturates = recipe.to != LB_DYNAMIC_INT8 && recipe_.qmax == largest;
+    const bool saturates =
+        recipe.to != LB_DYNAMIC_INT8 && recipe.to != LB_DYNAMIC_E2M1 && recipe_.qmax == largest;
     const bool scale_may_be_low = conventions.amax_ceiling != 0 || conventions.round_scale_to != lb_format{};
     clamps_ = !saturates && (scale_may_be_low || !is_a_code(recipe_.qmax));
     corrects_ = recipe.apply == LB_APPLY_DIVIDE && recipe.math == LB_MATH_EXACT;
@@ -100,6 +101,7 @@ class DynamicScaler {
   }
 
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
+  LB_HOST_DEVICE lb_format format() const { return static_cast<lb_format>(recipe_.to); }  // 0 for int8.
   LB_HOST_DEVICE int code_bits() const { return recipe_.to == LB_DYNAMIC_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 

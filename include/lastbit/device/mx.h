@@ -29,9 +29,14 @@ class MxScaler {
     factor_ = rceil ? 1.0F / std::bit_cast<float>(format.f32_bits(format.max_code)) : 1.0F;
     carry_ = rule == LB_RULE_FLOOR ? 0 : rule == LB_RULE_EVEN ? 1U << (22 - format.fraction_bits) : 0x7FFFFFU;
     emax_ = rceil ? 0 : format.emax();
+    may_clip_ = rule == LB_RULE_FLOOR || nonfinite == LB_NONFINITE_SKIP;
+    least_moderate_ = greater(amax_floor_, std::bit_cast<uint32_t>(0x1p-100F));
   }
 
   LB_DEVICE bool skips_nan() const { return nonfinite_scale_ != kPoisonedScale; }
+
+  // Whether a scaled value may be NaN, or round past the largest code, in a block that is not poisoned.
+  LB_DEVICE bool may_clip() const { return may_clip_; }
 
   // `amax` is the f32 bits of a magnitude.
   LB_DEVICE uint32_t scale(uint32_t amax) const {
@@ -47,6 +52,16 @@ class MxScaler {
     return scale == 0 ? zero_multiplier_ : float_of(scale == kPoisonedScale ? kNanBits : bits);
   }
 
+  // Both, in a third of the instructions where no limit is near.
+  LB_DEVICE BlockScale block_scale(uint32_t amax) const {
+    if (amax >= least_moderate_ && amax < bits_of(0x1p125F)) {
+      const uint32_t code = ((bits_of(float_of(amax) * factor_) + carry_) >> 23) - emax_;
+      return {code, float_of((254 - code) << 23)};
+    }
+    const uint32_t code = scale(amax);
+    return {code, multiplier(code)};
+  }
+
  private:
   uint32_t amax_floor_;
   uint32_t nonfinite_scale_;
@@ -54,6 +69,8 @@ class MxScaler {
   float factor_;
   uint32_t carry_;
   uint32_t emax_;
+  uint32_t least_moderate_;
+  bool may_clip_;
 };
 
 // Multiplies element i by multiplier_of(i), which is positive, or NaN in a poisoned block. Poison is 0 in a
@@ -68,35 +85,6 @@ LB_DEVICE void multiply_blocks(Floats (&values)[Chunks], const MultiplierOf& mul
   } else {
     each_value(values, [&](float& value, int i) { value *= multiplier_of(i); });
   }
-}
-
-template <class Element>
-LB_DEVICE bool has_nan(const Element& element) {
-  if constexpr (Element::kBits == 8) return element.encoder.format.has_nan();
-  return false;
-}
-
-// The codes of a chunk of one block. Poison is 0 in a format that has no NaN.
-template <class Element>
-LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values, float multiplier) {
-  Floats scaled;
-#pragma unroll
-  for (int i = 0; i < kChunk; ++i) scaled[i] = values[i] * multiplier;
-  auto codes = element.pack(scaled);
-#pragma unroll
-  for (uint32_t& word : codes.word) word = has_nan(element) || multiplier > 0 ? word : 0;
-  return codes;
-}
-
-// The same where each element is in a block of its own.
-template <class Element>
-LB_DEVICE Packed<Element::kBits> mx_codes(const Element& element, const Floats& values,
-                                          const Floats& multipliers) {
-  Floats scaled;
-#pragma unroll
-  for (int i = 0; i < kChunk; ++i)
-    scaled[i] = has_nan(element) || multipliers[i] > 0 ? values[i] * multipliers[i] : 0;
-  return element.pack(scaled);
 }
 
 }  // namespace lb
