@@ -1,96 +1,119 @@
-// docs/reference/ops/pack_scales.md. A small call takes little longer than one trip to memory, so threads
-// find their places before they wait for earlier kernels.
+// docs/reference/ops/pack_scales.md. A quad is four adjacent values of m, whose words make one 16-byte store.
 #include "lastbit/kernels/pack_scales.h"
 
-#include <bit>
-
 #include "kernels/common/batches.h"
+#include "kernels/common/chunk_grid.h"
 #include "kernels/pack_scales/scale_words.h"
 
 namespace lb::ops::pack_scales {
 
-constexpr int kMostTileWords = 16;
+constexpr int kThreads = 128;
+constexpr int kMaxTileWordsLog2 = 4;
 
 struct Problem {
-  InputTensor x;
+  InputRows x;
   OutputRows packed;
   int64_t batch;
   int64_t mn;
   int64_t k;
-  bool admits_next = false;
-  int64_t quads = ceil_div(mn, kWordScales);
-  int64_t words = ceil_div(k, kWordScales);
-  // With k adjacent, a block's tile has a patch for each thread, and is no wider than K needs. Its quads run
-  // on from one matrix into the next, so that small matrices fill it too.
-  int log2_words = std::bit_width<uint64_t>(lesser<int64_t>(words, kMostTileWords) - 1);
-  int64_t across = ceil_div(words, 1 << log2_words);
+  int64_t quads = ceil_div(mn, kQuad);
+  int64_t words = ceil_div(k, kQuad);
   Divider by_quads{static_cast<uint64_t>(quads)};
-  Divider by_words{static_cast<uint64_t>(words)};
-  Divider by_across{static_cast<uint64_t>(across)};
-};
-
-// A patch of x, and the quad of `packed` that it becomes.
-struct Places {
-  int64_t matrix;
-  int64_t m;
-  int64_t word;
-  int ms;  // How much of it exists.
-  int ks;
-
-  LB_DEVICE Places(const Problem& problem, int64_t in_matrix, int64_t quad, int64_t own_word)
-      : matrix(in_matrix),
-        m(quad * kWordScales),
-        word(own_word),
-        ms(matrix < problem.batch ? quad_count(problem.mn - m) : 0),
-        ks(quad_count(problem.k - word * kWordScales)) {}
-
-  LB_DEVICE ChunkPlace out(const Problem& problem) const {
-    return {matrix * problem.words + word, m, ms > 0 && ks > 0 ? kWordScales : 0};
-  }
 };
 
 // Both tensors run along m, so threads take the quads of `packed` in order.
-template <bool Whole>
-__global__ void __launch_bounds__(kPackThreads) mn_major(Problem problem) {
-  const int64_t index = int64_t{blockIdx.x} * kPackThreads + threadIdx.x;
-  const int64_t line = problem.by_quads.quotient(index);
-  const int64_t matrix = problem.by_words.quotient(line);
-  const Places at(problem, matrix, index - line * problem.quads, line - matrix * problem.words);
+__global__ void __launch_bounds__(kThreads) mn_major(Problem problem, Divider by_words) {
   await_earlier_kernels();
-  if (problem.admits_next) admit_next_kernel();
-  const Patch<Whole> patch(problem.x, {matrix * problem.k + at.word * kWordScales, at.m, at.ms}, at.ks);
-  store_piece<Whole>(problem.packed, at.out(problem), patch.words(true));
+  const int64_t index = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  const int64_t line = problem.by_quads.quotient(index);
+  const int64_t group = by_words.quotient(line);
+  if (group >= problem.batch) return;
+  const int64_t m = (index - line * problem.quads) * kQuad;
+  const int64_t k = (line - group * problem.words) * kQuad;
+  const uint4 words =
+      pack_down(problem.x, group * problem.k + k, m, quad_count(problem.k - k), quad_count(problem.mn - m));
+  store_quad(problem.packed, line, m, kQuad, words);
+}
+
+// A tile has a patch for each thread, and is no wider than K needs. Its quads run on from one group into the
+// next, so that small groups fill it too.
+struct Tiles {
+  int words_log2;
+  int64_t across;
+  Divider by_across{static_cast<uint64_t>(across)};
+
+  LB_HOST_DEVICE int words() const { return 1 << words_log2; }
+  LB_HOST_DEVICE int quads() const { return kThreads >> words_log2; }
+};
+
+struct Patch {
+  bool exists;
+  int64_t group;
+  int64_t m;
+  int64_t word;
+};
+
+LB_DEVICE Patch patch_in_tile(const Problem& problem, const Tiles& tiles, int quad, int word) {
+  const int64_t down = tiles.by_across.quotient(blockIdx.x);
+  const int64_t batch_quad = down * tiles.quads() + quad;
+  const int64_t group = problem.by_quads.quotient(batch_quad);
+  const int64_t row_word = (blockIdx.x - down * tiles.across) * tiles.words() + word;
+  return {group < problem.batch && row_word < problem.words, group,
+          (batch_quad - group * problem.quads) * kQuad, row_word};
 }
 
 // Adjacent threads load along k and store along m, and trade their words through shared memory in between.
-template <bool Whole>
-__global__ void __launch_bounds__(kPackThreads) k_major(Problem problem) {
-  __shared__ uint4 staged[kPackThreads + kMostTileWords];
-  const int tile_quads = kPackThreads >> problem.log2_words;
-  const int stride = tile_quads + 1;  // Odd, which spreads a tile's words over the banks.
-  const uint32_t down = problem.by_across.small_quotient(blockIdx.x);
-  const auto places = [&](int quad, int word) {
-    const int64_t batch_quad = int64_t{down} * tile_quads + quad;
-    const int64_t matrix = problem.by_quads.quotient(batch_quad);
-    return Places(problem, matrix, batch_quad - matrix * problem.quads,
-                  ((blockIdx.x - down * problem.across) << problem.log2_words) + word);
-  };
+__global__ void __launch_bounds__(kThreads) k_major(Problem problem, Tiles tiles) {
+  await_earlier_kernels();
+  __shared__ uint4 staged[kThreads + (1 << kMaxTileWordsLog2)];
+  const int stride = tiles.quads() + 1;  // Odd, which spreads a tile's words over the banks.
   const int thread = threadIdx.x;
-  int word = thread & ((1 << problem.log2_words) - 1);
-  int quad = thread >> problem.log2_words;
-  const Places in = places(quad, word);
+
+  int word = thread & (tiles.words() - 1);
+  int quad = thread >> tiles.words_log2;
+  if (const Patch in = patch_in_tile(problem, tiles, quad, word); in.exists) {
+    const int64_t k = in.word * kQuad;
+    staged[word * stride + quad] = pack_across(problem.x, in.group * problem.mn + in.m, k,
+                                               quad_count(problem.mn - in.m), quad_count(problem.k - k));
+  }
+  __syncthreads();
+
+  word = (thread << tiles.words_log2) / kThreads;
+  quad = thread & (tiles.quads() - 1);
+  if (const Patch out = patch_in_tile(problem, tiles, quad, word); out.exists) {
+    store_quad(problem.packed, out.group * problem.words + out.word, out.m, kQuad,
+               staged[word * stride + quad]);
+  }
+}
+
+// A small tensor takes little longer than one trip to memory, so every instruction on the way shows. This
+// kernel takes only whole, aligned words, and needs no division and no barrier. Four lanes load adjacent
+// words, and eight store adjacent pairs of rows.
+struct SmallProblem {
+  static constexpr int kTileWords = 16;
+  static constexpr int kTileRows = 16;
+  // On an H200, 1,024 full tiles reach 95% of copy, and 83% in k_major. 4,096 narrow ones reach 49%, and 79%.
+  static constexpr int64_t kMaxBlocks = 1024;
+
+  InputRows x;
+  OutputRows packed;
+  uint32_t mn;
+  uint32_t words;
+  bool admits_next;
+};
+
+__global__ void __launch_bounds__(kThreads) k_major_small(SmallProblem problem) {
   await_earlier_kernels();
   if (problem.admits_next) admit_next_kernel();
-  const Patch<Whole> patch(problem.x, {in.matrix * problem.mn + in.m, in.word * kWordScales, in.ks}, in.ms);
-  uint4& own = staged[word * stride + quad];
-  word = (thread << problem.log2_words) / kPackThreads;
-  quad = thread & (tile_quads - 1);
-  const ChunkPlace out = places(quad, word).out(problem);
-  const Quad words = patch.words(false);
-  own = {words.word(0), words.word(1), words.word(2), words.word(3)};
-  __syncthreads();
-  const uint4 traded = staged[word * stride + quad];
-  store_piece<Whole>(problem.packed, out, Quad{{{{traded.x, traded.y, traded.z, traded.w}}}});
+  const uint32_t m = blockIdx.x * SmallProblem::kTileRows + threadIdx.x % 32 / 4 * 2;
+  const uint32_t word = blockIdx.y * SmallProblem::kTileWords + threadIdx.x / 32 * 4 + threadIdx.x % 4;
+  if (m / kQuad * kQuad >= problem.mn || word >= problem.words) return;
+  const uint8_t* from = problem.x.at<32>(blockIdx.z * problem.mn + m, word * kQuad);
+  const uint4 upper = m < problem.mn ? detail::read<uint4>(from) : uint4{};
+  const uint4 lower = m + 1 < problem.mn ? detail::read<uint4>(from + problem.x.pitch) : uint4{};
+  detail::write(problem.packed.at<32>(blockIdx.z * problem.words + word, m),
+                make_uint2(exponent_word(upper.x, upper.y, upper.z, upper.w),
+                           exponent_word(lower.x, lower.y, lower.z, lower.w)));
 }
 
 lb_status run(const lb_pack_scales_args* given, lb_stream stream) {
@@ -105,25 +128,36 @@ lb_status run(const lb_pack_scales_args* given, lb_stream stream) {
   const int64_t batch = args->batch;
   const int64_t mn = args->rows;
   const int64_t k = args->cols;
-  const InputTensor x = args->major == LB_MAJOR_K ? check.input("x", args->x, batch_rows(batch, mn), k, 32)
-                                                  : check.input("x", args->x, batch_rows(batch, k), mn, 32);
-  const OutputRows packed = check.output("packed", args->packed, batch_rows(batch, ceil_div(k, kWordScales)),
-                                         ceil_div(mn, kWordScales) * kWordScales, 32);
+  const InputRows x = args->major == LB_MAJOR_K ? check.input("x", args->x, batch_rows(batch, mn), k, 32)
+                                                : check.input("x", args->x, batch_rows(batch, k), mn, 32);
+  const OutputRows packed = check.output("packed", args->packed, batch_rows(batch, ceil_div(k, kQuad)),
+                                         ceil_div(mn, kQuad) * kQuad, 32);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (batch == 0 || mn == 0 || k == 0) return LB_OK;
 
-  Problem problem{x, packed, batch, mn, k};
-  const bool by_k = args->major == LB_MAJOR_K;
-  const LaunchShape shape{
-      by_k ? ceil_div(batch * problem.quads, kPackThreads >> problem.log2_words) * problem.across
-           : ceil_div(batch * problem.words * problem.quads, kPackThreads),
-      kPackThreads};
-  problem.admits_next = admits_next_kernel(shape);
-  if (is_whole(x, 32, by_k ? k : mn, kWordScales) && packed.start_on(kVectorBytes))
-    return by_k ? launch<k_major<true>>(shape, stream, problem)
-                : launch<mn_major<true>>(shape, stream, problem);
-  return by_k ? launch<k_major<false>>(shape, stream, problem)
-              : launch<mn_major<false>>(shape, stream, problem);
+  const Problem problem{x, packed, batch, mn, k};
+  if (args->major == LB_MAJOR_MN) {
+    return launch<mn_major>({ceil_div(batch * problem.words * problem.quads, kThreads), kThreads}, stream,
+                            problem, Divider(problem.words));
+  }
+  const int64_t down = ceil_div(mn, SmallProblem::kTileRows);
+  const int64_t across = ceil_div(problem.words, SmallProblem::kTileWords);
+  if (k % kQuad == 0 && x.start_on(sizeof(uint4)) && packed.start_on(sizeof(uint2)) &&
+      down * across * batch <= SmallProblem::kMaxBlocks) {
+    const LaunchShape shape{.blocks = down,
+                            .threads = kThreads,
+                            .blocks_y = static_cast<int>(across),
+                            .blocks_z = static_cast<int>(batch)};
+    return launch<k_major_small>(
+        shape, stream,
+        SmallProblem{x, packed, static_cast<uint32_t>(mn), static_cast<uint32_t>(problem.words),
+                     admits_next_kernel(shape)});
+  }
+  int words_log2 = 0;
+  while (words_log2 < kMaxTileWordsLog2 && 1 << words_log2 < problem.words) ++words_log2;
+  const Tiles tiles{words_log2, ceil_div(problem.words, 1 << words_log2)};
+  return launch<k_major>({ceil_div(batch * problem.quads, tiles.quads()) * tiles.across, kThreads}, stream,
+                         problem, tiles);
 }
 
 }  // namespace lb::ops::pack_scales

@@ -1,32 +1,80 @@
-// docs/reference/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each warp
+// docs/reference/ops/pack_scales.md. The grid covers `packed`, whose size the host knows, and each block
 // works out from `ks` which rows of x its words come from. So no value in `ks` can move a store.
-#include <bit>
+#include <optional>
 
+#include "kernels/common/chunk_grid.h"
+#include "kernels/common/lookahead.h"
 #include "kernels/pack_scales/scale_words.h"
 #include "lastbit/device/team.h"
 #include "lastbit/kernels/pack_scales.h"
 
 namespace lb::ops::pack_scales_grouped {
 
+constexpr int kThreads = 256;
+#ifndef FEW
+#define FEW 128
+#endif
+
 struct Problem {
-  InputTensor x;
+  InputRows x;
   const int32_t* ks;
   OutputRows packed;
   int64_t groups;
   int64_t rows;
   int64_t cols;
   int64_t packed_rows;
-  int log2_group;  // Of the values of k under one scale.
-  bool admits_next = false;
-  bool guesses = false;
-  int64_t quads = ceil_div(cols, kWordScales);
+  int log2_span;  // Of the values of k under one scale.
+  int64_t quads = ceil_div(cols, kQuad);
   Divider by_quads{static_cast<uint64_t>(quads)};
-  // The groups that a warp sums at a time, one to a lane. Their sums fit 32 bits.
-  int lanes = static_cast<int>(std::bit_ceil<uint64_t>(lesser<int64_t>(groups, kMinWarpSize)));
-  // The quads that a thread packs. Every warp sums the groups ahead of its own, so more call for fewer
-  // warps.
-  int steps = static_cast<int>(1 + groups / Tuning::kGroupsPerStep);
+  // Each of the first `shares` threads sums the sizes of `share` groups.
+  int share = static_cast<int>(greater<int64_t>(ceil_div(groups, kThreads), 1));
+  int shares = static_cast<int>(ceil_div(groups, share));
+  // The quads that a thread packs. Every block reads all of `ks`, so more groups call for fewer blocks: on an
+  // H200, 1000 groups reach 71% of copy speed in one step, and 94% in two to four.
+  int steps = static_cast<int>(groups < 128 ? 1 : 2 + groups / 512);
 };
+
+// A size or a position, in rows of x and in rows of `packed`.
+struct Span {
+  int64_t rows;
+  int64_t words;
+
+  LB_DEVICE Span operator+(const Span& other) const { return {rows + other.rows, words + other.words}; }
+};
+
+LB_DEVICE uint32_t rows_of_group(int32_t k, int log2_span) {
+  return (static_cast<uint32_t>(greater(k, 0)) + (1U << log2_span) - 1) >> log2_span;
+}
+
+LB_DEVICE Span group_span(const Problem& problem, int64_t group) {
+  const uint32_t rows = rows_of_group(problem.ks[group], problem.log2_span);
+  return {rows, (rows + kQuad - 1) / kQuad};
+}
+
+// Running sums of the groups' sizes, in shared memory.
+struct Starts {
+  Span within_warp[kThreads];  // Where each share starts, counted from its warp's first.
+  Span warp_total[kThreads / kMinWarpSize];
+};
+
+LB_DEVICE void sum_sizes(const Problem& problem, Starts& starts) {
+  const int thread = threadIdx.x;
+  const int lane = thread % warp_size();
+  if (thread - lane >= problem.shares) return;
+  Span total{};
+  const int64_t first = int64_t{thread} * problem.share;
+  for (int64_t group = first; group < lesser(first + problem.share, problem.groups); ++group) {
+    total = total + group_span(problem, group);
+  }
+  Span before{};
+  for (int lanes = 1; lanes < lesser(warp_size(), problem.shares); lanes *= 2) {
+    const Span other{shuffle_xor(total.rows, lanes), shuffle_xor(total.words, lanes)};
+    if ((lane & lanes) != 0) before = before + other;
+    total = total + other;
+  }
+  starts.within_warp[thread] = before;
+  if (lane == 0) starts.warp_total[thread / warp_size()] = total;
+}
 
 // The rows of x behind one row of `packed`.
 struct Source {
@@ -34,86 +82,139 @@ struct Source {
   int count;
 };
 
-// A warp's way through the groups. It only goes forwards.
-class Cursor {
- public:
-  // The whole warp must call it. Lanes may ask for different words.
-  LB_DEVICE Source find(const Problem& problem, int64_t word) {
-    Source source{};
-    for (; group_ < problem.groups; group_ += kMinWarpSize) {
-      const int64_t group = group_ + threadIdx.x % kMinWarpSize;
-      const uint32_t k = group < problem.groups ? greater(problem.ks[group], 0) : 0;
-      const uint32_t rows = (k + (1U << problem.log2_group) - 1) >> problem.log2_group;
-      const uint32_t words = (rows + kWordScales - 1) / kWordScales;
-      const uint32_t all_rows = reduce_lanes<Sum<uint32_t>>(rows, kMinWarpSize);
-      const uint32_t all_words = reduce_lanes<Sum<uint32_t>>(words, kMinWarpSize);
-      const bool later = word >= word_ + all_words;
-      if (any_lane(!later)) {
-        const uint32_t words_before = sum_before(words, problem.lanes);
-        const uint32_t rows_before = sum_before(rows, problem.lanes);
-        const auto ahead = static_cast<uint32_t>(word - word_);
-        int owner = 0;
-#pragma unroll 1
-        for (int more = problem.lanes / 2; more > 0; more /= 2)
-          owner += shuffle_from(words_before, owner + more) <= ahead ? more : 0;
-        const uint32_t into = (ahead - shuffle_from(words_before, owner)) * kWordScales;
-        const int64_t row = row_ + (shuffle_from(rows_before, owner) + into);
-        const uint32_t left = shuffle_from(rows, owner) - into;
-        if (word >= word_ && !later) source = {row, quad_count(lesser<int64_t>(left, problem.rows - row))};
-        if (!any_lane(later)) break;
-      }
-      row_ += all_rows;
-      word_ += all_words;
-    }
-    return source;
+// Narrows down to a warp, then a share, then a group.
+LB_DEVICE Source find_source(const Problem& problem, const Starts& starts, int64_t word) {
+  Span start{};
+  int share = 0;
+  for (;; share += warp_size()) {
+    if (share >= problem.shares) return {};
+    const Span end = start + starts.warp_total[share / warp_size()];
+    if (word < end.words) break;
+    start = end;
   }
-
- private:
-  // The sum over the lanes before this one, among the first `lanes`.
-  LB_DEVICE static uint32_t sum_before(uint32_t own, int lanes) {
-    uint32_t before = 0;
-#pragma unroll
-    for (int distance = 1; distance < kMinWarpSize; distance *= 2) {
-      if (distance >= lanes) break;
-      const uint32_t other = shuffle_xor(own, distance);
-      before += (threadIdx.x & distance) != 0 ? other : 0;
-      own += other;
+  for (int ahead = warp_size() / 2; ahead > 0; ahead /= 2) {
+    if (share + ahead < problem.shares && starts.within_warp[share + ahead].words <= word - start.words) {
+      share += ahead;
     }
-    return before;
   }
+  start = start + starts.within_warp[share];
+  for (int64_t group = int64_t{share} * problem.share; group < problem.groups; ++group) {
+    const Span end = start + group_span(problem, group);
+    if (word < end.words) {
+      const int64_t row = start.rows + (word - start.words) * kQuad;
+      return {row, quad_count(lesser(end.rows, problem.rows) - row)};
+    }
+    start = end;
+  }
+  return {};
+}
 
-  int64_t group_ = 0;
-  int64_t row_ = 0;  // Where that group starts, in x and in `packed`.
-  int64_t word_ = 0;
+__global__ void __launch_bounds__(kThreads) pack(Problem problem) {
+  await_earlier_kernels();
+  __shared__ Starts starts;
+  sum_sizes(problem, starts);
+  __syncthreads();
+
+  int64_t found_word = -1;
+  Source source{};
+  for (int step = 0; step < problem.steps; ++step) {
+    const int64_t index = (int64_t{blockIdx.x} * problem.steps + step) * kThreads + threadIdx.x;
+    const int64_t word = problem.by_quads.quotient(index);
+    if (word >= problem.packed_rows) return;
+    if (word != found_word) source = find_source(problem, starts, word);
+    found_word = word;
+    const int64_t col = (index - word * problem.quads) * kQuad;
+    const int cols = quad_count(problem.cols - col);
+    store_quad(problem.packed, word, col, cols, pack_down(problem.x, source.row, col, source.count, cols));
+  }
+}
+
+// Up to 32 groups are one to a lane, whose sums then fit 32 bits. Each warp adds them up by itself, and a
+// block packs part of row blockIdx.y. With no barrier and no division, a small call takes a third less time.
+struct FewGroups {
+  // Only a small grid prefetches. On an H200, that gains 6 points of copy on 4 MB of x, and loses 5 on 117
+  // MB.
+  static constexpr int64_t kSmallGrid = 1024;
+
+  const int32_t* ks;
+  int groups;
+  int log2_span;
+  int rows;
+  InputRows x;
+  OutputRows packed;
+  int cols;
+  bool guesses;  // x has four rows to every row of `packed`, so most likely no word is short.
+  bool prefetches;
+  bool admits_next;
 };
 
-template <bool Whole>
-__global__ void __launch_bounds__(kPackThreads) pack(Problem problem) {
-  const auto place = [&](int step) {
-    const int64_t index = (int64_t{blockIdx.x} * problem.steps + step) * kPackThreads + threadIdx.x;
-    const int64_t word = problem.by_quads.quotient(index);
-    const int64_t col = (index - word * problem.quads) * kWordScales;
-    return ChunkPlace{word, col, word < problem.packed_rows ? quad_count(problem.cols - col) : 0};
-  };
-  ChunkPlace out = place(0);
+// `k` is this lane's size. The whole warp must call it.
+LB_DEVICE Source find_source(const FewGroups& problem, int32_t k, int word) {
+  // No group is counted past the rows that the grid can reach.
+  const auto rows =
+      static_cast<int>(lesser<uint32_t>(rows_of_group(k, problem.log2_span), kQuad * kMaxGridSide));
+  int row = word * kQuad;  // If the word were in this lane's group.
+  int end = rows;
+  int all_rows = rows;
+  int all_spare = -rows & (kQuad - 1);
+  for (int lanes = 1; lanes < problem.groups; lanes *= 2) {
+    const int other_rows = shuffle_xor(all_rows, lanes);
+    const int other_spare = shuffle_xor(all_spare, lanes);
+    if ((threadIdx.x & lanes) != 0) {
+      end += other_rows;
+      row -= other_spare;
+    }
+    all_rows += other_rows;
+    all_spare += other_spare;
+  }
+  const int left = lesser(end, problem.rows) - row;
+  const bool holds_word = row >= end - rows && left > 0;
+  const uint32_t source =
+      reduce_lanes<UnsignedMax>(holds_word ? row * 8 + lesser(left, int{kQuad}) : 0, kMinWarpSize);
+  return {source / 8, static_cast<int>(source % 8)};
+}
+
+// Under the wait for `ks`, a thread asks for the rows that it would need in one group.
+__global__ void __launch_bounds__(FEW) pack_few(FewGroups problem) {
+  const int lane = threadIdx.x % kMinWarpSize;
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * FEW + threadIdx.x) * kQuad;
+  const int cols = greater(lesser(problem.cols - col, int{kQuad}), 0);
   await_earlier_kernels();
   if (problem.admits_next) admit_next_kernel();
-  Cursor cursor;
-  Source source{};
-  int64_t found = -1;
-#pragma unroll 1
-  for (int step = 1;; out = place(step++)) {
-    // Under the wait for `ks`, a thread loads the rows that it needs if no word is short.
-    const Source guess{out.row * kWordScales,
-                       problem.guesses ? quad_count(problem.rows - out.row * kWordScales) : 0};
-    Patch<Whole> patch(problem.x, {guess.row, out.col, out.count}, guess.count);
-    if (any_lane(out.row != found)) source = cursor.find(problem, out.row);
-    found = out.row;
-    if (source.row != guess.row || source.count != guess.count)
-      patch = {problem.x, {source.row, out.col, out.count}, source.count};
-    store_piece<Whole>(problem.packed, out, patch.words(true));
-    if (step == problem.steps) return;
+  const int32_t k = lane < problem.groups ? problem.ks[lane] : 0;
+  const Source guess{int64_t{word} * kQuad, kQuad};
+  uint4 patch[kQuad];
+  if (problem.guesses) {
+    load_patch(problem.x, guess.row, col, guess.count, cols, patch);
+  } else if (problem.prefetches && cols > 0) {
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i) {
+      if (word * kQuad + i < problem.rows) prefetch_line(problem.x.at<32>(word * kQuad + i, col));
+    }
   }
+  const Source source = find_source(problem, k, word);
+  if (cols == 0) return;
+  if (!problem.guesses || source.row != guess.row || source.count != guess.count)
+    load_patch(problem.x, source.row, col, source.count, cols, patch);
+  store_quad(problem.packed, word, col, cols, words_down(patch));
+}
+
+// Gives nothing if there are too many groups, or if rows are so many and short that blocks would be half
+// empty.
+std::optional<lb_status> launch_few(const Problem& problem, lb_stream stream) {
+  constexpr int kBlockCols = FEW * kQuad;
+  if (problem.groups > kMinWarpSize || problem.packed_rows > kMaxGridSide || problem.cols >= 1 << 30)
+    return std::nullopt;
+  const auto words = static_cast<int>(problem.packed_rows);
+  const LaunchShape shape{.blocks = ceil_div(problem.cols, kBlockCols), .threads = FEW, .blocks_y = words};
+  const bool small = shape.blocks * words <= FewGroups::kSmallGrid * 256 / FEW;
+  if (!small && problem.cols < kBlockCols) return std::nullopt;
+  const auto rows = static_cast<int>(lesser<int64_t>(problem.rows, words * kQuad));
+  return launch<pack_few>(shape, stream,
+                          FewGroups{problem.ks, static_cast<int>(problem.groups), problem.log2_span, rows,
+                                    problem.x, problem.packed, static_cast<int>(problem.cols),
+                                    rows == words * kQuad, small, admits_next_kernel(shape)});
 }
 
 lb_status run(const lb_pack_scales_grouped_args* given, lb_stream stream) {
@@ -126,21 +227,17 @@ lb_status run(const lb_pack_scales_grouped_args* given, lb_stream stream) {
   check.extent("packed_rows", args->packed_rows);
   check.require(args->group == 0 || args->group == 32 || args->group == 128, "group", "32, 128 or 0");
   if (check.failed()) return LB_INVALID_ARGUMENT;
-  const InputTensor x = check.input("x", args->x, args->rows, args->cols, 32);
+  const InputRows x = check.input("x", args->x, args->rows, args->cols, 32);
   check.input("ks", {args->ks, 0}, 1, args->batch, 32);
   const OutputRows packed = check.output("packed", args->packed, args->packed_rows, args->cols, 32);
   if (check.failed()) return LB_INVALID_ARGUMENT;
   if (args->packed_rows == 0 || args->cols == 0) return LB_OK;
 
-  Problem problem{
+  const Problem problem{
       x, args->ks, packed, args->batch, args->rows, args->cols, args->packed_rows, args->group == 32 ? 5 : 7};
-  const LaunchShape shape{
-      ceil_div(problem.packed_rows * problem.quads, int64_t{kPackThreads} * problem.steps), kPackThreads};
-  problem.admits_next = admits_next_kernel(shape);
-  problem.guesses = problem.admits_next || ceil_div(args->rows, kWordScales) == args->packed_rows;
-  return is_whole(x, 32, args->cols, kWordScales) && packed.start_on(kVectorBytes)
-             ? launch<pack<true>>(shape, stream, problem)
-             : launch<pack<false>>(shape, stream, problem);
+  if (const auto status = launch_few(problem, stream)) return *status;
+  const int64_t blocks = ceil_div(problem.packed_rows * problem.quads, int64_t{kThreads} * problem.steps);
+  return launch<pack>({blocks, kThreads}, stream, problem);
 }
 
 }  // namespace lb::ops::pack_scales_grouped
