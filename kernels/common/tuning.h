@@ -39,8 +39,6 @@ struct H200Tuning {
   static constexpr int kTileAhead = 0;
 
   // Packing scales.
-
-  static constexpr int kGroupsPerStep = 256;
 };
 
 // Another GPU gets a struct of its own, derived from this one, once it has been measured.

@@ -6,9 +6,6 @@
 #include "kernels/dynamic/tiling.h"
 #include "kernels/rows/cluster.h"
 
-#ifndef AT_ONCE
-#define AT_ONCE 2
-#endif
 #ifndef DB
 #define DB 3
 #endif
@@ -35,20 +32,14 @@ __global__ void __launch_bounds__(kClearThreads)
   if (index < count) maxima[index] = 0;
 }
 
-// The maxima and scales of a block's groups, in shared memory.
-class Slots {
+// The groups that a block has some of. Bands, groups and columns count from the tile's first.
+class Groups {
  public:
-  LB_DEVICE Slots(const TileProblem& problem, const Span& rows, const Span& cols, void* shared)
-      : problem_(problem),
-        tiling_(problem.tiling),
-        rows_(rows),
-        cols_(cols),
-        scales_(static_cast<GroupScale*>(shared)),
-        maxima_(reinterpret_cast<uint32_t*>(scales_ + tiling_.slots)) {}
+  LB_DEVICE Groups(const TileProblem& problem, const Span& rows, const Span& cols, uint32_t* shared)
+      : problem_(problem), tiling_(problem.tiling), rows_(rows), cols_(cols), maxima_(shared) {}
 
-  // Both count from the tile's first.
-  LB_DEVICE int index(int band, int group) const {
-    return band * Tiling::padded(tiling_.slots_across) + Tiling::padded(group);
+  LB_DEVICE int slot(int band, int across) const {
+    return band * Tiling::padded(tiling_.slots_across) + Tiling::padded(across);
   }
 
   LB_DEVICE void clear() const {
@@ -56,41 +47,53 @@ class Slots {
     for (int i = threadIdx.x; i < tiling_.slots; i += blockDim.x) maxima_[i] = 0;
   }
   LB_DEVICE void raise(int slot, uint32_t bits) const { atomicMax(maxima_ + slot, bits); }
-  LB_DEVICE GroupScale scale(int slot) const { return scales_[slot]; }
 
-  // Works out the scales, or in a first pass hands the maxima on.
-  LB_DEVICE void finish() const {
-    const int peers = tiling_.cluster > 1 ? tiling_.cluster : 0;
-    uint32_t* const inbox = maxima_ + tiling_.slots;
-    if (peers > 0) cluster::gather(maxima_, tiling_.slots, inbox, rows_.part + cols_.part, peers);
+  // Calls visit(band, across) once for each slot.
+  template <class Visit>
+  LB_DEVICE void each_slot(const Visit& visit) const {
     const int count = (tiling_.down.group_of(greater(rows_.count - 1, 0)) + 1) * tiling_.slots_across;
 #pragma unroll 1
     for (int i = threadIdx.x; i < count; i += blockDim.x) {
       const auto band = static_cast<int>(tiling_.by_slots_across.small_quotient(i));
-      const int group = i - band * tiling_.slots_across;
-      const int slot = index(band, group);
-      const int64_t down = rows_.first_group + band;
-      const int64_t across = cols_.first_group + group;
-      uint32_t* const in_scratch = problem_.scratch + down * problem_.groups_across + across;
-      if (group > tiling_.across.group_of(greater(cols_.count - 1, 0))) {
-        scales_[slot] = {1, 1};
-      } else if (problem_.pass == Pass::maxima) {
-        atomicMax(in_scratch, maxima_[slot]);
-      } else {
-        uint32_t amax = problem_.pass == Pass::codes ? *in_scratch : maxima_[slot];
-#pragma unroll 4
-        for (int peer = 0; peer < peers; ++peer) amax = greater(amax, inbox[peer * tiling_.slots + slot]);
-        scales_[slot] = problem_.quantizer.scale(amax, down, across, rows_.part + cols_.part == 0);
-      }
+      visit(band, i - band * tiling_.slots_across);
     }
   }
 
+  // With a slot for each column, a group's maximum ends up in that of its first.
+  LB_DEVICE int first_column(int group) const { return group * static_cast<int>(problem_.group.cols); }
+  LB_DEVICE void join_columns() const {
+    each_slot([&](int band, int col) {
+      const int first = first_column(tiling_.across.group_of(col));
+      if (col != first) raise(slot(band, first), maxima_[slot(band, col)]);
+    });
+  }
+
+  LB_DEVICE void share_in_cluster() const {
+    cluster::gather(maxima_, tiling_.slots, maxima_ + tiling_.slots, rows_.part + cols_.part, tiling_.peers);
+  }
+  LB_DEVICE void share_in_scratch(int band, int group, int slot) const {
+    atomicMax(in_scratch(band, group), maxima_[slot]);
+  }
+
+  // One thread of each block that has some of the group `leads` it.
+  LB_DEVICE GroupScale scale(int band, int group, int slot, bool leads) const {
+    uint32_t amax = problem_.pass == Pass::codes ? *in_scratch(band, group) : maxima_[slot];
+#pragma unroll 4
+    for (int peer = 1; peer <= tiling_.peers; ++peer)
+      amax = greater(amax, maxima_[peer * tiling_.slots + slot]);
+    return problem_.quantizer.scale(amax, rows_.first_group + band, cols_.first_group + group,
+                                    leads && rows_.part + cols_.part == 0);
+  }
+
  private:
+  LB_DEVICE uint32_t* in_scratch(int band, int group) const {
+    return problem_.scratch + (rows_.first_group + band) * problem_.groups_across + cols_.first_group + group;
+  }
+
   const TileProblem& problem_;
   const Tiling& tiling_;
   Span rows_;
   Span cols_;
-  GroupScale* scales_;
   uint32_t* maxima_;
 };
 
@@ -108,11 +111,10 @@ template <class Input, bool Wide, bool Whole>
 constexpr bool kLight = Input::kBits == 16 && Wide && Whole;
 
 template <class Input, bool Wide, bool Whole>
-__global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 512 : 256,
-                                  (kLight<Input, Wide, Whole> && AT_ONCE == 2) || Input::kBits == 32 ? 2
-                                  : Wide                                                             ? DB
-                                         : 2) tiles(TileProblem problem) {
-  constexpr int kGroups = Wide ? 1 : kChunk;  // Of a chunk, at most.
+__global__ void __launch_bounds__(kLight<Input, Wide, Whole> ? 512 : 256,
+                                  kLight<Input, Wide, Whole> || Input::kBits == 32 || (!Wide && !Whole) ? 2
+                                                                                                        : DB)
+    tiles(TileProblem problem) {
   extern __shared__ uint2 shared[];
   const Tiling& tiling = problem.tiling;
   const DynamicQuantizer& quantizer = problem.quantizer;
@@ -127,7 +129,7 @@ __global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 51
   const Span rows = tiling.down.at(stacked ? (tile_row - index) * tiling.cluster + block : tile_row);
   const Span cols = tiling.across.at(index - tile_row * static_cast<uint32_t>(tiling.across.spans));
   const Tile tile{rows.first, cols.first, rows.count, cols.count};
-  const Slots slots(problem, rows, cols, shared);
+  const Groups groups(problem, rows, cols, reinterpret_cast<uint32_t*>(shared));
 
   const auto down = static_cast<int>(tiling.by_lanes.small_quotient(threadIdx.x));
   const auto band_of = [&](int row) {
@@ -138,12 +140,11 @@ __global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 51
   const bool one_band = tiling.down.groups == 1 || tiling.stacked_rows % kStackRows == 0;
   Stack<Input, kStackRows, Whole> stack(tile, (band + 1) * tiling.band_rows - band_left,
                                         threadIdx.x - down * tiling.lanes, one_band ? band_left : kStackRows);
-  const auto slot_of = [&](int in_band, int i) {
-    return slots.index(in_band, tiling.across.group_of(stack.lane * kChunk + i));
-  };
+  const int col = stack.lane * kChunk;
+  const int across = Wide ? tiling.across.group_of(col) : col;  // The stack's first slot.
   const bool smooths = problem.smooth.data != nullptr;
 
-  slots.clear();
+  groups.clear();
   await_earlier_kernels();
   stack.load(problem.x, [] { __syncthreads(); });
   problem.lookahead.ask();
@@ -169,15 +170,14 @@ __global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 51
           if (quantizer.skips_nan() && bits_of(columns[i]) > kInfBits) columns[i] = 0;
         }
       }
+      const int slot = groups.slot(band_of(row), across);
       uint32_t largest = 0;
 #pragma unroll
       for (int i = 0; i < kChunk; ++i) {
-        const int slot = slot_of(band_of(row), i % kGroups);
         largest = greater(largest, bits_of(columns[i]));
-        if (i + 1 < kChunk && slot == slot_of(band_of(row), (i + 1) % kGroups)) continue;
-        slots.raise(slot, largest);
-        largest = 0;
+        if (!Wide) groups.raise(slot + i, bits_of(columns[i]));
       }
+      if (Wide) groups.raise(slot, largest);
     };
     if (one_band) {
       if (stack.rows > 0) raise.template operator()<kStackRows>(0);
@@ -188,22 +188,47 @@ __global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 51
       }
     }
     __syncthreads();
+    if (!Wide && problem.group.cols > 1) {
+      groups.join_columns();
+      __syncthreads();
+    }
+    if (tiling.peers > 0) groups.share_in_cluster();
   }
-  slots.finish();
-  if (problem.pass == Pass::maxima) return;
-  __syncthreads();
 
-  uint8_t* const image = reinterpret_cast<uint8_t*>(shared) + tiling.slot_bytes();
-  constexpr int kAtOnce = Wide ? AT_ONCE : 2;
-  GroupScale scales[kAtOnce / 2][kGroups];
+  // A wide group's scale is quicker to work out in every thread than to hand round.
+  GroupScale* const column_scales =
+      reinterpret_cast<GroupScale*>(reinterpret_cast<uint8_t*>(shared) + tiling.scales_at);
+  if (!Wide || problem.pass == Pass::maxima) {
+    groups.each_slot([&](int in_band, int at) {
+      const int group = Wide ? at : tiling.across.group_of(at);
+      const int first = Wide ? at : groups.first_column(group);
+      const bool exists = groups.first_column(group) < tile.cols;
+      if (problem.pass == Pass::maxima) {
+        if (exists && at == first) groups.share_in_scratch(in_band, group, groups.slot(in_band, at));
+      } else if (!Wide) {
+        column_scales[groups.slot(in_band, at)] =
+            exists ? groups.scale(in_band, group, groups.slot(in_band, first), at == first)
+                   : GroupScale{1, 1};
+      }
+    });
+    if (problem.pass == Pass::maxima) return;
+    __syncthreads();
+  }
+
+  uint8_t* const image = reinterpret_cast<uint8_t*>(shared) + tiling.image_at;
+  constexpr int kAtOnce = 2;
+  GroupScale wide_scale;
+  int slot = 0;
 #pragma unroll
   for (int row = 0; row < kStackRows; row += kAtOnce) {
     if (row >= stack.rows) break;
     if (row == 0 || !one_band) {
-#pragma unroll
-      for (int i = 0; i < kAtOnce / 2 * kGroups; ++i)
-        scales[i / kGroups][i % kGroups] =
-            slots.scale(slot_of(band_of(lesser(row + i / kGroups * 2, stack.rows - 1)), i % kGroups));
+      const int own = band_of(row);
+      slot = groups.slot(own, across);
+      if (Wide)
+        wide_scale =
+            groups.scale(own, across, slot,
+                         stack.top + row == own * tiling.band_rows && col == groups.first_column(across));
     }
     Floats values[kAtOnce];
 #pragma unroll
@@ -214,10 +239,11 @@ __global__ void __launch_bounds__(kLight<Input, Wide, Whole>&& AT_ONCE == 2 ? 51
       each_value(values, [&](float& value, int i) { value *= smooth[i % kChunk]; });
     }
     quantizer.encode(
-        values, [&](int i) { return scales[i / (2 * kChunk)][i % kGroups]; },
+        values, [&](int i) { return Wide ? wide_scale : column_scales[slot + i % kChunk]; },
         [&](const auto& codes) { stack.store(codes, row, quantizer.q, problem.image, image); });
   }
   if constexpr (!Whole) {
+    if (!problem.image.is_needed()) return;
     __syncthreads();
     problem.image.copy_out(image, quantizer.q, tile);
   }
@@ -243,12 +269,14 @@ lb_status launch_passes(const TileCall& call, const Tiling& tiling, bool whole, 
         pass != Pass::codes && (tiling.cluster == 1 || tiling.down.parts == 1) && Tuning::kTileAhead != 0;
     return launch<Kernel>(
         shape, stream,
-        TileProblem{
-            call, tiling, CodeImage(tiling.lanes, call.quantizer.code_bits(), shape.threads), across, pass,
-            in_order
-                ? Lookahead(call.x, call.matrix.rows, row_bytes(call.matrix.cols, storage_bits(call.dtype)),
-                            shape.blocks, Tuning::kTileAhead << 20)
-                : Lookahead()});
+        TileProblem{call, tiling,
+                    CodeImage(call.quantizer.q, tiling.lanes, call.quantizer.code_bits(), shape.threads,
+                              !tiling.is_whole(call.quantizer.q, call.quantizer.code_bits())),
+                    across, pass,
+                    in_order ? Lookahead(call.x, call.matrix.rows,
+                                         row_bytes(call.matrix.cols, storage_bits(call.dtype)), shape.blocks,
+                                         Tuning::kTileAhead << 20)
+                             : Lookahead()});
   };
   if (!tiling.reads_twice()) {
     const bool fits =
@@ -274,7 +302,7 @@ lb_status launch_tiles(const TileCall& call, lb_stream stream) {
   const bool aligned = is_whole(call.x, bits, cols, kChunk) &&
                        is_whole(call.quantizer.q, call.quantizer.code_bits(), cols, kChunk) &&
                        is_whole(call.smooth, storage_bits(call.smooth_type), cols, kChunk);
-  const bool light = AT_ONCE == 2 && bits == 16 && aligned && call.group.cols % kChunk == 0;
+  const bool light = bits == 16 && aligned && call.group.cols % kChunk == 0;
   lb_status status = kClusterRefused;
   for (int most_cluster = Tuning::kMostTileCluster; status == kClusterRefused;) {
     Tiling tiling = plan_tiles({call.matrix, call.group, Tuning::kTileThreads, most_cluster});
@@ -282,14 +310,13 @@ lb_status launch_tiles(const TileCall& call, lb_stream stream) {
       const Tiling larger = plan_tiles({call.matrix, call.group, Tuning::kMostTileThreads, most_cluster});
       if (!larger.reads_twice()) tiling = larger;
     }
-    const bool whole = aligned && (tiling.across.spans == 1 || tiling.across.period % kChunk == 0);
-    const bool wide = call.group.cols % kChunk == 0 || tiling.across.groups == 1;
+    const bool whole = aligned && tiling.is_whole(call.x, bits);
     status = with_wide_codec(call.dtype, [&]<class Input>(Input) {
       const auto with = [&]<bool Wide>() {
         return whole ? launch_passes<tiles<Input, Wide, true>>(call, tiling, true, stream)
                      : launch_passes<tiles<Input, Wide, false>>(call, tiling, false, stream);
       };
-      return wide ? with.template operator()<true>() : with.template operator()<false>();
+      return tiling.wide ? with.template operator()<true>() : with.template operator()<false>();
     });
     most_cluster = tiling.cluster / 2;
   }

@@ -69,9 +69,12 @@ struct Tiling {
       band_rows % 2 == 0 ? band_rows : static_cast<int>(ceil_div(band_rows, kStackRows)) * kStackRows;
   int downs = static_cast<int>(ceil_div(down.groups * stacked_rows, kStackRows));
   int threads = static_cast<int>(ceil_div(lanes * downs, kMinWarpSize)) * kMinWarpSize;
-  // A slot holds a group's maximum and its scale. The columns that only fill up a chunk have slots too.
-  int slots_across = static_cast<int>(ceil_div(lanes * kChunk, across.period / across.groups));
+  // Maxima pass through slots in shared memory. If no chunk has two groups, a band has a slot for each group,
+  // and otherwise for each column.
+  bool wide = across.groups == 1 || across.period / across.groups % kChunk == 0;
+  int slots_across = wide ? across.groups : lanes * kChunk;
   int slots = down.groups * padded(slots_across);
+  int peers = cluster > 1 ? cluster : 0;
   Divider by_spans_across{static_cast<uint64_t>(across.spans)};
   Divider by_cluster{static_cast<uint64_t>(cluster)};
   Divider by_lanes{static_cast<uint64_t>(lanes)};
@@ -81,15 +84,21 @@ struct Tiling {
   // A gap after every chunk spreads adjacent threads over the banks of shared memory.
   LB_HOST_DEVICE static int padded(int index) { return index + (index >> 3); }
 
+  template <class Byte>
+  bool is_whole(const Rows<Byte>& tensor, int bits) const {
+    return lb::is_whole(tensor, bits, across.extent, kChunk) &&
+           (across.spans == 1 || across.period % kChunk == 0);
+  }
   bool reads_twice() const { return down.parts * across.parts > cluster; }
 
-  // Shared memory holds the scales, the maxima and those of a cluster's blocks, and then any CodeImage.
-  LB_HOST_DEVICE int slot_bytes() const { return (slots * 4 * (cluster > 1 ? 3 + cluster : 3) + 7) & ~7; }
+  // Shared memory holds the maxima, those of the cluster's blocks, any columns' scales, and any CodeImage.
+  int scales_at = (slots * (1 + peers) * 4 + 7) & ~7;
+  int image_at = scales_at + (wide ? 0 : slots * static_cast<int>(sizeof(GroupScale)));
 
   LaunchShape shape(bool whole) const {
     return {.blocks = down.spans > INT32_MAX / across.spans ? INT64_MAX : down.spans * across.spans,
             .threads = threads,
-            .shared_bytes = slot_bytes() + (whole ? 0 : lanes * kChunk * down.span),
+            .shared_bytes = image_at + (whole ? 0 : lanes * kChunk * down.span),
             .cluster_blocks = cluster};
   }
 };

@@ -25,12 +25,15 @@ constexpr int kSumThreads = 256;
 
 // A tile is `lanes` chunks wide, and has as many bands as fit a block.
 struct Tiling {
+  Problem problem;
   int lanes;
   int64_t across;
   int code_bits;
+  bool whole_codes;
   int bands = Tuning::kMxLanes / lanes;
   int threads = static_cast<int>(ceil_div(bands * kRuns * lanes, kMinWarpSize)) * kMinWarpSize;
-  CodeImage image{lanes, code_bits, threads};
+  CodeImage rows_image{problem.by_rows.q, lanes, code_bits, threads, !whole_codes};
+  CodeImage cols_image{problem.by_cols.q, lanes, code_bits, threads, !whole_codes};
   Divider by_lanes{static_cast<uint64_t>(lanes)};
   Divider by_across{static_cast<uint64_t>(across)};
   Lookahead x_ahead;
@@ -104,8 +107,8 @@ constexpr int kResidentBlocks =
     (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward && (Input::kBits == 32 || !Whole) ? 1 : 0);
 
 template <class Input, Fusion Fused, bool Whole>
-__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>)
-    tiles(Problem problem, Tiling tiling) {
+__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>) tiles(Tiling tiling) {
+  const Problem& problem = tiling.problem;
   __shared__ ColumnValues<Input::kBits, kTileThreads> column_maxima;
   __shared__ ColumnValues<32, Fused != Fusion::none ? kTileThreads : 1> column_sums;
   __shared__ ColumnValues<32, kTileThreads / kRuns> column_multipliers;
@@ -180,17 +183,17 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   uint8_t* const cols_image = reinterpret_cast<uint8_t*>(images[1]);
   if (wants_rows && stack.rows > 0) {
     const float* multipliers = row_multipliers + thread / kBlockLanes * kBlockLanes;
-    encode(stack, by_rows, tiling.image, rows_image, [&](int row, int) { return multipliers[row]; });
+    encode(stack, by_rows, tiling.rows_image, rows_image, [&](int row, int) { return multipliers[row]; });
   }
   if (wants_cols && stack.rows > 0) {
     const Packed<32> multipliers = column_multipliers.get(band * tiling.lanes + stack.lane);
-    encode(stack, by_cols, tiling.image, cols_image,
+    encode(stack, by_cols, tiling.cols_image, cols_image,
            [&](int, int i) { return float_of(multipliers.word[i]); });
   }
-  if constexpr (!Whole) {
+  if (!Whole && tiling.rows_image.is_needed()) {
     __syncthreads();
-    if (wants_rows) tiling.image.copy_out(rows_image, by_rows.q, tile);
-    if (wants_cols) tiling.image.copy_out(cols_image, by_cols.q, tile);
+    if (wants_rows) tiling.rows_image.copy_out(rows_image, by_rows.q, tile);
+    if (wants_cols) tiling.cols_image.copy_out(cols_image, by_cols.q, tile);
   }
   by_rows.zero_padding();
   by_cols.zero_padding();
@@ -225,14 +228,15 @@ lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, 
   if (problem.rows == 0 || problem.cols == 0) return launch_along_rows(problem, dtype, fusion, stream);
   const int bits = storage_bits(dtype);
   const int code_bits = problem.by_cols.code_bits();
-  const bool whole = is_whole(problem.x, bits, problem.cols, kChunk) &&
-                     is_whole(problem.grad, bits, problem.cols, kChunk) &&
-                     is_whole(problem.by_rows.q, code_bits, problem.cols, kChunk) &&
-                     is_whole(problem.by_cols.q, code_bits, problem.cols, kChunk);
+  const bool whole_codes = is_whole(problem.by_rows.q, code_bits, problem.cols, kChunk) &&
+                           is_whole(problem.by_cols.q, code_bits, problem.cols, kChunk);
+  const bool whole = whole_codes && is_whole(problem.x, bits, problem.cols, kChunk) &&
+                     is_whole(problem.grad, bits, problem.cols, kChunk);
   // Equal tiles waste the fewest lanes.
   const int64_t across = ceil_div(problem.cols, Tuning::kMxLanes * kChunk);
   const int unit = problem.by_rows.q.data == nullptr && across == 1 ? 1 : kBlockLanes;
-  Tiling tiling{static_cast<int>(ceil_div(problem.cols, across * unit * kChunk)) * unit, across, code_bits};
+  Tiling tiling{problem, static_cast<int>(ceil_div(problem.cols, across * unit * kChunk)) * unit, across,
+                code_bits, whole_codes};
   const LaunchShape shape{ceil_div(problem.rows, tiling.bands * kMxBlock) * across, tiling.threads};
   const auto ahead = [&](const InputTensor& tensor) {
     return tensor.data == nullptr || Tuning::kTileAhead == 0
@@ -244,8 +248,8 @@ lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, 
   tiling.grad_ahead = ahead(problem.grad);
   return with_wide_codec(dtype, [&]<class Input>(Input) {
     const auto with = [&]<Fusion Fused>() {
-      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, problem, tiling)
-                   : launch<tiles<Input, Fused, false>>(shape, stream, problem, tiling);
+      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, tiling)
+                   : launch<tiles<Input, Fused, false>>(shape, stream, tiling);
     };
     if (fusion == Fusion::none) return with.template operator()<Fusion::none>();
     return fusion == Fusion::forward ? with.template operator()<Fusion::forward>()

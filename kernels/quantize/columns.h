@@ -8,9 +8,6 @@
 #include "kernels/quantize/quantizers.h"
 #include "lastbit/device/magnitudes.h"
 
-#ifndef LOADS
-#define LOADS 4
-#endif
 namespace lb {
 
 // A block's part of the matrix.
@@ -25,12 +22,17 @@ struct Tile {
 // they are not aligned, the block copies them out from here.
 class CodeImage {
  public:
-  CodeImage(int lanes, int bits, int threads)
-      : bits_(bits),
+  CodeImage(const OutputRows& q, int lanes, int bits, int threads, bool needed)
+      : needed_(needed),
+        bits_(bits),
         pitch_(lanes * bits),
         vectors_(static_cast<int>(ceil_div(pitch_, kVectorBytes))),
         rows_at_once_(threads / vectors_),
+        step_(rows_at_once_ * pitch_),
+        q_step_(rows_at_once_ * q.pitch),
         by_vectors_(vectors_) {}
+
+  LB_DEVICE bool is_needed() const { return needed_; }
 
   template <int Bits>
   LB_DEVICE void put(uint8_t* image, int row, int lane, const Packed<Bits>& codes) const {
@@ -65,16 +67,19 @@ class CodeImage {
         const int at = i < head ? i : i - ends + bytes;
         to[at] = from[at];
       }
-      to += rows_at_once_ * q.pitch;
-      from += rows_at_once_ * pitch_;
+      to += q_step_;
+      from += step_;
     }
   }
 
  private:
+  bool needed_;
   int bits_;
   int pitch_;
   int vectors_;  // Of a row.
   int rows_at_once_;
+  int step_;
+  int64_t q_step_;
   Divider by_vectors_;
 };
 
@@ -98,23 +103,51 @@ struct Stack {
 
   // Runs meanwhile() under the wait.
   template <class Meanwhile>
-  LB_DEVICE void load(InputTensor x, const Meanwhile& meanwhile) {
-    // A misaligned fetch takes more registers, so a tall stack's later rows wait in the cache.
-    constexpr int kAtOnce = Whole ? Height : lesser(Height, LOADS);
-    x.data = x.at<kBits>(first.row, first.col);
+  LB_DEVICE void load(const InputTensor& x, const Meanwhile& meanwhile) {
+    constexpr int kWords = Chunk::kWords;
+    const uint8_t* from = x.at<kBits>(first.row, first.col);
+    const auto start = reinterpret_cast<std::uintptr_t>(from);
+    const bool at_edge = !Whole && rows > 0 &&
+                         (start < x.vectors_start ||
+                          start + (rows - 1) * x.pitch + Chunk::kBytes + kVectorBytes > x.vectors_end);
+    // A misaligned row takes a vector more. So a tall stack's later rows wait in the cache, for want of
+    // registers.
+    constexpr int kAtOnce = Whole ? Height : 4;
 #pragma unroll
-    for (int top_row = 0; top_row < Height; top_row += kAtOnce) {
-      Fetch<kBits, kChunk, Whole> fetches[kAtOnce];
+    for (int done = 0; done < Height; done += kAtOnce) {
+      uint32_t words[kAtOnce][kWords + (Whole ? 0 : 4)] = {};
+      uint32_t skews[kAtOnce];
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i, x.data += x.pitch)
-        fetches[i] = {x, {0, 0, top_row + i < rows ? first.count : 0}};
+      for (int i = 0; i < kAtOnce; ++i, from += x.pitch) {
+        skews[i] = Whole ? 0 : detail::misalignment(from, kVectorBytes);
 #pragma unroll
-      for (int row = kAtOnce; row < Height && top_row == 0; ++row) {
-        if (row < rows) prefetch_line(x.data + (row - kAtOnce) * x.pitch);
+        for (uint32_t j = 0; j < sizeof words[i] / 4 && done + i < rows && !at_edge; j += 4) {
+          const Packed<16> vector = detail::load_vectors<16>(from - skews[i] + 4 * j);
+#pragma unroll
+          for (int k = 0; k < 4; ++k) words[i][j + k] = vector.word[k];
+        }
       }
-      if (top_row == 0) meanwhile();
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) chunks[top_row + i] = fetches[i].piece().chunk[0];
+      for (int row = kAtOnce; row < Height && done == 0; ++row) {
+        if (row < rows) prefetch_line(from + (row - kAtOnce) * x.pitch);
+      }
+      if (done == 0) meanwhile();
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if constexpr (!Whole) drop_bytes<kVectorBytes, Chunk::kUnitBytes>(words[i], skews[i]);
+#pragma unroll
+        for (int j = 0; j < kWords; ++j) chunks[done + i].word[j] = words[i][j];
+      }
+    }
+    if (at_edge) {
+#pragma unroll
+      for (int row = 0; row < Height; ++row) {
+        if (row < rows) chunks[row] = load_chunk<kBits>(x.at<kBits>(first.row + row, first.col), first.count);
+      }
+    } else if (!Whole && first.count < kChunk) {
+#pragma unroll
+      for (int i = 0; i < Height * kWords; ++i)
+        chunks[i / kWords].word[i % kWords] &= low_bits(greater(first.count * kBits - 32 * (i % kWords), 0));
     }
   }
 
@@ -152,7 +185,8 @@ struct Stack {
 #pragma unroll
     for (int i = 0; i < Count; ++i, to += q.pitch) {
       if (row + i >= rows) continue;
-      Whole ? detail::store_vectors(to, codes[i]) : layout.put(image, top + row + i, lane, codes[i]);
+      Whole || !layout.is_needed() ? detail::store_vectors(to, codes[i])
+                                   : layout.put(image, top + row + i, lane, codes[i]);
     }
   }
 };
