@@ -189,8 +189,8 @@ std::vector<Fact> explain_fused(const Call& call, const FusedValues& values, con
   if (element.tensor == "y") return facts;
   const Params params = quantizer_call(call.params);
   const std::string name = element.tensor + (call.params.is("scheme", "mx") ? "_rows" : "");
-  const std::vector<Fact> apart =
-      params.op().explain({params, rounded_values(call, values)}, {name, element.line, element.col});
+  const std::vector<Fact> apart = params.op().explain({params, rounded_values(call, values), call.outputs},
+                                                      {name, element.line, element.col});
   // Its input is no input of this op. That is all it says only of padding, and of an empty row.
   facts.insert(facts.end(), apart.begin() + (apart.size() > 1 ? 1 : 0), apart.end());
   return facts;

@@ -89,6 +89,9 @@ std::vector<GivenCase> cases_for(Space space, StoredTensors named, const MainInp
     for (const TensorSpec& spec : op.tensors(params)) {
       if (const auto found = main.nearby.find(spec.name); found != main.nearby.end()) inputs.insert(*found);
     }
+    for (const auto& [name, stored] : inputs) {
+      if (stored.format != nullptr) take_input_format(space, name, stored.format->name, params);
+    }
     try {
       take_extents(with_extents, inputs, params);
       require_matching_inputs(params, inputs, main.tensor);

@@ -57,6 +57,12 @@ std::vector<std::string> switch_on(Space& space, const std::set<std::string>& te
   return settings;
 }
 
+void take_input_format(const Space& space, const std::string& name, std::string_view format, Params& params) {
+  const auto index = space.op->find(name + "_type");
+  if (!index || !space.constraints[*index].empty()) return;
+  if (const auto value = space.op->params[*index].try_parse(format)) params.set(*index, *value);
+}
+
 std::string advice_on_switch(const Params& params, const std::string& name,
                              bool (TensorSpec::*role)() const) {
   for (const auto& [spec, setting] : possible_tensors(params)) {

@@ -36,4 +36,7 @@ std::vector<std::string> switch_on(Space& space, const std::set<std::string>& te
 // ". It has one with mask=1", or empty if no change adds a tensor of this name and role.
 std::string advice_on_switch(const Params& params, const std::string& name, bool (TensorSpec::*role)() const);
 
+// Where an input NAME has a parameter NAME_type that was not given, the input's own format sets it.
+void take_input_format(const Space& space, const std::string& name, std::string_view format, Params& params);
+
 }  // namespace lastbit

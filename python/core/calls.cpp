@@ -117,6 +117,7 @@ Params call_for(const std::string& op_name, const std::vector<std::string>& sett
       fail("the input {} is missing", spec.name);
     }
   }
+  for (const auto& [name, given] : named) take_input_format(space, name, given.first, params);
   const auto read = [&](const std::string& name) {
     Tensor tensor(*std::ranges::find(specs, name, &TensorSpec::name)->format, shapes.at(name));
     const nb::bytes bytes = read_bytes(name, positions.contains(name) ? positions[name] : -1);

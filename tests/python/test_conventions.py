@@ -32,6 +32,13 @@ def test_a_function_keeps_its_own_default_for_an_added_parameter_that_is_not_nam
     lastbit.check("dynamic_quantize", quantize, round_scale=0, **few)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_smooth_may_have_16_bits(dtype):
+    x, smooth = np.array([[127, 1, -3]], np.float32), np.array([1, 2.5, 0.5], dtype)
+    outputs = lastbit.run("dynamic_quantize", x, smooth=smooth, backend="emu")
+    assert outputs["q"].tolist() == [[127, 2, -2]]
+
+
 def test_torchaos_float8_rounds_its_scale_to_the_inputs_format():
     quantization = pytest.importorskip("torchao.quantization", reason=NO_TORCHAO)
 
