@@ -115,7 +115,7 @@ class PlanCache {
     const nb::handle type = value.type();
     if (type.is(tensor_type_) || type.is(parameter_type_)) return add_tensor(key, value);
     if (value.is_none() || PyBool_Check(value.ptr()) || type.is(dtype_type_))
-      return key.add('p', value.ptr());
+      return key.add('p', std::bit_cast<std::uintptr_t>(value.ptr()));
     if (PyFloat_Check(value.ptr())) return key.add('f', PyFloat_AsDouble(value.ptr()));
     if (PyUnicode_CheckExact(value.ptr())) {
       const std::string_view word = text_of(value);

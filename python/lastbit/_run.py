@@ -34,10 +34,8 @@ def run(op: str, /, *inputs: Array, backend: str | None = None, **parameters: An
         if _traced.takes(op, [*inputs, *parameters.values()]):
             return _traced.run(op, inputs, backend, parameters)
     # One graph break, in place of one at each use of an address.
-    outputs = (torch.compiler.disable(run_now) if is_compiling() else run_now)(
-        op, inputs, backend, parameters
-    )
-    return outputs
+    compute = torch.compiler.disable(run_now) if is_compiling() else run_now
+    return compute(op, inputs, backend, parameters)
 
 
 def is_compiling() -> bool:

@@ -32,26 +32,24 @@ class Signature:
         optional = {name for name, count in counts.items() if count < len(calls)}
         self.op = op
         # From the op's names to the schema's.
-        self.inputs = {spec.name: spec.name + "_in" * spec.is_written for spec in specs if spec.is_read}
-        self.required = [name for name in self.inputs if name not in optional]
-        self.inputs = {name: self.inputs[name] for name in [*self.required, *self.inputs]}
+        inputs = {spec.name: spec.name + "_in" * spec.is_written for spec in specs if spec.is_read}
+        self.required = [name for name in inputs if name not in optional]
+        self.inputs = {name: inputs[name] for name in [*self.required, *inputs]}
+        # A switch that only announces an input needs no argument of its own.
+        self.kinds = {name: kind for name, kind in simplest.kinds() if name not in inputs.values()}
+        if DATA_SIZE in names:
+            self.kinds[DATA_SIZE] = "extent"
+        if "preset" in names:
+            self.kinds["preset"] = "choice"
+        self.kinds["backend"] = "choice"
         outputs = list(dict.fromkeys(spec.name for spec in specs if spec.is_written))
-        self.returns_one = len(outputs) == 1 and optional.isdisjoint(outputs)
-        self.kinds = {name: kind for name, kind in simplest.kinds() if name not in self.inputs.values()}
-        self.kinds |= {name: "extent" for name in names if name == DATA_SIZE}
-        self.kinds |= {name: "choice" for name in [*names, "backend"] if name in ("preset", "backend")}
-        arguments = [
-            *(
-                f"Tensor? {to}=None" if name in optional else f"Tensor {to}"
-                for name, to in self.inputs.items()
-            ),
-            "*",
-            *(f"{SCHEMA_TYPES[kind]}? {name}=None" for name, kind in self.kinds.items()),
-        ]
-        fixed = f"({', '.join(f'Tensor {name}' for name in outputs)})"
-        self.schema = (
-            f"{op}({', '.join(arguments)}) -> {fixed if optional.isdisjoint(outputs) else 'Tensor[]'}"
-        )
+        is_fixed = optional.isdisjoint(outputs)
+        self.returns_one = is_fixed and len(outputs) == 1
+        arguments = [f"Tensor {name}" for name in self.required]
+        arguments += [f"Tensor? {inputs[name]}=None" for name in inputs if name in optional]
+        arguments += ["*", *(f"{SCHEMA_TYPES[kind]}? {name}=None" for name, kind in self.kinds.items())]
+        results = f"({', '.join(f'Tensor {name}' for name in outputs)})" if is_fixed else "Tensor[]"
+        self.schema = f"{op}({', '.join(arguments)}) -> {results}"
 
     def tensors(self, arguments: Sequence[Any]) -> dict[str, Any]:
         """By the op's names. The dispatcher leaves out the last ones if they are None."""
