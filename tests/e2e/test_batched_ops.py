@@ -10,7 +10,9 @@ PLUGIN = ["--plugin", BUILD / "plugins/batched.so", "--backend"]
 SWIZZLED = ["mx_quantize", "batched=1", "scale_layout=swizzled", "--layouts", "contiguous", "--cases", 30]
 
 
-@pytest.mark.parametrize("op", ["mx_quantize", "mx_dequantize", "nvfp4_quantize", "dynamic_quantize"])
+@pytest.mark.parametrize(
+    "op", ["mx_quantize", "mx_dequantize", "nvfp4_quantize", "nvfp4_dequantize", "dynamic_quantize"]
+)
 def test_our_kernels_take_batches(lastbit, op):
     assert "60 cases passed" in lastbit("check", op, "batched=0,1", "--backend", "emu", "--cases", 60).stdout
 
