@@ -1,11 +1,11 @@
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "cli/bench_report.h"
 #include "cli/selection.h"
 #include "harness/base/files.h"
 #include "harness/base/install.h"
-#include "harness/base/stopwatch.h"
 #include "harness/campaign/stated_layouts.h"
 #include "properties/workloads.h"
 
@@ -171,12 +171,10 @@ Status bench_command(const Options& options) {
     }
     if (!options.json.empty()) write_file(options.json, bench_json(rows, timers.front(), options));
   };
-  const Stopwatch watch;
   try {
-    measure(jobs, [&](Measurement row) {
+    measure(jobs, options.seconds.value_or(INFINITY), [&](Measurement row) {
       if (!options.drawn) print(describe_measurement(row, options));
       rows.push_back(std::move(row));
-      return !options.seconds || watch.seconds() < *options.seconds;
     });
   } catch (const Error&) {
     report();

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "harness/base/parallel.h"
+#include "harness/base/stopwatch.h"
 
 namespace lastbit {
 namespace {
@@ -61,17 +62,17 @@ std::optional<SlowKind> take_slowest_kind(Measured& calls) {
 
 }  // namespace
 
-void measure(std::span<const BenchJob> jobs, const std::function<bool(Measurement)>& take) {
+void measure(std::span<const BenchJob> jobs, double seconds, const std::function<void(Measurement)>& take) {
   const auto depth = static_cast<std::size_t>(core_count());
   std::deque<std::future<Sample>> filling;
   std::deque<std::future<Measurement>> judging;
-  bool goes_on = true;
+  const Stopwatch watch;
   const auto take_oldest = [&] {
-    goes_on &= take(judging.front().get());
+    take(judging.front().get());
     judging.pop_front();
   };
   std::exception_ptr error;
-  for (std::size_t i = 0; i < jobs.size() && goes_on; ++i) {
+  for (std::size_t i = 0; i < jobs.size() && (i == 0 || watch.seconds() < seconds); ++i) {
     try {
       while (filling.size() < std::min(depth, jobs.size() - i)) {
         filling.push_back(

@@ -18,9 +18,8 @@ struct Measurement : BenchJob, Timing {
 };
 
 // The device is used from this thread alone, while others fill the next samples and judge the last.
-// `take` gets the measurements in order, and returns whether to begin more. Throws, naming the call, if a
-// device faults.
-void measure(std::span<const BenchJob> jobs, const std::function<bool(Measurement)>& take);
+// `take` gets the measurements in order. No call begins after `seconds`. Throws, naming the call, at a fault.
+void measure(std::span<const BenchJob> jobs, double seconds, const std::function<void(Measurement)>& take);
 
 // In percent of a copy's speed.
 struct Distribution {

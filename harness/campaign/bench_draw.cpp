@@ -114,6 +114,14 @@ void grow(BenchCall& call, std::size_t extent, int64_t aim, Rng& rng) {
   falls_short(size > 512 && rng.one_in(2) ? round_up(size, 128) : size);
 }
 
+// No model reduces so long a row, and the reference would need one core for seconds.
+bool has_vast_whole_rows(const Params& params) {
+  const Op& op = params.op();
+  const Param& width = op.params[op.extents().back()];
+  return params[width.name] > 1 << 22 &&
+         (!op.axes || std::ranges::count(op.axes(params), width.name, &Axis::extent) == 0);
+}
+
 enum class Placing { dense, padded, sliced, one_offset, all_odd };
 
 Layout draw_placement(Placing placing, const TensorSpec& spec, bool is_chosen, Rng& rng) {
@@ -167,6 +175,8 @@ BenchCall drawn_call(const Space& space, const Workload& workload, std::uint64_t
     if (growing) grow(call, *growing, log_uniform(kLeastDrawnBytes, kMostAimedBytes, rng), rng);
     if (!space.allows(call.test.params) || call.bytes() < kLeastDrawnBytes || call.bytes() > kMostDrawnBytes)
       continue;
+    // Unless what was given leaves nothing else.
+    if (attempt < kAttempts / 2 && has_vast_whole_rows(call.test.params)) continue;
     call = named_call(space, workload, call.test.params);
     draw_placements(call, rng);
     return call;

@@ -22,8 +22,13 @@ Case sample_along(const Axis& axis, Case test, Rng& rng) {
   return test;
 }
 
-// In elements. The cores share the reference's work, but the copies to the device wait for each other.
-int64_t work_to_judge(const Case& test) { return cost_of(test.params) + 8192 * copies_of(test); }
+// In elements of the reference's work, each of which takes about as long as a transfer of 16 bytes.
+int64_t work_to_judge(const Case& test) {
+  int64_t work = cost_of(test.params);
+  for (const LargeTensor& tensor : plan_invocation(test, Poison::ones).large_tensors)
+    work += std::min(transfer_cost(tensor), tensor.bytes) / 16;
+  return work;
+}
 
 Case cheapest_sample(const BenchCall& call, Rng& rng) {
   Case best = call.test;
@@ -42,6 +47,13 @@ Case cheapest_sample(const BenchCall& call, Rng& rng) {
 }
 
 }  // namespace
+
+int64_t transfer_cost(const LargeTensor& tensor) {
+  constexpr int64_t kBytesPerCopy = 64 << 10;
+  int64_t copies = 0;
+  for (const Pieces& pieces : tensor.pieces) copies += pieces.count;
+  return copies * kBytesPerCopy;
+}
 
 Sample::Sample(const BenchCall& call) : test(call.test) {
   Rng rng(0);

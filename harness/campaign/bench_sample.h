@@ -8,6 +8,9 @@
 
 namespace lastbit {
 
+// Of moving a tensor's pieces one by one, as the bytes that one copy would move in that time.
+int64_t transfer_cost(const LargeTensor& tensor);
+
 struct Sample {
   explicit Sample(const BenchCall& call);
 

@@ -53,7 +53,8 @@ void repeat_on_device(const Device& device, std::uint8_t* memory, int64_t done, 
 // Where the tensors of one call lie in a run of device memory.
 class TensorSet {
  public:
-  TensorSet(const Device& device, Sample& sample) : device_(device), sample_(sample) {
+  TensorSet(const Device& device, Sample& sample, std::vector<std::uint8_t>& staging)
+      : device_(device), sample_(sample), staging_(staging) {
     const Invocation& invocation = sample.invocation;
     for (std::size_t i = 0; i < invocation.tensors.size(); ++i) {
       const Placement& place = invocation.tensors[i];
@@ -100,7 +101,12 @@ class TensorSet {
   }
 
   void read_sample(std::uint8_t* set) const {
-    for (const LargeTensor& tensor : tensors_) transfer(tensor, set, false);
+    const TensorSpecs specs = sample_.test.specs();
+    for (std::size_t i = 0; i < specs.size(); ++i) {
+      if (specs[i].is_written())
+        transfer(*std::ranges::find(tensors_, sample_.invocation.owner_of(i), &LargeTensor::tensor), set,
+                 false);
+    }
     device_.synchronize();
   }
 
@@ -109,18 +115,35 @@ class TensorSet {
     return tensor.has_more_elements && tensor.is_read;
   }
 
+  // Many small pieces travel faster as the whole tensor, with zeros between them.
   void transfer(const LargeTensor& tensor, std::uint8_t* set, bool to_device) const {
-    for (const Pieces& pieces : tensor.pieces) {
-      for (int64_t i = 0; i < pieces.count; ++i) {
-        std::uint8_t* there = set + firsts_.at(tensor.tensor) + pieces.in_tensor + i * pieces.tensor_step;
-        std::uint8_t* here = sample_.arena.data() + pieces.in_arena + i * pieces.arena_step;
-        device_.copy(to_device ? there : here, to_device ? here : there, pieces.bytes);
+    std::uint8_t* const first = set + firsts_.at(tensor.tensor);
+    const auto each_piece = [&](std::uint8_t* origin, const auto& copy) {
+      for (const Pieces& pieces : tensor.pieces) {
+        for (int64_t i = 0; i < pieces.count; ++i) {
+          std::uint8_t* there = origin + pieces.in_tensor + i * pieces.tensor_step;
+          std::uint8_t* here = sample_.arena.data() + pieces.in_arena + i * pieces.arena_step;
+          copy(to_device ? there : here, to_device ? here : there, pieces.bytes);
+        }
       }
-    }
+    };
+    if (transfer_cost(tensor) < tensor.bytes)
+      return each_piece(first, std::bind_front(&Device::copy, &device_));
+    const int64_t lead = -tensor.pieces.front().in_tensor;
+    const int64_t bytes = lead + tensor.bytes;
+    if (std::ssize(staging_) < bytes) staging_.resize(bytes);
+    to_device ? void(std::fill_n(staging_.data(), bytes, 0))
+              : device_.copy(staging_.data(), first - lead, bytes);
+    device_.synchronize();
+    each_piece(staging_.data() + lead,
+               [](void* to, const void* from, int64_t count) { std::memcpy(to, from, count); });
+    if (to_device) device_.copy(first - lead, staging_.data(), bytes);
+    device_.synchronize();
   }
 
   const Device& device_;
   Sample& sample_;
+  std::vector<std::uint8_t>& staging_;
   std::vector<LargeTensor> tensors_;  // A tensor that the arena holds whole is one piece.
   std::map<std::size_t, int64_t> firsts_;
   int64_t bytes_ = 0;
@@ -153,7 +176,7 @@ Timer::Timer(const lb_subject& subject, const std::string& plugin)
 
 Timing Timer::time(const BenchCall& call, Sample& sample) {
   const Device& device = subject_.device();
-  const TensorSet set(device, sample);
+  const TensorSet set(device, sample, staging_);
   // Enough distinct sets to exceed any L2 cache several times, and to dwarf the start of a graph.
   const int64_t count = std::clamp<int64_t>((1 << 30) / call.bytes(), 2, 256);
   const int64_t stride = std::max(set.bytes(), round_up(call.bytes(), 512));

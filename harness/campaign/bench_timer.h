@@ -31,6 +31,7 @@ class Timer {
   SubjectInfo info_;
   KeptBuffer memory_;
   KeptBuffer scratch_;
+  std::vector<std::uint8_t> staging_;
 };
 
 }  // namespace lastbit

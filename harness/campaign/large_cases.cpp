@@ -79,8 +79,6 @@ void add_wraps(const TensorSpec& large, const Shape& small, int64_t pitch, int64
   }
 }
 
-}  // namespace
-
 int64_t copies_of(const Case& test) {
   int64_t copies = 0;
   for (const LargeTensor& large_tensor : plan_invocation(test, Poison::ones).large_tensors) {
@@ -88,6 +86,8 @@ int64_t copies_of(const Case& test) {
   }
   return copies;
 }
+
+}  // namespace
 
 bool takes_zero_gaps(const Space& space) {
   return space.op->axes &&

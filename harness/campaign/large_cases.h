@@ -25,9 +25,6 @@ void fill_inputs(Case& test, const PerTensor<Values>& values, Rng& rng);
 // Whether the space lets a case be stretched with slices of zero bits.
 bool takes_zero_gaps(const Space& space);
 
-// The runs of bytes that move between the arena and the case's large tensors.
-int64_t copies_of(const Case& test);
-
 // Keeps what is within `edges` of the places, in whole steps, and makes gaps of the rest.
 void keep_around(std::vector<int64_t> places, int64_t margin, const Axis& axis, int64_t length, Case& test);
 

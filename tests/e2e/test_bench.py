@@ -78,6 +78,15 @@ def test_a_wrong_result_gets_no_time(lastbit, shape):
     ] * 2
 
 
+@pytest.mark.parametrize("shape", ["rows=2000 cols=1500", "rows=700 cols=3000 x.pitch=3003 y.offset=1"])
+def test_a_sample_that_cuts_across_rows_is_judged(lastbit, shape):
+    call = ["bench", "transpose", *shape.split(), *CLOCK]
+    assert "matches the reference" in lastbit(*call).stdout
+    assert (
+        "all zero bits but the case's" in lastbit(*call, "--backend", "skips-the-last-row", status=1).stdout
+    )
+
+
 @pytest.mark.parametrize(
     ("call", "moved"),
     [
@@ -122,7 +131,7 @@ def test_a_file_of_calls_is_timed_on_each_plugin(lastbit):
         ("cast rows=8 cols=8 q.offset=1", "names no tensor"),
         ("cast rows=8 cols=8 --drawn 1", "no call of 32 MiB"),
         ("cast rows=8", "needs a shape"),
-        ("transpose --drawn 1", "does not implement transpose"),
+        ("softmax --drawn 1", "does not implement softmax"),
         ("--calls missing", "cannot read missing"),
     ],
 )

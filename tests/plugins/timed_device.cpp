@@ -1,5 +1,6 @@
 // A plugin with a device of its own, whose clock counts bytes: a copy moves 1,000 in a microsecond. Its
-// subjects cast f32 to f32, as fast as a copy if every row is aligned and otherwise at a quarter of that.
+// subjects cast or transpose one f32 matrix, as fast as a copy if every row is aligned and otherwise at a
+// quarter of that.
 #include <lastbit/plugin.h>
 #include <sys/mman.h>
 
@@ -83,6 +84,14 @@ void copy_rows(const lb_tensor& x, const lb_tensor& y, int64_t rows) {
            4 * x.cols);
 }
 
+void transpose(const lb_tensor& x, const lb_tensor& y, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t col = 0; col < x.cols; ++col)
+      memcpy(static_cast<char*>(y.data) + col * y.pitch + 4 * row,
+             static_cast<char*>(x.data) + row * x.pitch + 4 * col, 4);
+  }
+}
+
 lb_result run(const lb_subject* self, const lb_call* call) {
   const std::string_view name = self->name;
   const lb_tensor x = *lb_find_tensor(call, "x");
@@ -98,7 +107,8 @@ lb_result run(const lb_subject* self, const lb_call* call) {
   if (name == "faults-on-misaligned" && !is_aligned) return LB_RESULT_FAULT;
   if (capture == nullptr) return LB_RESULT_OK;
   capture->microseconds += 8e-3 * static_cast<double>(x.rows * x.cols) * (is_aligned ? 1 : 4);
-  capture->last_launch = [=] { copy_rows(x, y, name == "skips-the-last-row" ? x.rows - 1 : x.rows); };
+  const auto kernel = std::string_view(call->op) == "cast" ? copy_rows : transpose;
+  capture->last_launch = [=] { kernel(x, y, name == "skips-the-last-row" ? x.rows - 1 : x.rows); };
   return LB_RESULT_OK;
 }
 
@@ -110,7 +120,8 @@ const lb_subject kIdle{.abi_version = LB_ABI_VERSION,
                        .device = &kDevice};
 
 lb_subject subject(const char* name) {
-  return {.abi_version = LB_ABI_VERSION, .name = name, .ops = "cast", .run = run, .device = &kDevice};
+  return {
+      .abi_version = LB_ABI_VERSION, .name = name, .ops = "cast transpose", .run = run, .device = &kDevice};
 }
 
 }  // namespace
