@@ -72,10 +72,11 @@ def nvfp4_quantize(x: Tensor, tensor_scale: Tensor) -> Tensors:
 
 
 def dynamic_quantize(x: Tensor, *, to: str, group: int = 0, **_: Any) -> Tensors:
-    groups = x.unflatten(1, (-1, group or x.shape[1]))
-    scales = groups.abs().amax(2, keepdim=True).float() / (127 if to == "int8" else E4M3_MAX)
-    scaled = (groups.float() / scales).flatten(1)
-    return scaled.round().to(torch.int8) if to == "int8" else to_e4m3(scaled), scales
+    """The codes are flattened last, which lets torch.compile fuse all of it."""
+    groups = x.float().unflatten(1, (-1, group)) if group else x.float()[:, None]
+    scales = groups.abs().amax(-1, keepdim=True).clamp(min=1e-10) / (127 if to == "int8" else E4M3_MAX)
+    scaled = groups / scales
+    return (scaled.round().to(torch.int8) if to == "int8" else to_e4m3(scaled)).flatten(1), scales[..., 0]
 
 
 def norm_quantize(x: Tensor, weight: Tensor, residual: Tensor | None = None, **quantizer: Any) -> Tensors:
