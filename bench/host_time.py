@@ -59,8 +59,6 @@ def main() -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}. Microseconds (times a cast).\n")
     print("| call | x.to(dtype) | lastbit.run | torch.ops.lastbit |\n|---|--:|--:|--:|")
     for op, inputs, options in examples(x):
-        if not hasattr(torch.ops.lastbit, op):
-            continue
         cast, *ours = microseconds(
             functools.partial(x.to, torch.float8_e4m3fn),
             functools.partial(lastbit.run, op, *inputs, **options),

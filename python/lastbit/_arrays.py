@@ -132,8 +132,8 @@ class Arrays(ABC):
     def broadcast(self, array: Array, shape: Sequence[int]) -> Array: ...
 
     @abstractmethod
-    def full(self, value: float, name: str) -> Array:
-        """One element, made with no wait for a GPU."""
+    def full(self, value: float, name: str, shape: Sequence[int] = (1,)) -> Array:
+        """Made with no wait for a GPU."""
 
     def is_capturing(self) -> bool:
         return False
@@ -187,8 +187,8 @@ class NumpyArrays(Arrays):
     def broadcast(self, array: Array, shape: Sequence[int]) -> Array:
         return np.broadcast_to(array, shape)
 
-    def full(self, value: float, name: str) -> Array:
-        return np.full(1, value, self.dtype(name))
+    def full(self, value: float, name: str, shape: Sequence[int] = (1,)) -> Array:
+        return np.full(shape, value, self.dtype(name))
 
 
 class TorchArrays(Arrays):
@@ -240,8 +240,8 @@ class TorchArrays(Arrays):
     def broadcast(self, array: Array, shape: Sequence[int]) -> Array:
         return array.expand(tuple(shape))
 
-    def full(self, value: float, name: str) -> Array:
-        return self.empty([1], name).fill_(value)
+    def full(self, value: float, name: str, shape: Sequence[int] = (1,)) -> Array:
+        return self.torch.full(shape, value, dtype=self.dtype(name), device=self.device)
 
     def is_capturing(self) -> bool:
         return self.on_gpu and self.torch.cuda.is_current_stream_capturing()

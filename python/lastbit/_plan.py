@@ -68,7 +68,7 @@ def slot_of(given: Given, spec: Spec, may_change: bool) -> tuple[Rows, _core.Slo
     if tensor is None:
         shape, kind = given.shape_of(spec), TYPES[spec.format]
         make = (
-            functools.partial(zeros, arrays, shape, kind) if spec.is_read else arrays.allocator(shape, kind)
+            functools.partial(arrays.full, 0, kind, shape) if spec.is_read else arrays.allocator(shape, kind)
         )
         return rows, _core.Slot(argument, make, rows.pitch, rows.span)
 
@@ -113,12 +113,6 @@ def pitch_of(rows: Rows, shape: Sequence[int], strides: Sequence[int], itemsize:
         return rows.width
     (width, _), (lines, pitch), *_ = runs
     return pitch if (lines, width) == (rows.lines, rows.width) and pitch >= width else None
-
-
-def zeros(arrays: Arrays, shape: Sequence[int], kind: str) -> Array:
-    array = arrays.empty(shape, kind)
-    arrays.bits(array)[...] = 0
-    return array
 
 
 def own_copy(arrays: Arrays, shape: Sequence[int], array: Array) -> Array:
