@@ -7,40 +7,35 @@
 
 namespace lb::ops::cast {
 
-#ifndef CK
-#define CK 2
-#define CW (To::kBits <= 8 ? 2 * kChunk : kChunk)
-#define CT 256
-#define CWH false
-#define CS CT
-#endif
-// Pieces of y are one vector, where the format allows it.
-template <class To>
-using Grid = ChunkGrid<CK, CW, CT>;
+constexpr int kThreads = 256;
+
+// A thread that widens takes two pieces, or too few bytes would be on their way.
+template <class From, class To>
+using Grid = ChunkGrid<(To::kBits > From::kBits ? 2 : 1), To::kBits == 32 ? kChunk : 2 * kChunk, kThreads>;
 
 struct Problem {
   InputTensor x;
   OutputRows y;
   bool saturate;
   lb_ties ties;
+  Lookahead lookahead;
 };
 
 template <class From, class To>
-__global__ void __launch_bounds__(Grid<To>::kThreads)
-    convert(Problem problem, Grid<To> grid, From from, To to) {
+__global__ void __launch_bounds__(kThreads) convert(Problem problem, Grid<From, To> grid, From from, To to) {
   await_earlier_kernels();
-  using G = Grid<To>;
+  using G = Grid<From, To>;
   ChunkPlace places[G::kPerThread];
-  Fetch<From::kBits, G::kWidth, CWH> x[G::kPerThread];
+  Fetch<From::kBits, G::kWidth> x[G::kPerThread];
   Piece<To::kBits, G::kWidth> y[G::kPerThread];
   grid.deal(places);
 #pragma unroll
   for (int step = 0; step < G::kPerThread; ++step) x[step] = {problem.x, places[step]};
+  problem.lookahead.ask();
 #pragma unroll
   for (int step = 0; step < G::kPerThread; ++step) {
     Floats values[G::kWidth / kChunk];
-    // An odd row of FP4 ends in a zero.
-    unpack_chunks(from, (To::kBits == 4 ? x[step].piece() : x[step].unfilled()).chunk, values);
+    unpack_chunks(from, x[step].unfilled().chunk, values);
     if constexpr (To::kBits < 32) break_ties(problem.ties, values);
     if constexpr (To::kBits > 8) {  // The narrow codecs saturate by themselves.
       if (problem.saturate) {
@@ -51,8 +46,9 @@ __global__ void __launch_bounds__(Grid<To>::kThreads)
       }
     }
     pack_chunks(to, values, y[step].chunk);
+    if constexpr (To::kBits == 4) y[step].fill_from(places[step].count);  // An odd row ends in a zero.
   }
-  store_tile<CWH, CS>(problem.y, places, y);
+  store_tile<false, kThreads>(problem.y, places, y);
 }
 
 template <class Visitor>
@@ -85,13 +81,19 @@ lb_status run(const lb_cast_args* given, lb_stream stream) {
   const bool gapless = args->cols % (lesser(from_bits, to_bits) == 4 ? 2 : 1) == 0 &&
                        x.pitch == row_bytes(args->cols, from_bits) &&
                        y.pitch == row_bytes(args->cols, to_bits);
+  const int64_t rows = gapless ? 1 : args->rows;
+  const int64_t cols = gapless ? args->rows * args->cols : args->cols;
   const bool saturate =
       args->overflow == LB_OVERFLOW_DEFAULT ? !is_wide(args->to) : args->overflow == LB_OVERFLOW_SATURATE;
-  const Problem problem{x, y, saturate, args->to == LB_E8M0 ? LB_TIES_EVEN : args->ties};
+  Problem problem{x, y, saturate, args->to == LB_E8M0 ? LB_TIES_EVEN : args->ties};
 
   return with_codec(args->dtype, args->round, saturate, [&]<class From>(From from) {
     const auto start = [&]<class To>(To to) {
-      const auto grid = gapless ? Grid<To>(1, args->rows * args->cols) : Grid<To>(args->rows, args->cols);
+      const Grid<From, To> grid(rows, cols);
+      // Other casts are bound by memory, and lose up to 4 points of copy by looking ahead.
+      if (to_bits > from_bits || to_bits == 4)
+        problem.lookahead = Lookahead(x, args->rows, row_bytes(args->cols, from_bits), grid.shape().blocks,
+                                      Tuning::kWideningLookaheadBytes);
       return launch<convert<From, To>>(grid.shape(), stream, problem, grid, from, to);
     };
     if constexpr (From::kBits > 8) {

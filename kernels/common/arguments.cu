@@ -3,6 +3,8 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "kernels/common/tuning.h"
+
 namespace lb {
 namespace {
 
@@ -52,8 +54,13 @@ InputTensor ArgumentCheck::input(const char* name, lb_input tensor, int64_t rows
 }
 
 OutputRows ArgumentCheck::output(const char* name, lb_output tensor, int64_t rows, int64_t cols, int bits) {
-  return {static_cast<uint8_t*>(tensor.data),
-          input(name, {tensor.data, tensor.pitch}, rows, cols, bits).pitch};
+  OutputRows output{static_cast<uint8_t*>(tensor.data),
+                    input(name, {tensor.data, tensor.pitch}, rows, cols, bits).pitch};
+  const int64_t width = row_bytes(cols, bits);
+  const bool whole_sectors = output.start_on(kSectorBytes) && width % kSectorBytes == 0;
+  if (output.pitch > width && !whole_sectors && width <= Tuning::kMostGappedRowBytes)
+    output.gapped_row_bytes = static_cast<uint32_t>(width);
+  return output;
 }
 
 }  // namespace lb

@@ -16,15 +16,11 @@ class Fetch {
  public:
   Fetch() = default;
 
-  LB_DEVICE Fetch(const InputTensor& from, const ChunkPlace& place) : words_{}, count_(place.count) {
-    const std::uintptr_t address = address_of<Bits>(from, place);
-    const uint8_t* const first = global_at(address & ~std::uintptr_t{kSkewMask});
-    skew_ = static_cast<uint32_t>(address) & kSkewMask;
-    uint32_t reach = count_ == 0 ? 0 : Whole ? P::kBytes : skew_ + P::bytes_of(count_);
-    if (!Whole && (address < from.vectors_start || address > from.vectors_end - P::kBytes)) {
-      read_units(first + skew_);
-      reach = skew_ = 0;
-    }
+  LB_DEVICE Fetch(const InputTensor& from, const ChunkPlace& place)
+      : words_{}, address_(address_of<Bits>(from, place)), count_(place.count) {
+    at_edge_ = !Whole && (address_ < from.vectors_start || address_ > from.vectors_end - P::kBytes);
+    const uint8_t* const first = global_at(address_ & ~std::uintptr_t{kSkewMask});
+    const uint32_t reach = at_edge_ || count_ == 0 ? 0 : Whole ? P::kBytes : skew() + P::bytes_of(count_);
 #pragma unroll
     for (int i = 0; i < kWords; i += P::kAccessWords) {
       if (4U * i >= reach) continue;
@@ -40,7 +36,8 @@ class Fetch {
 #pragma unroll
     for (int i = 0; i < kWords; ++i) words[i] = words_[i];
     if constexpr (!Whole) {
-      if (skew_ != 0) drop_bytes<P::kAccessBytes, P::kUnitBytes>(words, skew_);
+      if (skew() != 0) drop_bytes<P::kAccessBytes, P::kUnitBytes>(words, skew());
+      if (at_edge_) read_units(words);
     }
     P piece;
 #pragma unroll
@@ -51,13 +48,7 @@ class Fetch {
   // They get their bits from `fill`, which holds one code over and over.
   LB_DEVICE P piece(uint32_t fill = 0) const {
     P piece = unfilled();
-    if (Whole ? count_ == 0 && fill != 0 : count_ < Width) {
-#pragma unroll
-      for (int i = 0; i < P::kWords; ++i) {
-        const uint32_t kept = Whole ? 0 : low_bits(greater(count_ * Bits - 32 * i, 0));
-        piece.word(i) = (piece.word(i) & kept) | (fill & ~kept);
-      }
-    }
+    if (!Whole || fill != 0) piece.fill_from(Whole ? (count_ == 0 ? 0 : Width) : count_, fill);
     return piece;
   }
 
@@ -65,21 +56,24 @@ class Fetch {
   static constexpr int kWords = P::kWords + (Whole ? 0 : P::kAccessWords);
   static constexpr uint32_t kSkewMask = Whole ? 0 : P::kAccessBytes - 1;
 
+  LB_DEVICE uint32_t skew() const { return static_cast<uint32_t>(address_) & kSkewMask; }
+
   // Only a tensor's first and last pieces come here, so the code is short rather than fast.
-  LB_DEVICE void read_units(const uint8_t* from) {
+  LB_DEVICE void read_units(uint32_t (&words)[kWords]) const {
     constexpr int kUnit = P::kUnitBytes;
 #pragma unroll 1
     for (uint32_t left = P::bytes_of(count_); left > 0; left -= kUnit) {
-      const uint32_t unit = detail::read_unit<kUnit>(from + left - kUnit) << (32 - 8 * kUnit);
+      const uint32_t unit = detail::read_unit<kUnit>(global_at(address_) + left - kUnit) << (32 - 8 * kUnit);
 #pragma unroll
       for (int i = P::kWords - 1; i >= 0; --i)
-        words_[i] = __funnelshift_r(i > 0 ? words_[greater(i - 1, 0)] : unit, words_[i], 32 - 8 * kUnit);
+        words[i] = __funnelshift_r(i > 0 ? words[greater(i - 1, 0)] : unit, words[i], 32 - 8 * kUnit);
     }
   }
 
   uint32_t words_[kWords];
-  uint32_t skew_;
+  std::uintptr_t address_;
   int count_;
+  bool at_edge_;
 };
 
 template <int Bits, int Width = kChunk, bool Whole = false>
@@ -95,6 +89,36 @@ LB_DEVICE void load_tile(const InputTensor& from, const ChunkPlace (&places)[Cou
   for (int i = 0; i < Count; ++i) fetches[i] = {from, places[i]};
 #pragma unroll
   for (int i = 0; i < Count; ++i) pieces[i] = fetches[i].piece(fill);
+}
+
+// Starts a copy to shared memory of the aligned vector that lies `offset` bytes from the start of a run of
+// `bytes`. It takes no registers from sm_80, so a thread may have any number on their way.
+LB_DEVICE void stage_vector(uint8_t* to, const InputTensor& from, std::uintptr_t run, int offset,
+                            uint32_t bytes) {
+  const std::uintptr_t address = run + offset;
+  if (address < from.vectors_start || address >= from.vectors_end) {
+#pragma unroll 1
+    for (int i = 0; i < kVectorBytes; ++i) {
+      if (static_cast<uint32_t>(offset + i) < bytes) to[i] = global_at(address)[i];
+    }
+    return;
+  }
+#if LB_PTX_ARCH >= 800
+  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;"
+               :
+               : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(to))), "l"(address)
+               : "memory");
+#else
+  detail::write(to, detail::read<uint4>(global_at(address)));
+#endif
+}
+
+// A barrier for the block, after which all that it has staged is there.
+LB_DEVICE void await_staged() {
+#if LB_PTX_ARCH >= 800
+  asm volatile("cp.async.wait_all;" : : : "memory");
+#endif
+  __syncthreads();
 }
 
 }  // namespace lb

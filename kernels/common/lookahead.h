@@ -32,11 +32,12 @@ class Lookahead {
   // fetch what lies between rows, so it asks for nothing if they are far apart.
   Lookahead(const InputRows& x, int64_t rows, int64_t row_bytes, int64_t blocks,
             int64_t distance = Tuning::kLookaheadBytes) {
-    const int64_t bytes = (rows - 1) * x.pitch - distance;
-    if (x.pitch > row_bytes + 16 || bytes <= 0 || blocks == 0) return;
+    if (blocks == 0 || (rows > 1 && x.pitch > row_bytes + 16)) return;
+    const int64_t bytes = (rows - 1) * x.pitch + row_bytes;
+    if (bytes <= distance) return;
     from_ = x.data + distance;
-    sixteenths_ = static_cast<uint32_t>(16 * rows * x.pitch / blocks);
-    blocks_ = static_cast<uint32_t>(16 * bytes / sixteenths_);
+    sixteenths_ = static_cast<uint32_t>(16 * bytes / blocks);
+    blocks_ = static_cast<uint32_t>(16 * (bytes - distance) / sixteenths_);
   }
 
   LB_DEVICE void ask() const {

@@ -2,11 +2,13 @@
 // pieces. load_tile.h and store_tile.h move them in aligned vectors, at any width, pitch and address.
 #pragma once
 
+#include "kernels/common/shifted_words.h"
 #include "lastbit/device/chunk.h"
 
 namespace lb {
 
 inline constexpr int kVectorBytes = 16;
+inline constexpr int kSectorBytes = 32;
 inline constexpr int kMostPieceBytes = 128;
 
 // The movers reckon in integers. This tells the compiler again that one is an address in global memory.
@@ -50,6 +52,17 @@ struct Piece {
   LB_DEVICE uint32_t word(int i) const {
     return chunk[i / Packed<Bits>::kWords].word[i % Packed<Bits>::kWords];
   }
+
+  // Elements from `count` on get their bits from `fill`, which holds one code over and over.
+  LB_DEVICE void fill_from(int count, uint32_t fill = 0) {
+    if (count == Width) return;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      const uint32_t kept = low_bits(greater(count * Bits - 32 * i, 0));
+      word(i) = (word(i) & kept) | (fill & ~kept);
+    }
+  }
+
   LB_DEVICE static uint32_t bytes_of(int count) { return Bits == 4 ? (count + 1U) / 2 : count * (Bits / 8U); }
 };
 

@@ -30,10 +30,26 @@ LB_DEVICE void drop_words(uint32_t (&words)[Words], uint32_t count) {
 // The same for bytes: a multiple of `Unit`, below `Limit`. The last `Limit` bytes are left undefined.
 template <int Limit, int Unit, int Words>
 LB_DEVICE void drop_bytes(uint32_t (&words)[Words], uint32_t count) {
-  if constexpr (Limit > 4) drop_words<Limit / 4>(words, count / 4);
-  if constexpr (Unit < 4) {
+  constexpr int kKept = Words - Limit / 4;
+#if LB_PTX_ARCH > 0
+  // A warp mostly has one count, so branches spare a long piece the selects: up to 5 points of copy on an
+  // H200. The volatile keeps them branches.
+  if constexpr (kKept >= 8 && Unit < 4) {
+    const auto from_word = [&](int first) {
 #pragma unroll
-    for (int i = 0; i < Words - Limit / 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * count);
+      for (int i = 0; i < kKept; ++i) {
+        asm volatile("shf.r.wrap.b32 %0, %1, %2, %3;"
+                     : "=r"(words[i])
+                     : "r"(words[first + i]), "r"(words[first + i + 1]), "r"(8 * count));
+      }
+    };
+    return count < 8 ? (count < 4 ? from_word(0) : from_word(1)) : (count < 12 ? from_word(2) : from_word(3));
+  } else
+#endif
+  {
+    if constexpr (Limit > 4) drop_words<Limit / 4>(words, count / 4);
+#pragma unroll
+    for (int i = 0; Unit < 4 && i < kKept; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], 8 * count);
   }
 }
 

@@ -14,6 +14,10 @@ struct H200Tuning {
 
   // How far a block's prefetch runs ahead of its loads. It gains 3 points on odd rows, and 5 with FP4.
   static constexpr std::int64_t kLookaheadBytes = 4 << 20;
+  // The same for calls that mostly write: 2 points for aligned dequantizing, and up to 10 for an odd cast.
+  static constexpr std::int64_t kWideningLookaheadBytes = 2 << 20;
+  // Rows of an output up to this length have their end sectors prefetched: 17 points at 201, and 2 at 1,001.
+  static constexpr std::int64_t kMostGappedRowBytes = 2048;
 
   // Teams and softmax.
 

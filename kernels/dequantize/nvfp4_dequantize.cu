@@ -6,11 +6,12 @@ namespace lb::ops::nvfp4_dequantize {
 
 using namespace dequantize;
 
-template <class Output>
+template <int To, bool Whole>
 __global__ void __launch_bounds__(kThreads)
-    along_rows(Problem problem, RowGrid<Output> grid, const float* tensor_scale, lb_tensor_scale_is meaning) {
+    along_rows(Problem problem, RowGrid<To, Whole> grid, const float* tensor_scale,
+               lb_tensor_scale_is meaning) {
   await_earlier_kernels();
-  expand_rows<kNvfp4Block, Output>(problem, grid, Fp4{}, [&] {
+  expand_rows<kNvfp4Block, To, Whole>(problem, grid, Fp4{}, [&] {
     const float decode_scale = Nvfp4Quantizer({.tensor_scale_is = meaning}, *tensor_scale).decode_scale();
     return [decode_scale](uint32_t code) {
       float four[4];
@@ -24,23 +25,16 @@ lb_status run(const lb_nvfp4_dequantize_args* given, lb_stream stream) {
   ArgumentCheck check("lb_nvfp4_dequantize");
   const auto args = check.read(given);
   if (!args) return LB_INVALID_ARGUMENT;
-  check.extent("rows", args->rows);
-  check.extent("cols", args->cols);
-  check.require(is_wide(args->to), "to", kWideNames);
-  check.option("scale_layout", args->scale_layout, LB_SCALES_SWIZZLED);
   check.option("tensor_scale_is", args->tensor_scale_is, LB_TENSOR_SCALE_AMAX);
-  if (check.failed()) return LB_INVALID_ARGUMENT;
-  const InputTensor q = check.input("q", args->q, args->rows, args->cols, 4);
   check.input("tensor_scale", {args->tensor_scale, 0}, 1, 1, 32);
-  if (check.failed()) return LB_INVALID_ARGUMENT;  // From here on, products of extents cannot overflow.
-  const ScaleMap map(args->rows, args->cols * (kMxBlock / kNvfp4Block), LB_AXIS_ROWS, args->scale_layout);
-  const Problem problem = checked_problem(check, *args, q, map);
-  if (check.failed()) return LB_INVALID_ARGUMENT;
+  const auto problem = checked_problem(check, *args, LB_E2M1, [&] {
+    return ScaleMap(args->rows, args->cols * (kMxBlock / kNvfp4Block), LB_AXIS_ROWS, args->scale_layout);
+  });
+  if (!problem) return LB_INVALID_ARGUMENT;
 
-  return with_wide_codec(args->to, [&]<class Output>(Output) {
-    const RowGrid<Output> grid(args->rows, args->cols);
-    return launch<along_rows<Output>>(grid.shape(), stream, problem, grid, args->tensor_scale,
-                                      args->tensor_scale_is);
+  return with_variant(*problem, [&]<int To, bool Whole>() {
+    return launch_over<along_rows<To, Whole>>(*problem, RowGrid<To, Whole>(args->rows, args->cols), stream,
+                                              args->tensor_scale, args->tensor_scale_is);
   });
 }
 

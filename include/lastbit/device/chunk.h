@@ -114,6 +114,8 @@ template <class Byte>
 struct Rows {
   Byte* data;
   int64_t pitch;
+  // Optional, and only for speed: the length of a row, if it is short and shares a sector with a gap.
+  uint32_t gapped_row_bytes = 0;
 
   // `col` is even if Bits is 4.
   template <int Bits>

@@ -27,6 +27,17 @@ LB_DEVICE void unpack_chunks(const Codec& codec, const Packed<Codec::kBits> (&ch
   for (int i = 0; i < Chunks; ++i) codec.unpack(chunks[i], values[i]);
 }
 
+template <int Chunks>
+LB_DEVICE void unpack_chunks(const ByteFloat& codec, const Packed<8> (&chunks)[Chunks],
+                             Floats (&values)[Chunks]) {
+  uint32_t words[2 * Chunks];
+#pragma unroll
+  for (int i = 0; i < 2 * Chunks; ++i) words[i] = chunks[i / 2].word[i % 2];
+  float flat[Chunks * kChunk];
+  from_bytes(codec.encoder.format, words, flat);
+  each_value(values, [&](float& value, int i) { value = flat[i]; });
+}
+
 template <class Codec, int Chunks>
 LB_DEVICE void multiply_by(const Codec& codec, const Packed<Codec::kBits> (&factors)[Chunks],
                            Floats (&values)[Chunks]) {

@@ -71,8 +71,7 @@ struct Fp4 {
   static constexpr int kBits = 4;
 
   LB_DEVICE void unpack(const Packed<4>& chunk, Floats& values) const {
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) values[i] = decode_finite(minifloat(LB_E2M1), chunk.word[0], 4 * i);
+    from_e2m1_eight(chunk.word[0], values);
   }
   LB_DEVICE Packed<4> pack(const Floats& values) const { return {{to_e2m1_eight(values)}}; }
 };

@@ -262,7 +262,8 @@ LB_DEVICE void from_bytes(const Minifloat& format, const uint32_t (&words)[Words
 #endif
   if (format.id == LB_E5M2) {  // The high byte of an f16.
 #pragma unroll
-    for (int i = 0; i < 4 * Words; ++i) values[i] = from_f16(words[i / 4] >> (i % 4 * 8) << 8);
+    for (int i = 0; i < 4 * Words; ++i)
+      values[i] = from_f16((words[i / 4] << (i % 2 == 0 ? 8 : 0) & 0xFF00FF00U) >> (i % 4 / 2 * 16));
     return;
   }
 #pragma unroll
@@ -274,6 +275,22 @@ LB_DEVICE void from_bytes(const Minifloat& format, const uint32_t (&words)[Words
   for (int i = 0; i < 4 * Words; ++i) {
     if (is_fnuz ? bits_of(values[i]) == kSignBit : fabsf(values[i]) > 448) values[i] = float_of(kNanBits);
   }
+}
+
+// The inverse of to_e2m1_eight.
+LB_DEVICE void from_e2m1_eight(uint32_t codes, float* values) {
+#if LB_PTX_ARCH >= 800
+  // A table gives the high byte of each magnitude's f16, four at a time.
+#pragma unroll
+  for (int half = 0; half < 2; ++half) {
+    const uint32_t magnitudes = __byte_perm(0x3E3C3800, 0x46444240, codes >> 16 * half & 0x7777);
+    const uint32_t signs = __byte_perm(codes << 4, codes, half == 0 ? 0x5140 : 0x7362) & 0x80808080;
+    from_bytes(minifloat(LB_E5M2), {magnitudes | signs}, values + 4 * half);
+  }
+#else
+#pragma unroll
+  for (int i = 0; i < 8; ++i) values[i] = decode_finite(minifloat(LB_E2M1), codes, 4 * i);
+#endif
 }
 
 // Two codes, `low` in the low half. Overflow gives Inf.
