@@ -35,14 +35,12 @@ struct H200Tuning {
 
   // Quantizing groups that span rows.
 
-  static constexpr int kTileCols = 256;
+  // Of dynamic_quantize. In bf16, groups of 128x128 reach 90 with 256 threads, and 87 with 128.
   static constexpr int kTileThreads = 256;
-  static constexpr int kMostTileThreads = 512;
-  static constexpr int kMostTileCluster = 16;
+  // The chunks across a tile of MX. At 4096x7168, 16 gain 4 points with columns alone, if all is aligned.
+  // They lose 3 with both axes, and up to 9 on odd rows.
   static constexpr int kMxLanes = 32;
-  static constexpr int kTileAhead = 0;
-
-  // Packing scales.
+  static constexpr int kMxColumnLanes = 16;
 };
 
 // Another GPU gets a struct of its own, derived from this one, once it has been measured.

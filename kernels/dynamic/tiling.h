@@ -1,6 +1,5 @@
-// Deals a matrix whose groups span rows to thread blocks. A block takes whole groups where it can, and
-// otherwise a part of one, or the same rows of a few. It goes down its region a tile at a time, and most
-// regions are one tile.
+// Deals a matrix whose groups span rows to thread blocks. On each axis, a block takes whole groups where it
+// can, and otherwise a part of one.
 #pragma once
 
 #include <initializer_list>
@@ -67,6 +66,7 @@ struct Tiling {
   // Rows go in pairs, and no pair may span two bands. So bands of an odd height each start a new stack.
   int stacked_rows =
       band_rows % 2 == 0 ? band_rows : static_cast<int>(ceil_div(band_rows, kStackRows)) * kStackRows;
+  bool has_pairs = down.groups > 1 && stacked_rows % kStackRows != 0;  // Some stack spans bands.
   int downs = static_cast<int>(ceil_div(down.groups * stacked_rows, kStackRows));
   int threads = static_cast<int>(ceil_div(lanes * downs, kMinWarpSize)) * kMinWarpSize;
   // Maxima pass through slots in shared memory. If no chunk has two groups, a band has a slot for each group,
@@ -75,6 +75,7 @@ struct Tiling {
   int slots_across = wide ? across.groups : lanes * kChunk;
   int slots = down.groups * padded(slots_across);
   int peers = cluster > 1 ? cluster : 0;
+  bool stacks_blocks = peers > 0 && down.parts > 1;
   Divider by_spans_across{static_cast<uint64_t>(across.spans)};
   Divider by_cluster{static_cast<uint64_t>(cluster)};
   Divider by_lanes{static_cast<uint64_t>(lanes)};
@@ -91,15 +92,33 @@ struct Tiling {
   }
   bool reads_twice() const { return down.parts * across.parts > cluster; }
 
-  // Shared memory holds the maxima, those of the cluster's blocks, any columns' scales, and any CodeImage.
+  // Shared memory holds the maxima, those of the cluster's blocks, the scales, `smooth` and the codes' image.
   int scales_at = (slots * (1 + peers) * 4 + 7) & ~7;
-  int image_at = scales_at + (wide ? 0 : slots * static_cast<int>(sizeof(GroupScale)));
+  int smooth_at = (scales_at + slots * static_cast<int>(sizeof(GroupScale)) + 15) & ~15;
+  LB_HOST_DEVICE int image_at(bool smooths) const { return smooth_at + (smooths ? 4 * kChunk * lanes : 0); }
 
-  LaunchShape shape(bool whole) const {
+  LaunchShape shape(bool smooths, bool has_image) const {
     return {.blocks = down.spans > INT32_MAX / across.spans ? INT64_MAX : down.spans * across.spans,
             .threads = threads,
-            .shared_bytes = image_at + (whole ? 0 : lanes * kChunk * down.span),
+            .shared_bytes = image_at(smooths) + (has_image ? lanes * kChunk * down.span : 0),
             .cluster_blocks = cluster};
+  }
+
+  struct Spans {
+    Span rows;
+    Span cols;
+  };
+
+  // Blocks go along the rows, but those of a cluster are adjacent.
+  LB_DEVICE Spans spans(uint32_t block) const {
+    const uint32_t index = stacks_blocks ? by_cluster.small_quotient(block) : block;
+    const uint32_t row = by_spans_across.small_quotient(index);
+    return {down.at(stacks_blocks ? (row - index) * cluster + block : row),
+            across.at(index - row * static_cast<uint32_t>(across.spans))};
+  }
+
+  LB_DEVICE int band_of(int stacked_row) const {
+    return static_cast<int>(by_stacked_rows.small_quotient(stacked_row));
   }
 };
 
@@ -110,16 +129,30 @@ struct Planner {
   int threads;  // Of a block, at most.
   int most_cluster;
 
-  // The fewest blocks to a group, if they make a cluster. Narrow tiles are a little slower than wide ones.
-  Tiling plan() const {
-    const int64_t good = Tuning::kTileCols;
+  // Where slots take too much memory, it tries a smaller cluster, and then a smaller block.
+  Tiling plan() {
+    constexpr int kMostSharedBytes = (48 << 10) - 64;  // More would need leave from the driver.
+    for (;;) {
+      const Tiling tiling = with_fewest_parts();
+      if (tiling.shape(true, true).shared_bytes <= kMostSharedBytes) return tiling;
+      (tiling.cluster > 1 ? most_cluster : threads) /= 2;
+    }
+  }
+
+ private:
+  static constexpr int kSector = 32;  // Of codes. Tiles start on one, if the groups allow it.
+
+  // The tiles that give a group the fewest blocks, if those make a cluster.
+  Tiling with_fewest_parts() const {
+    constexpr int64_t kGoodCols = 256;  // With half as many columns, a row of codes is still a cache line.
     const int64_t most = threads * kChunk;
-    const int64_t usual = matrix.cols < 2 * good && parts_down(matrix.cols) == 1 ? matrix.cols : good;
+    const int64_t usual =
+        matrix.cols < 2 * kGoodCols && parts_down(matrix.cols) == 1 ? matrix.cols : kGoodCols;
     const int64_t widest = threads / ceil_div(group.rows, kStackRows) * kChunk / kSector * kSector;
     int64_t best = 0;
     int64_t fewest = most_cluster + 1;
-    for (const int64_t cols : {usual, good / 2, group.cols, widest}) {
-      if (cols < lesser(good / 2, matrix.cols) || cols > most) continue;
+    for (const int64_t cols : {usual, kGoodCols / 2, group.cols, widest}) {
+      if (cols < lesser(kGoodCols / 2, matrix.cols) || cols > most) continue;
       const int64_t across = ceil_div(group.cols, cols);
       const int64_t down = parts_down(lesser(cols, matrix.cols));
       if ((across > 1 && down > 1) || across * down >= fewest) continue;
@@ -127,11 +160,10 @@ struct Planner {
       fewest = across * down;
     }
     if (best != 0) return tiling(best, true);
-    return tiling(group.cols > good || matrix.cols < 2 * good ? lesser(matrix.cols, 2 * good) : good, false);
+    return tiling(group.cols > kGoodCols || matrix.cols < 2 * kGoodCols ? lesser(matrix.cols, 2 * kGoodCols)
+                                                                        : kGoodCols,
+                  false);
   }
-
- private:
-  static constexpr int kSector = 32;  // Of codes. Tiles start on one, if the groups allow it.
 
   int64_t tile_rows(int64_t cols) const { return threads / ceil_div(cols, kChunk) * kStackRows; }
   int64_t parts_down(int64_t cols) const { return ceil_div(group.rows, tile_rows(cols)); }

@@ -3,13 +3,8 @@
 // one block of a row, and hands their multipliers back.
 #include <type_traits>
 
-#include "kernels/common/lookahead.h"
 #include "kernels/mx/mx_quantize.h"
 #include "kernels/quantize/columns.h"
-
-#ifndef OB
-#define OB 4
-#endif
 
 namespace lb::ops::mx_quantize {
 
@@ -25,19 +20,14 @@ constexpr int kSumThreads = 256;
 
 // A tile is `lanes` chunks wide, and has as many bands as fit a block.
 struct Tiling {
-  Problem problem;
   int lanes;
+  int bands;
   int64_t across;
-  int code_bits;
-  bool whole_codes;
-  int bands = Tuning::kMxLanes / lanes;
-  int threads = static_cast<int>(ceil_div(bands * kRuns * lanes, kMinWarpSize)) * kMinWarpSize;
-  CodeImage rows_image{problem.by_rows.q, lanes, code_bits, threads, !whole_codes};
-  CodeImage cols_image{problem.by_cols.q, lanes, code_bits, threads, !whole_codes};
+  TileOutput by_rows;
+  TileOutput by_cols;
+  Lookahead lookahead;
   Divider by_lanes{static_cast<uint64_t>(lanes)};
   Divider by_across{static_cast<uint64_t>(across)};
-  Lookahead x_ahead;
-  Lookahead grad_ahead;
 };
 
 // A value for each column of so many chunks, in shared memory.
@@ -82,22 +72,26 @@ LB_DEVICE Packed<32> activate(const Problem& problem, Stack<Input, kRunRows, Who
 // Quantizes a stack for one axis. E4M3 gets code of its own, in which the compiler knows the recipe.
 template <class Input, bool Whole, class MultiplierOf>
 LB_DEVICE void encode(Stack<Input, kRunRows, Whole> stack, const MxQuantizer& quantizer,
-                      const CodeImage& layout, uint8_t* image, const MultiplierOf& multiplier_of) {
-  const auto by = [&](const MxQuantizer& recipe) {
-    return [&](int row, int at) {
-      Floats values[2];
-      unpack_chunks(Input{}, {stack.chunks[at], stack.chunks[at + 1]}, values);
-      recipe.encode(
-          values, [&](int i) { return multiplier_of(row + i / kChunk, i % kChunk); },
-          [&](const auto& codes) { stack.store(codes, row, recipe.q, layout, image); });
-    };
+                      const TileOutput& output, uint8_t* image, const MultiplierOf& multiplier_of) {
+  const auto next_two = [&](const MxQuantizer& recipe, int row) {
+    Floats values[2];
+    unpack_chunks(Input{}, {stack.chunks[0], stack.chunks[1]}, values);
+    recipe.encode(
+        values, [&](int i) { return multiplier_of(row + i / kChunk, i % kChunk); },
+        [&](const auto& codes) { stack.store(codes, row, recipe.q, output, image); });
+    stack.chunks[0] = stack.chunks[2];
+    stack.chunks[1] = stack.chunks[3];
   };
-  if (quantizer.element.encoder.format.id != LB_E4M3 || quantizer.ties != LB_TIES_EVEN)
-    return stack.template by_rows<2, true>(by(quantizer));
-  MxQuantizer known = quantizer;
-  known.element = {Encoder(LB_E4M3, true)};
-  known.ties = LB_TIES_EVEN;
-  stack.template by_rows<2, false>(by(known));
+  if (quantizer.element.encoder.format.id == LB_E4M3 && quantizer.ties == LB_TIES_EVEN) {
+    MxQuantizer known = quantizer;
+    known.element = {Encoder(LB_E4M3, true)};
+    known.ties = LB_TIES_EVEN;
+    next_two(known, 0);
+    next_two(known, 2);
+  } else {
+#pragma unroll 1
+    for (int row = 0; row < kRunRows; row += 2) next_two(quantizer, row);
+  }
 }
 
 // Left alone, the compiler takes so many registers that too few loads are in flight. On an H200, bf16 gelu
@@ -107,8 +101,9 @@ constexpr int kResidentBlocks =
     (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward && (Input::kBits == 32 || !Whole) ? 1 : 0);
 
 template <class Input, Fusion Fused, bool Whole>
-__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>) tiles(Tiling tiling) {
-  const Problem& problem = tiling.problem;
+__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>)
+    tiles(Problem problem, Tiling tiling) {
+  await_earlier_kernels();
   __shared__ ColumnValues<Input::kBits, kTileThreads> column_maxima;
   __shared__ ColumnValues<32, Fused != Fusion::none ? kTileThreads : 1> column_sums;
   __shared__ ColumnValues<32, kTileThreads / kRuns> column_multipliers;
@@ -119,7 +114,6 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   const MxQuantizer& by_cols = problem.by_cols;
   const bool wants_rows = by_rows.q.data != nullptr;
   const bool wants_cols = by_cols.q.data != nullptr;
-  await_earlier_kernels();
   if (Fused == Fusion::none && is_cancelled(problem.noop)) return;
 
   const uint32_t tile_row = tiling.by_across.small_quotient(blockIdx.x);
@@ -137,19 +131,17 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
 
   const Packed<32> sums = activate<Fused>(problem, stack);
   if (Fused != Fusion::none && problem.block_sums != nullptr) column_sums.put(thread, sums);
-  stack.with_magnitudes(by_cols.skips_nan(), [&](const auto& magnitudes_of) {
-    Magnitudes<Input> columns{};
+  column_maxima.put(thread, stack.maxima(by_cols.skips_nan()));
+  if (wants_rows) {
+    const auto share = [&]<bool SkipNan>() {
 #pragma unroll
-    for (int row = 0; row < kRunRows; ++row) {
-      const Magnitudes<Input> own = magnitudes_of(row);
-      if (wants_rows) reinterpret_cast<uint32_t*>(row_maxima[row])[thread] = own.largest();
-      columns.raise(own);
-    }
-    column_maxima.put(thread, columns.codes);
-    return columns;
-  });
-  tiling.x_ahead.ask();
-  if (Fused == Fusion::backward) tiling.grad_ahead.ask();
+      for (int row = 0; row < kRunRows; ++row)
+        reinterpret_cast<uint32_t*>(row_maxima[row])[thread] =
+            largest_magnitude<Input>({stack.chunks[row]}, SkipNan);
+    };
+    by_rows.skips_nan() ? share.template operator()<true>() : share.template operator()<false>();
+  }
+  if (!Whole) tiling.lookahead.ask();
   __syncthreads();
 
   uint32_t amax = 0;
@@ -183,17 +175,17 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   uint8_t* const cols_image = reinterpret_cast<uint8_t*>(images[1]);
   if (wants_rows && stack.rows > 0) {
     const float* multipliers = row_multipliers + thread / kBlockLanes * kBlockLanes;
-    encode(stack, by_rows, tiling.rows_image, rows_image, [&](int row, int) { return multipliers[row]; });
+    encode(stack, by_rows, tiling.by_rows, rows_image, [&](int row, int) { return multipliers[row]; });
   }
   if (wants_cols && stack.rows > 0) {
     const Packed<32> multipliers = column_multipliers.get(band * tiling.lanes + stack.lane);
-    encode(stack, by_cols, tiling.cols_image, cols_image,
+    encode(stack, by_cols, tiling.by_cols, cols_image,
            [&](int, int i) { return float_of(multipliers.word[i]); });
   }
-  if (!Whole && tiling.rows_image.is_needed()) {
+  if (!Whole && tiling.by_rows.needs_image()) {
     __syncthreads();
-    if (wants_rows) tiling.rows_image.copy_out(rows_image, by_rows.q, tile);
-    if (wants_cols) tiling.cols_image.copy_out(cols_image, by_cols.q, tile);
+    if (wants_rows) tiling.by_rows.copy_out(rows_image, tile);
+    if (wants_cols) tiling.by_cols.copy_out(cols_image, tile);
   }
   by_rows.zero_padding();
   by_cols.zero_padding();
@@ -213,9 +205,19 @@ __global__ void __launch_bounds__(kSumThreads)
   const int own = threadIdx.x / width;
   const int64_t col = int64_t{blockIdx.x} * width + threadIdx.x % width;
   float sum = 0;
-#pragma unroll 8
-  for (int64_t block = own; block < (col < cols ? blocks : 0); block += kAccumulators)
-    sum += block_sums[block * cols + col];
+  // A tall matrix is a long chain of additions, so many loads go at once. A term of +0 changes no sum.
+  const float* from = block_sums + own * cols + col;
+  int64_t left = col < cols ? (blocks - own + kAccumulators - 1) / kAccumulators : 0;
+  const auto add = [&]<int Terms>() {
+    float terms[Terms];
+#pragma unroll
+    for (int i = 0; i < Terms; ++i, from += kAccumulators * cols) terms[i] = i < left ? *from : 0;
+#pragma unroll
+    for (const float term : terms) sum += term;
+    left -= Terms;
+  };
+  while (left > 8) add.operator()<24>();
+  if (left > 0) add.operator()<8>();
   dealt[threadIdx.x] = sum;
   __syncthreads();
   if (own > 0 || col >= cols) return;
@@ -232,24 +234,30 @@ lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, 
                            is_whole(problem.by_cols.q, code_bits, problem.cols, kChunk);
   const bool whole = whole_codes && is_whole(problem.x, bits, problem.cols, kChunk) &&
                      is_whole(problem.grad, bits, problem.cols, kChunk);
+  const bool wants_rows = problem.by_rows.q.data != nullptr;
+  const int most_lanes =
+      whole && !wants_rows && fusion == Fusion::none ? Tuning::kMxColumnLanes : Tuning::kMxLanes;
   // Equal tiles waste the fewest lanes.
-  const int64_t across = ceil_div(problem.cols, Tuning::kMxLanes * kChunk);
-  const int unit = problem.by_rows.q.data == nullptr && across == 1 ? 1 : kBlockLanes;
-  Tiling tiling{problem, static_cast<int>(ceil_div(problem.cols, across * unit * kChunk)) * unit, across,
-                code_bits, whole_codes};
-  const LaunchShape shape{ceil_div(problem.rows, tiling.bands * kMxBlock) * across, tiling.threads};
-  const auto ahead = [&](const InputTensor& tensor) {
-    return tensor.data == nullptr || Tuning::kTileAhead == 0
-               ? Lookahead()
-               : Lookahead(tensor, problem.rows, row_bytes(problem.cols, bits), shape.blocks,
-                           Tuning::kTileAhead << 20);
+  const int64_t across = ceil_div(problem.cols, most_lanes * kChunk);
+  const int unit = wants_rows || across > 1 ? kBlockLanes : 1;
+  const int lanes = static_cast<int>(ceil_div(problem.cols, across * unit * kChunk)) * unit;
+  const int bands = most_lanes / lanes;
+  const LaunchShape shape{ceil_div(problem.rows, bands * kMxBlock) * across,
+                          static_cast<int>(ceil_div(bands * kRuns * lanes, kMinWarpSize)) * kMinWarpSize};
+  const auto output = [&](const MxQuantizer& axis) {
+    return TileOutput(axis.q, code_bits, problem.cols, lanes * kChunk, shape.threads, whole_codes);
   };
-  tiling.x_ahead = ahead(problem.x);
-  tiling.grad_ahead = ahead(problem.grad);
+  const Tiling tiling{
+      lanes,
+      bands,
+      across,
+      output(problem.by_rows),
+      output(problem.by_cols),
+      band_lookahead(problem.x, problem.rows, row_bytes(problem.cols, bits), bands * kMxBlock, shape.blocks)};
   return with_wide_codec(dtype, [&]<class Input>(Input) {
     const auto with = [&]<Fusion Fused>() {
-      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, tiling)
-                   : launch<tiles<Input, Fused, false>>(shape, stream, tiling);
+      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, problem, tiling)
+                   : launch<tiles<Input, Fused, false>>(shape, stream, problem, tiling);
     };
     if (fusion == Fusion::none) return with.template operator()<Fusion::none>();
     return fusion == Fusion::forward ? with.template operator()<Fusion::forward>()

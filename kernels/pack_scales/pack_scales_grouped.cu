@@ -11,9 +11,6 @@
 namespace lb::ops::pack_scales_grouped {
 
 constexpr int kThreads = 256;
-#ifndef FEW
-#define FEW 128
-#endif
 
 struct Problem {
   InputRows x;
@@ -130,10 +127,12 @@ __global__ void __launch_bounds__(kThreads) pack(Problem problem) {
 }
 
 // Up to 32 groups are one to a lane, whose sums then fit 32 bits. Each warp adds them up by itself, and a
-// block packs part of row blockIdx.y. With no barrier and no division, a small call takes a third less time.
+// block packs part of row blockIdx.y. On an H200, 56x4096 takes 1.6 us so, and 2 us or more with one kernel
+// for all.
 struct FewGroups {
-  // Only a small grid prefetches. On an H200, that gains 6 points of copy on 4 MB of x, and loses 5 on 117
-  // MB.
+  static constexpr int kThreads = 256;
+  // In pack_few, only a small grid prefetches. On an H200, prefetching gains 6
+  // points of copy on 4 MB of x, and loses 5 on 117 MB.
   static constexpr int64_t kSmallGrid = 1024;
 
   const int32_t* ks;
@@ -143,12 +142,16 @@ struct FewGroups {
   InputRows x;
   OutputRows packed;
   int cols;
-  bool guesses;  // x has four rows to every row of `packed`, so most likely no word is short.
-  bool prefetches;
+  bool small;
   bool admits_next;
+
+  LB_DEVICE int32_t own_size() const {
+    const int lane = threadIdx.x % kMinWarpSize;
+    return lane < groups ? ks[lane] : 0;
+  }
 };
 
-// `k` is this lane's size. The whole warp must call it.
+// `k` is own_size(). The whole warp must call it.
 LB_DEVICE Source find_source(const FewGroups& problem, int32_t k, int word) {
   // No group is counted past the rows that the grid can reach.
   const auto rows =
@@ -174,47 +177,72 @@ LB_DEVICE Source find_source(const FewGroups& problem, int32_t k, int word) {
   return {source / 8, static_cast<int>(source % 8)};
 }
 
-// Under the wait for `ks`, a thread asks for the rows that it would need in one group.
-__global__ void __launch_bounds__(FEW) pack_few(FewGroups problem) {
-  const int lane = threadIdx.x % kMinWarpSize;
-  const int word = blockIdx.y;
-  const int col = (blockIdx.x * FEW + threadIdx.x) * kQuad;
-  const int cols = greater(lesser(problem.cols - col, int{kQuad}), 0);
+__global__ void __launch_bounds__(FewGroups::kThreads) pack_few(FewGroups problem) {
   await_earlier_kernels();
   if (problem.admits_next) admit_next_kernel();
-  const int32_t k = lane < problem.groups ? problem.ks[lane] : 0;
-  const Source guess{int64_t{word} * kQuad, kQuad};
-  uint4 patch[kQuad];
-  if (problem.guesses) {
-    load_patch(problem.x, guess.row, col, guess.count, cols, patch);
-  } else if (problem.prefetches && cols > 0) {
+  const int32_t k = problem.own_size();
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * kQuad;
+  if (problem.small && col < problem.cols) {
+    // The grid asks for all of x, each thread for the rows that it would need in one group.
 #pragma unroll
     for (int i = 0; i < kQuad; ++i) {
       if (word * kQuad + i < problem.rows) prefetch_line(problem.x.at<32>(word * kQuad + i, col));
     }
   }
   const Source source = find_source(problem, k, word);
-  if (cols == 0) return;
-  if (!problem.guesses || source.row != guess.row || source.count != guess.count)
-    load_patch(problem.x, source.row, col, source.count, cols, patch);
-  store_quad(problem.packed, word, col, cols, words_down(patch));
+  if (col >= problem.cols) return;
+  const int cols = lesser(problem.cols - col, int{kQuad});
+  const uint4 words = pack_down(problem.x, source.row, col, source.count, cols);
+  store_quad(problem.packed, word, col, cols, words);
+}
+
+// For x of four rows to every row of `packed`, so that most likely no word is short and each starts where its
+// index says. A thread loads those rows without waiting for `ks`. It takes an aligned pair of columns.
+// On an H200 that saves a small call a tenth of its time.
+__global__ void __launch_bounds__(FewGroups::kThreads) pack_by_guess(FewGroups problem) {
+  await_earlier_kernels();
+  if (problem.admits_next) admit_next_kernel();
+  const int32_t k = problem.own_size();
+  const int word = blockIdx.y;
+  const int col = (blockIdx.x * FewGroups::kThreads + threadIdx.x) * 2;
+  uint2 in[kQuad];
+  const auto load = [&](const Source& source) {
+    const uint8_t* from = problem.x.at<32>(source.row, col);
+#pragma unroll
+    for (int i = 0; i < kQuad; ++i, from += problem.x.pitch)
+      in[i] = i < source.count && col < problem.cols ? detail::read<uint2>(from) : make_uint2(0, 0);
+  };
+  const Source guess{int64_t{word} * kQuad, kQuad};
+  load(guess);
+  const Source source = find_source(problem, k, word);
+  if (col >= problem.cols) return;
+  if (source.row != guess.row || source.count != guess.count) load(source);
+  detail::write(problem.packed.at<32>(word, col),
+                make_uint2(exponent_word(in[0].x, in[1].x, in[2].x, in[3].x),
+                           exponent_word(in[0].y, in[1].y, in[2].y, in[3].y)));
 }
 
 // Gives nothing if there are too many groups, or if rows are so many and short that blocks would be half
 // empty.
 std::optional<lb_status> launch_few(const Problem& problem, lb_stream stream) {
-  constexpr int kBlockCols = FEW * kQuad;
+  constexpr int kBlockCols = FewGroups::kThreads * kQuad;
   if (problem.groups > kMinWarpSize || problem.packed_rows > kMaxGridSide || problem.cols >= 1 << 30)
     return std::nullopt;
   const auto words = static_cast<int>(problem.packed_rows);
-  const LaunchShape shape{.blocks = ceil_div(problem.cols, kBlockCols), .threads = FEW, .blocks_y = words};
-  const bool small = shape.blocks * words <= FewGroups::kSmallGrid * 256 / FEW;
+  const bool small = ceil_div(problem.cols, kBlockCols) * words <= FewGroups::kSmallGrid;
   if (!small && problem.cols < kBlockCols) return std::nullopt;
   const auto rows = static_cast<int>(lesser<int64_t>(problem.rows, words * kQuad));
-  return launch<pack_few>(shape, stream,
-                          FewGroups{problem.ks, static_cast<int>(problem.groups), problem.log2_span, rows,
-                                    problem.x, problem.packed, static_cast<int>(problem.cols),
-                                    rows == words * kQuad, small, admits_next_kernel(shape)});
+  const auto cols = static_cast<int>(problem.cols);
+  const bool guesses =
+      rows == words * kQuad && cols % 2 == 0 && problem.x.start_on(8) && problem.packed.start_on(8);
+  const LaunchShape shape{.blocks = ceil_div(cols, guesses ? FewGroups::kThreads * 2 : kBlockCols),
+                          .threads = FewGroups::kThreads,
+                          .blocks_y = words};
+  const FewGroups few{
+      problem.ks, static_cast<int>(problem.groups), problem.log2_span, rows, problem.x, problem.packed, cols,
+      small,      admits_next_kernel(shape)};
+  return guesses ? launch<pack_by_guess>(shape, stream, few) : launch<pack_few>(shape, stream, few);
 }
 
 lb_status run(const lb_pack_scales_grouped_args* given, lb_stream stream) {

@@ -53,17 +53,13 @@ LB_DEVICE uint32_t exponent_word(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
   return __byte_perm(__byte_perm(a >> 23, b >> 23, 0x40), __byte_perm(c >> 23, d >> 23, 0x40), 0x5410);
 }
 
-LB_DEVICE uint4 words_down(const uint4 (&in)[kQuad]) {
-  return make_uint4(
-      exponent_word(in[0].x, in[1].x, in[2].x, in[3].x), exponent_word(in[0].y, in[1].y, in[2].y, in[3].y),
-      exponent_word(in[0].z, in[1].z, in[2].z, in[3].z), exponent_word(in[0].w, in[1].w, in[2].w, in[3].w));
-}
-
 // The words of `cols` adjacent columns, each packed down `rows` rows. Both counts are 0 to 4.
 LB_DEVICE uint4 pack_down(const InputRows& x, int64_t row, int64_t col, int rows, int cols) {
   uint4 in[kQuad];
   load_patch(x, row, col, rows, cols, in);
-  return words_down(in);
+  return make_uint4(
+      exponent_word(in[0].x, in[1].x, in[2].x, in[3].x), exponent_word(in[0].y, in[1].y, in[2].y, in[3].y),
+      exponent_word(in[0].z, in[1].z, in[2].z, in[3].z), exponent_word(in[0].w, in[1].w, in[2].w, in[3].w));
 }
 
 // The words of `rows` adjacent rows, each packed across `cols` columns. Both counts are 0 to 4.

@@ -2,87 +2,26 @@
 // chunk of some consecutive rows.
 #pragma once
 
-#include "kernels/common/chunk_grid.h"
-#include "kernels/common/load_tile.h"
 #include "kernels/common/lookahead.h"
+#include "kernels/common/shifted_words.h"
+#include "kernels/common/tile_output.h"
 #include "kernels/quantize/quantizers.h"
 #include "lastbit/device/magnitudes.h"
 
+#ifndef UNIT
+#define UNIT 8
+#endif
+
 namespace lb {
 
-// A block's part of the matrix.
-struct Tile {
-  int64_t top;
-  int64_t left;
-  int rows;
-  int cols;
-};
+// For blocks that go along bands of so many rows. It asks for x in the order of memory, which is theirs only
+// if a band is short.
+inline Lookahead band_lookahead(const InputRows& x, int64_t rows, int64_t bytes, int band_rows,
+                                int64_t blocks) {
+  return x.pitch <= Tuning::kLookaheadBytes / band_rows ? Lookahead(x, rows, bytes, blocks) : Lookahead();
+}
 
-// A tile's codes in shared memory. Its rows are too short for a warp's stores to pay for their ends, so where
-// they are not aligned, the block copies them out from here.
-class CodeImage {
- public:
-  CodeImage(const OutputRows& q, int lanes, int bits, int threads, bool needed)
-      : needed_(needed),
-        bits_(bits),
-        pitch_(lanes * bits),
-        vectors_(static_cast<int>(ceil_div(pitch_, kVectorBytes))),
-        rows_at_once_(threads / vectors_),
-        step_(rows_at_once_ * pitch_),
-        q_step_(rows_at_once_ * q.pitch),
-        by_vectors_(vectors_) {}
-
-  LB_DEVICE bool is_needed() const { return needed_; }
-
-  template <int Bits>
-  LB_DEVICE void put(uint8_t* image, int row, int lane, const Packed<Bits>& codes) const {
-    detail::store_vectors(image + row * pitch_ + lane * Bits, codes);
-  }
-
-  // After a barrier. A row's threads each store an aligned vector, and share out the bytes at both ends.
-  LB_DEVICE void copy_out(const uint8_t* image, const OutputRows& q, const Tile& tile) const {
-    const auto first = static_cast<int>(by_vectors_.small_quotient(threadIdx.x));
-    const int own = static_cast<int>(threadIdx.x) - first * vectors_;
-    const int bytes = (tile.cols * bits_ + 7) >> 3;
-    uint8_t* to = q.at<8>(tile.top + first, tile.left >> (bits_ == 4 ? 1 : 0));
-    const uint8_t* from = image + first * pitch_;
-#pragma unroll 1
-    for (int row = first < rows_at_once_ ? first : tile.rows; row < tile.rows; row += rows_at_once_) {
-      const int head =
-          lesser(static_cast<int>(-detail::misalignment(to, kVectorBytes) % kVectorBytes), bytes);
-      const int tail = bytes - ((bytes - head) & (kVectorBytes - 1));
-      if (const int at = head + own * kVectorBytes; at < tail) {
-        uint32_t words[5];
-#pragma unroll
-        for (int i = 0; i < 5; ++i)
-          words[i] = detail::read<uint32_t>(from + (i < 4 ? (at & ~3) + 4 * i : (at + 15) & ~3));
-        Packed<16> vector;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) vector.word[i] = __funnelshift_r(words[i], words[i + 1], 8 * head);
-        detail::store_vectors(to + at, vector);
-      }
-      const int ends = head + bytes - tail;
-#pragma unroll 1
-      for (int i = own; i < ends; i += vectors_) {
-        const int at = i < head ? i : i - ends + bytes;
-        to[at] = from[at];
-      }
-      to += q_step_;
-      from += step_;
-    }
-  }
-
- private:
-  bool needed_;
-  int bits_;
-  int pitch_;
-  int vectors_;  // Of a row.
-  int rows_at_once_;
-  int step_;
-  int64_t q_step_;
-  Divider by_vectors_;
-};
-
+// With Whole, the chunks of every tensor are aligned and whole.
 template <class Input, int Height, bool Whole>
 struct Stack {
   static constexpr int kBits = Input::kBits;
@@ -101,43 +40,36 @@ struct Stack {
   int rows;  // Those that exist, if any. The others hold zeros.
   Chunk chunks[Height];
 
-  // Runs meanwhile() under the wait.
+  // Runs meanwhile() under the wait. It does what a Fetch of each row would, but tests for the tensor's edges
+  // and for a short chunk only once: bf16 MX columns from odd rows reach 86% of copy on an H200 so, and 73%
+  // with those.
   template <class Meanwhile>
   LB_DEVICE void load(const InputTensor& x, const Meanwhile& meanwhile) {
     constexpr int kWords = Chunk::kWords;
+    constexpr int kAccess = Whole || kBits == 32 || Height < 8 ? kVectorBytes : UNIT;
+    constexpr int kReach = Chunk::kBytes + (Whole ? 0 : kAccess);
     const uint8_t* from = x.at<kBits>(first.row, first.col);
     const auto start = reinterpret_cast<std::uintptr_t>(from);
     const bool at_edge = !Whole && rows > 0 &&
-                         (start < x.vectors_start ||
-                          start + (rows - 1) * x.pitch + Chunk::kBytes + kVectorBytes > x.vectors_end);
-    // A misaligned row takes a vector more. So a tall stack's later rows wait in the cache, for want of
-    // registers.
-    constexpr int kAtOnce = Whole ? Height : 4;
+                         (start < x.vectors_start || start + (rows - 1) * x.pitch + kReach > x.vectors_end);
+    uint32_t words[Height][kReach / 4] = {};
 #pragma unroll
-    for (int done = 0; done < Height; done += kAtOnce) {
-      uint32_t words[kAtOnce][kWords + (Whole ? 0 : 4)] = {};
-      uint32_t skews[kAtOnce];
+    for (int row = 0; row < Height; ++row, from += x.pitch) {
+      const uint8_t* const aligned = from - (Whole ? 0 : detail::misalignment(from, kAccess));
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i, from += x.pitch) {
-        skews[i] = Whole ? 0 : detail::misalignment(from, kVectorBytes);
+      for (int byte = 0; byte < kReach && row < rows && !at_edge; byte += kAccess) {
+        const auto vector = detail::load_vectors<kAccess>(aligned + byte);
 #pragma unroll
-        for (uint32_t j = 0; j < sizeof words[i] / 4 && done + i < rows && !at_edge; j += 4) {
-          const Packed<16> vector = detail::load_vectors<16>(from - skews[i] + 4 * j);
-#pragma unroll
-          for (int k = 0; k < 4; ++k) words[i][j + k] = vector.word[k];
-        }
+        for (int i = 0; i < kAccess / 4; ++i) words[row][byte / 4 + i] = vector.word[i];
       }
+    }
+    meanwhile();
 #pragma unroll
-      for (int row = kAtOnce; row < Height && done == 0; ++row) {
-        if (row < rows) prefetch_line(from + (row - kAtOnce) * x.pitch);
-      }
-      if (done == 0) meanwhile();
+    for (int row = 0; row < Height; ++row) {
+      const auto skew = static_cast<uint32_t>(start + row * x.pitch) % kAccess;
+      if constexpr (!Whole) drop_bytes<kAccess, Chunk::kUnitBytes>(words[row], skew);
 #pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if constexpr (!Whole) drop_bytes<kVectorBytes, Chunk::kUnitBytes>(words[i], skews[i]);
-#pragma unroll
-        for (int j = 0; j < kWords; ++j) chunks[done + i].word[j] = words[i][j];
-      }
+      for (int i = 0; i < kWords; ++i) chunks[row].word[i] = words[row][i];
     }
     if (at_edge) {
 #pragma unroll
@@ -151,43 +83,42 @@ struct Stack {
     }
   }
 
-  // Calls visit(magnitudes_of), which returns the largest that it saw. If that is a NaN to be skipped, it
-  // does so again, with a slower magnitudes_of(row).
-  template <class Visit>
-  LB_DEVICE void with_magnitudes(bool skips_nan, const Visit& visit) const {
-    const Magnitudes<Input> all = visit([&](int row) { return Magnitudes<Input>::of(chunks[row]); });
-    if (skips_nan && all.largest() > kInfBits)
-      visit([&](int row) { return Magnitudes<Input>::ignoring_nan(chunks[row]); });
+  // Each column's largest magnitude in `Count` rows.
+  template <int Count = Height>
+  LB_DEVICE Chunk maxima(bool skips_nan, int first_row = 0) const {
+    return skips_nan ? maxima_of<true, Count>(first_row) : maxima_of<false, Count>(first_row);
   }
 
-  // Calls visit(row, at) for every `Count` rows, the first of which is chunks[at]. To keep the code short, it
-  // may be a rolled loop that moves the chunks up, and so spends them.
-  template <int Count, bool Rolled, class Visit>
-  LB_DEVICE void by_rows(const Visit& visit) {
-    if constexpr (Rolled) {
-#pragma unroll 1
-      for (int row = 0; row < Height; row += Count) {
-        visit(row, 0);
-#pragma unroll
-        for (int i = Count; i < Height; ++i) chunks[i - Count] = chunks[i];
-      }
-    } else {
-#pragma unroll
-      for (int row = 0; row < Height; row += Count) visit(row, row);
-    }
-  }
-
-  // The codes of `Count` rows from `row`, into q if Whole and otherwise into the image.
+  // The codes of `Count` rows.
   template <int Bits, int Count>
   LB_DEVICE void store(const Packed<Bits> (&codes)[Count], int row, const OutputRows& q,
-                       const CodeImage& layout, uint8_t* image) const {
+                       const TileOutput& output, uint8_t* image) const {
     uint8_t* to = q.at<Bits>(first.row, first.col) + row * q.pitch;
 #pragma unroll
     for (int i = 0; i < Count; ++i, to += q.pitch) {
       if (row + i >= rows) continue;
-      Whole || !layout.is_needed() ? detail::store_vectors(to, codes[i])
-                                   : layout.put(image, top + row + i, lane, codes[i]);
+      !Whole&& output.needs_image() ? output.put(image, top + row + i, lane, first.count, codes[i])
+                                    : detail::store_vectors(to, codes[i]);
     }
+  }
+
+ private:
+  template <bool SkipNan, int Count>
+  LB_DEVICE Chunk maxima_of(int first_row) const {
+    Magnitudes<Input> largest{};
+#pragma unroll
+    for (int row = first_row; row < first_row + Count; ++row) {
+      if constexpr (kBits == 16 && LB_PTX_ARCH >= 860) {
+#pragma unroll
+        for (int i = 0; i < Chunk::kWords; ++i)
+          largest.codes.word[i] =
+              detail::larger_magnitudes<Input, SkipNan>(largest.codes.word[i], chunks[row].word[i]);
+      } else {
+        largest.raise(SkipNan ? Magnitudes<Input>::ignoring_nan(chunks[row])
+                              : Magnitudes<Input>::of(chunks[row]));
+      }
+    }
+    return Magnitudes<Input>::of(largest.codes).codes;
   }
 };
 
