@@ -19,22 +19,22 @@ std::vector<Preset> norm_quantize_presets() {
            to_e4m3({"norm=rms", "bias=0", "group=0", "amax_floor=0", kVllmScaleFloor, "scale_by=divide",
                     "apply=divide"}),
            "vLLM's rms_norm_dynamic_per_token_quant at commit 1051220, or with `group` its "
-           "rms_norm_per_block_quant. The second was run against 0.36.0."},
+           "rms_norm_per_block_quant. Run against 0.36.0, on an H200."},
           {"flashinfer",
            to_e4m3({"norm=rms", "bias=0", "residual=1", "group=128", "amax_floor=1e-4", "scale_floor=0",
                     "scale_by=divide", "apply=inverse"}),
-           "FlashInfer 0.7.8's fused_add_rmsnorm_fp8_block_quant. Read from source, not run."}};
+           "FlashInfer 0.7.8's fused_add_rmsnorm_fp8_block_quant. Run on an H200."}};
 }
 
 std::vector<Preset> glu_quantize_presets() {
   return {
       {"vllm",
        to_e4m3({"act=silu", "group=128", "amax_floor=0", kVllmScaleFloor, "scale_by=divide", "apply=divide"}),
-       "vLLM's silu_and_mul_per_block_quant at commit 043872d. Run against 0.36.0."},
+       "vLLM's silu_and_mul_per_block_quant at commit 043872d. Run against 0.36.0, on an H200."},
       {"sglang",
        to_e4m3({"act=silu", "group=128", "amax_floor=1e-10", "scale_floor=0", "scale_by=reciprocal",
                 "apply=inverse"}),
-       "SGLang 1.0.1's per-token group quantizer, with its SiLU. Read from source, not run."}};
+       "SGLang 1.0.1's per-token group quantizer, with its SiLU. Run on an H200."}};
 }
 
 }  // namespace lastbit
