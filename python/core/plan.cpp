@@ -43,11 +43,13 @@ class Visit {
 
 }  // namespace
 
-Plan::Plan(const Params& params, std::vector<Slot> slots, nb::object address, nb::object pack)
+Plan::Plan(const Params& params, std::vector<Slot> slots, nb::object address, nb::object pack,
+           std::optional<Gpu> gpu)
     : params_(params),
       slots_(std::move(slots)),
       address_(std::move(address)),
       pack_(std::move(pack)),
+      gpu_(std::move(gpu)),
       invocation_{.op = params.op().name, .arguments = arguments_of(params)} {
   for (const TensorSpec& spec : params.op().tensors(params)) {
     const std::size_t index = invocation_.tensors.size();
@@ -65,9 +67,8 @@ void Plan::keep_apart(std::vector<std::pair<std::size_t, std::size_t>> pairs, nb
 }
 
 void Plan::launch_on(const std::string& backend, const nb::callable& allocator,
-                     const std::map<std::string, std::size_t>& seeds, std::optional<Gpu> gpu) {
+                     const std::map<std::string, std::size_t>& seeds) {
   backend_ = backend;
-  gpu_ = std::move(gpu);
   for (const auto& [name, argument] : seeds) seeds_.emplace_back(params_.op().index_of(name), argument);
   const Visit visit(gpu_);
   call_.emplace(loaded_backend(backend), invocation_, nullptr);

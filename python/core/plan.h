@@ -28,7 +28,8 @@ class Plan {
     nb::object stream;
   };
 
-  Plan(const Params& params, std::vector<Slot> slots, nb::object address, nb::object pack);
+  Plan(const Params& params, std::vector<Slot> slots, nb::object address, nb::object pack,
+       std::optional<Gpu> gpu);
 
   // Where the spans of two such slots meet, `check` is called with both and the distance between them.
   void keep_apart(std::vector<std::pair<std::size_t, std::size_t>> pairs, nb::object check);
@@ -36,7 +37,7 @@ class Plan {
   // The backend runs in this process, on the tensors where they lie. `allocator(bytes)` makes a function that
   // allocates them. `seeds` has the positions of arguments, by the name of their parameter.
   void launch_on(const std::string& backend, const nb::callable& allocator,
-                 const std::map<std::string, std::size_t>& seeds, std::optional<Gpu> gpu);
+                 const std::map<std::string, std::size_t>& seeds);
   // Or else `compute` gets the tensors.
   void compute_by(nb::object compute) { compute_ = std::move(compute); }
 
@@ -54,12 +55,12 @@ class Plan {
   std::vector<std::size_t> written_;
   nb::object address_;
   nb::object pack_;
+  std::optional<Gpu> gpu_;
   std::vector<std::pair<std::size_t, std::size_t>> apart_;
   nb::object check_apart_;
   nb::object compute_;
 
   std::string backend_;
-  std::optional<Gpu> gpu_;
   std::vector<std::pair<std::size_t, std::size_t>> seeds_;  // The parameter, and the argument.
   nb::object make_scratch_;
   Invocation invocation_;

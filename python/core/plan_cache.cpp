@@ -72,6 +72,7 @@ class PlanCache {
         tensor_type_(torch.attr("Tensor")),
         parameter_type_(torch.attr("nn").attr("Parameter")),
         dtype_type_(torch.attr("dtype")),
+        is_negated_(tensor_type_.attr("is_neg")),
         exchange_(exchange_of(tensor_type_)) {
     for (const Param& param : find_op(all_ops(), op).params) {
       if (param.kind == Param::Kind::seed) seeds_.push_back(param.name);
@@ -135,6 +136,7 @@ class PlanCache {
       PyErr_Clear();
       return false;
     }
+    if (nb::cast<bool>(is_negated_(value))) return false;
     // Some wrappers pass for plain tensors, and have no memory.
     return key.add('t', tensor.device, tensor.dtype, tensor.data == nullptr) &&
            key.add_array(tensor.shape, tensor.ndim) && key.add_array(tensor.strides, tensor.ndim);
@@ -144,6 +146,7 @@ class PlanCache {
   nb::object tensor_type_;
   nb::object parameter_type_;
   nb::object dtype_type_;
+  nb::object is_negated_;
   const DlpackExchange* exchange_;
   std::vector<std::string> seeds_;
   std::unordered_map<std::string, nb::object> plans_;
@@ -169,10 +172,11 @@ void bind_plans(nb::module_& module) {
       .def(nb::init<int, nb::object, int64_t, int64_t>(), "argument"_a, "make"_a.none(), "pitch"_a, "span"_a);
   nb::class_<Plan::Gpu>(module, "PlanGpu").def(nb::init<int, nb::object, nb::object, nb::object>());
   nb::class_<Plan>(module, "Plan")
-      .def(nb::init<const Params&, std::vector<Plan::Slot>, nb::object, nb::object>(), "call"_a, "slots"_a,
-           "address"_a, "pack"_a.none())
+      .def(nb::init<const Params&, std::vector<Plan::Slot>, nb::object, nb::object,
+                    std::optional<Plan::Gpu>>(),
+           "call"_a, "slots"_a, "address"_a, "pack"_a.none(), "gpu"_a.none())
       .def("keep_apart", &Plan::keep_apart)
-      .def("launch_on", &Plan::launch_on, "backend"_a, "allocator"_a, "seeds"_a, "gpu"_a.none())
+      .def("launch_on", &Plan::launch_on, "backend"_a, "allocator"_a, "seeds"_a)
       .def("compute_by", &Plan::compute_by)
       .def_rw("is_reusable", &Plan::is_reusable)
       .def("__call__", [](Plan& plan, const nb::args& args, const nb::kwargs& kwargs) {

@@ -142,6 +142,17 @@ class Arrays(ABC):
         """As `empty`, for many calls. On a GPU, it must be the current one."""
         return functools.partial(self.empty, shape, name)
 
+    def filler(self, value: float, name: str, shape: Sequence[int]) -> Callable[[], Array]:
+        """The same for `full`."""
+        return functools.partial(self.full, value, name, shape)
+
+    @abstractmethod
+    def copier(self, like: Array) -> Callable[[Array], Array]:
+        """The same for a dense copy of an array's bits, broadcast to the shape of `like`."""
+
+    def plan_gpu(self) -> _core.PlanGpu | None:
+        return None
+
     def mark_changed(self, array: Array) -> Array:
         """Tells the framework of a write that it does not make."""
         return array
@@ -189,6 +200,10 @@ class NumpyArrays(Arrays):
 
     def full(self, value: float, name: str, shape: Sequence[int] = (1,)) -> Array:
         return np.full(shape, value, self.dtype(name))
+
+    def copier(self, like: Array) -> Callable[[Array], Array]:
+        shape = like.shape
+        return lambda array: np.broadcast_to(self.bits(array), shape).copy()
 
 
 class TorchArrays(Arrays):
@@ -254,7 +269,19 @@ class TorchArrays(Arrays):
         strides = [math.prod(max(count, 1) for count in shape[dim + 1 :]) for dim in range(len(shape))]
         return functools.partial(quick, tuple(shape), tuple(strides), self.dtype(name))
 
-    def plan_gpu(self) -> _core.PlanGpu:
+    def filler(self, value: float, name: str, shape: Sequence[int]) -> Callable[[], Array]:
+        allocate = self.allocator(shape, name)
+        return lambda: allocate().fill_(value)
+
+    def copier(self, like: Array) -> Callable[[Array], Array]:
+        # Each view costs a third of a cast's time, and a mask needs none.
+        bits = self.bits(like).dtype if like.dtype != self.torch.bool else like.dtype
+        allocate = self.allocator(like.shape, type_name(bits))
+        return lambda array: allocate().copy_(array if array.dtype == bits else array.view(bits))
+
+    def plan_gpu(self) -> _core.PlanGpu | None:
+        if not self.on_gpu:
+            return None
         cuda, index = self.torch.cuda, self.device.index
         enter = functools.partial(cuda._exchange_device, index)
         stream = functools.partial(self.torch._C._cuda_getCurrentRawStream, index)

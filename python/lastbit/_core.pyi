@@ -52,14 +52,14 @@ class Plan:
         slots: Sequence[Slot],
         address: Callable[[Any], int],
         pack: Callable[[list[Any]], object] | None,
+        gpu: PlanGpu | None,
     ) -> None: ...
     def keep_apart(self, pairs: list[tuple[int, int]], check: Callable[[int, int, int], None], /) -> None: ...
     def launch_on(
         self,
         backend: str,
         allocator: Callable[[int], Callable[[], object]],
-        seeds: dict[str, int],
-        gpu: PlanGpu | None,
+        seeds: dict[str, int]
     ) -> None: ...
     def compute_by(self, compute: Callable[[list[Any]], None], /) -> None: ...
     def __call__(self, /, *arguments: object, **keywords: object) -> Any: ...

@@ -194,6 +194,8 @@ def plain_array(name: str, value: object) -> Array | None:
         )
     if array.layout != torch.strided or array.is_nested:
         raise TypeError(f"{name} is a sparse or nested tensor, and must be a dense one")
+    if array.is_neg():
+        raise TypeError(f"{name} is a view whose memory holds its values negated. Give its resolve_neg()")
     if torch._C._functorch.is_functorch_wrapped_tensor(array) or torch._is_functional_tensor(array):
         raise TypeError(f"{name} is inside vmap or another torch.func transform, and has no memory")
     return array

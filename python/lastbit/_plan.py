@@ -38,21 +38,20 @@ def plan_of(
     arrays = given.arrays
     rows, slots = zip(*(slot_of(given, spec, may_change_arguments) for spec in given.specs), strict=True)
     address = arrays.torch._C.TensorBase.data_ptr if isinstance(arrays, TorchArrays) else arrays.address
-    plan = _core.Plan(given.call, slots, address, pack)
+    plan = _core.Plan(given.call, slots, address, pack, arrays.plan_gpu())
     theirs = [index for index, spec in enumerate(given.specs) if spec.name in given.tensors]
     plan.keep_apart(
         [(one, other) for one in theirs for other in theirs if one != other and given.specs[one].is_written],
         functools.partial(require_apart, given.op, rows),
     )
-    gpu = None
     if isinstance(arrays, TorchArrays) and arrays.on_gpu:
         backend = backend or arrays.backend
-        can_launch, gpu = backend == arrays.backend, arrays.plan_gpu()
+        can_launch = backend == arrays.backend
     else:
         backend = backend or "ref"
         can_launch = backend in ("emu", "emu64")
     if can_launch:
-        plan.launch_on(backend, lambda count: arrays.allocator([count], "uint8"), given.seeds, gpu)
+        plan.launch_on(backend, lambda count: arrays.allocator([count], "uint8"), given.seeds)
         plan.is_reusable = not given.depends_on_values
     else:
         plan.compute_by(functools.partial(compute_on_copies, given.call, backend, arrays, rows))
@@ -67,24 +66,22 @@ def slot_of(given: Given, spec: Spec, may_change: bool) -> tuple[Rows, _core.Slo
     make: Callable[..., Array] | None = None
     if tensor is None:
         shape, kind = given.shape_of(spec), TYPES[spec.format]
-        make = (
-            functools.partial(arrays.full, 0, kind, shape) if spec.is_read else arrays.allocator(shape, kind)
-        )
+        make = arrays.filler(0, kind, shape) if spec.is_read else arrays.allocator(shape, kind)
         return rows, _core.Slot(argument, make, rows.pitch, rows.span)
 
     require_fit(spec, tensor)
     if spec.is_written and arrays is NUMPY and not tensor.flags.writeable:
         raise ValueError(f"{spec.name} is written, and is read-only")
     if spec.is_written and not may_change:
-        make = functools.partial(own_copy, arrays, given.shape_of(spec))
+        make = functools.partial(own_copy, arrays.copier(tensor), given.shape_of(spec))
     elif (pitch := pitch_of(rows, tensor.shape, arrays.strides(tensor), spec.itemsize)) is not None:
         rows, make = rows._replace(pitch=pitch), arrays.mark_changed if spec.is_written else None
     elif spec.is_written:
         raise ValueError(f"{spec.name} is written, so its rows must be evenly spaced, with adjacent elements")
     else:
-        make = functools.partial(dense_copy, arrays, tuple(tensor.shape))
+        make = arrays.copier(tensor)
     if spec.name in given.numbers:
-        make = functools.partial(arrays.full, given.numbers[spec.name], TYPES[spec.format])
+        make = arrays.filler(given.numbers[spec.name], TYPES[spec.format], [1])
     elif argument < 0:
         make = functools.partial(make or (lambda same: same), tensor)
     return rows, _core.Slot(argument, make, rows.pitch, rows.span)
@@ -115,16 +112,8 @@ def pitch_of(rows: Rows, shape: Sequence[int], strides: Sequence[int], itemsize:
     return pitch if (lines, width) == (rows.lines, rows.width) and pitch >= width else None
 
 
-def own_copy(arrays: Arrays, shape: Sequence[int], array: Array) -> Array:
-    return dense_copy(arrays, array.shape, array).view(array.dtype).reshape(shape)
-
-
-def dense_copy(arrays: Arrays, shape: Sequence[int], array: Array) -> Array:
-    """Of the array's bits, broadcast to the shape."""
-    bits = arrays.bits(array)
-    dense = arrays.empty(shape, type_name(bits.dtype))
-    dense[...] = bits
-    return dense
+def own_copy(copy: Callable[[Array], Array], shape: Sequence[int], array: Array) -> Array:
+    return copy(array).view(array.dtype).reshape(shape)
 
 
 def require_apart(op: str, rows: Sequence[Rows], one: int, other: int, distance: int) -> None:

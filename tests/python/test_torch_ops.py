@@ -9,7 +9,7 @@ from conftest import python
 
 import lastbit
 from lastbit import _core
-from lastbit._arrays import specs_of
+from lastbit._arrays import arrays_named, specs_of
 
 torch = pytest.importorskip("torch", reason="PyTorch is not installed: ./dev test installs it")
 
@@ -158,6 +158,17 @@ def test_compiled_run_takes_outputs_numbers_types_and_a_changing_seed(device):
     assert counter.frame_count == 2
 
 
+def test_a_compiled_run_reads_words_as_an_eager_one_does():
+    def quantize(x):
+        return lastbit.run("dynamic_quantize", x, scale_floor="0x1p-6", qmax="100", group="4", pow2="0")
+
+    x = normal(3, 8)
+    assert bits(torch.compile(quantize, backend="eager", fullgraph=True)(x)) == bits(quantize(x))
+    for mistake in ({"causal": "no"}, {"seed": -1}):
+        with pytest.raises(ValueError, match="cannot be"):
+            lastbit.run("softmax", x.to("meta"), **mistake)
+
+
 def test_a_numpy_scalar_is_a_parameter_of_a_compiled_call():
     def softmax(x):
         return lastbit.run("softmax", x, scale=1 / np.sqrt(64))
@@ -219,6 +230,24 @@ def test_seeds_share_a_plan_and_other_arguments_do_not():
             assert bits(got) == reference("softmax", tensor, **options)
 
 
+def test_a_lazily_negated_view_is_not_read_as_its_memory():
+    z = torch.complex(normal(4, 1), normal(4, 1))
+    lastbit.run("cast", z.imag, to="f16", backend="emu")
+    with pytest.raises(TypeError, match="resolve_neg"):
+        lastbit.run("cast", z.conj().imag, to="f16", backend="emu")
+    assert torch.equal(OPS.cast(z.conj().imag, to="f16", backend="emu"), -z.imag.half())
+
+
+def test_outputs_are_made_on_the_inputs_gpu_whatever_the_backend(monkeypatch):
+    arrays, events = arrays_named("torch"), []
+    second_gpu = _core.PlanGpu(1, lambda: events.append("enter") or 0, events.append, int)
+    monkeypatch.setattr(arrays, "on_gpu", True)
+    monkeypatch.setattr(arrays, "plan_gpu", lambda: second_gpu)
+    monkeypatch.setattr(arrays, "allocator", lambda shape, _: lambda: events.append("make") or normal(*shape))
+    lastbit.run("transpose", normal(3, 8), backend="ref")
+    assert events == ["enter", "make", 0]
+
+
 def test_a_plan_checks_each_calls_addresses():
     room = normal(9, 8)
     lastbit.run("softmax", room[:4], out_y=room[4:8], backend="emu")
@@ -265,6 +294,27 @@ def test_softmax_has_the_gradient_of_its_formula(options, compiles, device):
         # The kernels' bits are judged elsewhere. A wrong formula is off by far more.
         assert (got - want).abs().max() < 8 * torch.finfo(y.dtype).eps * want.abs().max()
         assert (got[~visible] == 0).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"dropout": 0.25}, {"dropout": 0.25, "dropped": "sign"}])
+def test_softmax_has_a_second_derivative(options):
+    x, weights = normal(3, 8).requires_grad_(), normal(3, 8).flip(0)
+    y, lse = OPS.softmax(x, scale=0.5, seed=3, backend="emu", **options)
+    scores = x.double() * 0.5
+    factors = y.detach().sign() if "dropped" in options else (y > 0) / (1 - options.get("dropout", 0))
+
+    def penalty_gradient(y, lse):
+        (dx,) = torch.autograd.grad((y * weights).sum() + lse.sum(), x, create_graph=True)
+        return torch.autograd.grad(dx.square().sum() + x.sum(), x)[0] - 1
+
+    got, want = penalty_gradient(y, lse), penalty_gradient(scores.softmax(-1) * factors, scores.logsumexp(-1))
+    assert (got - want).abs().max() < 8 * torch.finfo(y.dtype).eps < want.abs().max() / 1000
+
+
+def test_softmax_refuses_a_tangent():
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+        OPS.softmax(forward.make_dual(normal(3, 8), normal(3, 8)))
 
 
 def test_only_the_softmax_op_records_a_gradient():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from .. import _core
 from .._settings import settings_of
@@ -20,7 +21,8 @@ def with_gradient(kernel: Callable[..., Any]) -> Callable[..., Any]:
     """In place of register_autograd, which doubles the host's time even when no gradient is wanted."""
 
     def softmax(keys: Any, /, *tensors: Any, **keywords: Any) -> Any:
-        if tensors[0].requires_grad and torch.is_grad_enabled():
+        # In forward mode, the function refuses a tangent that the kernel would drop.
+        if (tensors[0].requires_grad and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
             return record(keywords, *tensors)
         return (
             kernel(*tensors, **keywords) if keys.raw_repr() in PLAIN else below_autograd(keywords, *tensors)
@@ -40,6 +42,12 @@ def below_autograd(keywords: dict[str, Any], *tensors: Any) -> Any:
         return torch.ops.lastbit.softmax.default(*tensors, **keywords)
 
 
+def recorded_backward(y: Any, dy: Any, scale: float, dropout: float = 0, **_: Any) -> Any:
+    """softmax_backward in steps that have gradients themselves, for create_graph=True."""
+    p, g = y.abs().float(), torch.where(y > 0, dy.float() / (1 - dropout), 0)
+    return scale * p * (g - (p * g).sum(-1, keepdim=True))
+
+
 class Softmax(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, keywords: dict[str, Any], x: Any, *masks: Any) -> Any:
@@ -56,7 +64,6 @@ class Softmax(torch.autograd.Function):  # type: ignore[misc]
         return y, lse
 
     @staticmethod
-    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(context: Any, dy: Any, dlse: Any) -> Any:
         ops = torch.ops.lastbit
         y, *masks = context.saved_tensors
@@ -66,7 +73,8 @@ class Softmax(torch.autograd.Function):  # type: ignore[misc]
             options["dropout"] = context.dropout
         elif context.dropout > 0:  # The output was P or -P.
             y, dy = y.abs(), None if dy is None else torch.where(y.signbit(), -dy, dy)
-        dx = None if dy is None else ops.softmax_backward(y, dy, **options)
+        backward = recorded_backward if torch.is_grad_enabled() else ops.softmax_backward
+        dx = None if dy is None else backward(y, dy, **options)
         if dlse is not None:
             through_lse = y.abs() * (context.scale * dlse).reshape(*y.shape[:-1], 1)
             dx = through_lse if dx is None else dx + through_lse

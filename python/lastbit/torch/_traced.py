@@ -16,6 +16,11 @@ word_for = torch.compiler.assume_constant_result(lambda name, value: spell(name,
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def number_for(word: str, is_real: bool) -> float:
+    return (float.fromhex if "x" in word else float)(word) if is_real else int(word, 0)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def names_in(op: str, count: int, tensors: str, settings: str) -> str:
     """The names of the `count` positional inputs, and then those of the outputs."""
     array = stand_in([1], "float32")
@@ -38,15 +43,18 @@ def run(op: str, inputs: Sequence[Any], backend: str | None, parameters: dict[st
         kind = signature.kinds.get(name)
         if value is None:
             continue
+        if isinstance(value, str) and kind in ("extent", "integer", "real", "seed"):
+            value = number_for(value, kind == "real")
         if isinstance(value, torch.Tensor) or name in signature.required:
             tensors[name] = value
-        elif kind == "seed":
+        elif kind == "seed" and 0 <= value < 2**64:
             keywords[name] = value - 2**64 if value >= 2**63 else value
         elif kind in ("extent", "integer", "real"):
             keywords[name] = value
         else:
             is_switch = kind == "switch" or name in signature.inputs
-            word = ("1" if value and value != "0" else "0") if is_switch else word_for(name, value)
+            may_be_symbol = is_switch and not isinstance(value, str)
+            word = ("1" if value else "0") if may_be_symbol else word_for(name, value)
             settings.append(f"{name}={word}")
             if kind is not None:
                 keywords[name] = word == "1" if is_switch else word
