@@ -3,9 +3,6 @@
 
 #include <cstdint>
 
-#ifndef RES
-#define RES 7
-#endif
 namespace lb {
 
 // Figures are in percent of a copy's speed on an H200.
@@ -28,7 +25,7 @@ struct H200Tuning {
   static constexpr int kSmallCallGroupThreads = 64;
   // For a thread that loads so many bytes. With 10 blocks for 12, MX lost 7 points.
   static constexpr int resident_group_blocks(int bytes, bool whole) {
-    return bytes <= 32 && whole ? 12 : bytes <= 64 ? RES : 5;
+    return bytes <= 32 && whole ? 12 : bytes <= 64 ? 7 : 5;
   }
 
   // Quantizing whole rows.

@@ -15,14 +15,22 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
 struct NarrowGroups {
   explicit NarrowGroups(int group)
       : cols(group), count(kGroupPiece / group), by_cols(group), by_count(count) {
-    for (int i = 0; i < kGroupPiece; ++i) of_element[i] = lesser<uint32_t>(i / group, count - 1);
+    for (int i = 0; i < kGroupPiece; ++i) {
+      const uint32_t own = lesser<uint32_t>(i / group, count - 1);
+      elements[i] = {own * uint32_t{sizeof(GroupScale)}, own * cols == static_cast<uint32_t>(i) ? 0 : ~0U};
+    }
   }
+
+  struct alignas(8) Element {
+    uint32_t offset;   // Of its group's entry among the lane's, in bytes.
+    uint32_t follows;  // A mask, of zeros for the first of a group.
+  };
 
   uint32_t cols;
   uint32_t count;
   Divider by_cols;
   Divider by_count;
-  uint32_t of_element[kGroupPiece];
+  Element elements[kGroupPiece];
 };
 
 // A lane puts its groups' maxima in shared memory. Its warp deals them out again in their order, so that
@@ -36,6 +44,9 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
   __shared__ GroupScale table[G::kThreads * (kGroupPiece + 1)];
   const uint32_t pitch = narrow.count | 1;  // An odd one spreads lanes over the banks.
   GroupScale* const own = table + threadIdx.x * pitch;
+  const auto entry_of = [&](int i) -> GroupScale& {
+    return *reinterpret_cast<GroupScale*>(reinterpret_cast<uint8_t*>(own) + narrow.elements[i].offset);
+  };
 
   const auto piece = groups.piece();
   Floats values[kGroupPiece / kChunk];
@@ -43,9 +54,7 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
   if (quantizer.skips_nan()) each_value(values, [](float& value, int) { value = at_least(fabsf(value), 0); });
   float amax = 0;
   each_value(values, [&](float value, int i) {
-    amax = max_magnitude(i > 0 && narrow.of_element[i] == narrow.of_element[greater(i - 1, 0)] ? amax : 0,
-                         value);
-    own[narrow.of_element[i]].scale = amax;
+    entry_of(i).scale = amax = max_magnitude(float_of(bits_of(amax) & narrow.elements[i].follows), value);
   });
   sync_warp();
 
@@ -56,7 +65,8 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
   const uint32_t count = narrow.by_cols.small_quotient(place.count + narrow.cols - 1);
   GroupScale* const of_warp = own - lane_index() * pitch;
 #pragma unroll 1
-  for (uint32_t index = lane_index(); index < narrow.count * warp_size(); index += warp_size()) {
+  for (uint32_t turn = 0; turn < narrow.count; ++turn) {
+    const uint32_t index = turn * warp_size() + lane_index();
     const uint32_t lane = narrow.by_count.small_quotient(index);
     const uint32_t group = index - lane * narrow.count;
     GroupScale& entry = of_warp[lane * pitch + group];
@@ -68,17 +78,17 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
 
   GroupScale factors[kGroupPiece];
 #pragma unroll
-  for (int i = 0; i < kGroupPiece; ++i) factors[i] = own[narrow.of_element[i]];
+  for (int i = 0; i < kGroupPiece; ++i) factors[i] = entry_of(i);
   store_codes<Value, false, G::kThreads>(quantizer, piece, place, [&](int i) { return factors[i]; });
 }
 
 // Rows of whole groups with no gaps are one long row, which fills its pieces whatever the width.
 GroupCall with_rows_joined(GroupCall call) {
   const DynamicQuantizer& out = call.quantizer;
-  if (call.smooth.data == nullptr && call.cols % call.group == 0 &&
-      call.x.pitch == row_bytes(call.cols, storage_bits(call.dtype)) &&
-      8 * out.q.pitch == call.cols * out.code_bits() &&
-      out.scales.pitch == call.cols / call.group * out.scaler.scale_bytes())
+  const bool gapless = call.x.pitch == row_bytes(call.cols, storage_bits(call.dtype)) &&
+                       8 * out.q.pitch == call.cols * out.code_bits() &&
+                       out.scales.pitch == call.cols / call.group * out.scaler.scale_bytes();
+  if (call.smooth.data == nullptr && call.cols % call.group == 0 && gapless)
     call.cols *= std::exchange(call.rows, 1);
   return call;
 }
@@ -89,7 +99,8 @@ lb_status launch_groups(const GroupCall& given, lb_stream stream) {
     if (call.group < kGroupPiece) {
       using G = Groups<Source, false, kGroupPiece>;
       const NarrowGroups narrow(call.group);
-      const typename G::Plan plan(call.rows, call.cols, narrow.count * call.group);
+      const auto plan = G::plan_for(call.rows, call.cols, narrow.count * call.group);
+
       return launch<in_pieces<G>>(plan.shape, stream, plan, source, call.quantizer, narrow);
     }
     return with_groups(source, call.quantizer, call.rows, call.cols, call.group,

@@ -13,7 +13,7 @@ __global__ void __launch_bounds__(G::kThreads, G::kResident)
 }
 
 template <class Input, bool Whole>
-__global__ void __launch_bounds__(LongGroupShare<Glu<Input>, Whole>::kThreads, 1)
+__global__ void __launch_bounds__((LongGroupShare<Glu<Input>, Whole>::kThreads), 1)
     in_teams(LongGroupPlan plan, Glu<Input> source, DynamicQuantizer quantizer) {
   await_earlier_kernels();
   quantize_long_groups<Whole>(plan, source, quantizer);

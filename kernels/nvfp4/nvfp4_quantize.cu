@@ -12,7 +12,6 @@ struct Problem {
   lb_nvfp4_recipe recipe;
   lb_ties ties;
 
-  static bool is_native() { return false; }
   static int code_bits() { return 4; }
 };
 
@@ -24,13 +23,14 @@ struct Quantizer : Problem {
   };
 
   Nvfp4Quantizer scaler;
+  uint8_t* pair;  // An even block's scale is followed by the next one's, in every layout.
 
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
   LB_DEVICE void zero_padding() const { scales.zero_padding(); }
 
-  LB_DEVICE Factor scale(uint32_t amax, int64_t down, int64_t across, bool stores) const {
+  LB_DEVICE Factor scale(uint32_t amax, int64_t /*down*/, int64_t across, bool stores) const {
     const BlockScale block = scaler.scale(amax);
-    if (stores) scales.store(down, across, block.code);
+    if (stores) pair[across & 1] = static_cast<uint8_t>(block.code);
     return {block.multiplier, skips_nan() || float_of(amax) * block.multiplier >= 7};
   }
 
@@ -46,7 +46,9 @@ template <class G>
 __global__ void __launch_bounds__(G::kThreads, G::kResident)
     quantize(typename G::Plan plan, typename G::Source source, Problem problem) {
   const G groups(source, plan);
-  groups.quantize(Quantizer{problem, {problem.recipe, *problem.tensor_scale}});
+  const ChunkPlace& place = groups.place();
+  uint8_t* const pair = problem.scales.at(place.row, (place.col >> 5) * 2);
+  groups.quantize(Quantizer{problem, {problem.recipe, *problem.tensor_scale}, pair});
 }
 
 // The scales lie as those of an MX tensor with as many blocks to a row.

@@ -105,20 +105,15 @@ struct Stack {
  private:
   template <bool SkipNan, int Count>
   LB_DEVICE Chunk maxima_of(int first_row) const {
-    Magnitudes<Input> largest{};
+    Chunk largest{};
 #pragma unroll
-    for (int row = first_row; row < first_row + Count; ++row) {
-      if constexpr (kBits == 16 && LB_PTX_ARCH >= 860) {
+    for (int i = 0; i < Chunk::kWords; ++i) {
 #pragma unroll
-        for (int i = 0; i < Chunk::kWords; ++i)
-          largest.codes.word[i] =
-              detail::larger_magnitudes<Input, SkipNan>(largest.codes.word[i], chunks[row].word[i]);
-      } else {
-        largest.raise(SkipNan ? Magnitudes<Input>::ignoring_nan(chunks[row])
-                              : Magnitudes<Input>::of(chunks[row]));
-      }
+      for (int row = first_row; row < first_row + Count; ++row)
+        largest.word[i] = larger_magnitudes<Input, SkipNan>(largest.word[i], chunks[row].word[i]);
+      largest.word[i] &= kMagnitudeMask<Input>;
     }
-    return Magnitudes<Input>::of(largest.codes).codes;
+    return largest;
   }
 };
 

@@ -20,6 +20,8 @@ namespace lb {
 
 inline constexpr int kGroupPiece = 2 * kChunk;
 inline constexpr int kLongestGroup = kMinWarpSize * kGroupPiece;
+inline constexpr int64_t kSmallCount =
+    (int64_t{1} << 31) - 2 * kLongestGroup;  // Of threads or columns, for 32 bits.
 
 // Encodes a piece, in which element i is under factor_of(i), and stores it. The whole warp must call it.
 // `Threads` is store_piece's.
@@ -40,10 +42,9 @@ LB_DEVICE void store_codes(const Quantizer& quantizer, const Piece<Value::kBits,
 template <class Value, class Quantizer, int Chunks>
 LB_DEVICE uint32_t group_amax(const Quantizer& quantizer, const Packed<Value::kBits> (&chunks)[Chunks],
                               int lanes) {
-  if constexpr (!kHasScales<Quantizer>)
-    return 0;
-  else
-    return reduce_lanes<UnsignedMax>(largest_magnitude<Value>(chunks, quantizer.skips_nan()), lanes);
+  const uint32_t amax = largest_magnitude<Value>(chunks, quantizer.skips_nan());
+  if (!kHasScales<Quantizer>) return 0;
+  return reduce_lanes<UnsignedMax>(amax, lanes);
 }
 
 // How a row's groups fall on lanes. Each has a slot of a power of two of them, of which the last may idle.
@@ -52,14 +53,13 @@ template <int Width>
 struct GroupSlots {
   constexpr LB_HOST_DEVICE GroupSlots(int group, int widest)
       : paired(Width > kGroupPiece && group == kGroupPiece), cols(paired ? Width : group) {
-    while (lanes * Width < widest) lanes *= 2;
-    while (1 << log2_room < lanes * Width) ++log2_room;
+    for (; lanes * Width < widest; lanes *= 2) ++log2_lanes;
   }
 
   bool paired;
   int cols;  // From one slot to the next.
   int lanes = 1;
-  int log2_room = 0;  // Of the columns that its lanes could hold.
+  int log2_lanes = 0;
 };
 
 // One kernel's way through a matrix. `Group` is the size of all its groups, or 0 if the plan has it.
@@ -72,20 +72,22 @@ class Groups {
   static constexpr int kResident = Tuning::resident_group_blocks(Source::kLoadedBits * Width / 8, Whole);
 
   struct Plan {
-    Plan(int64_t rows, int64_t cols, int group)
-        : cols(cols),
-          slots(group, Group > 0 ? Group : static_cast<int>(lesser<int64_t>(cols, group))),
-          grid(rows, ceil_div(cols, slots.cols) << slots.log2_room),
-          admits_next(admits_next_kernel(grid.shape(kThreads))),
-          shape(grid.shape(admits_next ? KNOB("THREADS", Tuning::kSmallCallGroupThreads) : kThreads)) {}
-
+    int64_t rows;
     int64_t cols;
     GroupSlots<Width> slots;
-    ChunkGrid<1, Width> grid;
-    bool admits_next;
-    LaunchShape shape;
-    Lookahead lookahead;
+    int64_t lanes_to_a_row = ceil_div(cols, slots.cols) * slots.lanes;
+    Divider by_row{static_cast<uint64_t>(greater<int64_t>(lanes_to_a_row, 1))};
+    bool small = rows * lanes_to_a_row < kSmallCount;
+    bool admits_next = admits_next_kernel(shape_for(kThreads));
+    LaunchShape shape = shape_for(admits_next ? KNOB("THREADS", Tuning::kSmallCallGroupThreads) : kThreads);
+    Lookahead lookahead{};
+
+    LaunchShape shape_for(int threads) const { return {ceil_div(rows * lanes_to_a_row, threads), threads}; }
   };
+
+  static Plan plan_for(int64_t rows, int64_t cols, int group) {
+    return {rows, cols, {group, Group > 0 ? Group : static_cast<int>(lesser<int64_t>(cols, group))}};
+  }
 
   // It finds this thread's place, waits for earlier kernels, and starts the loads.
   LB_DEVICE Groups(const Source& source, const Plan& plan) : source_(source), slots_(plan.slots) {
@@ -94,15 +96,18 @@ class Groups {
       slots_ = kKnown;
     }
     using Index = std::conditional_t<Whole, uint32_t, int64_t>;
-    const ChunkPlace in_slots = plan.grid.place(0);
-    const Index slot = static_cast<Index>(in_slots.col) >> slots_.log2_room;
+    const Index thread = static_cast<Index>(blockIdx.x) * blockDim.x + threadIdx.x;
+    const Index row = Whole || plan.small ? plan.by_row.small_quotient(static_cast<uint32_t>(thread))
+                                          : static_cast<Index>(plan.by_row.quotient(thread));
+    const Index slot = (thread - row * static_cast<Index>(plan.lanes_to_a_row)) >> slots_.log2_lanes;
     const int in_slot = static_cast<int>(threadIdx.x & (slots_.lanes - 1)) * Width;
     const Index col = slot * slots_.cols + in_slot;
-    const bool exists = in_slots.count > 0 && in_slot < slots_.cols && col < static_cast<Index>(plan.cols);
+    const bool exists =
+        row < static_cast<Index>(plan.rows) && in_slot < slots_.cols && col < static_cast<Index>(plan.cols);
     const int count =
         Whole ? Width
               : static_cast<int>(lesser<int64_t>(plan.cols - col, lesser(slots_.cols - in_slot, Width)));
-    place_ = {static_cast<Index>(in_slots.row), col, exists ? count : 0};
+    place_ = {row, col, exists ? count : 0};
     slot_ = slot;
     await_earlier_kernels();
     fetched_ = source.template fetch<Width, Whole>(place_);
@@ -154,27 +159,27 @@ lb_status with_groups(const Source& source, const Quantizer& quantizer, int64_t 
                       const Launch& launch) {
   // A wide piece halves what shifts and scales cost an element, if it fits in registers. One to be stored has
   // at most 32 bytes.
-  constexpr int kWide = std::is_same_v<Quantizer, NoQuantizer<F32>> ? kChunk
-                        : Source::kLoadedBits == 16                 ? 2 * kGroupPiece
-                                                                    : kGroupPiece;
+  constexpr int kWide = !kHasScales<Quantizer>      ? 256 / Source::kBits
+                        : Source::kLoadedBits == 16 ? 2 * kGroupPiece
+                                                    : kGroupPiece;
   constexpr int kWhole = Group == kGroupPiece ? kWide : kGroupPiece;
-  const auto start = [&]<class G>(bool streams) {
-    typename G::Plan plan(rows, cols, group);
-    if (!streams && KNOB("AHEAD", 1))
-      plan.lookahead = Lookahead(source.x, rows, row_bytes(cols, Source::kBits), plan.shape.blocks);
+  // Looking ahead gains 3 to 6 points on an H200 where instructions are the limit, and loses as many
+  // elsewhere.
+  const bool streams = std::is_same_v<Source, Plain<typename Source::Value>> &&
+                       source.x.start_on(kVectorBytes) && quantizer.q.start_on(kVectorBytes) &&
+                       quantizer.code_bits() == 8;
+  const auto start = [&]<class G>() {
+    auto plan = G::plan_for(rows, cols, group);
+    if (!streams && Source::kBits == 16) plan.lookahead = source.lookahead(rows, cols, plan.shape.blocks);
     return launch.template operator()<G>(plan);
   };
-  // Whether memory is the limit, and not instructions.
-  const bool streams = Source::kBits == 32 || (std::is_same_v<Source, Plain<typename Source::Value>> &&
-                                               source.x.start_on(16) && quantizer.q.start_on(16) &&
-                                               quantizer.is_native() && std::has_single_bit<unsigned>(group));
-  // f32 has instructions to spare.
+  // This gains 10 points, and more after an activation. f32 has instructions to spare.
   if constexpr (Source::kBits == 16) {
-    if (KNOB("WHOLE", 1) && greater(rows, cols) < 1 << 30 && group % kGroupPiece == 0 &&
-        source.is_whole(cols, kWhole) && is_whole(quantizer.q, quantizer.code_bits(), cols, kWhole))
-      return start.template operator()<Groups<Source, true, kWhole, Group>>(streams);
+    if (rows * cols < kSmallCount && group % kGroupPiece == 0 && source.is_whole(cols, kWhole) &&
+        is_whole(quantizer.q, quantizer.code_bits(), cols, kWhole))
+      return start.template operator()<Groups<Source, true, kWhole, Group>>();
   }
-  return start.template operator()<Groups<Source, false, kWide, Group>>(streams);
+  return start.template operator()<Groups<Source, false, kWide, Group>>();
 }
 
 }  // namespace lb

@@ -11,8 +11,6 @@
 //   zero_padding()                        every thread of one grid calls it once
 #pragma once
 
-#include <type_traits>
-
 #include "kernels/common/formats.h"
 #include "kernels/common/mx_scales.h"
 #include "lastbit/device/dynamic_scale.h"
@@ -35,18 +33,12 @@ LB_DEVICE void store_as_fp4(Floats (&values)[Chunks], bool may_clip, const Store
   store_as(Fp4UnderSeven{}, values, store);
 }
 
-// Whether one instruction makes two codes, on the GPUs that were timed.
-constexpr bool is_native(lb_format format) {
-  return format == LB_E4M3 || format == LB_E5M2 || format == lb_format{};
-}
-
 struct DynamicQuantizer {
   using Factor = GroupScale;
   OutputRows q;
   OutputRows scales;
   DynamicScaler scaler;
 
-  bool is_native() const { return lb::is_native(scaler.format()); }
   LB_HOST_DEVICE int code_bits() const { return scaler.code_bits(); }
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
   LB_DEVICE void zero_padding() const {}
@@ -74,8 +66,11 @@ struct ByteScales {
   bool plain_rows = !map.swizzled() && map.along_rows();
   bool has_padding = map.padding() > 0;
 
+  LB_DEVICE uint8_t* at(int64_t lane, int64_t block) const {
+    return plain_rows ? bytes.at<8>(lane, block) : map.at(bytes, lane, block);
+  }
   LB_DEVICE void store(int64_t lane, int64_t block, uint32_t scale) const {
-    *(plain_rows ? bytes.at<8>(lane, block) : map.at(bytes, lane, block)) = static_cast<uint8_t>(scale);
+    *at(lane, block) = static_cast<uint8_t>(scale);
   }
 
   // An item is one lane of a tile. The tiles that hold the last lanes come first, and then those that hold
@@ -107,7 +102,6 @@ struct MxQuantizer {
   ByteFloat element;  // Or only the name of FP4.
   lb_ties ties;
 
-  bool is_native() const { return lb::is_native(element.encoder.format.id); }
   LB_HOST_DEVICE int code_bits() const { return element.encoder.format.id == LB_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
   LB_DEVICE void zero_padding() const { scales.zero_padding(); }
@@ -133,7 +127,6 @@ struct NoQuantizer {
   struct Factor {};
   OutputRows q;
 
-  bool is_native() const { return true; }
   LB_HOST_DEVICE int code_bits() const { return Output::kBits; }
   LB_DEVICE bool skips_nan() const { return false; }
   LB_DEVICE void zero_padding() const {}
@@ -148,7 +141,9 @@ struct NoQuantizer {
 };
 
 template <class Quantizer>
-inline constexpr bool kHasScales = !std::is_empty_v<typename Quantizer::Factor>;
+inline constexpr bool kHasScales = true;
+template <class Output>
+inline constexpr bool kHasScales<NoQuantizer<Output>> = false;
 
 // The rest is for the host. Each takes the valid extents of a matrix that fits in memory, states its rules to
 // `check`, and returns nothing if `check` has failed.

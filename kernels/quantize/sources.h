@@ -5,10 +5,12 @@
 //   fetch<Width, Whole>(place)   starts the loads of a piece
 //   values(fetched)              waits for them, and gives a Piece of Value, with zeros past the place's
 //   count is_whole(cols, width)        whether it may be fetched with Whole set
+//   lookahead(rows, cols, blocks)   what the blocks of a launch should prefetch
 #pragma once
 
 #include "kernels/common/formats.h"
 #include "kernels/common/load_tile.h"
+#include "kernels/common/lookahead.h"
 #include "lastbit/device/activation.h"
 #include "lastbit/device/chunk_arrays.h"
 
@@ -22,6 +24,10 @@ struct Plain {
   InputTensor x;
 
   bool is_whole(int64_t cols, int width) const { return lb::is_whole(x, kBits, cols, width); }
+
+  Lookahead lookahead(int64_t rows, int64_t cols, int64_t blocks) const {
+    return Lookahead(x, rows, row_bytes(cols, kBits), blocks);
+  }
 
   template <int Width, bool Whole>
   LB_DEVICE Fetch<kBits, Width, Whole> fetch(const ChunkPlace& place) const {
@@ -55,9 +61,34 @@ struct Smoothed {
            lb::is_whole(factors, storage_bits(factor_type), cols, width);
   }
 
+  Lookahead lookahead(int64_t rows, int64_t cols, int64_t blocks) const {
+    return Plain<Input>{x}.lookahead(rows, cols, blocks);
+  }
+
   template <int Width, bool Whole>
   LB_DEVICE Fetched<Width, Whole> fetch(const ChunkPlace& place) const {
     return {{x, place}, {0, place.col, place.count}};
+  }
+
+  // Lanes that are 64 bytes apart meet in two banks of the L1 cache, so every other pair takes its second
+  // chunk first.
+  template <int Width, bool Whole>
+  LB_DEVICE Piece<32, Width> load_wide_factors(const ChunkPlace& place) const {
+    if constexpr (Whole && Width == 2 * kChunk) {
+      const bool swaps = (threadIdx.x & 2) != 0;
+      const auto load = [&](bool second) {
+        return load_piece<32, kChunk, true>(factors, {0, place.col + (second ? kChunk : 0), place.count});
+      };
+      const Piece<32> loaded[] = {load(swaps), load(!swaps)};
+      Piece<32, Width> piece;
+#pragma unroll
+      for (int i = 0; i < Width; ++i)
+        piece.word(i) =
+            either(swaps, loaded[1 - i / kChunk].word(i % kChunk), loaded[i / kChunk].word(i % kChunk));
+      return piece;
+    } else {
+      return load_piece<32, Width, Whole>(factors, place);
+    }
   }
 
   // The factors come from a cache, and so arrive before x does.
@@ -65,13 +96,11 @@ struct Smoothed {
   LB_DEVICE Piece<32, Width> values(const Fetched<Width, Whole>& fetched) const {
     Floats products[Width / kChunk];
     if (factor_type == LB_F32) {
-      unpack_chunks(F32{}, load_piece<32, Width, Whole>(factors, fetched.in_factors).chunk, products);
+      unpack_chunks(F32{}, load_wide_factors<Width, Whole>(fetched.in_factors).chunk, products);
     } else {
       const Piece<16, Width> halves = load_piece<16, Width, Whole>(factors, fetched.in_factors);
-      if (factor_type == LB_BF16)
-        unpack_chunks(Bf16{}, halves.chunk, products);
-      else
-        unpack_chunks(F16{}, halves.chunk, products);
+      factor_type == LB_BF16 ? unpack_chunks(Bf16{}, halves.chunk, products)
+                             : unpack_chunks(F16{}, halves.chunk, products);
     }
     multiply_by(Input{}, fetched.x.piece().chunk, products);
     Piece<32, Width> piece;
@@ -116,6 +145,14 @@ struct Gated {
     return lb::is_whole(x, kBits, cols, width) && lb::is_whole(factor, kBits, cols, width);
   }
 
+  // Only x, unless the two are the halves of one matrix: prefetching the other too gains nothing.
+  Lookahead lookahead(int64_t rows, int64_t cols, int64_t blocks) const {
+    const int64_t width = row_bytes(cols, kBits);
+    const bool halves =
+        x.pitch == factor.pitch && (x.data + width == factor.data || factor.data + width == x.data);
+    return Lookahead(x, rows, halves ? 2 * width : width, blocks);
+  }
+
   template <int Width, bool Whole>
   LB_DEVICE Fetched<Width, Whole> fetch(const ChunkPlace& place) const {
     return {{x, place}, {factor, place}};
@@ -147,9 +184,11 @@ struct Forward {
 struct Derivative {
   Activation activation;
 
-  template <class Array>
-  LB_DEVICE void operator()(Array& values) const {
-    activation.derivative(values);
+  // More than a chunk at once runs AMD's GPUs out of scalar registers.
+  template <int Chunks>
+  LB_DEVICE void operator()(Floats (&values)[Chunks]) const {
+#pragma unroll
+    for (Floats& chunk : values) activation.derivative(chunk);
   }
 };
 

@@ -76,6 +76,8 @@ class Activation {
   }
 
  private:
+  friend class GateActivation;
+
   struct Argument {
     float linear_log2;  // These two are times log2(e).
     float cubic_log2;
@@ -85,9 +87,9 @@ class Activation {
   };
 
   // exp(-u(a)), for a from 0 to the limit.
-  template <bool Fast>
+  template <bool Fast, bool Cubic = true>
   LB_DEVICE float decay(float a) const {
-    return detail::decay<Fast>(a, fmaf(u_.cubic_log2, a * a, u_.linear_log2));
+    return detail::decay<Fast>(a, Cubic ? fmaf(u_.cubic_log2, a * a, u_.linear_log2) : u_.linear_log2);
   }
 
   template <bool Fast>
@@ -95,9 +97,9 @@ class Activation {
     return Fast ? approximate_reciprocal(value) : exact_reciprocal(value);
   }
 
-  template <bool Fast>
+  template <bool Fast, bool Cubic = true>
   LB_DEVICE float sigmoid_forward(float x) const {
-    const float e = decay<Fast>(fminf(fabsf(x), u_.limit));
+    const float e = decay<Fast, Cubic>(fminf(fabsf(x), u_.limit));
     const float r = reciprocal<Fast>(1 + e);
     return x * (x < 0 ? e * r : r);
   }
@@ -121,8 +123,7 @@ class Activation {
 class GateActivation {
  public:
   GateActivation(lb_glu kind, lb_math math)
-      : erf_(kind == LB_GLU_GELU_ERF),
-        fast_(math == LB_MATH_FAST),
+      : kind_(kind),
         others_(kind == LB_GLU_SILU   ? LB_ACT_SILU
                 : kind == LB_GLU_GELU ? LB_ACT_GELU
                                       : LB_ACT_RELU,
@@ -130,9 +131,19 @@ class GateActivation {
 
   template <class Array>
   LB_DEVICE void forward(Array& x) const {
-    if (!erf_) return others_.forward(x);
-    if (fast_) return detail::replace_each(x, [](float value) { return gelu_erf<true>(value); });
-    detail::replace_each(x, [](float value) { return gelu_erf<false>(value); });
+    if (kind_ == LB_GLU_SILU && others_.fast_) {
+      detail::replace_each(x, [](float value) {
+        return value * approximate_reciprocal(1 + approximate_exp2(value * -kLog2E));
+      });
+    } else if (kind_ == LB_GLU_SILU) {
+      detail::replace_each(x, [&](float value) { return others_.sigmoid_forward<false, false>(value); });
+    } else if (kind_ != LB_GLU_GELU_ERF) {
+      others_.forward(x);
+    } else if (others_.fast_) {
+      detail::replace_each(x, [](float value) { return gelu_erf<true>(value); });
+    } else {
+      detail::replace_each(x, [](float value) { return gelu_erf<false>(value); });
+    }
   }
 
  private:
@@ -150,8 +161,7 @@ class GateActivation {
     return x * (x < 0 ? 0.5F * tails : fmaf(-0.5F, tails, 1));
   }
 
-  bool erf_;
-  bool fast_;
+  lb_glu kind_;
   Activation others_;
 };
 

@@ -101,7 +101,6 @@ class DynamicScaler {
   }
 
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
-  LB_HOST_DEVICE lb_format format() const { return static_cast<lb_format>(recipe_.to); }  // 0 for int8.
   LB_HOST_DEVICE int code_bits() const { return recipe_.to == LB_DYNAMIC_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
 

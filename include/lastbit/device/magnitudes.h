@@ -1,5 +1,5 @@
-// Maxima of magnitudes, taken on packed f32, bf16 or f16 codes: magnitudes order as their bits do, with NaN
-// on top, and two 16-bit codes then take one instruction.
+// Maxima of magnitudes, taken on packed f32, bf16 or f16 codes, so that two 16-bit codes take one
+// instruction.
 #pragma once
 
 #include "lastbit/device/codec.h"
@@ -15,17 +15,6 @@ LB_DEVICE float at_least(float value, float limit) {
 #endif
 }
 
-// The larger of each pair of codes.
-template <int Bits>
-LB_DEVICE uint32_t max_codes(uint32_t a, uint32_t b) {
-  if constexpr (Bits == 32) return greater(a, b);
-#if LB_PTX_ARCH >= 900
-  return __vmaxu2(a, b);
-#else
-  return greater(a & 0xFFFF0000U, b & 0xFFFF0000U) | greater(a & 0xFFFFU, b & 0xFFFFU);
-#endif
-}
-
 // The f32 bits of the code in the low bits of `code`.
 template <class Wide>
 LB_DEVICE uint32_t widened_bits(uint32_t code) {
@@ -35,103 +24,57 @@ LB_DEVICE uint32_t widened_bits(uint32_t code) {
 }
 
 template <class Wide>
-struct Magnitudes {
-  static constexpr int kBits = Wide::kBits;
-  Packed<kBits> codes;
+inline constexpr uint32_t kMagnitudeMask = Wide::kBits == 32 ? 0x7FFFFFFFU : 0x7FFF7FFFU;
 
-  static LB_DEVICE Magnitudes of(Packed<kBits> chunk) {
-#pragma unroll
-    for (uint32_t& word : chunk.word) word &= kBits == 32 ? 0x7FFFFFFFU : 0x7FFF7FFFU;
-    return {chunk};
+// Raises each code of `largest` to the magnitude of that in `word`. A maximum starts from 0, and its signs
+// are arbitrary until kMagnitudeMask clears them.
+template <class Wide, bool SkipNan>
+LB_DEVICE uint32_t larger_magnitudes(uint32_t largest, uint32_t word) {
+  constexpr bool kBf16 = Wide::kMaxBits == Bf16::kMaxBits;
+  if constexpr (Wide::kBits == 32) {
+    const float value = float_of(word);
+    return bits_of(SkipNan ? at_least(fabsf(value), float_of(largest))
+                           : max_magnitude(value, float_of(largest)));
+  } else {
+#if LB_PTX_ARCH >= 860
+#define LB_MAX(nan, type) asm("max" nan ".xorsign.abs." type " %0, %0, %1;" : "+r"(largest) : "r"(word))
+    if constexpr (kBf16 && SkipNan) LB_MAX("", "bf16x2");
+    if constexpr (kBf16 && !SkipNan) LB_MAX(".NaN", "bf16x2");
+    if constexpr (!kBf16 && SkipNan) LB_MAX("", "f16x2");
+    if constexpr (!kBf16 && !SkipNan) LB_MAX(".NaN", "f16x2");
+#undef LB_MAX
+    return largest;
+#else
+    // Magnitudes order as their bits do, with NaN on top.
+    const auto half = [&](int shift) {
+      const uint32_t own = word >> shift & 0x7FFFU;
+      return greater(largest >> shift & 0x7FFFU, SkipNan && own > (kBf16 ? 0x7F80U : 0x7C00U) ? 0 : own)
+             << shift;
+    };
+    return half(0) | half(16);
+#endif
   }
-
-  // Slower, so take it only once largest() has shown a NaN.
-  static LB_DEVICE Magnitudes ignoring_nan(const Packed<kBits>& chunk) {
-    Floats values;
-    Wide{}.unpack(chunk, values);
-#pragma unroll
-    for (float& value : values) value = magnitude_bits(value) > kInfBits ? 0 : value;
-    return of(Wide{}.pack(values));
-  }
-
-  // Element by element.
-  LB_DEVICE void raise(const Magnitudes& other) {
-#pragma unroll
-    for (int i = 0; i < Packed<kBits>::kWords; ++i)
-      codes.word[i] = max_codes<kBits>(codes.word[i], other.codes.word[i]);
-  }
-
-  // As f32 bits.
-  LB_DEVICE uint32_t largest() const {
-    uint32_t word = codes.word[0];
-#pragma unroll
-    for (int i = 1; i < Packed<kBits>::kWords; ++i) word = max_codes<kBits>(word, codes.word[i]);
-    return widened_bits<Wide>(kBits == 32 ? word : max_codes<kBits>(word, word >> 16));
-  }
-};
+}
 
 // As f32 bits.
-LB_DEVICE uint32_t largest_magnitude(const Floats& values, bool skip_nan) {
-  float amax = 0;
-  if (skip_nan) {
-#pragma unroll
-    for (const float value : values) amax = at_least(fabsf(value), amax);
-  } else {
-#pragma unroll
-    for (const float value : values) amax = max_magnitude(amax, value);
-  }
-  return magnitude_bits(amax);
-}
-
-namespace detail {
-
-// Of each pair of 16-bit codes, the larger magnitude, with any sign. Only from sm_86.
-template <class Wide, bool SkipNan>
-LB_DEVICE uint32_t larger_magnitudes(uint32_t a, [[maybe_unused]] uint32_t b) {
-#if LB_PTX_ARCH >= 860
-#define LB_MAX(nan, type) asm("max" nan ".xorsign.abs." type " %0, %0, %1;" : "+r"(a) : "r"(b))
-  constexpr bool kBf16 = Wide::kMaxBits == Bf16::kMaxBits;
-  if constexpr (kBf16 && SkipNan) LB_MAX("", "bf16x2");
-  if constexpr (kBf16 && !SkipNan) LB_MAX(".NaN", "bf16x2");
-  if constexpr (!kBf16 && SkipNan) LB_MAX("", "f16x2");
-  if constexpr (!kBf16 && !SkipNan) LB_MAX(".NaN", "f16x2");
-#undef LB_MAX
-#endif
-  return a;
-}
-
-template <class Wide, bool SkipNan, int Chunks>
-LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks]) {
-  uint32_t largest = 0;
-  if constexpr (Wide::kBits == 16 && LB_PTX_ARCH >= 860) {
-    const auto larger = [](uint32_t a, uint32_t b) { return larger_magnitudes<Wide, SkipNan>(a, b); };
-#pragma unroll
-    for (const auto& [word] : chunks)
-      largest = larger(largest, larger(larger(word[0], word[1]), larger(word[2], word[3])));
-    largest = widened_bits<Wide>(larger(largest, largest >> 16) & 0x7FFFU);
-  } else if constexpr (Wide::kBits == 16 && !SkipNan) {
-    Magnitudes<Wide> maxima{};
-#pragma unroll
-    for (const auto& chunk : chunks) maxima.raise(Magnitudes<Wide>::of(chunk));
-    largest = maxima.largest();
-  } else {
-#pragma unroll
-    for (const auto& chunk : chunks) {
-      Floats values;
-      Wide{}.unpack(chunk, values);
-      largest = greater(largest, lb::largest_magnitude(values, SkipNan));
-    }
-  }
-  return largest;
-}
-
-}  // namespace detail
-
-// The same for packed values.
 template <class Wide, int Chunks>
 LB_DEVICE uint32_t largest_magnitude(const Packed<Wide::kBits> (&chunks)[Chunks], bool skip_nan) {
-  return skip_nan ? detail::largest_magnitude<Wide, true>(chunks)
-                  : detail::largest_magnitude<Wide, false>(chunks);
+  const auto find = [&]<bool SkipNan>() {
+    uint32_t largest = 0;
+#pragma unroll
+    for (const auto& chunk : chunks) {
+#pragma unroll
+      for (const uint32_t word : chunk.word) largest = larger_magnitudes<Wide, SkipNan>(largest, word);
+    }
+    return Wide::kBits == 32 ? largest : larger_magnitudes<Wide, SkipNan>(largest, largest >> 16);
+  };
+  const uint32_t largest = skip_nan ? find.template operator()<true>() : find.template operator()<false>();
+  return widened_bits<Wide>(largest & kMagnitudeMask<Wide>);
+}
+
+LB_DEVICE uint32_t largest_magnitude(const Floats& values, bool skip_nan) {
+  const Packed<32> chunks[] = {F32{}.pack(values)};
+  return largest_magnitude<F32>(chunks, skip_nan);
 }
 
 }  // namespace lb
