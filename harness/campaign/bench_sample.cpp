@@ -39,7 +39,7 @@ Case cheapest_sample(const BenchCall& call, Rng& rng) {
   int64_t least = cost_of(best.params);
   for (const Axis& axis : space.op->axes(best.params)) {
     const Case sample = sample_along(axis, call.test, rng);
-    if (sample.zero_gaps.empty()) continue;
+    if (sample.zero_gaps.empty() || cost_of(sample.params) >= least) continue;
     if (const int64_t work = work_to_judge(sample); work < least)
       std::tie(least, best) = std::tie(work, sample);
   }

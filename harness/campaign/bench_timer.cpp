@@ -193,13 +193,18 @@ Timing Timer::time(const BenchCall& call, Sample& sample) {
   Timing timing{launch(0)};
   device.synchronize();
   if (timing.outcome.status != Outcome::Status::ok) return timing;
-  const TimedGraph graph(device, count, [&](int64_t i) {
+  const auto launch_or_fail = [&](int64_t i) {
     if (const Outcome outcome = launch(i); outcome.status != Outcome::Status::ok)
       fail("it failed in a graph: {}", outcome.message);
-  });
+  };
+  // A very slow kernel gets few launches, or one call could take minutes.
+  constexpr double kMostGraphMicroseconds = 10'000;
+  const double affordable = kMostGraphMicroseconds / TimedGraph(device, 1, launch_or_fail).replay();
+  const auto launches = static_cast<int64_t>(std::clamp(affordable, 2.0, static_cast<double>(count)));
+  const TimedGraph graph(device, launches, launch_or_fail);
   timing.microseconds = graph.median_microseconds();
 
-  std::uint8_t* const last = sets + (count - 1) * stride;
+  std::uint8_t* const last = sets + (launches - 1) * stride;
   set.write_sample(last);
   graph.replay();
   set.read_sample(last);
