@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/common/chunk_grid.h"
+#include "kernels/common/store_tile.h"
 
 namespace lb {
 
@@ -33,6 +34,13 @@ class TileOutput {
         by_vectors_(vectors_) {}
 
   LB_DEVICE bool needs_image() const { return !direct_; }
+
+  LB_DEVICE void prefetch_ends(const Tile& tile) const {
+    if (q_.gapped_row_bytes == 0 || tile.left > 0) return;
+#pragma unroll 1
+    for (int row = threadIdx.x; row < tile.rows; row += blockDim.x)
+      detail::prefetch_ends(address_of<8>(q_, {tile.top + row, 0, 0}), q_.gapped_row_bytes);
+  }
 
   // A chunk of `count` codes, into the image.
   template <int Bits>

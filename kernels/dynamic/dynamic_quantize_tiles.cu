@@ -2,10 +2,6 @@
 #include "kernels/common/load_tile.h"
 #include "kernels/dynamic/tile_groups.h"
 
-#ifndef DB
-#define DB 3
-#endif
-
 namespace lb::ops::dynamic_quantize {
 
 constexpr int kClearThreads = 256;
@@ -33,17 +29,17 @@ LB_DEVICE void stage_smooth(const TileProblem& problem, const Tile& tile, uint8_
   detail::store_vectors(staged + col * sizeof(float), F32{}.pack(factors));
 }
 
-// The kernel with everything in its favour needs only 64 registers, so its blocks may be twice as large.
+// The kernel with everything in its favour needs only 64 registers, so its blocks may be twice as large. The
+// other 16-bit ones gain 6 to 11 points on an H200 from a third block, even where that makes them spill.
 constexpr bool is_light(int bits, bool wide, bool whole) { return bits == 16 && wide && whole; }
 constexpr int most_threads(bool light) { return (light ? 2 : 1) * Tuning::kTileThreads; }
 
 template <class Input, bool Wide, bool Whole>
 __global__ void __launch_bounds__(most_threads(is_light(Input::kBits, Wide, Whole)),
-                                  is_light(Input::kBits, Wide, Whole) || Input::kBits == 32 ||
-                                          (!Wide && !Whole)
-                                      ? 2
-                                      : DB) tiles(TileProblem problem) {
+                                  is_light(Input::kBits, Wide, Whole) || Input::kBits == 32 ? 2 : 3)
+    tiles(TileProblem argument) {
   await_earlier_kernels();
+  const TileProblem& problem = first_argument(argument);
   extern __shared__ uint4 memory[];
   auto* const shared = reinterpret_cast<uint8_t*>(memory);
   const Tiling& tiling = problem.tiling;
@@ -74,6 +70,7 @@ __global__ void __launch_bounds__(most_threads(is_light(Input::kBits, Wide, Whol
     __syncthreads();
   });
   problem.lookahead.ask();
+  if (!Whole && problem.pass != Pass::maxima) problem.output.prefetch_ends(tile);
 
   const auto raise = [&](int row, const Packed<Input::kBits>& maxima) {
     Floats columns[1];
@@ -82,8 +79,7 @@ __global__ void __launch_bounds__(most_threads(is_light(Input::kBits, Wide, Whol
     if (smooths) {
       smooth(columns);
       each_value(columns, [&](float& value, int) {
-        const bool skipped = quantizer.skips_nan() && magnitude_bits(value) > kInfBits;
-        value = skipped ? 0 : float_of(magnitude_bits(value));
+        value = float_of(magnitude_bits(quantizer.skips_nan() ? at_least(fabsf(value), 0) : value));
       });
     }
     groups.raise(groups.slot(band_of(row), col), columns[0]);

@@ -75,7 +75,7 @@ class TileGroups {
       } else if (problem_.pass == Pass::maxima) {
         if (slot == first) atomicMax(in_scratch, maxima_[slot]);
       } else {
-        uint32_t amax = problem_.pass == Pass::codes ? *in_scratch : maxima_[first];
+        uint32_t amax = greater(maxima_[first], problem_.pass == Pass::codes ? *in_scratch : 0);
 #pragma unroll 4
         for (int peer = 1; peer <= tiling_.peers; ++peer)
           amax = greater(amax, maxima_[peer * tiling_.slots + first]);

@@ -67,8 +67,9 @@ lb_status run(const lb_mx_quantize_args* given, lb_stream stream) {
   }
   if (check.failed()) return LB_INVALID_ARGUMENT;
 
-  if (args->axis == LB_AXIS_ROWS && !sums) return launch_along_rows(problem, args->dtype, fusion, stream);
-  return launch_tiles(problem, args->dtype, fusion, args->dbias, stream);
+  if (sums) return launch_tiles_and_sums(problem, args->dtype, fusion, args->dbias, stream);
+  return (args->axis == LB_AXIS_ROWS ? launch_along_rows : launch_tiles)(problem, args->dtype, fusion,
+                                                                         stream);
 }
 
 }  // namespace lb::ops::mx_quantize

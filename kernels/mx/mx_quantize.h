@@ -30,8 +30,9 @@ struct Problem {
 enum class Fusion { none, forward, backward };
 
 lb_status launch_along_rows(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
-lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, float* dbias,
-                       lb_stream stream);
+lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream);
+lb_status launch_tiles_and_sums(const Problem& problem, lb_format dtype, Fusion fusion, float* dbias,
+                                lb_stream stream);
 
 // Raises *amax to the largest of the threads' magnitudes. The whole block must call it, once. Calls on other
 // streams may share it, so it is never just stored.

@@ -11,15 +11,13 @@ namespace lb::ops::mx_quantize {
 constexpr int kTileThreads = 256;
 constexpr int kBlockLanes = kMxBlock / kChunk;
 
-// The order of dbias (docs/reference/ops/mx.md): a thread sums a run of rows, a band sums its runs, and the
-// bands' sums are dealt to 32 accumulators in turn, which are then added in order.
+// For dbias (docs/reference/ops/mx.md), a thread sums a run of rows, and a band sums its runs.
 constexpr int kRunRows = 4;
 constexpr int kRuns = kMxBlock / kRunRows;
-constexpr int kAccumulators = 32;
-constexpr int kSumThreads = 256;
 
 // A tile is `lanes` chunks wide, and has as many bands as fit a block.
 struct Tiling {
+  Problem problem;
   int lanes;
   int bands;
   int64_t across;
@@ -28,6 +26,19 @@ struct Tiling {
   Lookahead lookahead;
   Divider by_lanes{static_cast<uint64_t>(lanes)};
   Divider by_across{static_cast<uint64_t>(across)};
+  int rows = bands * kMxBlock;
+  int cols = lanes * kChunk;
+  int64_t down = ceil_div(problem.rows, rows);
+  int last_rows = static_cast<int>(problem.rows - (down - 1) * rows);
+  int last_cols = static_cast<int>(problem.cols - (across - 1) * cols);
+
+  LB_DEVICE Tile tile() const {
+    const uint32_t row = by_across.small_quotient(blockIdx.x);
+    const uint32_t col = blockIdx.x - row * static_cast<uint32_t>(across);
+    return {int64_t{row} * static_cast<uint32_t>(rows), int64_t{col} * static_cast<uint32_t>(cols),
+            row + 1 == static_cast<uint32_t>(down) ? last_rows : rows,
+            col + 1 == static_cast<uint32_t>(across) ? last_cols : cols};
+  }
 };
 
 // A value for each column of so many chunks, in shared memory.
@@ -101,9 +112,10 @@ constexpr int kResidentBlocks =
     (Input::kBits == 16 ? 4 : 3) - (Fused == Fusion::backward && (Input::kBits == 32 || !Whole) ? 1 : 0);
 
 template <class Input, Fusion Fused, bool Whole>
-__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>)
-    tiles(Problem problem, Tiling tiling) {
+__global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Whole>) tiles(Tiling argument) {
   await_earlier_kernels();
+  const Tiling& tiling = first_argument(argument);
+  const Problem& problem = tiling.problem;
   __shared__ ColumnValues<Input::kBits, kTileThreads> column_maxima;
   __shared__ ColumnValues<32, Fused != Fusion::none ? kTileThreads : 1> column_sums;
   __shared__ ColumnValues<32, kTileThreads / kRuns> column_multipliers;
@@ -116,14 +128,10 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   const bool wants_cols = by_cols.q.data != nullptr;
   if (Fused == Fusion::none && is_cancelled(problem.noop)) return;
 
-  const uint32_t tile_row = tiling.by_across.small_quotient(blockIdx.x);
-  const int width = tiling.lanes * kChunk;
-  const int64_t left = int64_t{blockIdx.x - tile_row * static_cast<uint32_t>(tiling.across)} * width;
-  const int64_t first_band = int64_t{tile_row} * tiling.bands;
-  const Tile tile{
-      first_band * kMxBlock, left,
-      static_cast<int>(lesser<int64_t>(problem.rows - first_band * kMxBlock, tiling.bands * kMxBlock)),
-      static_cast<int>(lesser<int64_t>(problem.cols - left, width))};
+  const Tile tile = tiling.tile();
+  const int width = tiling.cols;
+  const int64_t left = tile.left;
+  const int64_t first_band = tile.top >> 5;
   const uint32_t thread = threadIdx.x;
   const uint32_t down = tiling.by_lanes.small_quotient(thread);
   const uint32_t band = down / kRuns;
@@ -141,7 +149,11 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
     };
     by_rows.skips_nan() ? share.template operator()<true>() : share.template operator()<false>();
   }
-  if (!Whole) tiling.lookahead.ask();
+  if constexpr (!Whole) {
+    tiling.lookahead.ask();
+    tiling.by_rows.prefetch_ends(tile);
+    tiling.by_cols.prefetch_ends(tile);
+  }
   __syncthreads();
 
   uint32_t amax = 0;
@@ -192,40 +204,7 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   if (problem.amax != nullptr) raise_amax(problem.amax, amax, by_cols.skips_nan());
 }
 
-// Accumulators that get nothing would add +0, so a short matrix has fewer, and more columns to a thread
-// block.
-constexpr int columns_to_a_block(int64_t blocks) {
-  return kSumThreads / static_cast<int>(std::bit_ceil<uint64_t>(lesser<int64_t>(blocks, kAccumulators)));
-}
-
-__global__ void __launch_bounds__(kSumThreads)
-    sum_columns(const float* block_sums, int64_t blocks, int64_t cols, int width, float* dbias) {
-  await_earlier_kernels();
-  __shared__ float dealt[kSumThreads];
-  const int own = threadIdx.x / width;
-  const int64_t col = int64_t{blockIdx.x} * width + threadIdx.x % width;
-  float sum = 0;
-  // A tall matrix is a long chain of additions, so many loads go at once. A term of +0 changes no sum.
-  const float* from = block_sums + own * cols + col;
-  int64_t left = col < cols ? (blocks - own + kAccumulators - 1) / kAccumulators : 0;
-  const auto add = [&]<int Terms>() {
-    float terms[Terms];
-#pragma unroll
-    for (int i = 0; i < Terms; ++i, from += kAccumulators * cols) terms[i] = i < left ? *from : 0;
-#pragma unroll
-    for (const float term : terms) sum += term;
-    left -= Terms;
-  };
-  while (left > 8) add.operator()<24>();
-  if (left > 0) add.operator()<8>();
-  dealt[threadIdx.x] = sum;
-  __syncthreads();
-  if (own > 0 || col >= cols) return;
-  for (int other = threadIdx.x + width; other < kSumThreads; other += width) sum += dealt[other];
-  dbias[col] = sum;
-}
-
-lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
+lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, lb_stream stream) {
   // Its padding is empty too, but its amax must still become a magnitude.
   if (problem.rows == 0 || problem.cols == 0) return launch_along_rows(problem, dtype, fusion, stream);
   const int bits = storage_bits(dtype);
@@ -248,6 +227,7 @@ lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, 
     return TileOutput(axis.q, code_bits, problem.cols, lanes * kChunk, shape.threads, whole_codes);
   };
   const Tiling tiling{
+      problem,
       lanes,
       bands,
       across,
@@ -256,24 +236,13 @@ lb_status launch_matrix(const Problem& problem, lb_format dtype, Fusion fusion, 
       band_lookahead(problem.x, problem.rows, row_bytes(problem.cols, bits), bands * kMxBlock, shape.blocks)};
   return with_wide_codec(dtype, [&]<class Input>(Input) {
     const auto with = [&]<Fusion Fused>() {
-      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, problem, tiling)
-                   : launch<tiles<Input, Fused, false>>(shape, stream, problem, tiling);
+      return whole ? launch<tiles<Input, Fused, true>>(shape, stream, tiling)
+                   : launch<tiles<Input, Fused, false>>(shape, stream, tiling);
     };
     if (fusion == Fusion::none) return with.template operator()<Fusion::none>();
     return fusion == Fusion::forward ? with.template operator()<Fusion::forward>()
                                      : with.template operator()<Fusion::backward>();
   });
-}
-
-lb_status launch_tiles(const Problem& problem, lb_format dtype, Fusion fusion, float* dbias,
-                       lb_stream stream) {
-  const int64_t blocks = ceil_div(problem.rows, kMxBlock);
-  const int width = columns_to_a_block(blocks);
-  const LaunchShape columns{dbias != nullptr ? ceil_div(problem.cols, width) : 0, kSumThreads};
-  if (!fits_a_grid(columns)) return LB_INVALID_ARGUMENT;
-  const lb_status status = launch_matrix(problem, dtype, fusion, stream);
-  if (status != LB_OK) return status;
-  return launch<sum_columns>(columns, stream, problem.block_sums, blocks, problem.cols, width, dbias);
 }
 
 }  // namespace lb::ops::mx_quantize

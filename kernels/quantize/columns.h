@@ -2,15 +2,12 @@
 // chunk of some consecutive rows.
 #pragma once
 
+#include "kernels/common/first_argument.h"
 #include "kernels/common/lookahead.h"
 #include "kernels/common/shifted_words.h"
 #include "kernels/common/tile_output.h"
 #include "kernels/quantize/quantizers.h"
 #include "lastbit/device/magnitudes.h"
-
-#ifndef UNIT
-#define UNIT 8
-#endif
 
 namespace lb {
 
@@ -46,7 +43,8 @@ struct Stack {
   template <class Meanwhile>
   LB_DEVICE void load(const InputTensor& x, const Meanwhile& meanwhile) {
     constexpr int kWords = Chunk::kWords;
-    constexpr int kAccess = Whole || kBits == 32 || Height < 8 ? kVectorBytes : UNIT;
+    // The smaller access leaves a tall stack more registers.
+    constexpr int kAccess = Whole || kBits == 32 || Height < 8 ? kVectorBytes : 8;
     constexpr int kReach = Chunk::kBytes + (Whole ? 0 : kAccess);
     const uint8_t* from = x.at<kBits>(first.row, first.col);
     const auto start = reinterpret_cast<std::uintptr_t>(from);
