@@ -32,7 +32,7 @@ class Lookahead {
   // fetch what lies between rows, so it asks for nothing if they are far apart.
   Lookahead(const InputRows& x, int64_t rows, int64_t row_bytes, int64_t blocks,
             int64_t distance = Tuning::kLookaheadBytes) {
-    if (blocks == 0 || (rows > 1 && x.pitch > row_bytes + 16)) return;
+    if (blocks == 0 || (rows > 1 && x.pitch > row_bytes + greater<int64_t>(16, row_bytes / 8))) return;
     const int64_t bytes = (rows - 1) * x.pitch + row_bytes;
     if (bytes <= distance) return;
     from_ = x.data + distance;

@@ -15,6 +15,25 @@ LB_DEVICE uint8_t* warp_image() {
   return reinterpret_cast<uint8_t*>(images) + (threadIdx.x - lane_index()) * (Bytes + 1);
 }
 
+// Copies a run from shared memory, at most `Bytes` for each lane: aligned vectors, and then the ends, an
+// element to a lane.
+template <int Unit, int Bytes, class VectorAt>
+LB_DEVICE void copy_run(std::uintptr_t run, uint32_t length, const uint8_t* from, const VectorAt& vector_at) {
+  const uint32_t lane = lane_index();
+  const uint32_t head = lesser(static_cast<uint32_t>(0 - run) % kVectorBytes, length);
+  const uint32_t tail = length - (length - head) % kVectorBytes;
+  uint8_t* const to = global_at(run);
+#pragma unroll
+  for (int i = 0; i < ceil_div(Bytes, kVectorBytes); ++i) {
+    const uint32_t step = i * warp_size() * kVectorBytes;
+    const uint32_t at = head + lane * kVectorBytes;
+    if (at + step < tail) write(to + at + step, vector_at(at + step));
+  }
+  const uint32_t at = lane * Unit + (lane * Unit < head ? 0 : tail - head);
+  if (at < length) write_unit<Unit>(to + at, read_unit<Unit>(from + at));
+  sync_warp();
+}
+
 // If the warp's pieces fill one run of memory from the first lane's first piece, lays them out in shared
 // memory as they will lie, and copies that. Only the run has ends, however short the rows are.
 template <int Threads, class P, int Count>
@@ -59,17 +78,39 @@ LB_DEVICE bool store_as_run(const std::uintptr_t (&addresses)[Count], const uint
     sync_warp();
   }
 
-  const uint32_t lane = lane_index();
-  const uint32_t head = lesser((0 - first) % kVectorBytes, length);
-  const uint32_t tail = length - (length - head) % kVectorBytes;
+  copy_run<kUnit, Count * P::kBytes>(run, length, image + first,
+                                     [&](uint32_t at) { return read<uint4>(image + first + at); });
+  return true;
+}
+
+// The same for whole pieces in order, which go in as they are, and are shifted on the way out. Dequantizing
+// FP4 at an odd width gains 8 points of copy over shuffles, on an H200.
+template <int Threads, class P, int Count>
+LB_DEVICE bool store_as_whole_run(const std::uintptr_t (&addresses)[Count], const uint32_t (&bytes)[Count],
+                                  const P (&pieces)[Count]) {
+  const std::uintptr_t run = shuffle_from<unsigned long long>(addresses[0], 0);
+  const auto offset = [](int piece) { return (lane_index() + piece * warp_size()) * P::kBytes; };
+  bool in_order = run % P::kAccessBytes != 0;
 #pragma unroll
-  for (int i = 0; i < ceil_div(Count * P::kBytes, kVectorBytes); ++i) {
-    const uint32_t at = head + (lane + i * warp_size()) * kVectorBytes;
-    if (at < tail) write(global_at(run + at), read<uint4>(image + first + at));
+  for (int i = 0; i < Count; ++i) in_order &= bytes[i] != 0 && addresses[i] == run + offset(i);
+  if (!all_lanes(in_order)) return false;
+
+  uint8_t* const image = warp_image<Threads, Count * P::kBytes>();
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    Packed<P::kBytes> packed;
+#pragma unroll
+    for (int j = 0; j < P::kWords; ++j) packed.word[j] = pieces[i].word(j);
+    store_vectors(image + offset(i), packed);
   }
-  const uint32_t at = lane * kUnit + (lane * kUnit < head ? 0 : tail - head);
-  if (at < length) write_unit<kUnit>(global_at(run + at), read_unit<kUnit>(image + first + at));
   sync_warp();
+  copy_run<P::kUnitBytes, Count * P::kBytes>(run, warp_size() * Count * P::kBytes, image, [&](uint32_t at) {
+    uint32_t words[5];
+#pragma unroll
+    for (uint32_t i = 0; i < 5; ++i) words[i] = read<uint32_t>(image + (at & ~3U) + 4 * i);
+    drop_bytes<4, P::kUnitBytes>(words, at);
+    return make_uint4(words[0], words[1], words[2], words[3]);
+  });
   return true;
 }
 
@@ -105,8 +146,11 @@ LB_DEVICE void store_tile(const OutputRows& to, const ChunkPlace (&places)[Count
     }
   }
   if constexpr (!Whole && Threads > 0) {
-    const bool ragged = any_lane(all_bytes % P::kBytes != 0) && all_lanes(true);
-    if (ragged && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
+    if (any_lane(all_bytes % P::kBytes != 0)) {
+      if (all_lanes(true) && detail::store_as_run<Threads>(addresses, bytes, pieces)) return;
+    } else if constexpr (Count * P::kBytes > kVectorBytes) {
+      if (detail::store_as_whole_run<Threads>(addresses, bytes, pieces)) return;
+    }
   }
 #pragma unroll
   for (int i = 0; i < Count; ++i) detail::store_by_lanes<Whole>(addresses[i], bytes[i], pieces[i]);

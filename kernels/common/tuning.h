@@ -16,6 +16,20 @@ struct H200Tuning {
   // Rows of an output up to this length have their end sectors prefetched: 17 points at 201, and 2 at 1,001.
   static constexpr std::int64_t kMostGappedRowBytes = 2048;
 
+  // Transposing.
+
+  // A box's shared memory and threads. Half of each loses 3 to 5 points on large calls.
+  static constexpr std::int64_t kBoxBytes = 40 << 10;
+  static constexpr int kBoxThreads = 512;
+  static constexpr std::int64_t kLeastBoxes = 264;  // Two for each multiprocessor.
+  // A box's usual width is the lesser of these. Rows of 256 bytes gain 3 points over 128 with 16 and 32 bits,
+  // and lose 5 with 8, for which they make the box too short.
+  static constexpr std::int64_t kBoxCols = 128;
+  static constexpr std::int64_t kBoxRowBytes = 256;
+  // Aligned tiles lead boxes up to this span of a tensor, if they are a third full or this few.
+  static constexpr std::int64_t kMostTiledBytes = 128 << 20;
+  static constexpr std::int64_t kFewTiles = 1024;
+
   // Teams and softmax.
 
   // Quantizing groups along rows.

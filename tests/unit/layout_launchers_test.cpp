@@ -126,7 +126,7 @@ TEST_F(LayoutLaunchers, TransposeReadsNoRowOutsideX) {
 constexpr int64_t kFar = (int64_t{1} << 32) + 4096;
 
 TEST_F(LayoutLaunchers, TransposeRowsMayLieGigabytesApart) {
-  // Aligned tiles, shifted tiles, and a batch that is gathered.
+  // Aligned, misaligned, and many matrices to a box.
   for (const auto& [batch, offset] : {std::pair{1, 0}, {1, 4}, {128, 0}}) {
     const int64_t pitch = kFar / batch;
     const int64_t last = (batch * 5 - 1) * pitch;
