@@ -47,12 +47,10 @@ void Boxes::choose_box(int64_t room) {
   const int64_t line_rows = 8 * width;  // Those of a cache line of y.
   overlap = narrow(call.y.start_on(kVectorBytes) ? 0 : width);
   const int64_t own_rows = most_rows - overlap;
-  rows =
-      narrow(splits ? even_part(call.rows + overlap,
-                                own_rows < line_rows ? own_rows : own_rows / line_rows * line_rows, 2 * width)
-                    : call.rows);
+  const int64_t part = own_rows < line_rows ? own_rows : own_rows / line_rows * line_rows;
+  rows = narrow(splits ? even_part(call.rows, part, 2 * width) : call.rows);
   matrices = narrow(!splits && cols == call.cols ? even_part(call.batch, most_rows / rows, 1) : 1);
-  const int64_t boxes_down = splits ? ceil_div(call.rows + overlap, rows) : 1;
+  const int64_t boxes_down = ceil_div(call.rows, rows);
   const int64_t boxes_across = ceil_div(call.cols, cols);
   down = Divisor(boxes_down);
   across = Divisor(boxes_across);
@@ -75,7 +73,7 @@ void Boxes::choose_y_walk() {
     y_walk = {Divisor(vectors), cols};
     y_step = {0, vectors * width, vectors * staged_width};
   } else {
-    const uint32_t row_vectors = narrow(ceil_div(rows + (down.value == 1 ? overlap : 0), width));
+    const uint32_t row_vectors = narrow(ceil_div(rows, width));
     const uint32_t unit_rows = width * (matrices > 1 ? cols : 1);  // Of y.
     const uint32_t units = at_once(y_is_one_line ? unit_rows / width * rows : unit_rows * row_vectors);
     const uint32_t y_rows = units * unit_rows;

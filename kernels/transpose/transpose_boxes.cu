@@ -61,7 +61,7 @@ LB_DEVICE void find_elements(const Boxes& boxes, uint32_t line, int start, int (
   }
 }
 
-// A box's part of y. Of each line it owns the vectors that start from first() up to end().
+// A box's part of y. A line's vectors start from first(), and one that is cut short is left to the box below.
 template <int Bytes>
 struct Lines {
   static constexpr int kWidth = kVectorBytes / Bytes;
@@ -71,14 +71,10 @@ struct Lines {
   uint32_t count;
   int length;
   int above;  // Elements that are staged, but mostly belong to the box above.
-  bool has_box_below;
 
   LB_DEVICE std::uintptr_t address(uint32_t line) const { return y + uint64_t{line} * boxes.call.y.pitch; }
   LB_DEVICE int first(uint32_t line) const {
     return above - static_cast<int>(address(line) % kVectorBytes / Bytes);
-  }
-  LB_DEVICE int end(uint32_t line) const {
-    return has_box_below ? lesser<int>(first(line) + boxes.rows, length) : length;
   }
 
   LB_DEVICE void store_vectors() const {
@@ -90,12 +86,12 @@ struct Lines {
       // Lanes read different banks if their lines are a word apart in x.
       if (Bytes == 1 && step.lines > 0) line = (line & ~15U) | line % 4 * 4 | line / 4 % 4;
       int start = first(line) + vector * kWidth;
-      const int last = end(line) - kWidth;
       int offsets[kWidth];
       find_elements<Bytes>(boxes, line, start, offsets);
       uint8_t* to = global_at(address(line)) + start * Bytes;
 #pragma unroll 1
-      for (const uint8_t* from = staged; line < count && start <= last; from += step.staged_bytes) {
+      for (const uint8_t* from = staged; line < count && start + kWidth <= length;
+           from += step.staged_bytes) {
         if (start >= 0) {
           Packed<16> words{};
 #pragma unroll
@@ -115,9 +111,9 @@ struct Lines {
   LB_DEVICE void store_ends() const {
 #pragma unroll 1
     for (uint32_t line = threadIdx.x / kWidth; line < count; line += blockDim.x / kWidth) {
-      const int start = Heads ? first(line) : end(line) - ((end(line) - first(line)) & (kWidth - 1));
+      const int start = Heads ? first(line) : length - ((length - first(line)) & (kWidth - 1));
       const int element = start + threadIdx.x % kWidth;
-      if ((Heads ? start >= 0 : start < greater(first(line), 0)) || element < 0 || element >= end(line))
+      if ((Heads ? start >= 0 : start < greater(first(line), 0)) || element < 0 || element >= length)
         continue;
       int offset[1];
       find_elements<Bytes>(boxes, line, element, offset);
@@ -154,8 +150,7 @@ __global__ void __launch_bounds__(Tuning::kBoxThreads, 3) in_boxes(Boxes boxes) 
                            address_of<8 * Bytes>(call.y, {matrix * call.cols + left, top}),
                            boxes.y_is_one_line ? 1 : matrices * cols,
                            static_cast<int>(boxes.y_is_one_line ? matrices * cols * rows : rows),
-                           static_cast<int>(above),
-                           down + 1 < boxes.down.value};
+                           static_cast<int>(above)};
   if (down == 0 && boxes.overlap > 0) lines.template store_ends<true>();
   if (top + rows == call.rows && (boxes.overlap > 0 || rows % lines.kWidth != 0))
     lines.template store_ends<false>();
