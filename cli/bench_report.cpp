@@ -7,7 +7,7 @@
 namespace lastbit::cli {
 namespace {
 
-constexpr int kBenchVersion = 1;
+constexpr int kBenchVersion = 2;  // It keeps every key of version 1.
 constexpr std::size_t kSlowestShown = 20;
 
 std::string command_to_time(const Measurement& row, const Options& options) {

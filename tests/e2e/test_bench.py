@@ -55,6 +55,14 @@ def test_drawn_calls_are_listed_slowest_first_with_what_they_share(lastbit):
     assert read_json("again.json")["rows"] == [placed]
 
 
+def test_saved_times_keep_the_keys_of_version_1(lastbit):
+    lastbit(*CAST, "rows=8", "cols=32", "--json", "times.json")
+    times = read_json("times.json")
+    assert (times["format"], times["version"], times["device"]) == ("lastbit-bench", 2, "a clock")
+    keys = {"op", "params", "bytes", "correct", "percent_of_copy", "gigabytes_a_second"}
+    assert keys | {"microseconds", "copy_microseconds"} <= set(times["rows"][0])
+
+
 @pytest.mark.parametrize("layouts", ["aligned", "contiguous"])
 def test_drawn_calls_keep_to_what_was_given(lastbit, layouts):
     lastbit(
