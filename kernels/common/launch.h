@@ -37,7 +37,7 @@ struct LaunchShape {
   // More axes spare a kernel the divisions that find its place. Each holds at most kMaxGridSide blocks.
   int blocks_y = 1;
   int blocks_z = 1;
-  int cluster_blocks = 1;  // See row_cluster.h.
+  int cluster_blocks = 1;  // See rows/cluster.h.
 };
 
 // Sets the last error if it does not. A launcher of several kernels asks for each before it starts the first,

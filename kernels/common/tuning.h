@@ -32,6 +32,18 @@ struct H200Tuning {
 
   // Teams and softmax.
 
+  static constexpr int kLaneTeamThreads = 128;  // Of a block whose teams are a warp or less.
+  // Rows that would take fewer threads than this get larger teams.
+  static constexpr int kThreadsOfFewRows = 1 << 16;
+  // The blocks that sweep a few rows. Softmax of 16x2000000 reaches 46 with these, and 39 with four times as
+  // many.
+  static constexpr int kSweepBlocks = 792;
+  // Softmax's lookahead in 16-bit formats. 8192x4096 reaches 91 with none, 97 with this, and 90 at 12 MB.
+  // Rows of 128 lose 2 points beyond 4 MB, and f32 has too little to compute for each byte to gain.
+  static constexpr std::int64_t kSoftmaxAheadBytes = 7 << 20;
+  // A call of up to so many elements is a matter of latency, and fetches its input before it may read it.
+  static constexpr std::int64_t kSmallSoftmax = 2 << 20;
+
   // Quantizing groups along rows.
 
   // Blocks of 256 lose 3 points. A call of one wave takes 0.08 us less with the smaller block.

@@ -48,6 +48,21 @@ class Sweep {
   LB_DEVICE int64_t row() const { return row_; }
   LB_DEVICE bool leads_row() const { return part_ == 0 && threadIdx.x == 0; }
 
+  // The tile that starts at this column of a row of `cols`.
+  LB_DEVICE Span span(int64_t col, int64_t cols) const {
+    return {.row = row_,
+            .col = col,
+            .cols = static_cast<int>(lesser<int64_t>(greater<int64_t>(cols - col, 0), plan_.tile_cols)),
+            .member = static_cast<int>(threadIdx.x),
+            .members = SweepPlan::kThreads,
+            .follows_another = true};
+  }
+
+  // The first column of this block's next tile, or one outside the row.
+  LB_DEVICE int64_t after(int64_t col) const {
+    return col + int64_t{passes_ % 2 == 0 ? plan_.parts : -plan_.parts} * plan_.tile_cols;
+  }
+
   // Calls visit(first column) for each of this block's tiles. A row's parts take its tiles in turn.
   template <class Visit>
   LB_DEVICE void for_each_tile(const Visit& visit) const {
@@ -56,27 +71,34 @@ class Sweep {
       visit((passes_ % 2 == 0 ? tile : plan_.tiles - 1 - tile) * plan_.tile_cols);
   }
 
-  // Joins what of_tile(first column) gives each thread, over the row. If it gives false, the kernel must
-  // return, and the next launch goes on from here.
-  template <class Op, class OfTile>
-  LB_DEVICE bool reduce(typename Op::Value& result, const OfTile& of_tile) {
+  // Whether an earlier launch has swept for the next reduction.
+  LB_DEVICE bool is_done() const { return passes_ < plan_.launch && passes_ < plan_.reductions; }
+
+  // Joins each thread's value over the row, or what is_done(). If it gives false, the kernel must return, and
+  // the next launch goes on from here.
+  template <class Op>
+  LB_DEVICE bool join(typename Op::Value& value) {
     using Value = typename Op::Value;
     static_assert(sizeof(Value) <= SweepPlan::kSlotBytes);
     const int64_t first_slot = (int64_t{row_} * plan_.reductions + passes_) * plan_.parts;
     Value* of_part = reinterpret_cast<Value*>(plan_.scratch + first_slot * SweepPlan::kSlotBytes);
-    const bool done_before = passes_ < plan_.launch;
-    Value own = Op::none();
-    if (done_before) {
+    const bool was_done = is_done();
 #pragma unroll 1
-      for (int part = team_.member(); part < plan_.parts; part += SweepPlan::kThreads)
-        own = Op::join(own, of_part[part]);
-    } else {
-      for_each_tile([&](int64_t col) { own = Op::join(own, of_tile(col)); });
-    }
-    result = reduce_block<Op>(own, passes_++);
-    if (done_before || plan_.parts == 1) return true;
-    if (threadIdx.x == 0) of_part[part_] = result;
+    for (int part = static_cast<int>(threadIdx.x); was_done && part < plan_.parts;
+         part += SweepPlan::kThreads)
+      value = Op::join(value, of_part[part]);
+    value = reduce_block<Op>(value, passes_++);
+    if (was_done || plan_.parts == 1) return true;
+    if (threadIdx.x == 0) of_part[part_] = value;
     return false;
+  }
+
+  // The same for what of_tile(first column) gives for each tile.
+  template <class Op, class OfTile>
+  LB_DEVICE bool reduce(typename Op::Value& result, const OfTile& of_tile) {
+    result = Op::none();
+    if (!is_done()) for_each_tile([&](int64_t col) { result = Op::join(result, of_tile(col)); });
+    return join<Op>(result);
   }
 
  private:
@@ -87,21 +109,25 @@ class Sweep {
   int passes_ = 0;
 };
 
-// For a Kernel(SweepPlan, args...) that calls reduce() so many times. Of the limits, it takes width and
-// steps.
+// For a Kernel(SweepPlan, args...) that reduces so many times. A tile takes its width and steps from the
+// limits.
 template <auto Kernel, class... Args>
 lb_status launch_sweeps(int64_t rows, int64_t cols, const TeamLimits& limits, int reductions, void* scratch,
                         lb_stream stream, const Args&... args) {
   const int tile_cols = SweepPlan::kThreads * limits.steps * limits.width;
   const int64_t tiles = ceil_div(cols, tile_cols);
+  // A block should take several tiles, since it first joins all the row's parts. With no reduction, it has
+  // none.
+  const int64_t wanted = rows < 128 ? Tuning::kSweepBlocks / rows : ceil_div(tiles, 8);
+  const int64_t most =
+      reductions == 0 ? INT32_MAX : lesser<int64_t>(SweepPlan::most_parts(rows, cols), wanted);
   // Each part gets as many tiles as the others, or one fewer.
-  const auto parts = static_cast<int>(ceil_div(tiles, ceil_div(tiles, SweepPlan::most_parts(rows, cols))));
-  const TeamPlan team =
-      smallest_team(rows * parts, SweepPlan::kThreads * limits.steps, limits.steps, 0, 1, 1);
+  const auto parts = static_cast<int>(ceil_div(tiles, ceil_div(tiles, most)));
+  const TeamPlan team = smallest_team(rows * parts, tile_cols / limits.width, limits.steps, 0, 1, 1);
   SweepPlan plan{team, tiles, tile_cols, parts, reductions, 0, static_cast<uint8_t*>(scratch)};
   lb_status status = LB_OK;
   for (; status == LB_OK && plan.launch <= (parts == 1 ? 0 : reductions); ++plan.launch)
-    status = launch<Kernel>(team.shape(), stream, plan, args...);
+    status = launch<Kernel>({rows * parts, SweepPlan::kThreads, limits.shared_bytes}, stream, plan, args...);
   return status;
 }
 

@@ -1,21 +1,37 @@
 // docs/reference/ops/softmax.md, "Backward". The sum of P * g is taken in fixed point, under its largest
 // term.
-#include "kernels/rows/row_launch.h"
-#include "lastbit/device/team_max.h"
+#include "kernels/softmax/passes.h"
 #include "lastbit/kernels/softmax.h"
 
 namespace lb::ops::softmax_backward {
 
-using namespace row_passes;
+using namespace softmax_passes;
 
 struct Problem {
-  RowGrid grid;
-  WideInput y;
-  WideInput dy;
-  WideOutput dx;
+  Lines shape;
+  int bits;
+  InputTensor y;
+  InputTensor dy;
+  OutputRows dx;
   InputRows dp_sum;
   float scale;
   float rescale;
+
+  static constexpr bool kLooksAhead = false;  // It has too little to compute for each byte to gain.
+  LB_HOST_DEVICE bool reduces() const { return dp_sum.data == nullptr; }
+
+  LB_DEVICE static void finish_line(int64_t /*line*/, float /*peak*/, float /*total*/) {}
+
+  Ahead ahead(int64_t blocks, bool early) const {
+    if (!early) return {};
+    const int64_t bytes = row_bytes(shape.cols, bits);
+    return {early, {{y, shape.lines, bytes, blocks, 0}, {dy, shape.lines, bytes, blocks, 0}}};
+  }
+
+  LB_DEVICE void prefetch(const Span& span) const {
+    prefetch_span(y, bits / 8, span);
+    prefetch_span(dy, bits / 8, span);
+  }
 };
 
 // The power of two that the sum counts in: 2^-42 of the peak's binade, and at least the smallest normal f32.
@@ -23,227 +39,170 @@ LB_DEVICE uint32_t unit_bits(float peak) {
   return (greater<uint32_t>(bits_of(peak) >> 23, kTermBits) - (kTermBits - 1)) << 23;
 }
 
-template <class Index>
-class Row {
+template <class Fetched>
+struct Pair {
+  Fetched y;
+  Fetched dy;
+};
+
+// A slot holds y, and dy or 0 where that passes no gradient, as they are packed.
+template <class Codec, Fit Known>
+class Gradients {
+  static constexpr int kBits = Codec::kBits;
+
  public:
-  static constexpr int kChunks = 2;
-  using Place = TilePlace<kChunks, Index>;
+  using Run = HeldRun<64 / kBits, kBits, 2, Known>;
 
-  struct Tile {
-    Place place;
-    TileBits inside;
-    Floats values[2][kChunks];
-
-    LB_DEVICE float p(int at) const { return fabsf(values[0][at / kChunk][at % kChunk]); }
-    LB_DEVICE float g(int at) const { return values[1][at / kChunk][at % kChunk]; }
-  };
-
-  LB_DEVICE Row(const Problem& problem, int64_t line) : problem_(problem), line_(line) {}
-
-  LB_HOST_DEVICE static bool reduces(const Problem& problem) { return problem.dp_sum.data == nullptr; }
-
-  LB_DEVICE int lead() const { return problem_.y.lead(line_); }
-
-  LB_DEVICE Tile load(Place place, bool exists) const {
-    const auto cols = static_cast<Index>(problem_.grid.cols);
-    const uint8_t* y = problem_.y.at(line_, place.col);
-    const uint8_t* dy = problem_.dy.at(line_, place.col);
-    Tile tile{place, Place::kAll};
-    if (exists && place.span_is_between(0, cols) && is_aligned(dy)) {
-      load_tiles<true>(problem_.y.format, {y, dy}, place.stride, Place::kAll, true, tile.values);
-    } else {
-      tile.inside = exists ? place.between(0, cols) : 0;
-      const bool whole_chunks = problem_.grid.is_inner(line_) || tile.inside == Place::kAll;
-      load_tiles<false>(problem_.y.format, {y, dy}, place.stride, tile.inside, whole_chunks, tile.values);
-      fill_tile(tile.values[0], ~tile.inside, 0);
-    }
-#pragma unroll
-    for (int at = 0; at < kElements; ++at) {
-      float& g = tile.values[1][at / kChunk][at % kChunk];
-      g = tile.values[0][at / kChunk][at % kChunk] > 0 ? g * problem_.rescale : 0;
-    }
-    return tile;
+  LB_DEVICE static Band band(const Problem& problem, int64_t /*line*/, bool /*exists*/) {
+    return {0, problem.shape.cols};
   }
 
-  LB_DEVICE void prefetch_ahead(int thread) const {
-    const int col = thread * kElements;
-    if (col >= problem_.grid.cols) return;
-    prefetch(problem_.y.at(line_ + problem_.grid.lines_ahead, col));
-    prefetch(problem_.dy.at(line_ + problem_.grid.lines_ahead, col));
+  static int shared_words(const Problem& /*problem*/, int members) { return Run::shared_words(members); }
+
+  LB_DEVICE Gradients(const Problem& problem, const Span& span, const Band& /*band*/, bool /*will_finish*/)
+      : problem_(problem), run_(span, problem.dx, kBits / 16, 0, span.cols) {
+    if (!problem.reduces() && span.cols > 0)
+      given_ = detail::read<float>(problem.shape.for_line(problem.dp_sum, span.row));
   }
 
-  LB_DEVICE float peak(const Tile& tile) const {
+  LB_DEVICE float load() {
+    const InputTensor y = run_.template from_origin<kBits>(problem_.y);
+    const InputTensor dy = run_.template from_origin<kBits>(problem_.dy);
     float peak = 0;
-#pragma unroll
-    for (int at = 0; at < kElements; ++at) peak = max_magnitude(peak, tile.p(at) * tile.g(at));
+    const auto fetch = [&](const auto& slot) {
+      return Pair<decltype(slot.template fetch<kBits>(y))>{slot.template fetch<kBits>(y),
+                                                           slot.template fetch<kBits>(dy)};
+    };
+    const auto hold = [&]<class Slot>(const auto& fetched, const Slot& slot) {
+      const Packed<kBits> p = fetched.y.piece().chunk[0];
+      const Packed<kBits> passed = where_positive(p, fetched.dy.piece().chunk[0]);
+      slot.write(p, 0);
+      slot.write(passed, 1);
+      for_each<Slot::kWidth>(p, passed,
+                             [&](int /*i*/, float p, float g) { peak = max_magnitude(peak, p * g); });
+    };
+    run_.load((detail::misalignment(y.data, kVectorBytes) | detail::misalignment(dy.data, kVectorBytes)) != 0,
+              fetch, hold);
     return peak;
   }
 
-  LB_DEVICE long long terms(const Tile& tile, float peak) const {
+  LB_DEVICE int64_t terms(float peak) {
     if (magnitude_bits(peak) >= kInfBits) return 0;
     const float per_unit = float_of((254U << 23) - unit_bits(peak));
-    long long sum = 0;
-#pragma unroll
-    for (int at = 0; at < kElements; ++at) sum += static_cast<long long>(tile.p(at) * tile.g(at) * per_unit);
+    int64_t sum = 0;
+    run_.for_each([&](const auto& slot) {
+      for_each(slot, [&](int /*i*/, float p, float g) { sum += static_cast<int64_t>(p * g * per_unit); });
+    });
     return sum;
   }
 
-  LB_DEVICE void finish(const Tile& tile, float peak, float total) const {
-    const float d = !reduces(problem_) ? detail::read<float>(problem_.grid.for_line(problem_.dp_sum, line_))
+  LB_DEVICE void finish(float peak, float total) {
+    const float d = !problem_.reduces()               ? given_
                     : magnitude_bits(peak) < kInfBits ? total * float_of(unit_bits(peak))
                                                       : float_of(kNanBits);
-    const auto gradient = [&](int chunk, Floats& dx) {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) {
-        const int at = chunk * kChunk + i;
-        dx[i] = tile.p(at) == 0 ? 0 : tile.p(at) * (tile.g(at) - d) * problem_.scale;
-      }
+    const auto store = [&](const auto& product) {
+      run_.template store<kBits>(problem_.dx, [&](const auto& slot) {
+        Floats dx{};
+        for_each(slot, [&](int i, float p, float g) { dx[i] = product(p, g - d) * problem_.scale; });
+        return Codec{}.pack(dx);
+      });
     };
-    uint8_t* to = problem_.dx.at(line_, tile.place.col);
-    if (tile.inside == Place::kAll && is_aligned(to)) {
-      store_whole_tile<kChunks>(problem_.dx.format, to, tile.place.stride, gradient);
+    if (kBits == 16 && d != 0 && magnitude_bits(d) < kInfBits) {
+      // Then g - D is never -0, and is finite where P is 0. So adding +0 changes only those products.
+      store([](float p, float difference) { return fmaf(p, difference, 0); });
     } else {
-      store_tile<kChunks>(problem_.dx.format, to, tile.place.stride, tile.inside, gradient);
+      store([](float p, float difference) { return p == 0 ? 0 : p * difference; });
     }
   }
-
-  LB_DEVICE void finish_row(float /*peak*/, float /*total*/) const {}
 
  private:
-  static constexpr int kElements = kChunks * kChunk;
+  // dy where y is positive, and 0 elsewhere. From sm_90 an instruction compares a pair of 16-bit codes.
+  LB_DEVICE static Packed<kBits> where_positive(const Packed<kBits>& y, Packed<kBits> dy) {
+#if LB_PTX_ARCH >= 900
+    if constexpr (kBits == 16) {
+#pragma unroll
+      for (int i = 0; i < Packed<16>::kWords; ++i) {
+        uint32_t positive;
+        if constexpr (std::is_same_v<Codec, Bf16>) {
+          asm("set.gt.u32.bf16x2 %0, %1, %2;" : "=r"(positive) : "r"(y.word[i]), "r"(0));
+        } else {
+          asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(positive) : "r"(y.word[i]), "r"(0));
+        }
+        dy.word[i] &= positive;
+      }
+      return dy;
+    }
+#endif
+    Floats signs;
+    Floats values;
+    Codec{}.unpack(y, signs);
+    Codec{}.unpack(dy, values);
+#pragma unroll
+    for (int i = 0; i < kChunk; ++i) values[i] = signs[i] > 0 ? values[i] : 0;
+    return Codec{}.pack(values);
+  }
+
+  // Calls visit(index, P, g).
+  template <int Width, class Visit>
+  LB_DEVICE void for_each(const Packed<kBits>& y, const Packed<kBits>& passed, const Visit& visit) const {
+    Floats p;
+    Floats g;
+    Codec{}.unpack(y, p);
+    Codec{}.unpack(passed, g);
+#pragma unroll
+    for (int i = 0; i < Width; ++i) visit(i, fabsf(p[i]), g[i] * problem_.rescale);
+  }
+
+  template <class Slot, class Visit>
+  LB_DEVICE void for_each(const Slot& slot, const Visit& visit) const {
+    for_each<Slot::kWidth>(slot.read(0), slot.read(1), visit);
+  }
 
   const Problem& problem_;
-  int64_t line_;
+  Run run_;
+  float given_ = 0;
 };
 
-__global__ void __launch_bounds__(kShortRowThreads) short_rows(Problem problem, int log2_lanes) {
+// The bounds leave each thread the fewest registers that nvcc can do with.
+template <class Codec, Fit Known>
+inline constexpr int kThreads = Known == Fit::any    ? (Codec::kBits == 16 ? 640 : 768)
+                                : Codec::kBits == 16 ? 896
+                                                     : 1024;
+
+template <class Codec, Fit Known>
+__global__ void __launch_bounds__((kThreads<Codec, Known>))
+    resident(TeamPlan plan, Problem problem, Ahead ahead) {
+  Team team = gather_early(plan, ahead);
   await_earlier_kernels();
-  in_lanes<Row<int>>(problem, log2_lanes);
+  in_team<Gradients<Codec, Known>>(team, problem, ahead);
 }
 
-__global__ void __launch_bounds__(kMaxThreads) medium_rows(Problem problem) {
-  await_earlier_kernels();
-  in_block<Row<int>>(problem);
-}
-
-// Longer rows gain more from the prefetches of medium_rows. On an H200, 4096x8192 has 94% of copy there.
-constexpr int kWholeRowThreads = 256;
-
-// g of a chunk, still to be rescaled.
 template <class Codec>
-LB_DEVICE void unpack_kept(const Packed<16>& y, Packed<16> dy, Floats& g) {
-#if LB_PTX_ARCH >= 900
-#pragma unroll
-  for (int i = 0; i < Packed<16>::kWords; ++i) {
-    uint32_t kept;
-    if constexpr (std::is_same_v<Codec, Bf16>) {
-      asm("set.gt.u32.bf16x2 %0, %1, %2;" : "=r"(kept) : "r"(y.word[i]), "r"(0));
-    } else {
-      asm("set.gt.u32.f16x2 %0, %1, %2;" : "=r"(kept) : "r"(y.word[i]), "r"(0));
-    }
-    dy.word[i] &= kept;
-  }
-  Codec{}.unpack(dy, g);
-#else
-  Floats signed_p;
-  Codec{}.unpack(y, signed_p);
-  Codec{}.unpack(dy, g);
-#pragma unroll
-  for (int i = 0; i < kChunk; ++i) g[i] = signed_p[i] > 0 ? g[i] : 0;
-#endif
-}
-
-// Takes a value that each 32 lanes share, and gives lane i that of the i-th 32, or of the last. A kernel may
-// call it once for each type.
-template <class Value>
-LB_DEVICE Value from_each_warp(Value value) {
-  __shared__ Value of_warp[kWholeRowThreads / kMinWarpSize];
-  const uint32_t lane = threadIdx.x % kMinWarpSize;
-  if (lane == 0) of_warp[threadIdx.x / kMinWarpSize] = value;
-  __syncthreads();
-  return of_warp[lesser<uint32_t>(lane, blockDim.x / kMinWarpSize - 1)];
-}
-
-// Of sums of 16 terms. They go in two pieces of 24 bits, which 256 threads cannot carry out of 32.
-LB_DEVICE float total_of_block(long long sum) {
-  const uint2 pieces = from_each_warp(make_uint2(sum_32_lanes(static_cast<uint32_t>(sum) & 0xFFFFFFU),
-                                                 sum_32_lanes(static_cast<uint32_t>(sum >> 24))));
-  const bool counts = threadIdx.x % kMinWarpSize < blockDim.x / kMinWarpSize;
-  const auto high = static_cast<int>(sum_32_lanes(counts ? pieces.y : 0));
-  return static_cast<float>(high * (1LL << 24) + sum_32_lanes(counts ? pieces.x : 0));
-}
-
-// medium_rows for whole, aligned chunks of 16-bit elements, with no dp_sum. The time between a block's loads
-// and its stores is what keeps it from memory speed, so this leaves out every instruction that it can.
-template <class Codec, bool Scaled>
-__global__ void __launch_bounds__(kWholeRowThreads, 4) whole_rows(Problem problem) {
+__global__ void __launch_bounds__(SweepPlan::kThreads, 2) swept(SweepPlan plan, Problem problem) {
   await_earlier_kernels();
-  constexpr int kChunks = Row<int>::kChunks;
-  const auto place = place_in_block<Row<int>>(0);
-  const auto has = [&](int chunk) {
-    return place.col + chunk * place.stride < static_cast<int>(problem.grid.cols);
-  };
-  const uint8_t* const y_at = problem.y.rows.at<16>(blockIdx.x, place.col);
-  const uint8_t* const dy_at = problem.dy.rows.at<16>(blockIdx.x, place.col);
-  uint8_t* const dx_at = problem.dx.rows.at<16>(blockIdx.x, place.col);
-  const int step = 2 * place.stride;
-  Packed<16> y[kChunks] = {};
-  Packed<16> dy[kChunks] = {};
-#pragma unroll
-  for (int chunk = 0; chunk < kChunks; ++chunk) {
-    if (has(chunk)) y[chunk] = detail::load_vectors<16>(y_at + chunk * step);
-    if (has(chunk)) dy[chunk] = detail::load_vectors<16>(dy_at + chunk * step);
-  }
-  Floats p[kChunks];
-  Floats g[kChunks];
-  float peak = 0;
-#pragma unroll
-  for (int chunk = 0; chunk < kChunks; ++chunk) {
-    Codec{}.unpack(y[chunk], p[chunk]);
-    unpack_kept<Codec>(y[chunk], dy[chunk], g[chunk]);
-#pragma unroll
-    for (int i = 0; i < kChunk; ++i) {
-      p[chunk][i] = fabsf(p[chunk][i]);
-      if (Scaled) g[chunk][i] *= problem.rescale;
-      peak = max_magnitude(peak, p[chunk][i] * g[chunk][i]);
-    }
-  }
-  peak = float_of(lanes_max(from_each_warp(lanes_max(magnitude_bits(peak), kMinWarpSize)), kMinWarpSize));
-
-  float d = float_of(kNanBits);
-  if (bits_of(peak) < kInfBits) {
-    const float per_unit = float_of((254U << 23) - unit_bits(peak));
-    long long sum = 0;
-#pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i) sum += static_cast<long long>(p[chunk][i] * g[chunk][i] * per_unit);
-    }
-    d = total_of_block(sum) * float_of(unit_bits(peak));
-  }
-
-  const auto store = [&](const auto& gradient) {
-#pragma unroll
-    for (int chunk = 0; chunk < kChunks; ++chunk) {
-      Floats dx;
-#pragma unroll
-      for (int i = 0; i < kChunk; ++i)
-        dx[i] = gradient(p[chunk][i], g[chunk][i] - d) * (Scaled ? problem.scale : 1);
-      if (has(chunk)) detail::store_vectors(dx_at + chunk * step, Codec{}.pack(dx));
-    }
-  };
-  if (d != 0 && magnitude_bits(d) < kInfBits) {
-    // Then g - D is never -0, and is finite where P is 0. So adding +0 changes only those products.
-    store([](float p, float difference) { return fmaf(p, difference, 0); });
-  } else {
-    store([](float p, float difference) { return p == 0 ? 0 : p * difference; });
-  }
+  in_sweeps<Gradients<Codec, Fit::any>>(plan, problem);
 }
 
-__global__ void __launch_bounds__(kSweepThreads, 2)
-    long_rows(Problem problem, Sweep sweep, Divider by_blocks) {
-  await_earlier_kernels();
-  in_sweeps<Row<int64_t>>(problem, sweep, by_blocks);
+template <class Codec, Fit Known>
+std::optional<lb_status> launch_resident(const Problem& problem, lb_stream stream) {
+  const bool ragged = !is_whole_run(problem.dx, Codec::kBits, problem.shape.cols);
+  return launch_teams<resident<Codec, Known>, Gradients<Codec, Known>>(problem, kThreads<Codec, Known>,
+                                                                       ragged, stream);
+}
+
+template <class Codec>
+lb_status start(const Problem& problem, void* scratch, lb_stream stream) {
+  const auto is_alike = [&](const InputRows& input) {
+    return lies_alike(input, Codec::kBits, problem.dx, Codec::kBits);
+  };
+  std::optional<lb_status> status;
+  // With nothing to reduce, a long row gains nothing from a cluster.
+  if (problem.reduces() || problem.shape.cols <= 8192) {
+    status = is_alike(problem.y) && is_alike(problem.dy) ? launch_resident<Codec, Fit::alike>(problem, stream)
+                                                         : launch_resident<Codec, Fit::any>(problem, stream);
+  }
+  return status ? *status
+                : launch_long_rows<swept<Codec>, Gradients<Codec, Fit::any>>(problem, scratch, stream);
 }
 
 lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
@@ -255,9 +214,9 @@ lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
   const int64_t lines = args->batch * args->rows;
   const int64_t cols = args->cols;
   const int bits = storage_bits(args->dtype);
-  const WideInput y{check.input("y", args->y, lines, cols, bits), args->dtype};
-  const WideInput dy{check.input("dy", args->dy, lines, cols, bits), args->dtype};
-  const WideOutput dx{check.output("dx", args->dx, lines, cols, bits), args->dtype};
+  const InputTensor y = check.input("y", args->y, lines, cols, bits);
+  const InputTensor dy = check.input("dy", args->dy, lines, cols, bits);
+  const OutputRows dx = check.output("dx", args->dx, lines, cols, bits);
   const InputRows dp_sum = args->dp_sum.data == nullptr
                                ? InputRows{}
                                : check.input("dp_sum", args->dp_sum, args->batch, args->rows, 32);
@@ -265,7 +224,8 @@ lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
   if (lines == 0 || cols == 0) return LB_OK;
 
   const Problem problem{
-      .grid = make_grid(*args, {y, dy}),
+      .shape = Lines(*args),
+      .bits = bits,
       .y = y,
       .dy = dy,
       .dx = dx,
@@ -273,17 +233,8 @@ lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
       .scale = args->scale == 0 ? 1 : args->scale,
       .rescale = 1 / (1 - args->dropout),
   };
-  const int64_t warps = ceil_div(cols, kMinWarpSize * Row<int>::kChunks * kChunk);
-  if (bits == 16 && warps > 1 && warps * kMinWarpSize <= kWholeRowThreads && cols % kChunk == 0 &&
-      dp_sum.data == nullptr && y.rows.start_on(16) && dy.rows.start_on(16) && dx.rows.start_on(16)) {
-    const LaunchShape shape{lines, static_cast<int>(warps * kMinWarpSize)};
-    if (args->dtype == LB_F16) return launch<whole_rows<F16, true>>(shape, stream, problem);
-    return problem.scale != 1 || problem.rescale != 1
-               ? launch<whole_rows<Bf16, true>>(shape, stream, problem)
-               : launch<whole_rows<Bf16, false>>(shape, stream, problem);
-  }
-  return launch_rows<Row<int>, short_rows, medium_rows, long_rows>(problem, y.largest_lead(), args->scratch,
-                                                                   stream);
+  return with_wide_codec(args->dtype,
+                         [&]<class Codec>(Codec) { return start<Codec>(problem, args->scratch, stream); });
 }
 
 }  // namespace lb::ops::softmax_backward
@@ -294,5 +245,5 @@ lb_status lb_softmax_backward(const lb_softmax_backward_args* args, lb_stream st
 
 size_t lb_softmax_backward_scratch_bytes(const lb_softmax_backward_args* args) {
   const auto read = lb::ArgumentCheck("lb_softmax_backward_scratch_bytes").read(args);
-  return read ? lb::row_passes::scratch_bytes(read->batch, read->rows, read->cols) : 0;
+  return read ? lb::softmax_passes::scratch_bytes(read->batch, read->rows, read->cols) : 0;
 }

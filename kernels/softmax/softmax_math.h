@@ -1,14 +1,54 @@
-// The exponential and the logarithm of docs/reference/ops/softmax.md, "The exact recipe".
+// The maximum, the exponential and the logarithm of docs/reference/ops/softmax.md, "The exact recipe".
 #pragma once
 
-#include "kernels/rows/row_passes.h"
+#include <type_traits>
+
+#include "kernels/softmax/passes.h"
 #include "lastbit/device/approximate.h"
 
 namespace lb::ops::softmax {
 
-inline constexpr float kTermScale = static_cast<float>(int64_t{1} << row_passes::kTermBits);
+inline constexpr float kTermScale = static_cast<float>(int64_t{1} << softmax_passes::kTermBits);
 // A term of 2^-160 is still a normal f32 once scaled, and gives a probability of exactly 0.
 inline constexpr float kLowestExponent = -160;
+
+// The largest of a member's scores, or a NaN if there is one. From sm_80 an instruction compares pairs of
+// 16-bit codes.
+template <class Codec>
+class RunningPeak {
+ public:
+  // `scores` are what `codes` stand for.
+  template <int Width>
+  LB_DEVICE void add([[maybe_unused]] const Packed<Codec::kBits>& codes, const Floats& scores) {
+#if LB_PTX_ARCH >= 800
+    if constexpr (Codec::kBits == 16 && Width == kChunk) {
+#pragma unroll
+      for (const uint32_t pair : codes.word) {
+        if constexpr (std::is_same_v<Codec, Bf16>) {
+          asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(pair_) : "r"(pair));
+        } else {
+          asm("max.NaN.f16x2 %0, %0, %1;" : "+r"(pair_) : "r"(pair));
+        }
+      }
+    } else
+#endif
+    {
+#pragma unroll
+      for (int i = 0; i < Width; ++i) peak_ = max_or_nan(peak_, scores[i]);
+    }
+  }
+
+  LB_DEVICE float value() const {
+    if constexpr (Codec::kBits == 32) return peak_;
+    Floats pair;
+    Codec{}.unpack({{pair_}}, pair);
+    return max_or_nan(peak_, max_or_nan(pair[0], pair[1]));
+  }
+
+ private:
+  float peak_ = minus_inf();
+  uint32_t pair_ = std::is_same_v<Codec, Bf16> ? 0xFF80FF80 : 0xFC00FC00;
+};
 
 // 2^(d * c) * kTermScale, for d * c from about kLowestExponent to 0.
 LB_DEVICE float exact_term(float d, float c) {
@@ -36,7 +76,7 @@ LB_DEVICE float log_of_total(float total) {
   series = fmaf(series, square, 2.0F / 5);
   series = fmaf(series, square, 2.0F / 3);
   series = fmaf(series, square, 2);
-  return fmaf(static_cast<float>(static_cast<int>(field) - 127 - row_passes::kTermBits), 0.693147182F,
+  return fmaf(static_cast<float>(static_cast<int>(field) - 127 - softmax_passes::kTermBits), 0.693147182F,
               z * series);
 }
 

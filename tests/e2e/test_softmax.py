@@ -75,7 +75,7 @@ def test_flash2_gives_the_recorded_masks(run, backend):
 
 @pytest.mark.parametrize(
     ("op", "widths"),
-    [("softmax", "1017..1025,32761..32769"), ("softmax_backward", "505..513,16377..16385")],
+    [("softmax", "1025..1033,8193..8201,40961..40969"), ("softmax_backward", "1025..1033,28673..28681")],
 )
 def test_rows_at_each_change_of_strategy(lastbit, op, widths):
     settings = ["mask=1"] if op == "softmax" else []
@@ -86,7 +86,7 @@ def test_rows_at_each_change_of_strategy(lastbit, op, widths):
     "hides", [PLAIN, ["lengths=1", "align=bottom_right", "mask=0"]], ids=["plain", "banded"]
 )
 def test_runs_at_each_change_of_team(lastbit, hides):
-    widths = "cols=8,64,72,263,264,1024,1031,1032,2048,2055,2056,40960,40967,40968,49152,49160"
+    widths = "cols=8,16,24,72,263,264,1024,1031,1032,2055,2056,4096,4104,40960,40967,40968,49152,49160"
     lastbit("check", "softmax", *hides, "rng=philox", "batch=2", "rows=2", widths, "--cases", 80)
 
 

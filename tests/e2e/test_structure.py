@@ -153,13 +153,16 @@ def test_the_worked_example_names_real_files():
 
 
 def test_every_kernel_first_awaits_the_kernels_before_it():
-    """One that does not races with them on a GPU from sm_90, and passes everywhere else."""
+    """One that does not races with them on a GPU from sm_90, and passes everywhere else.
+
+    Only gather_early() may come before, since it touches no global memory.
+    """
     firsts = [
         (path.name, first)
         for pattern in ("*.cu", "*.h")
         for path in (ROOT / "kernels").glob(f"*/{pattern}")
         if path.parent.name != "plugin"
-        for first in re.findall(r"__global__[^{]*\{\s*([^;]*;)", path.read_text())
+        for first in re.findall(r"__global__[^{]*\{\s*(?:.*gather_early.*\s*)?([^;]*;)", path.read_text())
     ]
     assert len(firsts) > 20
     assert [found for found in firsts if found[1] != "await_earlier_kernels();"] == []
