@@ -41,10 +41,10 @@ struct Tiling {
   }
 };
 
-// A value for each column of so many chunks, in shared memory.
-template <int Bits, int Chunks>
+// A value for each column of each band, in shared memory.
+template <int Bits>
 struct alignas(16) ColumnValues {
-  std::conditional_t<Bits == 32, uint32_t, uint16_t> at[Chunks * kChunk];
+  std::conditional_t<Bits == 32, uint32_t, uint16_t> at[kTileThreads];
 
   LB_DEVICE void put(int chunk, const Packed<Bits>& values) {
     detail::store_vectors(reinterpret_cast<uint8_t*>(at + chunk * kChunk), values);
@@ -116,9 +116,9 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   await_earlier_kernels();
   const Tiling& tiling = first_argument(argument);
   const Problem& problem = tiling.problem;
-  __shared__ ColumnValues<Input::kBits, kTileThreads> column_maxima;
-  __shared__ ColumnValues<32, Fused != Fusion::none ? kTileThreads : 1> column_sums;
-  __shared__ ColumnValues<32, kTileThreads / kRuns> column_multipliers;
+  __shared__ ColumnValues<Input::kBits> column_maxima[kRuns];
+  __shared__ ColumnValues<32> column_sums[Fused != Fusion::none ? kRuns : 1];
+  __shared__ ColumnValues<32> column_multipliers;
   __shared__ uint4 row_maxima[kRunRows][kTileThreads / kBlockLanes];
   __shared__ float row_multipliers[kTileThreads];
   __shared__ uint2 images[2][Whole ? 1 : kTileThreads * kRunRows];
@@ -129,8 +129,6 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   if (Fused == Fusion::none && is_cancelled(problem.noop)) return;
 
   const Tile tile = tiling.tile();
-  const int width = tiling.cols;
-  const int64_t left = tile.left;
   const int64_t first_band = tile.top >> 5;
   const uint32_t thread = threadIdx.x;
   const uint32_t down = tiling.by_lanes.small_quotient(thread);
@@ -138,8 +136,12 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   Stack<Input, kRunRows, Whole> stack(tile, down * kRunRows, thread - down * tiling.lanes);
 
   const Packed<32> sums = activate<Fused>(problem, stack);
-  if (Fused != Fusion::none && problem.block_sums != nullptr) column_sums.put(thread, sums);
-  column_maxima.put(thread, stack.maxima(by_cols.skips_nan()));
+  const bool has_band = static_cast<int>(band) * kMxBlock < tile.rows;
+  const int chunk = band * tiling.lanes + stack.lane;
+  if (has_band) {
+    if (Fused != Fusion::none && problem.block_sums != nullptr) column_sums[down % kRuns].put(chunk, sums);
+    column_maxima[down % kRuns].put(chunk, stack.maxima(by_cols.skips_nan()));
+  }
   if (wants_rows) {
     const auto share = [&]<bool SkipNan>() {
 #pragma unroll
@@ -157,20 +159,18 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
   __syncthreads();
 
   uint32_t amax = 0;
-  if (static_cast<int>(band) * kMxBlock < tile.rows) {
-    const int col = thread - band * width;
-    const int first = band * width * kRuns + col;
+  if (has_band) {
+    const int col = thread - band * tiling.cols;
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run)
-      amax = greater<uint32_t>(amax, column_maxima.at[first + run * width]);
+    for (const auto& run : column_maxima) amax = greater<uint32_t>(amax, run.at[thread]);
     amax = widened_bits<Input>(amax);
     column_multipliers.at[thread] =
-        bits_of(by_cols.scale(amax, left + col, first_band + band, wants_cols && col < tile.cols));
+        bits_of(by_cols.scale(amax, tile.left + col, first_band + band, wants_cols && col < tile.cols));
     if (Fused != Fusion::none && problem.block_sums != nullptr && col < tile.cols) {
       float sum = 0;
 #pragma unroll
-      for (int run = 0; run < kRuns; ++run) sum += float_of(column_sums.at[first + run * width]);
-      problem.block_sums[(first_band + band) * problem.cols + left + col] = sum;
+      for (const auto& run : column_sums) sum += float_of(run.at[thread]);
+      problem.block_sums[(first_band + band) * problem.cols + tile.left + col] = sum;
     }
   }
   if (wants_rows) {
@@ -190,7 +190,7 @@ __global__ void __launch_bounds__(kTileThreads, kResidentBlocks<Input, Fused, Wh
     encode(stack, by_rows, tiling.by_rows, rows_image, [&](int row, int) { return multipliers[row]; });
   }
   if (wants_cols && stack.rows > 0) {
-    const Packed<32> multipliers = column_multipliers.get(band * tiling.lanes + stack.lane);
+    const Packed<32> multipliers = column_multipliers.get(chunk);
     encode(stack, by_cols, tiling.by_cols, cols_image,
            [&](int, int i) { return float_of(multipliers.word[i]); });
   }
