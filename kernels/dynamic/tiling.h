@@ -52,7 +52,7 @@ struct Cut {
     return {first, int64_t{whole} * groups, static_cast<int>(count), part};
   }
 
-  // Both count from the start of a span.
+  // Both the index and the group count from the start of a span.
   LB_DEVICE int group_of(int index) const { return static_cast<int>(by_group.small_quotient(index)); }
 };
 
@@ -146,12 +146,15 @@ struct Planner {
   Tiling with_fewest_parts() const {
     constexpr int64_t kGoodCols = 256;  // With half as many columns, a row of codes is still a cache line.
     const int64_t most = threads * kChunk;
-    const int64_t usual =
-        matrix.cols < 2 * kGoodCols && parts_down(matrix.cols) == 1 ? matrix.cols : kGoodCols;
-    const int64_t widest = threads / ceil_div(group.rows, kStackRows) * kChunk / kSector * kSector;
+    const auto widest = [&](int64_t rows) {
+      return threads / ceil_div(rows, kStackRows) * kChunk / kSector * kSector;
+    };
+    const int64_t usual = matrix.cols < 2 * kGoodCols && parts_down(matrix.cols) == 1
+                              ? matrix.cols
+                              : greater(kGoodCols, widest(matrix.rows));
     int64_t best = 0;
     int64_t fewest = most_cluster + 1;
-    for (const int64_t cols : {usual, kGoodCols / 2, group.cols, widest}) {
+    for (const int64_t cols : {usual, kGoodCols / 2, group.cols, widest(group.rows)}) {
       if (cols < lesser(kGoodCols / 2, matrix.cols) || cols > most) continue;
       const int64_t across = ceil_div(group.cols, cols);
       const int64_t down = parts_down(lesser(cols, matrix.cols));
