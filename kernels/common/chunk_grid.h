@@ -1,4 +1,4 @@
-// Deals the chunks of a matrix to threads in row-major order, so that a grid streams through memory and
+// Deals the pieces of a matrix to threads in row-major order, so that a grid streams through memory and
 // short rows waste no threads.
 #pragma once
 
@@ -86,47 +86,5 @@ class ChunkGrid {
   Divider by_row_;
   bool small_;
 };
-
-// Zeros where the place holds nothing.
-template <int Bits>
-LB_DEVICE Packed<Bits> load_chunk(const InputRows& from, const ChunkPlace& place) {
-  if (place.count == 0) return {};
-  return load_chunk<Bits>(from.at<Bits>(place.row, place.col), place.count);
-}
-
-template <int Bits>
-LB_DEVICE void store_chunk(const OutputRows& to, const ChunkPlace& place, const Packed<Bits>& chunk) {
-  if (place.count > 0) store_chunk(to.at<Bits>(place.row, place.col), place.count, chunk);
-}
-
-// For a grid whose rows are padded to 16 elements; the whole warp must call it. An f32 chunk takes two
-// stores, each of half a 32-byte sector. Neighbours trade halves here, so that together they write whole
-// sectors.
-template <int Bits>
-LB_DEVICE void store_chunk_in_pairs(const OutputRows& to, const ChunkPlace& place,
-                                    const Packed<Bits>& chunk) {
-  if constexpr (Bits == 32) {
-    const bool odd = threadIdx.x % 2 == 1;
-    uint32_t traded[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) traded[i] = shuffle_xor(odd ? chunk.word[i] : chunk.word[4 + i], 1);
-    if (place.count + shuffle_xor(place.count, 1) == 2 * kChunk) {
-      uint8_t* own = to.at<32>(place.row, place.col);
-      if (detail::misalignment(own, 16) == 0) {
-        Packed<16> first;
-        Packed<16> second;
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          first.word[i] = odd ? traded[i] : chunk.word[i];
-          second.word[i] = odd ? chunk.word[4 + i] : traded[i];
-        }
-        detail::store_vectors(own - (odd ? 16 : 0), first);
-        detail::store_vectors(own + (odd ? 16 : 32), second);
-        return;
-      }
-    }
-  }
-  store_chunk(to, place, chunk);
-}
 
 }  // namespace lb

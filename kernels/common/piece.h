@@ -9,7 +9,8 @@ namespace lb {
 
 inline constexpr int kVectorBytes = 16;
 inline constexpr int kSectorBytes = 32;
-inline constexpr int kMostPieceBytes = 128;
+inline constexpr int kMostPieceBytes =
+    128;  // Bounds are at least this, so that a piece can be taken off them.
 
 // The movers reckon in integers. This tells the compiler again that one is an address in global memory.
 LB_DEVICE uint8_t* global_at(std::uintptr_t address) {

@@ -18,10 +18,14 @@ struct H200Tuning {
 
   // Transposing.
 
-  // A box's shared memory and threads. Half of each loses 3 to 5 points on large calls.
+  // A box's shared memory and threads. Half of each loses up to 12 points on large calls with 16 bits.
   static constexpr std::int64_t kBoxBytes = 40 << 10;
   static constexpr int kBoxThreads = 512;
-  static constexpr std::int64_t kLeastBoxes = 264;  // Two for each multiprocessor.
+  // Small boxes, with half the threads, serve a call that would have few. For bytes they also gain up to 12
+  // points if x is misaligned or not tall.
+  static constexpr std::int64_t kSmallBoxBytes = 24 << 10;
+  static constexpr std::int64_t kLeastBoxes = 264;
+  static constexpr std::int64_t kTallRows = 2048;
   // A box's usual width is the lesser of these. Rows of 256 bytes gain 3 points over 128 with 16 and 32 bits,
   // and lose 5 with 8, for which they make the box too short.
   static constexpr std::int64_t kBoxCols = 128;

@@ -13,11 +13,12 @@ constexpr int64_t even_part(int64_t length, int64_t most, int64_t step) {
 }
 
 Boxes::Boxes(const Call& given) : call(given) {
-  // A small call takes smaller boxes, so that there are enough of them.
-  const int64_t bytes = call.batch * call.rows * call.cols * call.element_bytes;
-  const int shrink = bytes < Tuning::kLeastBoxes * Tuning::kBoxBytes ? 2 : 1;
-  shape.threads = Tuning::kBoxThreads / shrink;
-  choose_box(Tuning::kBoxBytes / shrink);
+  const bool few =
+      call.batch * call.rows * call.cols * call.element_bytes < Tuning::kLeastBoxes * Tuning::kBoxBytes;
+  const bool odd_bytes =
+      call.element_bytes == 1 && (call.rows < Tuning::kTallRows || !call.x.start_on(kVectorBytes));
+  shape.threads = few || odd_bytes ? Tuning::kBoxThreads / 2 : Tuning::kBoxThreads;
+  choose_box(few || odd_bytes ? Tuning::kSmallBoxBytes : Tuning::kBoxBytes);
   choose_y_walk();
 }
 

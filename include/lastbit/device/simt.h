@@ -62,17 +62,6 @@ LB_DEVICE T shuffle_xor(T value, int lanes) {
 #endif
 }
 
-// The value of the next lane. The last lane gets its own. The whole warp must call it.
-LB_DEVICE uint32_t shuffle_from_next(uint32_t value) {
-#if defined(__HIP__)
-  return __shfl_down(value, 1);
-#elif defined(LB_EMULATOR)
-  return __shfl_down_sync(~uint64_t{0}, value, 1);
-#else
-  return __shfl_down_sync(~0U, value, 1);
-#endif
-}
-
 inline constexpr uint32_t kSignBit = 0x80000000U;
 inline constexpr uint32_t kInfBits = 0x7F800000U;
 inline constexpr uint32_t kNanBits = 0x7FFFFFFFU;
