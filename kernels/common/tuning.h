@@ -60,6 +60,13 @@ struct H200Tuning {
 
   // Quantizing whole rows.
 
+  // Of a cluster's blocks. Rows of 28,672 reach 85 with 256, and 74 with 512.
+  static constexpr int kRowClusterThreads = 256;
+  // Of the blocks that take a group in two passes.
+  static constexpr int kRowPartThreads = 256;
+  // A norm to FP8 at 16384x4096 reaches 89 with none, 93 with 5 MB, 96 with 7 and 95 with 12.
+  static constexpr std::int64_t kNormLookaheadBytes = 7 << 20;
+
   // Quantizing groups that span rows.
 
   // Of dynamic_quantize. In bf16, groups of 128x128 reach 90 with 256 threads, and 87 with 128.

@@ -6,7 +6,8 @@
 namespace lb::ops::dynamic_quantize {
 
 template <class Source, bool Whole>
-__global__ void __launch_bounds__(LongGroupShare<Source, Whole>::kThreads, 1)
+__global__ void __launch_bounds__((LongGroupShare<Source, Whole>::kThreads),
+                                  (LongGroupShare<Source, Whole>::kBlocks))
     in_teams(LongGroupPlan plan, Source source, DynamicQuantizer quantizer) {
   await_earlier_kernels();
   quantize_long_groups<Whole>(plan, source, quantizer);
@@ -94,8 +95,7 @@ lb_status run(const lb_dynamic_quantize_args* given, lb_stream stream) {
   const GroupCall call{
       groups.matrix.rows, groups.matrix.cols, static_cast<int>(groups.size.cols), args->dtype, x, smooth,
       smooth_type,        *quantizer};
-  if (groups.size.rows == 1 && groups.size.cols > 0 &&
-      groups.size.cols <= (groups.count.cols == 1 ? KNOB("SHORT", 0) : kLongestGroup))
+  if (groups.size.rows == 1 && groups.size.cols > 0 && groups.size.cols <= kLongestGroup)
     return launch_groups(call, stream);
   return call.with_source([&]<class Source>(const Source& source) {
     return launch_long_groups<in_teams<Source, true>, in_teams<Source, false>>(

@@ -1,209 +1,115 @@
-// docs/reference/ops/fused.md. One body serves a row that a team holds, and one that is swept for each
-// reduction.
-#include "kernels/norm/norm_share.h"
-#include "kernels/rows/sweep.h"
+// docs/reference/ops/fused.md. A row that a team can hold is read once. A longer one is cut into parts, which
+// the same kernel takes once for each reduction, and once more for the results.
+#include "kernels/norm/row_reducer.h"
 #include "lastbit/device/approximate.h"
-
-#ifndef WHOLEONLY
-#define WHOLEONLY false
-#endif
-#ifndef NT
-#define NT 896
-#endif
 
 namespace lb::ops::norm_quantize {
 
-// A row is its threads' shares. map(change) gives the row after change(share), reduce() is as in Sweep, and
-// finish(visit) visits each share for the last time.
-template <class Held>
-struct HeldRow {
-  Team& team;
-  Held share;
+// `usual` is what serving engines run: aligned rows in one block, an RMS norm with no bias, and int8 or E4M3.
+// Its code is a third as long, and on an H200 it gains 10 to 15 points of a copy's speed.
+enum class Kind { any, whole, usual };
 
-  LB_DEVICE int64_t index() const { return team.row(); }
-  LB_DEVICE bool leads() const { return team.member() == 0 && team.has_row(); }
+// These leave a thread 64, 72 or 80 registers. Fewer would spill, which costs 4 to 12 points.
+constexpr int most_threads(Kind kind) { return kind == Kind::usual ? 1024 : kind == Kind::whole ? 896 : 768; }
 
-  template <class Change>
-  LB_DEVICE auto map(const Change& change) const {
-    return HeldRow<decltype(change(share))>{team, change(share)};
+template <class Input, Kind K>
+__global__ void __launch_bounds__(most_threads(K), 1) in_teams(TeamPlan plan, Parts parts, Problem problem) {
+  await_earlier_kernels();
+  if (problem.admits_next) admit_next_kernel();
+  if constexpr (K == Kind::usual) {
+    plan.log2_blocks = 0;
+    parts.count = 1;
+    parts.is_last = true;
+    problem.centers = false;
+    problem.bias.data = nullptr;
+    problem.quantizer.scheme = LB_SCHEME_DYNAMIC;
+    problem.quantizer.dynamic.scaler.assume_usual();
   }
-
-  template <class Op, class OfShare>
-  LB_DEVICE bool reduce(typename Op::Value& result, const OfShare& of_share) const {
-    result = team.reduce<Op>(of_share(share));
-    return true;
+  Team team(plan);
+  RowPart part{team.row(), 0, team.has_row() ? static_cast<int>(problem.cols) : 0};
+  if (parts.count > 1) {
+    if (parts.pass < 0) {
+      if (team.has_row()) parts.totals[team.row()] = 0;
+      return;
+    }
+    // Each pass starts with what the one before read last, which the cache still holds.
+    const uint32_t index = parts.pass % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
+    const int cols = plan.size * 2 * piece_width(Input::kBits);
+    part.row = parts.by_count.small_quotient(index);
+    part.start = (index - part.row * parts.count) * cols;
+    part.cols = static_cast<int>(lesser<int64_t>(problem.cols - part.start, cols));
   }
+  NormShare<Input, K != Kind::any> share(problem, team, part, parts.is_last);
+  RowReducer row(team, parts, part.row);
 
-  template <class Visit>
-  LB_DEVICE void finish(const Visit& visit) const {
-    visit(share);
-  }
-};
-
-template <class Load>
-struct SweptRow {
-  Sweep& sweep;
-  Load load;  // Takes a tile's first column, and whether this is its last use.
-
-  LB_DEVICE int64_t index() const { return sweep.row(); }
-  LB_DEVICE bool leads() const { return sweep.leads_row(); }
-
-  template <class Change>
-  LB_DEVICE auto map(const Change& change) const {
-    const auto changed = [load = load, change](int64_t start, bool last) {
-      return change(load(start, last));
-    };
-    return SweptRow<decltype(changed)>{sweep, changed};
-  }
-
-  template <class Op, class OfShare>
-  LB_DEVICE bool reduce(typename Op::Value& result, const OfShare& of_share) const {
-    return sweep.reduce<Op>(result, [&](int64_t start) { return of_share(load(start, false)); });
-  }
-
-  template <class Visit>
-  LB_DEVICE void finish(const Visit& visit) const {
-    sweep.for_each_tile([&](int64_t start) { visit(load(start, true)); });
-  }
-};
-
-// The mean of the row's values, or of their squares. An exact one rounds each chunk's sum to an integer in a
-// unit that the largest of them sets, so that neither the team nor the GPU can change it.
-template <bool Squares, class Row>
-LB_DEVICE bool find_mean(const Problem& problem, const Row& row, float& mean) {
-  const auto reduce_chunks = [&]<class Op>(Op, typename Op::Value& result, const auto& term_of) {
-    return row.template reduce<Op>(result, [&](const auto& share) {
-      typename Op::Value own = Op::none();
-#pragma unroll
-      for (const Floats& chunk : share.values) {
-        float sum = 0;
-#pragma unroll
-        for (const float value : chunk) sum = Squares ? fmaf(value, value, sum) : sum + value;
-        own = Op::join(own, term_of(sum));
-      }
-      return own;
-    });
-  };
-  if (problem.fast) {
-    if (!reduce_chunks(Sum<float>{}, mean, [](float sum) { return sum; })) return false;
-    mean *= problem.inverse_count;
-    return true;
-  }
-  uint32_t largest;
-  if (!reduce_chunks(UnsignedMax{}, largest, [](float sum) { return magnitude_bits(sum); })) return false;
-  const bool finite = largest < kInfBits;
-  const uint32_t unit = (greater(largest >> 23, 127U - 96) - 30) << 23;
-  const float per_unit = float_of(2 * bits_of(1) - unit);
-  int64_t units;
-  const auto units_of = [&](float sum) {
-    return int64_t{static_cast<int>(rintf(finite ? sum * per_unit : 0))};
-  };
-  if (!reduce_chunks(Sum<int64_t>{}, units, units_of)) return false;
-  mean = (finite ? static_cast<float>(units) * float_of(unit) : float_of(largest)) / problem.count;
-  return true;
-}
-
-template <class Row>
-LB_DEVICE void normalize_and_quantize(const Problem& problem, const Row& row) {
   float mean = 0;
-  if (problem.centers && !find_mean<false>(problem, row, mean)) return;
-  const auto centered = row.map([&](auto share) {
-    if (problem.centers) share.subtract(mean);
-    return share;
-  });
-
-  float variance;
-  if (!find_mean<true>(problem, centered, variance)) return;
-  const float factor =
-      problem.fast ? approximate_rsqrt(variance + problem.eps) : 1 / sqrtf(variance + problem.eps);
-  const auto normalized = centered.map([&](auto share) { return share.normalized(factor); });
+  if (problem.centers && !row.find_mean(problem, share.template sums<false, false>(0), mean)) return;
+  const auto squares =
+      problem.centers ? share.template sums<true, true>(mean) : share.template sums<true, false>(0);
+  float variance = 0;
+  if (!row.find_mean(problem, squares, variance)) return;
+  if (parts.count == 1) share.look_ahead();
+  share.normalize(
+      mean, problem.fast ? approximate_rsqrt(variance + problem.eps) : 1 / sqrtf(variance + problem.eps));
 
   GroupScale scale{};
   if (problem.scale_per_row) {
     const DynamicQuantizer& quantizer = problem.quantizer.dynamic;
-    uint32_t amax;
-    const auto amax_of = [&](const auto& share) { return share.amax(quantizer.skips_nan()); };
-    if (!normalized.template reduce<UnsignedMax>(amax, amax_of)) return;
-    scale = quantizer.scale(amax, row.index(), 0, row.leads());
+    uint32_t amax = share.amax(quantizer.skips_nan());
+    if (!row.reduce<UnsignedMax>(amax)) return;
+    scale = quantizer.scale(amax, part.row, 0, team.member() == 0 && team.has_row() && part.start == 0);
   }
-  normalized.finish([&](const auto& share) { share.store(scale); });
-}
-
-template <int Bits, bool Whole>
-__global__ void __launch_bounds__(NT, 1) held(TeamPlan plan, Problem problem) {
-  await_earlier_kernels();
-  Team team(plan);
-  const int cols = team.has_row() ? static_cast<int>(problem.cols) : 0;
-  Share<Bits, Whole> share(problem, team.row(), 0, cols, team.member(), true);
-  problem.lookahead.ask();
-  normalize_and_quantize(problem, HeldRow<Share<Bits, Whole>>{team, share});
+  share.store(scale);
   if (problem.quantizer.scheme == LB_SCHEME_MX) problem.quantizer.mx.zero_padding();
 }
 
-template <int Bits>
-__global__ void __launch_bounds__(SweepPlan::kThreads, 3) swept(SweepPlan plan, Problem problem) {
-  await_earlier_kernels();
-  if (problem.quantizer.scheme == LB_SCHEME_MX && plan.launch == 0) problem.quantizer.mx.zero_padding();
-  Sweep sweep(plan);
-  const auto load = [&](int64_t start, bool last) {
-    const auto cols = static_cast<int>(lesser<int64_t>(problem.cols - start, plan.tile_cols));
-    return Share<Bits, false>(problem, sweep.row(), start, cols, static_cast<int>(threadIdx.x), last);
-  };
-  normalize_and_quantize(problem, SweptRow<decltype(load)>{sweep, load});
-}
-
-bool has_scale_per_row(const lb_quantizer& quantizer) {
-  return quantizer.scheme == LB_SCHEME_DYNAMIC && quantizer.group == 0;
-}
-
-int reductions(const lb_norm_quantize_args& args) {
-  const int means = args.norm == LB_NORM_LAYER ? 2 : 1;
-  return means * (args.math == LB_MATH_FAST ? 1 : 2) + (has_scale_per_row(args.quantizer) ? 1 : 0);
-}
-
 size_t scratch_bytes(const lb_norm_quantize_args& args) {
-  return SweepPlan::scratch_bytes(args.rows, args.cols, reductions(args));
+  const bool always_held = args.cols <= most_threads(Kind::any) * 2 * piece_width(storage_bits(args.dtype));
+  return always_held ? 0 : args.rows * kMostReductions * sizeof(unsigned long long);
 }
 
 // `group` is 0 for a whole row.
-Dealing deal(int group, int width, int team_lanes) {
-  // Shorter runs would store parts of cache lines.
-  constexpr int kLeastRunColumns = 128;
-  const bool run_is_a_group = group >= kLeastRunColumns;
-  const int lanes = lesser(greater(group / width / (run_is_a_group ? kSteps : 1), 1), team_lanes);
-  return {run_is_a_group ? lanes : team_lanes, lanes, std::countr_zero<unsigned>(group), run_is_a_group};
+template <class Input, Kind K>
+lb_status launch_as(const lb_norm_quantize_args& args, Problem problem, int group, lb_stream stream) {
+  constexpr int kWidth = piece_width(Input::kBits);
+  Parts parts;
+  const auto start = [&](const TeamPlan& plan) {
+    const int lanes = 1 << plan.log2_lanes;
+    const int half = lesser(group / kWidth / 2, lanes);
+    problem.lanes = {ceil_div(args.cols, greater(group, 1)), std::countr_zero<unsigned>(group), half,
+                     half % lanes};
+    problem.admits_next = admits_next_kernel(plan.shape());
+    return launch<in_teams<Input, K>>(plan.shape(), stream, plan, parts, problem);
+  };
+  const TeamLimits limits = share_limits(args.cols, kWidth, most_threads(K));
+  if (const auto status = with_team<in_teams<Input, K>>(args.rows, args.cols, limits, stream, start))
+    return *status;
+
+  constexpr int kPartCols = Tuning::kRowPartThreads * 2 * kWidth;
+  const int64_t count = ceil_div(args.cols, kPartCols);
+  const TeamPlan team = *plan_team(args.rows * count, kPartCols, limits, 1);
+  if (!fits_a_grid(team.shape())) return LB_INVALID_ARGUMENT;
+  parts = {count, Divider(count), -1, false, static_cast<unsigned long long*>(args.scratch)};
+  lb_status status = start(*plan_team(args.rows * kMostReductions, 1, {1, 1, most_threads(K)}, 1));
+  const int reductions = (problem.centers ? 4 : 2) + (problem.scale_per_row ? 1 : 0);
+  for (parts.pass = 0; status == LB_OK && parts.pass <= reductions; ++parts.pass) {
+    parts.is_last = parts.pass == reductions;
+    status = start(team);
+  }
+  return status;
 }
 
-template <int Bits>
-lb_status launch_rows(const lb_norm_quantize_args& args, Problem problem, int group, bool whole,
+template <class Input>
+lb_status launch_rows(const lb_norm_quantize_args& args, const Problem& problem, int group, bool whole,
                       lb_stream stream) {
-  constexpr int kWidth = piece_width(Bits);
-  const auto pieces = static_cast<uint64_t>(ceil_div(args.cols, kWidth));
-  const int least_lanes =
-      lesser<uint64_t>(greater(deal(group, kWidth, kMinWarpSize).group_lanes, KNOB("LEAST", 2)),
-                       std::bit_ceil(greater<uint64_t>(pieces, 1)));
-  const TeamLimits limits{kWidth, kSteps, NT, KNOB("GOOD", 512), least_lanes};
-  const auto hold = [&]<auto Kernel>() {
-    // A thread works on all its steps whether they are there or not, so few rows get the team of many.
-    return with_team<Kernel>(INT32_MAX, args.cols, limits, stream, [&](TeamPlan plan) {
-      plan.rows = args.rows;
-      problem.dealing = deal(group, kWidth, 1 << plan.log2_lanes);
-      if (KNOB("AHEAD", 0))
-        problem.lookahead =
-            Lookahead(problem.x, args.rows, problem.x.pitch, plan.shape().blocks, KNOB("AHEAD", 0) << 20);
-      return launch<Kernel>(plan.shape(), stream, plan, problem);
-    });
-  };
-  const auto status = whole ? hold.template operator()<held<Bits, true>>()
-                            : hold.template operator()<held<Bits, WHOLEONLY>>();
-  if (status) return *status;
-  problem.dealing = deal(group, kWidth, kMinWarpSize);
-#ifdef NOSWEEP
-  return LB_INVALID_ARGUMENT;
-#else
-  return launch_sweeps<swept<Bits>>(args.rows, args.cols, limits, reductions(args), args.scratch, stream,
-                                    problem);
-#endif
+  if (!whole) return launch_as<Input, Kind::any>(args, problem, group, stream);
+  if constexpr (Input::kBits == 16) {
+    const AnyQuantizer& quantizer = problem.quantizer;
+    if (!problem.centers && problem.bias.data == nullptr && quantizer.scheme == LB_SCHEME_DYNAMIC &&
+        quantizer.dynamic.scaler.is_usual() && args.cols <= most_threads(Kind::usual) * 2 * piece_width(16))
+      return launch_as<Input, Kind::usual>(args, problem, group, stream);
+  }
+  return launch_as<Input, Kind::whole>(args, problem, group, stream);
 }
 
 bool check_shape(ArgumentCheck& check, const lb_norm_quantize_args& args) {
@@ -241,16 +147,18 @@ lb_status run_as(ArgumentCheck& check, const lb_norm_quantize_args& args, lb_str
     check.output("scratch", {args.scratch, 0}, 1, 1, 64);
   }
   return with_quantizer<Input>(check, FusedOutputs::of(args), [&](const auto& quantizer, int group) {
+    const int64_t ahead = ceil_div(Tuning::kNormLookaheadBytes, greater<int64_t>(row_bytes(cols, kBits), 1));
     const auto count = static_cast<float>(cols);
     const Problem problem{
         .cols = cols,
+        .ahead = ahead,
+        .rows_to_ask = args.rows - ahead,
         .count = count,
         .inverse_count = 1 / count,
         .eps = args.eps == 0 ? 1e-6F : args.eps,
-        .dtype = args.dtype,
         .centers = args.norm == LB_NORM_LAYER,
         .fast = args.math == LB_MATH_FAST,
-        .scale_per_row = has_scale_per_row(args.quantizer),
+        .scale_per_row = args.quantizer.scheme == LB_SCHEME_DYNAMIC && group == 0,
         .x = x,
         .residual = residual,
         .weight = weight,
@@ -259,7 +167,7 @@ lb_status run_as(ArgumentCheck& check, const lb_norm_quantize_args& args, lb_str
         .quantizer = AnyQuantizer(quantizer),
     };
     whole &= is_whole_in(residual_out, kBits) && is_whole_in(quantizer.q, quantizer.code_bits());
-    return launch_rows<kBits>(args, problem, group, whole, stream);
+    return launch_rows<Input>(args, problem, group, whole, stream);
   });
 }
 

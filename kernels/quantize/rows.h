@@ -6,11 +6,7 @@
 #pragma once
 
 #include "kernels/quantize/groups.h"
-#include "kernels/rows/team.h"
-
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
+#include "kernels/quantize/share.h"
 
 namespace lb {
 
@@ -48,13 +44,12 @@ struct LongGroupPlan {
   Lookahead lookahead;
 };
 
-// What a thread holds of a source: 128 bytes of x, which takes more registers if it is widened or has
-// company.
+// A kernel's launch bounds, which leave a thread 56, 64 or 96 registers. Eight more would cost 5 points.
 template <class Source, bool Whole>
 struct LongGroupShare {
-  static constexpr int kSteps = Source::kBits == 32 ? 2 : Whole ? 4 : 3;
-  static constexpr int kThreads = std::is_same_v<Source, Plain<typename Source::Value>> ? 1024 : 640;
-  static_assert(kSteps * kThreads * kGroupPiece > LongGroups::kAlwaysHeld);
+  static constexpr int kBlocks = Whole && Source::kLoadedBits == 16 ? 2 : 1;
+  static constexpr int kThreads = kBlocks == 2 ? 576 : Source::kLoadedBits <= (Whole ? 32 : 16) ? 1024 : 640;
+  static_assert(kThreads * 2 * kGroupPiece > LongGroups::kAlwaysHeld);
 };
 
 namespace detail {
@@ -98,8 +93,6 @@ LB_DEVICE void quantize_long_groups(const LongGroupPlan& plan, const Source& sou
                                     const DynamicQuantizer& quantizer) {
   using Value = typename Source::Value;
   using Pass = LongGroupPlan::Pass;
-  constexpr int kSteps = LongGroupShare<Source, Whole>::kSteps;
-  constexpr int kChunks = kGroupPiece / kChunk;
   if (plan.admits_next) admit_next_kernel();
   Team team(plan.team);
   if (plan.pass == Pass::clear) {
@@ -114,29 +107,15 @@ LB_DEVICE void quantize_long_groups(const LongGroupPlan& plan, const Source& sou
       static_cast<int>(detail::misalignment(quantizer.q.at<8>(part.row, 0), kVectorBytes)) +
       static_cast<int>(part.left % 32) * code_bits / 8;
   const int lead = Whole ? 0 : first_byte * (code_bits == 4 ? 2 : 1) & plan.lead_mask;
-  const auto place_of = [&](int step) {
-    const int start = team.piece(step) * kGroupPiece - lead;
-    const int col = Whole ? start : greater(start, 0);
-    const int count = Whole ? start < part.cols ? kGroupPiece : 0
-                            : greater(lesser(part.cols, start + kGroupPiece) - col, 0);
-    return ChunkPlace{part.row, part.left + static_cast<uint32_t>(col), count};
-  };
-
-  decltype(source.template fetch<kGroupPiece, Whole>({})) fetched[kSteps];
-#pragma unroll
-  for (int i = 0; i < kSteps; ++i) fetched[i] = source.template fetch<kGroupPiece, Whole>(place_of(i));
+  Share<Value, Whole, kGroupPiece> share(team, {part.row, part.left, part.cols, lead});
   uint32_t amax = plan.pass == Pass::codes && team.has_row() ? plan.maxima[part.slot] : 0;
-  Packed<Value::kBits> held[kSteps * kChunks] = {};
-#pragma unroll
-  for (int i = 0; i < kSteps; ++i) {
-    if (i >= team.steps() && !(Whole && std::is_same_v<Source, Plain<Value>>)) break;
-    const auto piece = source.values(fetched[i]);
-#pragma unroll
-    for (int j = 0; j < kChunks; ++j) held[i * kChunks + j] = piece.chunk[j];
-  }
+  const auto first = source.template fetch<kGroupPiece, Whole>(share.places[0]);
+  const auto second = source.template fetch<kGroupPiece, Whole>(share.places[1]);
+  share.pieces[0] = source.values(first);
+  share.pieces[1] = source.values(second);
 
   if (plan.pass != Pass::codes) {
-    amax = largest_magnitude<Value>(held, quantizer.skips_nan());
+    amax = share.amax(quantizer.skips_nan());
     plan.lookahead.ask();
     if (plan.pass == Pass::maxima) {
       amax = reduce_block<UnsignedMax>(amax, 0);
@@ -147,48 +126,35 @@ LB_DEVICE void quantize_long_groups(const LongGroupPlan& plan, const Source& sou
   }
   const GroupScale scale = quantizer.scale(amax, plan.groups.one_scale ? 0 : part.row, part.across,
                                            part.is_first && team.member() == 0);
-
-  // The encoders are long, so the loop stays rolled, and the pieces move up to it.
-#pragma unroll 1
-  for (int step = 0;;) {
-    const ChunkPlace place = place_of(step);
-    store_codes<Value, Whole>(quantizer, Piece<Value::kBits, kGroupPiece>{{held[0], held[1]}}, place,
-                              [&](int) { return scale; });
-    if (!any_lane(team.piece(++step) * kGroupPiece - lead < part.cols)) return;
-#pragma unroll
-    for (int i = kChunks; i < kSteps * kChunks; ++i) held[i - kChunks] = held[i];
-  }
+  share.encode(quantizer, {scale, scale});
 }
 
 template <auto Kernel, bool Whole, class Source>
 lb_status launch_long_groups_as(const LongGroups& groups, const Source& source,
                                 const DynamicQuantizer& quantizer, void* scratch, lb_stream stream) {
-  using Share = LongGroupShare<Source, Whole>;
-  // A short row has ragged pieces at every step, so it gains nothing from one more.
+  constexpr int kThreads = LongGroupShare<Source, Whole>::kThreads;
+  // Aligning the codes gains 10 points on long rows of odd widths, and nothing if one warp has both ends.
   const bool leads =
-      !Whole && groups.group >= KNOB("LEAD", 512) &&
+      !Whole && groups.group >= kMinWarpSize * 2 * kGroupPiece &&
       !(quantizer.q.start_on(kVectorBytes) && (groups.across == 1 || groups.group % kGroupPiece == 0));
   LongGroupPlan plan{groups, Divider(greater<int64_t>(groups.across, 1)), leads ? kGroupPiece - 1 : 0};
-  const auto least_lanes = static_cast<int>(lesser<int64_t>(ceil_div(groups.group, kGroupPiece), 2));
-  const TeamLimits limits{kGroupPiece, Share::kSteps, Share::kThreads, KNOB("GOOD", 256),
-                          greater(least_lanes, 1)};
+  const TeamLimits limits = share_limits(groups.group + plan.lead_mask, kGroupPiece, kThreads);
   const auto start = [&](const TeamPlan& team) {
     plan.team = team;
-    plan.admits_next = KNOB("ADMIT", 1) && admits_next_kernel(team.shape());
-    if (KNOB("AHEAD", 0) && plan.pass == LongGroupPlan::Pass::only)
-      plan.lookahead = Lookahead(source.x, groups.matrix.rows, source.x.pitch, team.shape().blocks,
-                                 KNOB("AHEAD", 0) << 20);
+    plan.admits_next = admits_next_kernel(team.shape());
+    if (plan.pass == LongGroupPlan::Pass::only)
+      plan.lookahead = source.lookahead(groups.matrix.rows, groups.matrix.cols, team.shape().blocks);
     return launch<Kernel>(team.shape(), stream, plan, source, quantizer);
   };
-  if (!groups.one_scale && groups.group <= KNOB("MOST", 1 << 20)) {
-    plan.part_cols = static_cast<int>(groups.group);
+  if (!groups.one_scale) {
+    plan.part_cols = static_cast<int>(lesser<int64_t>(groups.group, INT32_MAX));
     if (const auto status =
             with_team<Kernel>(groups.count(), groups.group + plan.lead_mask, limits, stream, start))
       return *status;
   }
 
   // A group's parts are about equal. Short ones share a block, which they may only under one scale.
-  const int most_pieces = KNOB("PART", 128) * Share::kSteps - (leads ? 1 : 0);
+  const int most_pieces = Tuning::kRowPartThreads * 2 - (leads ? 1 : 0);
   const int64_t pieces = ceil_div(groups.group, kGroupPiece);
   plan.parts = ceil_div(pieces, most_pieces);
   plan.part_cols = static_cast<int>(ceil_div(pieces, plan.parts)) * kGroupPiece;
@@ -197,7 +163,7 @@ lb_status launch_long_groups_as(const LongGroups& groups, const Source& source,
   const TeamPlan team = *plan_team(groups.count() * plan.parts, plan.part_cols + plan.lead_mask, limits, 1);
   if (!fits_a_grid(team.shape())) return LB_INVALID_ARGUMENT;
   plan.pass = LongGroupPlan::Pass::clear;
-  lb_status status = start(*plan_team(groups.one_scale ? 1 : groups.count(), 1, {1, 1, Share::kThreads}, 1));
+  lb_status status = start(*plan_team(groups.one_scale ? 1 : groups.count(), 1, {1, 1, kThreads}, 1));
   for (const auto pass : {LongGroupPlan::Pass::maxima, LongGroupPlan::Pass::codes}) {
     plan.pass = pass;
     if (status == LB_OK) status = start(team);
@@ -210,7 +176,7 @@ template <auto WholeKernel, auto Kernel, class Source>
 lb_status launch_long_groups(const LongGroups& groups, const Source& source,
                              const DynamicQuantizer& quantizer, void* scratch, lb_stream stream) {
   const int64_t cols = groups.matrix.cols;
-  if (KNOB("WHOLE", 1) && groups.group % kGroupPiece == 0 && source.is_whole(cols, kGroupPiece) &&
+  if (groups.group % kGroupPiece == 0 && source.is_whole(cols, kGroupPiece) &&
       is_whole(quantizer.q, quantizer.code_bits(), cols, kGroupPiece))
     return launch_long_groups_as<WholeKernel, true>(groups, source, quantizer, scratch, stream);
   return launch_long_groups_as<Kernel, false>(groups, source, quantizer, scratch, stream);

@@ -1,9 +1,8 @@
-// dynamic_quantize's device code: its division, its tiling, and the epilogue in layouts unlike the example's.
+// dynamic_quantize's device code: its division, and the epilogue in layouts unlike the example's.
 #include <gtest/gtest.h>
 
 #include <vector>
 
-#include "kernels/dynamic/group_tiling.h"
 #include "lastbit/device/quantize_epilogue.h"
 
 namespace lb {
@@ -40,44 +39,6 @@ TEST(DivideByReciprocal, KeepsTheSignOfZero) {
   for (const float value : {0.0F, 0x1p-149F}) {
     EXPECT_EQ(bits_of(divide_by_reciprocal(value, 3, 1.0F / 3)), 0U);
     EXPECT_EQ(bits_of(divide_by_reciprocal(-value, 3, 1.0F / 3)), kSignBit);
-  }
-}
-
-// How often each element is dealt to a thread of its own group.
-template <int Chunks>
-std::vector<int> times_dealt(Extents matrix, Extents group, bool misaligned) {
-  const Extents groups{ceil_div(matrix.rows, group.rows), ceil_div(matrix.cols, group.cols)};
-  const GroupTiling tiling(matrix, group, groups, TileShape(group, Chunks, misaligned));
-  const std::vector<uint8_t> memory(2 * (matrix.rows + 4096) * matrix.cols);
-  std::vector<int> times(matrix.rows * matrix.cols);
-  for (int64_t tile = 0; tile < tiling.groups() * tiling.tiles(); ++tile) {
-    const GroupPlace place = tiling.place(tile / tiling.tiles());
-    for (int member = 0; member < tiling.team_size(); ++member) {
-      const Share share =
-          tiling.share<16>({memory.data(), 2 * matrix.cols}, place, tile % tiling.tiles(), member);
-      for (int chunk = 0; chunk < Chunks; ++chunk) {
-        const ChunkPlace piece = tiling.piece(share, chunk);
-        EXPECT_EQ(piece.count == kChunk, (tiling.whole_chunks<Chunks>(share) >> chunk & 1) != 0);
-        for (int64_t col = piece.col; col < piece.col + piece.count; ++col) {
-          times.at(piece.row * matrix.cols + col) +=
-              piece.row / group.rows == place.down && col / group.cols == place.across ? 1 : 2;
-        }
-      }
-    }
-  }
-  return times;
-}
-
-TEST(GroupTiling, DealsEachElementOnceAroundEveryChangeOfShape) {
-  const Extents groups[] = {{1, 1},   {3, 9},    {128, 128}, {129, 128}, {257, 128}, {4097, 1},  {9, 512},
-                            {9, 513}, {70, 513}, {1, 8193},  {1, 16384}, {1, 16385}, {1, 32768}, {2, 32769}};
-  for (const Extents group : groups) {
-    const Extents matrix{group.rows + 1, group.cols + 3};
-    const std::vector<int> once(matrix.rows * matrix.cols, 1);
-    for (const bool misaligned : {false, true}) {
-      EXPECT_TRUE(times_dealt<4>(matrix, group, misaligned) == once) << group.rows << "x" << group.cols;
-      EXPECT_TRUE(times_dealt<8>(matrix, group, misaligned) == once) << group.rows << "x" << group.cols;
-    }
   }
 }
 

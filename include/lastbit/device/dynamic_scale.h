@@ -92,6 +92,9 @@ class DynamicScaler {
     const bool halves = recipe.scale_type == LB_BF16 || recipe.scale_type == LB_F16;
     scale_bytes_ = recipe.scale_type == LB_E8M0 ? 1 : halves ? 2 : 4;
     rounds_scale_ = recipe_.pow2 != 0 || conventions.round_scale_to != lb_format{};
+    usual_ = (recipe.to == LB_DYNAMIC_INT8 || recipe.to == LB_DYNAMIC_E4M3) &&
+             recipe.round == LB_INT_NEAREST && recipe.nonfinite == LB_NONFINITE_POISON &&
+             conventions.ties == LB_TIES_EVEN && !clamps_;
     find_moderate_maxima();
   }
 
@@ -103,6 +106,20 @@ class DynamicScaler {
   LB_HOST_DEVICE int scale_bytes() const { return scale_bytes_; }
   LB_HOST_DEVICE int code_bits() const { return recipe_.to == LB_DYNAMIC_E2M1 ? 4 : 8; }
   LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
+
+  // Whether codes are int8 or E4M3, rounded to even, with no clamp, and a NaN poisons.
+  LB_HOST_DEVICE bool is_usual() const { return usual_; }
+
+  // For a kernel that is launched only then. The compiler leaves out the code of all other recipes.
+  LB_DEVICE void assume_usual() {
+    recipe_.to = recipe_.to == LB_DYNAMIC_INT8 ? LB_DYNAMIC_INT8 : LB_DYNAMIC_E4M3;
+    recipe_.round = LB_INT_NEAREST;
+    recipe_.nonfinite = LB_NONFINITE_POISON;
+    conventions_.ties = LB_TIES_EVEN;
+    constexpr Encoder kE4m3(LB_E4M3, true);
+    fp8_ = {kE4m3};
+    clamps_ = false;
+  }
 
   // `amax_bits` is the group's largest_magnitude (magnitudes.h).
   LB_DEVICE GroupScale scale(uint32_t amax_bits) const {
@@ -239,6 +256,7 @@ class DynamicScaler {
   bool rounds_scale_;
   bool clamps_;
   bool corrects_;
+  bool usual_;
 };
 
 }  // namespace lb
