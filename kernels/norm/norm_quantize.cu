@@ -12,10 +12,9 @@ enum class Kind { any, whole, usual };
 // These leave a thread 64, 72 or 80 registers. Fewer would spill, which costs 4 to 12 points.
 constexpr int most_threads(Kind kind) { return kind == Kind::usual ? 1024 : kind == Kind::whole ? 896 : 768; }
 
-template <class Input, Kind K>
-__global__ void __launch_bounds__(most_threads(K), 1) in_teams(TeamPlan plan, Parts parts, Problem problem) {
-  await_earlier_kernels();
-  if (problem.admits_next) admit_next_kernel();
+// What can be done before the kernel ahead has ended. It also tells the compiler what `usual` stands for.
+template <Kind K>
+LB_DEVICE Team gather_early(TeamPlan& plan, Parts& parts, Problem& problem) {
   if constexpr (K == Kind::usual) {
     plan.log2_blocks = 0;
     parts.count = 1;
@@ -25,7 +24,14 @@ __global__ void __launch_bounds__(most_threads(K), 1) in_teams(TeamPlan plan, Pa
     problem.quantizer.scheme = LB_SCHEME_DYNAMIC;
     problem.quantizer.dynamic.scaler.assume_usual();
   }
-  Team team(plan);
+  return Team(plan);
+}
+
+template <class Input, Kind K>
+__global__ void __launch_bounds__(most_threads(K), 1) in_teams(TeamPlan plan, Parts parts, Problem problem) {
+  Team team = gather_early<K>(plan, parts, problem);
+  await_earlier_kernels();
+  if (problem.admits_next) admit_next_kernel();
   RowPart part{team.row(), 0, team.has_row() ? static_cast<int>(problem.cols) : 0};
   if (parts.count > 1) {
     if (parts.pass < 0) {
@@ -148,7 +154,7 @@ lb_status run_as(ArgumentCheck& check, const lb_norm_quantize_args& args, lb_str
   }
   return with_quantizer<Input>(check, FusedOutputs::of(args), [&](const auto& quantizer, int group) {
     const int64_t ahead = ceil_div(Tuning::kNormLookaheadBytes, greater<int64_t>(row_bytes(cols, kBits), 1));
-    const auto count = static_cast<float>(cols);
+    const auto count = static_cast<float>(greater<int64_t>(cols, 1));
     const Problem problem{
         .cols = cols,
         .ahead = ahead,

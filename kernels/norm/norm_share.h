@@ -126,8 +126,8 @@ class NormShare : public Share<Input, Whole, piece_width(Input::kBits)> {
       this->encode(quantizer.dynamic, scales);
     } else if (quantizer.scheme == LB_SCHEME_MX) {
       float multipliers[2] = {};
-      lanes.half =
-          lesser(greater(lanes.half, 1), kMxBlock / kWidth / 2);  // As it is, which shortens the code.
+      // It is in this range already, but saying so shortens the code.
+      lanes.half = lesser(greater(lanes.half, 1), kMxBlock / kWidth / 2);
       scale_groups(quantizer.mx, lanes, multipliers);
       this->encode(quantizer.mx, multipliers);
     } else {
