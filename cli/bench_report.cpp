@@ -47,7 +47,7 @@ std::string describe_summaries(const std::vector<BenchSummary>& summaries) {
                   all.least);
     for (const SlowKind& kind : slow_kinds) {
       kinds += text("  {} {}: {} at a median of {:.0f}%, and {} at {:.0f}%\n",
-                    &kind == slow_kinds.data() ? op + " with" : "  of those, with", kind.trait,
+                    &kind == slow_kinds.data() ? op + " with" : "  of the others, with", kind.trait,
                     counted(kind.with.calls, "call"), kind.with.median, counted(kind.others.calls, "other"),
                     kind.others.median);
     }
