@@ -53,6 +53,8 @@ struct H200Tuning {
   // Blocks of 256 lose 3 points. A call of one wave takes 0.08 us less with the smaller block.
   static constexpr int kGroupThreads = 128;
   static constexpr int kSmallCallGroupThreads = 64;
+  // More spill registers, which costs 12 points.
+  static constexpr int kResidentNvfp4Blocks = 9;
   // For a thread that loads so many bytes. With 10 blocks for 12, MX lost 7 points.
   static constexpr int resident_group_blocks(int bytes, bool whole) {
     return bytes <= 32 && whole ? 12 : bytes <= 64 ? 7 : 5;

@@ -56,9 +56,16 @@ lb_status run(const lb_glu_quantize_args* given, lb_stream stream) {
               return launch_long_groups<in_teams<Input, true>, in_teams<Input, false>>(
                   LongGroups::of_rows({rows, cols}), source, quantizer, args->scratch, stream);
           }
-          return with_groups(source, quantizer, rows, cols, group, [&]<class G>(const G::Plan& plan) {
-            return launch<in_lanes<G, Quantizer>>(plan.shape, stream, plan, source, quantizer);
-          });
+          // With no scales and no gaps, the rows are one long row, whose pieces stay aligned whatever the
+          // width.
+          const int64_t width = row_bytes(cols, Input::kBits);
+          const bool joined = !kHasScales<Quantizer> && source.x.pitch == width &&
+                              source.factor.pitch == width && quantizer.q.pitch == width;
+          return with_groups(source, quantizer, joined ? 1 : rows, joined ? rows * cols : cols, group,
+                             [&]<class G>(const G::Plan& plan) {
+                               return launch<in_lanes<G, Quantizer>>(plan.shape, stream, plan, source,
+                                                                     quantizer);
+                             });
         });
   });
 }

@@ -4,7 +4,6 @@
 
 namespace lb::ops::nvfp4_quantize {
 
-// What the host knows of the quantizer. The tensor's scale is in device memory.
 struct Problem {
   OutputRows q;
   ByteScales scales;
@@ -15,40 +14,34 @@ struct Problem {
   static int code_bits() { return 4; }
 };
 
-// As in quantizers.h.
-struct Quantizer : Problem {
-  struct Factor {
-    float multiplier;
-    bool may_clip;
-  };
-
-  Nvfp4Quantizer scaler;
-  uint8_t* pair;  // An even block's scale is followed by the next one's, in every layout.
-
-  LB_DEVICE bool skips_nan() const { return scaler.skips_nan(); }
-  LB_DEVICE void zero_padding() const { scales.zero_padding(); }
-
-  LB_DEVICE Factor scale(uint32_t amax, int64_t /*down*/, int64_t across, bool stores) const {
-    const BlockScale block = scaler.scale(amax);
-    if (stores) pair[across & 1] = static_cast<uint8_t>(block.code);
-    return {block.multiplier, skips_nan() || float_of(amax) * block.multiplier >= 7};
-  }
-
-  template <int Chunks, class FactorOf, class Store>
-  LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
-    multiply_blocks(values, [&](int i) { return factor_of(i).multiplier; }, false);
-    break_ties(ties, values);
-    store_as_fp4(values, factor_of(0).may_clip || factor_of(Chunks * kChunk - 1).may_clip, store);
-  }
-};
-
 template <class G>
-__global__ void __launch_bounds__(G::kThreads, G::kResident)
+__global__ void __launch_bounds__(G::kThreads, Tuning::kResidentNvfp4Blocks)
     quantize(typename G::Plan plan, typename G::Source source, Problem problem) {
+  using Input = typename G::Value;
   const G groups(source, plan);
+  const Nvfp4Quantizer quantizer(problem.recipe, *problem.tensor_scale, problem.ties);
+  const auto piece = groups.piece();
+  Piece<4, G::kWidth> elements;
+  uint32_t scales = 0;
+#pragma unroll
+  for (int block = 0; block < G::kWidth / kNvfp4Block; ++block) {
+    const Nvfp4Codes codes = quantizer.quantize<Input>({piece.chunk[2 * block], piece.chunk[2 * block + 1]});
+    elements.chunk[2 * block] = codes.elements[0];
+    elements.chunk[2 * block + 1] = codes.elements[1];
+    scales |= codes.scale << 8 * block;
+  }
+
+  // An even block's scale is followed by the next one's, in every layout.
   const ChunkPlace& place = groups.place();
-  uint8_t* const pair = problem.scales.at(place.row, (place.col >> 5) * 2);
-  groups.quantize(Quantizer{problem, {problem.recipe, *problem.tensor_scale}, pair});
+  uint8_t* const own = problem.scales.at(place.row, place.col >> 4);
+  if (place.count > kNvfp4Block && detail::misalignment(own, 2) == 0) {
+    detail::write_unit<2>(own, scales);
+  } else {
+    if (place.count > 0) detail::write_unit<1>(own, scales);
+    if (place.count > kNvfp4Block) detail::write_unit<1>(own + 1, scales >> 8);
+  }
+  store_piece<G::kWhole, G::kThreads>(problem.q, place, elements);
+  problem.scales.zero_padding();
 }
 
 // The scales lie as those of an MX tensor with as many blocks to a row.

@@ -12,10 +12,6 @@
 #include "lastbit/device/magnitudes.h"
 #include "lastbit/device/team.h"
 
-#ifndef KNOB
-#define KNOB(name, value) (value)
-#endif
-
 namespace lb {
 
 inline constexpr int kGroupPiece = 2 * kChunk;
@@ -68,6 +64,8 @@ class Groups {
  public:
   using Source = TheSource;
   using Value = typename Source::Value;
+  static constexpr bool kWhole = Whole;
+  static constexpr int kWidth = Width;
   static constexpr int kThreads = Tuning::kGroupThreads;
   static constexpr int kResident = Tuning::resident_group_blocks(Source::kLoadedBits * Width / 8, Whole);
 
@@ -79,7 +77,7 @@ class Groups {
     Divider by_row{static_cast<uint64_t>(greater<int64_t>(lanes_to_a_row, 1))};
     bool small = rows * lanes_to_a_row < kSmallCount;
     bool admits_next = admits_next_kernel(shape_for(kThreads));
-    LaunchShape shape = shape_for(admits_next ? KNOB("THREADS", Tuning::kSmallCallGroupThreads) : kThreads);
+    LaunchShape shape = shape_for(admits_next ? Tuning::kSmallCallGroupThreads : kThreads);
     Lookahead lookahead{};
 
     LaunchShape shape_for(int threads) const { return {ceil_div(rows * lanes_to_a_row, threads), threads}; }

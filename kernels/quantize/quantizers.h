@@ -1,14 +1,14 @@
 // The last step of every quantizing kernel. A quantizer holds its recipe and its outputs, and has:
 //
-//   q                                     where the codes go
-//   skips_nan()                           whether a group's maximum ignores NaN
-//   scale(amax, down, across, stores)     works out a group's scale from the f32 bits of its largest
-//   magnitude,
-//                                         and returns the Factor that its values need. One of the group's
-//                                         threads `stores` it.
-//   encode(values, factor_of, store)      spends Floats[N], where element i is under factor_of(i), and calls
-//                                         store(codes) with a Packed<Bits>[N]. Bits may differ between calls.
-//   zero_padding()                        every thread of one grid calls it once
+//   q, code_bits()       where the codes go, and their width
+//   skips_nan()          whether a group's maximum ignores NaN
+//   scale(amax, down, across, stores)
+//                        turns the f32 bits of a group's largest magnitude into the Factor that its values
+//                        need. One of the group's threads `stores` its scale.
+//   encode(values, factor_of, store)
+//                        spends Floats[N], where element i is under factor_of(i), and calls store(codes) with
+//                        a Packed<Bits>[N] of its width
+//   zero_padding()       every thread of one grid calls it once
 #pragma once
 
 #include "kernels/common/formats.h"
@@ -83,9 +83,15 @@ struct ByteScales {
     for (int64_t item = int64_t{blockIdx.x} * blockDim.x + threadIdx.x; item < items;
          item += int64_t{gridDim.x} * blockDim.x) {
       const bool low = item < in_last_lanes;
-      const int64_t lane = low ? map.lanes + item % kScaleTileLanes : item - in_last_lanes;
-      if (lane >= map.padded_lanes) continue;
+      // In the order in which a swizzled tile lies.
+      const int64_t in_tile = item % 4 * 32 + item / 4 % 32;
+      const int64_t lane = low ? map.padded_lanes - kScaleTileLanes + in_tile : item - in_last_lanes;
+      if (low && lane < map.lanes) continue;
       int64_t block = low ? item / kScaleTileLanes * kScaleTileBlocks : map.blocks;
+      if (low && (plain_rows || map.swizzled()) && detail::misalignment(at(lane, block), 4) == 0) {
+        detail::write_unit<4>(at(lane, block), 0);
+        continue;
+      }
 #pragma unroll 1
       do store(lane, block, 0);
       while (++block % kScaleTileBlocks != 0);
@@ -114,7 +120,13 @@ struct MxQuantizer {
 
   template <int Chunks, class FactorOf, class Store>
   LB_DEVICE void encode(Floats (&values)[Chunks], const FactorOf& factor_of, const Store& store) const {
-    multiply_blocks(values, factor_of, element.encoder.format.has_nan());
+    uint32_t largest = 0;
+    each_value(values, [&](float /*value*/, int i) { largest = greater(largest, bits_of(factor_of(i))); });
+    if (largest > kInfBits && !element.encoder.format.has_nan()) {  // Poison is then 0.
+      each_value(values, [&](float& value, int i) { value = factor_of(i) > 0 ? value * factor_of(i) : 0; });
+    } else {
+      each_value(values, [&](float& value, int i) { value *= factor_of(i); });
+    }
     break_ties(ties, values);
     if (code_bits() == 4) return store_as_fp4(values, scaler.may_clip(), store);
     store_as(element, values, store);

@@ -1,10 +1,10 @@
 // Where a quantizing kernel gets its values. A source has:
 //
-//   Value                        the codec of its values, which wait packed for their scale
-//   kBits, kLoadedBits           of an element of x, and of all that is loaded for it
-//   fetch<Width, Whole>(place)   starts the loads of a piece
-//   values(fetched)              waits for them, and gives a Piece of Value, with zeros past the place's
-//   count is_whole(cols, width)        whether it may be fetched with Whole set
+//   Value                           the codec of its values, which wait packed for their scale
+//   kBits, kLoadedBits              of an element of x, and of all that is loaded for it
+//   fetch<Width, Whole>(place)      starts the loads of a piece
+//   values(fetched)                 waits for them, and gives a Piece of Value, with zeros past the count
+//   is_whole(cols, width)           whether it may be fetched with Whole set
 //   lookahead(rows, cols, blocks)   what the blocks of a launch should prefetch
 #pragma once
 

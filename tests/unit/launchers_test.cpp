@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <array>
+#include <cmath>
 #include <functional>
 
 #include "lastbit/kernels.h"
@@ -84,6 +85,50 @@ TEST(Launchers, Nvfp4NamesABadArgumentAndDefaultsToTorchao) {
   EXPECT_EQ(scales, (decltype(scales){0x38, 0x08}));
   EXPECT_EQ(lb_nvfp4_scales_shape(2, 65, LB_SCALES_PLAIN).cols, 5);
   EXPECT_EQ(lb_nvfp4_scales_shape(2, 65, LB_SCALES_SWIZZLED).cols, 128 * 8);
+}
+
+TEST(Launchers, Nvfp4GivesAnInfTheLargestScaleUnderAnyTensorScale) {
+  const float x = INFINITY;
+  for (const float tensor_scale : {0x1p-149F, 1.0F, 0x1p127F}) {
+    unsigned char q = 0;
+    unsigned char scale = 0;
+    lb_nvfp4_quantize_args args{sizeof args, 1, 1, LB_F32, {&x, 0}, &tensor_scale, {&q, 0}, {&scale, 0}};
+    args.recipe = {.tensor_scale_is = LB_TENSOR_SCALE_ENCODE,
+                   .scale_by = LB_NVFP4_FOLDED,
+                   .nonfinite = LB_NONFINITE_SKIP};
+    ASSERT_EQ(lb_nvfp4_quantize(&args, nullptr), LB_OK);
+    EXPECT_EQ(scale, 0x7E) << tensor_scale;
+  }
+}
+
+TEST(Launchers, GluNamesABadArgumentAndDefaultsToRowsOfE4m3) {
+  using Args = lb_glu_quantize_args;
+  // The halves of one tensor. silu(x) is x in f32 from 17 on.
+  const float both[] = {64, 32, 14, -1};
+  std::array<unsigned char, 2> q{};
+  float scale = 0;
+  const Args good{sizeof good, 1, 2, LB_F32, {both, 16}, {both + 2, 16}, {q.data(), 0}, {&scale, 0}};
+  const std::pair<std::function<void(Args&)>, const char*> mistakes[] = {
+      {[](Args& args) { args.up.data = nullptr; }, "lb_glu_quantize: up must be given"},
+      {[](Args& args) { args.act = static_cast<lb_glu>(4); }, "act must be from 0 to 3"},
+      {[](Args& args) { args.cols = 1 << 20; }, "scratch_bytes must be at least"},
+      {[](Args& args) { args.quantizer.scheme = static_cast<lb_scheme>(3); }, "scheme must be from 0 to 2"},
+      {[](Args& args) { args.quantizer.group = 48; }, "group must be a power of two"},
+      {[](Args& args) { args.quantizer.to = LB_E2M3; }, "to must be int8, an FP8 format or e2m1"},
+      {[](Args& args) { args.quantizer.amax_ceiling = -1; }, "amax_ceiling must be finite"},
+      {[](Args& args) { args.quantizer.ties = static_cast<lb_ties>(2); }, "ties must be from 0 to 1"},
+      {[](Args& args) { args.quantizer = {LB_SCHEME_MX, LB_INT8}; }, "to must be an 8-, 6- or 4-bit"},
+  };
+  for (const auto& [mistake, words] : mistakes) {
+    Args args = good;
+    mistake(args);
+    EXPECT_EQ(lb_glu_quantize(&args, nullptr), LB_INVALID_ARGUMENT) << words;
+    EXPECT_NE(std::string(lb_last_error()).find(words), std::string::npos) << lb_last_error();
+  }
+  EXPECT_EQ(q, decltype(q){});
+  ASSERT_EQ(lb_glu_quantize(&good, nullptr), LB_OK);
+  EXPECT_EQ(q, (decltype(q){0x7E, 0xD8}));
+  EXPECT_EQ(scale, 2);
 }
 
 TEST(Launchers, AnEmptyTensorNeedsNoData) {

@@ -10,10 +10,13 @@
 
 namespace lb {
 
-// Takes values of magnitude below 127.5. NaN gives 0.
 template <bool Truncate>
-LB_DEVICE Packed<8> pack_int8(const Floats& values) {
-  Packed<8> chunk{};
+struct Int8 {
+  static constexpr int kBits = 8;
+
+  // Takes values of magnitude below 127.5. NaN gives 0.
+  LB_DEVICE Packed<8> pack(const Floats& values) const {
+    Packed<8> chunk{};
 #if LB_PTX_ARCH >= 800
 #define LB_CVT_FOUR(round, word, four)                                             \
   asm("{ .reg .s32 a, b, c, d; cvt." round ".s32.f32 a, %1; cvt." round            \
@@ -24,29 +27,24 @@ LB_DEVICE Packed<8> pack_int8(const Floats& values) {
       : "=r"(word)                                                                 \
       : "f"((four)[0]), "f"((four)[1]), "f"((four)[2]), "f"((four)[3]))
 #pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    if constexpr (Truncate) {
-      LB_CVT_FOUR("rzi", chunk.word[i], values + 4 * i);
-    } else {
-      LB_CVT_FOUR("rni", chunk.word[i], values + 4 * i);
+    for (int i = 0; i < 2; ++i) {
+      if constexpr (Truncate) {
+        LB_CVT_FOUR("rzi", chunk.word[i], values + 4 * i);
+      } else {
+        LB_CVT_FOUR("rni", chunk.word[i], values + 4 * i);
+      }
     }
-  }
 #undef LB_CVT_FOUR
 #else
 #pragma unroll
-  for (int i = 0; i < kChunk; ++i) {
-    const float value = magnitude_bits(values[i]) > kInfBits ? 0.0F : values[i];
-    const int whole = static_cast<int>(Truncate ? value : rintf(value));
-    chunk.word[i / 4] |= (static_cast<uint32_t>(whole) & 0xFFU) << (i % 4 * 8);
-  }
+    for (int i = 0; i < kChunk; ++i) {
+      const float value = magnitude_bits(values[i]) > kInfBits ? 0.0F : values[i];
+      const int whole = static_cast<int>(Truncate ? value : rintf(value));
+      chunk.word[i / 4] |= (static_cast<uint32_t>(whole) & 0xFFU) << (i % 4 * 8);
+    }
 #endif
-  return chunk;
-}
-
-template <bool Truncate>
-struct Int8 {
-  static constexpr int kBits = 8;
-  LB_DEVICE Packed<8> pack(const Floats& values) const { return pack_int8<Truncate>(values); }
+    return chunk;
+  }
 };
 
 // Clamps to +-limit, and keeps a NaN.
@@ -61,10 +59,7 @@ LB_DEVICE float clamp_magnitude(float value, float limit) {
 
 struct alignas(8) GroupScale {
   float scale;
-  float multiplier;  // Negated unless ordinary, which spares a flag.
-
-  // Whether the shortest arithmetic is right for every value of the group.
-  LB_DEVICE bool ordinary() const { return (bits_of(multiplier) & kSignBit) == 0; }
+  float multiplier;  // Negated unless the group is ordinary: one for which the shortest arithmetic is right.
 };
 
 // The options of lb_dynamic_quantize_args that lie outside its recipe. Zeros turn them off.
@@ -81,6 +76,8 @@ class DynamicScaler {
       : recipe_(recipe), conventions_(conventions), fp8_{Encoder(static_cast<lb_format>(recipe.to), true)} {
     const float largest = largest_value(recipe.to);
     if (recipe_.qmax == 0) recipe_.qmax = largest;
+    recipe_.amax_floor = fabsf(recipe.amax_floor);  // fmaxf may prefer -0.
+    recipe_.scale_floor = fabsf(recipe.scale_floor);
     if (recipe.scale_type == LB_E8M0) recipe_.pow2 = 1;
     if (conventions.amax_ceiling == 0) conventions_.amax_ceiling = std::bit_cast<float>(kInfBits);
     reciprocal_of_qmax_ = fminf(1.0F / recipe_.qmax, kLargest);

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "lastbit/device/chunk_arrays.h"
+#include "lastbit/device/codec.h"
 #include "lastbit/kernels/mx.h"
 
 namespace lb {
@@ -72,19 +72,5 @@ class MxScaler {
   uint32_t least_moderate_;
   bool may_clip_;
 };
-
-// Multiplies element i by multiplier_of(i), which is positive, or NaN in a poisoned block. Poison is 0 in a
-// format that has no NaN.
-template <int Chunks, class MultiplierOf>
-LB_DEVICE void multiply_blocks(Floats (&values)[Chunks], const MultiplierOf& multiplier_of, bool has_nan) {
-  uint32_t largest = 0;
-  each_value(values, [&](float /*value*/, int i) { largest = greater(largest, bits_of(multiplier_of(i))); });
-  if (largest > kInfBits && !has_nan) {
-    each_value(values,
-               [&](float& value, int i) { value = multiplier_of(i) > 0 ? value * multiplier_of(i) : 0; });
-  } else {
-    each_value(values, [&](float& value, int i) { value *= multiplier_of(i); });
-  }
-}
 
 }  // namespace lb

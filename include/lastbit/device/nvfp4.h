@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lastbit/device/approximate.h"
+#include "lastbit/device/fp4_products.h"
 #include "lastbit/device/magnitudes.h"
 #include "lastbit/device/mx.h"
 #include "lastbit/kernels/nvfp4.h"
@@ -18,7 +19,8 @@ struct Nvfp4Codes {
 class Nvfp4Quantizer {
  public:
   // This divides, so keep one for all of a thread's blocks.
-  LB_DEVICE Nvfp4Quantizer(const lb_nvfp4_recipe& recipe, float tensor_scale) : recipe_(recipe) {
+  LB_DEVICE Nvfp4Quantizer(const lb_nvfp4_recipe& recipe, float tensor_scale, lb_ties ties = LB_TIES_EVEN)
+      : recipe_(recipe), ties_(ties) {
     const bool usable = bits_of(tensor_scale) - 1 < F32::kMaxBits;
     float given = usable ? tensor_scale : 1;
     if (recipe.tensor_scale_is == LB_TENSOR_SCALE_AMAX && usable) given = finite(448 * 6 / given);
@@ -30,26 +32,24 @@ class Nvfp4Quantizer {
   // What restores the tensor, with the elements and their blocks' scales.
   LB_DEVICE float decode_scale() const { return decode_; }
 
-  LB_DEVICE bool skips_nan() const { return recipe_.nonfinite == LB_NONFINITE_SKIP; }
-
-  // `amax` is the f32 bits of a block's largest magnitude.
-  LB_DEVICE BlockScale scale(uint32_t amax) const {
-    const bool moderate = bits_of(decode_) - bits_of(0x1p-50F) < bits_of(0x1p50F) - bits_of(0x1p-50F);
-    // Under such a decode scale, 2^70 is enough for the largest scale.
-    const BlockScale block =
-        moderate ? scale_by<true>(at_most(float_of(amax), 0x1p70F)) : scale_by<false>(float_of(amax));
-    return amax >= kInfBits && !skips_nan() ? BlockScale{kNanScale, float_of(kNanBits)} : block;
-  }
-
   // Takes a short block filled up with zeros.
   template <class Input>
   LB_DEVICE Nvfp4Codes quantize(const Packed<Input::kBits> (&block)[2]) const {
-    const BlockScale own = scale(largest_magnitude<Input>(block, skips_nan()));
-    Nvfp4Codes codes{own.code};
+    const bool skips_nan = recipe_.nonfinite == LB_NONFINITE_SKIP;
+    const float amax = float_of(largest_magnitude<Input>(block, skips_nan));
+    const bool moderate = bits_of(decode_) - bits_of(0x1p-50F) < bits_of(0x1p50F) - bits_of(0x1p-50F);
+    // Under such a decode scale, 2^70 is enough for the largest scale.
+    const BlockScale scale = moderate ? scale_by<true>(at_most(amax, 0x1p70F)) : scale_by<false>(amax);
     Floats values[2];
     unpack_chunks(Input{}, block, values);
-    multiply_blocks(values, [&](int) { return own.multiplier; }, false);
-    pack_chunks(Fp4{}, values, codes.elements);
+    each_value(values, [&](float& value, int) { value *= scale.multiplier; });
+    if (skips_nan || !(amax * scale.multiplier < 7)) {
+      if (bits_of(amax) >= kInfBits && !skips_nan) return {kNanScale};
+      each_value(values, [](float& value, int) { value = saturate_for_fp4(value); });
+    }
+    break_ties(ties_, values);
+    Nvfp4Codes codes{scale.code};
+    pack_chunks(Fp4UnderSeven{}, values, codes.elements);
     return codes;
   }
 
@@ -73,7 +73,8 @@ class Nvfp4Quantizer {
     const float least = recipe_.min_scale == LB_MIN_SCALE_NORMAL      ? 0x1p-6F
                         : recipe_.min_scale == LB_MIN_SCALE_SUBNORMAL ? 0x1p-9F
                                                                       : 0;
-    float four[4] = {at_least(wanted, least)};
+    // Inf times a folded factor that has underflowed is NaN, and must saturate too.
+    float four[4] = {at_least(Moderate ? wanted : finite(wanted), least)};
     uint32_t word[1];
     Encoder(LB_E4M3, true).to_bytes(four, word);
     from_bytes(minifloat(LB_E4M3), word, four);
@@ -82,6 +83,7 @@ class Nvfp4Quantizer {
   }
 
   lb_nvfp4_recipe recipe_;
+  lb_ties ties_;
   float decode_;
   float encode_;
 };
