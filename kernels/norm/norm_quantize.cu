@@ -12,6 +12,17 @@ enum class Kind { any, whole, usual };
 // These leave a thread 64, 72 or 80 registers. Fewer would spill, which costs 4 to 12 points.
 constexpr int most_threads(Kind kind) { return kind == Kind::usual ? 1024 : kind == Kind::whole ? 896 : 768; }
 
+// Changes nothing. An AMD GPU keeps what a wave shares in about 100 scalar registers, and this frees some.
+template <class T>
+LB_DEVICE void keep_per_lane([[maybe_unused]] T& shared) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  detail::Words words(shared);
+#pragma unroll
+  for (uint32_t& word : words.word) asm volatile("" : "+v"(word));
+  shared = words.value();
+#endif
+}
+
 // What can be done before the kernel ahead has ended. It also tells the compiler what `usual` stands for.
 template <Kind K>
 LB_DEVICE Team gather_early(TeamPlan& plan, Parts& parts, Problem& problem) {
@@ -23,6 +34,12 @@ LB_DEVICE Team gather_early(TeamPlan& plan, Parts& parts, Problem& problem) {
     problem.bias.data = nullptr;
     problem.quantizer.scheme = LB_SCHEME_DYNAMIC;
     problem.quantizer.dynamic.scaler.assume_usual();
+  }
+  if constexpr (K == Kind::any) {
+    keep_per_lane(problem.weight);
+    keep_per_lane(problem.bias);
+    keep_per_lane(problem.residual_out);
+    keep_per_lane(problem.lanes.groups);
   }
   return Team(plan);
 }
@@ -41,8 +58,8 @@ __global__ void __launch_bounds__(most_threads(K), 1) in_teams(TeamPlan plan, Pa
     // Each pass starts with what the one before read last, which the cache still holds.
     const uint32_t index = parts.pass % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
     const int cols = plan.size * 2 * piece_width(Input::kBits);
-    part.row = parts.by_count.small_quotient(index);
-    part.start = (index - part.row * parts.count) * cols;
+    part.row = index / parts.count;
+    part.start = int64_t{index % parts.count} * cols;
     part.cols = static_cast<int>(lesser<int64_t>(problem.cols - part.start, cols));
   }
   NormShare<Input, K != Kind::any> share(problem, team, part, parts.is_last);
@@ -95,7 +112,7 @@ lb_status launch_as(const lb_norm_quantize_args& args, Problem problem, int grou
   const int64_t count = ceil_div(args.cols, kPartCols);
   const TeamPlan team = *plan_team(args.rows * count, kPartCols, limits, 1);
   if (!fits_a_grid(team.shape())) return LB_INVALID_ARGUMENT;
-  parts = {count, Divider(count), -1, false, static_cast<unsigned long long*>(args.scratch)};
+  parts = {static_cast<uint32_t>(count), -1, false, static_cast<unsigned long long*>(args.scratch)};
   lb_status status = start(*plan_team(args.rows * kMostReductions, 1, {1, 1, most_threads(K)}, 1));
   const int reductions = (problem.centers ? 4 : 2) + (problem.scale_per_row ? 1 : 0);
   for (parts.pass = 0; status == LB_OK && parts.pass <= reductions; ++parts.pass) {

@@ -1,7 +1,6 @@
 // The reductions of a row, within a team or over the parts of a long one.
 #pragma once
 
-#include "kernels/common/chunk_grid.h"
 #include "kernels/norm/norm_share.h"
 
 namespace lb::ops::norm_quantize {
@@ -9,8 +8,7 @@ namespace lb::ops::norm_quantize {
 inline constexpr int kMostReductions = 5;
 
 struct Parts {
-  int64_t count = 1;  // Of a row.
-  Divider by_count{1};
+  uint32_t count = 1;                    // Of a row.
   int pass = 0;                          // The reductions that earlier launches made. -1 clears the totals.
   bool is_last = true;                   // Of the launches.
   unsigned long long* totals = nullptr;  // [rows, kMostReductions]
