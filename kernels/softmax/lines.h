@@ -18,9 +18,8 @@ struct Lines {
   explicit Lines(const Args& args)
       : lines(args.batch * args.rows), rows(args.rows), cols(args.cols), by_rows(args.rows) {}
 
-  LB_DEVICE int64_t batch(int64_t line) const {
-    return lines <= INT32_MAX ? by_rows.small_quotient(static_cast<uint32_t>(line)) : by_rows.quotient(line);
-  }
+  LB_DEVICE int64_t batch(int64_t line) const { return by_rows.quotient(line); }
+  LB_DEVICE int batch(int line) const { return static_cast<int>(by_rows.small_quotient(line)); }
   LB_DEVICE int64_t row(int64_t line) const { return line - batch(line) * rows; }
 
   // This line's element of an f32 tensor of [batch, rows].

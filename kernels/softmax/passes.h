@@ -32,12 +32,17 @@ struct LongSum {
   }
 };
 
-// The columns of a line that a pass must read.
+// The columns that a pass must read are `first` to `last` - 1.
+template <class Index>
 struct Band {
-  int64_t first;
-  int64_t last;
+  Index first;
+  Index last;
 
-  LB_DEVICE bool meets(const Span& span) const { return span.col < last && first < span.col + span.cols; }
+  // Counted from its first column.
+  LB_DEVICE Band<int> within(int64_t col, int cols) const {
+    const auto clamp = [&](int64_t at) { return at <= 0 ? 0 : at < cols ? static_cast<int>(at) : cols; };
+    return {clamp(first - col), clamp(last - col)};
+  }
 };
 
 LB_DEVICE void prefetch_span(const InputRows& tensor, int unit, const Span& span) {
@@ -66,7 +71,7 @@ template <class Held, class Problem>
 LB_DEVICE void in_team(Team& team, const Problem& problem, const Ahead& ahead) {
   if (ahead.early) admit_next_kernel();
   const Span span = team.span(static_cast<int>(problem.shape.cols));
-  Held held(problem, span, Held::band(problem, team.row(), team.has_row()), true);
+  Held held(problem, span, Held::template band<int>(problem, span.row, span.cols), true);
   float peak = held.load();
   float total = 0;
   if (problem.reduces()) {
@@ -96,7 +101,7 @@ template <class Held, class Problem>
 LB_DEVICE void in_sweeps(const SweepPlan& plan, const Problem& given) {
   const Problem& problem = outside_registers(given);
   Sweep sweep(outside_registers(plan));
-  const Band band = Held::band(problem, sweep.row(), true);
+  const auto band = Held::template band<int64_t>(problem, sweep.row(), problem.shape.cols);
   float peak = MaxOrNan::none();
   LongSum sum{};
   // One loop for all passes, so that the long code of the loads stands once.
@@ -108,10 +113,11 @@ LB_DEVICE void in_sweeps(const SweepPlan& plan, const Problem& given) {
 #if defined(__HIP_DEVICE_COMPILE__)
         asm volatile("" : "+v"(span.member), "+v"(span.row) : : "memory");  // Keeps them in the loop.
 #endif
-        if (pass < 2 && !band.meets(span)) return;
+        const Band<int> own_band = band.within(col, span.cols);
+        if (pass < 2 && own_band.first == own_band.last) return;
         const Span next = sweep.span(sweep.after(col), problem.shape.cols);
-        if (span.member == 0 && next.col >= 0 && next.cols > 0 && band.meets(next)) problem.prefetch(next);
-        Held held(problem, span, band, pass == 2);
+        if (span.member == 0 && next.col >= band.first && next.col < band.last) problem.prefetch(next);
+        Held held(problem, span, own_band, pass == 2);
         const float own = held.load();
         if (pass == 0) peak = max_or_nan(peak, own);
         const int64_t terms = pass > 0 ? held.terms(peak) : 0;

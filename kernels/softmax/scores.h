@@ -6,6 +6,8 @@
 
 namespace lb::ops::softmax {
 
+using softmax_passes::Band;
+
 // A slot holds scores, and then their terms. Whole rows also have no masks and no dropout.
 template <int Steps, Fit Known>
 class Scores {
@@ -14,9 +16,10 @@ class Scores {
  public:
   using Run = HeldRun<Steps, 32, 1, Known>;
 
-  LB_DEVICE static softmax_passes::Band band(const Problem& problem, int64_t line, bool exists) {
-    return kPlain || !problem.banded ? softmax_passes::Band{0, problem.shape.cols}
-                                     : problem.band(line, exists);
+  template <class Index>
+  LB_DEVICE static Band<Index> band(const Problem& problem, int64_t line, Index cols) {
+    if (kPlain || !problem.banded) return {0, cols};
+    return problem.fits_int ? problem.band<int>(line, cols) : problem.band<int64_t>(line, cols);
   }
 
   // Of dynamic shared memory, for each member of a team of this size.
@@ -26,12 +29,8 @@ class Scores {
   }
 
   // Bits come before the loads, while registers are free.
-  LB_DEVICE Scores(const Problem& problem, const Span& span, const softmax_passes::Band& band,
-                   bool will_finish)
-      : problem_(problem),
-        last_(kPlain || !problem.banded ? span.cols : within(band.last - span.col, span.cols)),
-        first_(kPlain || !problem.banded ? 0 : within(band.first - span.col, last_)),
-        run_(span, problem.y, problem.log2_unit, first_, last_) {
+  LB_DEVICE Scores(const Problem& problem, const Span& span, const Band<int>& band, bool will_finish)
+      : problem_(problem), band_(band), run_(span, problem.y, problem.log2_unit, band.first, band.last) {
     if (!kPlain && (masked() || (will_finish && problem.dropout.drops))) find_bits(will_finish);
   }
 
@@ -97,10 +96,6 @@ class Scores {
 
  private:
   enum Bits { kVisible, kKept };
-
-  LB_DEVICE static int within(int64_t col, int cols) {
-    return col <= 0 ? 0 : col < cols ? static_cast<int>(col) : cols;
-  }
 
   template <class Visit>
   LB_DEVICE static void on_codec(lb_format format, const Visit& visit) {
@@ -181,13 +176,12 @@ class Scores {
     const Span& span = run_.span();
     const int halves = problem_.log2_unit;
     uint8_t* y = computed_once(problem_.y.at<16>(span.row, span.col * halves));
-    fill_run(span, y, 0, first_ * halves, pair);
-    fill_run(span, y, last_ * halves, span.cols * halves, pair);
+    fill_run(span, y, 0, band_.first * halves, pair);
+    fill_run(span, y, band_.last * halves, span.cols * halves, pair);
   }
 
   const Problem& problem_;
-  int last_;  // The band's columns of the span are first_ to last_ - 1.
-  int first_;
+  Band<int> band_;
   Run run_;
 };
 

@@ -123,6 +123,7 @@ lb_status run(const lb_softmax_args* given, lb_stream stream) {
       .lengths = args->lengths,
       .banded = args->lengths != nullptr || lesser(reach_left, reach_right) < no_limit,
       .from_bottom_right = args->align == LB_ALIGN_BOTTOM_RIGHT,
+      .fits_int = greater(lines, cols) < 1 << 28,
       .reach_left = reach_left,
       .reach_right = reach_right,
       .fast = args->math == LB_MATH_FAST,

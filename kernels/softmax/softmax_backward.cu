@@ -53,13 +53,14 @@ class Gradients {
  public:
   using Run = HeldRun<64 / kBits, kBits, 2, Known>;
 
-  LB_DEVICE static Band band(const Problem& problem, int64_t /*line*/, bool /*exists*/) {
-    return {0, problem.shape.cols};
+  template <class Index>
+  LB_DEVICE static Band<Index> band(const Problem& /*problem*/, int64_t /*line*/, Index cols) {
+    return {0, cols};
   }
 
   static int shared_words(const Problem& /*problem*/, int members) { return Run::shared_words(members); }
 
-  LB_DEVICE Gradients(const Problem& problem, const Span& span, const Band& /*band*/, bool /*will_finish*/)
+  LB_DEVICE Gradients(const Problem& problem, const Span& span, const Band<int>& /*band*/, bool /*will_finish*/)
       : problem_(problem), run_(span, problem.dx, kBits / 16, 0, span.cols) {
     if (!problem.reduces() && span.cols > 0)
       given_ = detail::read<float>(problem.shape.for_line(problem.dp_sum, span.row));
