@@ -119,7 +119,8 @@ class HeldRun {
       load_chunks<true>(fetch, use);
     } else {
       auto single = fetch(first_single());
-      Known == Fit::any&& shifts ? load_chunks<Known != Fit::any>(fetch, use) : load_chunks<true>(fetch, use);
+      constexpr bool kAlike = Known != Fit::any;
+      kAlike || !shifts ? load_chunks<true>(fetch, use) : load_chunks<kAlike>(fetch, use);
 #pragma unroll 1
       for (auto slot = first_single(); slot.exists(); slot = after(slot), single = fetch(slot))
         use(single, slot);

@@ -60,7 +60,8 @@ class Gradients {
 
   static int shared_words(const Problem& /*problem*/, int members) { return Run::shared_words(members); }
 
-  LB_DEVICE Gradients(const Problem& problem, const Span& span, const Band<int>& /*band*/, bool /*will_finish*/)
+  LB_DEVICE Gradients(const Problem& problem, const Span& span, const Band<int>& /*band*/,
+                      bool /*will_finish*/)
       : problem_(problem), run_(span, problem.dx, kBits / 16, 0, span.cols) {
     if (!problem.reduces() && span.cols > 0)
       given_ = detail::read<float>(problem.shape.for_line(problem.dp_sum, span.row));

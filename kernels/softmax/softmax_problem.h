@@ -19,7 +19,7 @@ struct Problem {
 
   bool banded;  // Whether the lengths or the next three hide anything.
   bool from_bottom_right;
-  bool fits_int;  // As band() needs.
+  bool fits_int;       // As band() needs.
   int64_t reach_left;  // Visible columns on each side of the diagonal, at most rows + cols.
   int64_t reach_right;
 
@@ -49,15 +49,21 @@ struct Problem {
     softmax_passes::prefetch_span(x, dtype == LB_F32 ? 4 : 2, span);
   }
 
-  // The columns that only the mask can hide, of a line with so many. Number must hold 4 times the lines and columns.
+  // The columns that only the mask can hide, of a line with so many. Number must hold 4 times the lines and
+  // columns.
   template <class Number, class Index>
   LB_DEVICE softmax_passes::Band<Index> band(int64_t line, Index cols) const {
     const auto rows = static_cast<Number>(shape.rows);
     const Number batch = shape.batch(static_cast<Number>(line));
-    const Number length = lengths != nullptr && cols > 0 ? lesser<Number>(greater(lengths[batch], 0), cols) : cols;
-    const Number diagonal = static_cast<Number>(line) - batch * rows + (from_bottom_right ? length - rows : 0);
-    const auto clamp = [&](Number col) { return static_cast<Index>(lesser(greater<Number>(col, 0), length)); };
-    return {clamp(diagonal - static_cast<Number>(reach_left)), clamp(diagonal + static_cast<Number>(reach_right) + 1)};
+    const Number length =
+        lengths != nullptr && cols > 0 ? lesser<Number>(greater(lengths[batch], 0), cols) : cols;
+    const Number diagonal =
+        static_cast<Number>(line) - batch * rows + (from_bottom_right ? length - rows : 0);
+    const auto clamp = [&](Number col) {
+      return static_cast<Index>(lesser(greater<Number>(col, 0), length));
+    };
+    return {clamp(diagonal - static_cast<Number>(reach_left)),
+            clamp(diagonal + static_cast<Number>(reach_right) + 1)};
   }
 
   LB_DEVICE void finish_line(int64_t line, float peak, float total) const {
