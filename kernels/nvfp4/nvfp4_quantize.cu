@@ -85,10 +85,10 @@ lb_status run(const lb_nvfp4_quantize_args* given, lb_stream stream) {
   if (check.failed()) return LB_INVALID_ARGUMENT;
   return with_wide_codec(args->dtype, [&]<class Input>(Input) {
     const Plain<Input> source{x};
-    return with_groups<kNvfp4Block>(source, problem, rows, cols, kNvfp4Block,
-                                    [&]<class G>(const G::Plan& plan) {
-                                      return launch<quantize<G>>(plan.shape, stream, plan, source, problem);
-                                    });
+    return with_groups<kNvfp4Block>(source, problem, rows, cols, kNvfp4Block, [&]<class G>(G::Plan plan) {
+      plan.lookahead = {};  // On an H200 it gains a point at most, and loses 6 with swizzled scales.
+      return launch<quantize<G>>(plan.shape, stream, plan, source, problem);
+    });
   });
 }
 
