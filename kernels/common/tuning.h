@@ -42,8 +42,8 @@ struct H200Tuning {
   // The blocks that sweep a few rows. Softmax of 16x2000000 reaches 46 with these, and 39 with four times as
   // many.
   static constexpr int kSweepBlocks = 792;
-  // Softmax's lookahead in 16-bit formats. 8192x4096 reaches 91 with none, 97 with this, and 90 at 12 MB.
-  // Rows of 128 lose 2 points beyond 4 MB, and f32 has too little to compute for each byte to gain.
+  // Softmax's lookahead for long 16-bit rows. 16384x4096 reaches 92 with none, 97 with this, and 90 at 12 MB.
+  // f32 has too little to compute for each byte to gain.
   static constexpr std::int64_t kSoftmaxAheadBytes = 7 << 20;
   // A call of up to so many elements is a matter of latency, and fetches its input before it may read it.
   static constexpr std::int64_t kSmallSoftmax = 2 << 20;
