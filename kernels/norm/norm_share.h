@@ -176,8 +176,10 @@ class NormShare : public Share<Input, Whole, piece_width(Input::kBits)> {
     const uint32_t second = largest_magnitude<Input>(pieces[1].chunk, quantizer.skips_nan());
     const auto factor_of = [&](uint32_t amax, bool of_second, bool leads) {
       const int64_t group = (places[0].col + (of_second ? apart() : 0)) >> lanes.log2_group;
-      return quantizer.scale(amax, places[0].row, group,
-                             leads && places[0].count > 0 && group < lanes.groups);
+      // A maximum of zero takes the slow path, so a group that does not exist gets another.
+      const bool exists = group < lanes.groups;
+      return quantizer.scale(exists ? amax : bits_of(1), places[0].row, group,
+                             leads && exists && places[0].count > 0);
     };
     if (lanes.half == 0) {
 #pragma unroll 1

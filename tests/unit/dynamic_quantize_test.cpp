@@ -58,11 +58,6 @@ TEST_F(DynamicLauncher, ABadArgumentIsNamedAndNothingIsWritten) {
       {[](Args& bad) { bad.q.pitch = 1; }, "q must be given a pitch"},
       {[](Args& bad) { bad.cols = 1 << 20; }, "scratch_bytes must be at least"},
       {[](Args& bad) { bad.cols = bad.scratch_bytes = 1 << 20; }, "scratch must be given"},
-      {[](Args& bad) {
-         bad.cols = bad.scratch_bytes = int64_t{1} << 50;
-         bad.scratch = bad.scales.data;
-       },
-       "a group must be small enough"},
   };
   for (const auto& [mistake, words] : mistakes) {
     Args bad = args;
@@ -77,7 +72,16 @@ TEST_F(DynamicLauncher, ABadArgumentIsNamedAndNothingIsWritten) {
   EXPECT_EQ(lb_dynamic_quantize_scratch_bytes(nullptr), 0U);
 }
 
-// More tiles than partial maxima, so that each block of the first pass takes several.
+TEST_F(DynamicLauncher, AGroupTooLargeForAGridLeavesScratchAlone) {
+  std::array<uint32_t, 2> scratch{7, 7};
+  args.cols = int64_t{1} << 50;
+  args.scratch = scratch.data();
+  args.scratch_bytes = sizeof scratch;
+  EXPECT_EQ(lb_dynamic_quantize(&args, nullptr), LB_INVALID_ARGUMENT);
+  EXPECT_NE(std::string(lb_last_error()).find("thread blocks"), std::string::npos) << lb_last_error();
+  EXPECT_EQ(scratch, (std::array<uint32_t, 2>{7, 7}));
+}
+
 TEST_F(DynamicLauncher, OneScaleForMillionsOfElements) {
   std::vector<float> big(std::size_t{600} * 8000, 2);
   std::vector<int8_t> codes(big.size());
