@@ -26,7 +26,6 @@ struct SweepPlan {
     return parts == 1 || rows > INT32_MAX ? 0 : rows * parts * reductions * kSlotBytes;
   }
 
-  TeamPlan team;  // Its rows are the blocks.
   int64_t tiles;  // Of a row.
   int tile_cols;
   int parts;
@@ -38,13 +37,12 @@ struct SweepPlan {
 class Sweep {
  public:
   // Each pass runs against the one before, so that it starts with what was read last.
-  LB_DEVICE explicit Sweep(const SweepPlan& plan) : plan_(plan), team_(plan.team) {
+  LB_DEVICE explicit Sweep(const SweepPlan& plan) : plan_(plan) {
     const uint32_t block = plan.launch % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
     row_ = block / plan.parts;
     part_ = block % plan.parts;
   }
 
-  LB_DEVICE const Team& team() const { return team_; }  // It deals out a tile's pieces.
   LB_DEVICE int64_t row() const { return row_; }
   LB_DEVICE bool leads_row() const { return part_ == 0 && threadIdx.x == 0; }
 
@@ -93,28 +91,17 @@ class Sweep {
     return false;
   }
 
-  // The same for what of_tile(first column) gives for each tile.
-  template <class Op, class OfTile>
-  LB_DEVICE bool reduce(typename Op::Value& result, const OfTile& of_tile) {
-    result = Op::none();
-    if (!is_done()) for_each_tile([&](int64_t col) { result = Op::join(result, of_tile(col)); });
-    return join<Op>(result);
-  }
-
  private:
   const SweepPlan& plan_;
-  Team team_;
   uint32_t row_;
   uint32_t part_;
   int passes_ = 0;
 };
 
-// For a Kernel(SweepPlan, args...) that reduces so many times. A tile takes its width and steps from the
-// limits.
+// For a Kernel(SweepPlan, args...) that joins so many times.
 template <auto Kernel, class... Args>
-lb_status launch_sweeps(int64_t rows, int64_t cols, const TeamLimits& limits, int reductions, void* scratch,
-                        lb_stream stream, const Args&... args) {
-  const int tile_cols = SweepPlan::kThreads * limits.steps * limits.width;
+lb_status launch_sweeps(int64_t rows, int64_t cols, int tile_cols, int shared_bytes, int reductions,
+                        void* scratch, lb_stream stream, const Args&... args) {
   const int64_t tiles = ceil_div(cols, tile_cols);
   // A block should take several tiles, since it first joins all the row's parts. With no reduction, it has
   // none.
@@ -123,11 +110,10 @@ lb_status launch_sweeps(int64_t rows, int64_t cols, const TeamLimits& limits, in
       reductions == 0 ? INT32_MAX : lesser<int64_t>(SweepPlan::most_parts(rows, cols), wanted);
   // Each part gets as many tiles as the others, or one fewer.
   const auto parts = static_cast<int>(ceil_div(tiles, ceil_div(tiles, most)));
-  const TeamPlan team = smallest_team(rows * parts, tile_cols / limits.width, limits.steps, 0, 1, 1);
-  SweepPlan plan{team, tiles, tile_cols, parts, reductions, 0, static_cast<uint8_t*>(scratch)};
+  SweepPlan plan{tiles, tile_cols, parts, reductions, 0, static_cast<uint8_t*>(scratch)};
   lb_status status = LB_OK;
   for (; status == LB_OK && plan.launch <= (parts == 1 ? 0 : reductions); ++plan.launch)
-    status = launch<Kernel>({rows * parts, SweepPlan::kThreads, limits.shared_bytes}, stream, plan, args...);
+    status = launch<Kernel>({rows * parts, SweepPlan::kThreads, shared_bytes}, stream, plan, args...);
   return status;
 }
 

@@ -22,7 +22,6 @@ struct TeamLimits {
   int threads;             // The kernel's launch bound.
   int good_threads = 256;  // A larger block becomes a cluster: small ones overlap loads and arithmetic.
   int least_lanes = 1;
-  int shared_bytes = 0;  // Of a block that sweeps.
 };
 
 struct TeamPlan {

@@ -155,12 +155,10 @@ std::optional<lb_status> launch_teams(const Problem& problem, int most_threads, 
 
 template <auto Kernel, class Held, class Problem>
 lb_status launch_long_rows(const Problem& problem, void* scratch, lb_stream stream) {
-  const TeamLimits tile{
-      .width = kChunk,
-      .steps = Held::Run::kSteps,
-      .shared_bytes = 4 * SweepPlan::kThreads * Held::shared_words(problem, SweepPlan::kThreads)};
-  return launch_sweeps<Kernel>(problem.shape.lines, problem.shape.cols, tile, problem.reduces() ? 2 : 0,
-                               scratch, stream, problem);
+  constexpr int kThreads = SweepPlan::kThreads;
+  return launch_sweeps<Kernel>(problem.shape.lines, problem.shape.cols, kThreads * Held::Run::kSteps * kChunk,
+                               4 * kThreads * Held::shared_words(problem, kThreads),
+                               problem.reduces() ? 2 : 0, scratch, stream, problem);
 }
 
 }  // namespace lb::softmax_passes
