@@ -27,14 +27,16 @@ void Boxes::choose_box(int64_t room) {
   const int64_t width = kVectorBytes / bytes;
   // Few rows leave room for more columns, and a few more columns are better than a second box.
   const int64_t usual_cols = lesser(Tuning::kBoxCols, Tuning::kBoxRowBytes / bytes);
-  const int64_t spared_cols = (room / call.rows - 3 * kVectorBytes) / bytes;
+  const int64_t spared_cols = (room / call.rows - 4 * kVectorBytes) / bytes;
   const int64_t most_cols = greater(spared_cols, call.cols < 2 * usual_cols ? call.cols : usual_cols);
   cols = narrow(even_part(call.cols, most_cols, 2 * width));
 
   // Rows are staged apart, so that no two share a vector, unless they are short and x has them closer.
   const int64_t slack = call.x.start_on(kVectorBytes) ? 0 : kVectorBytes - 1;
   const int64_t reach = cols * bytes + slack;
-  const int64_t apart = reach + ((call.x.pitch - reach) & (kVectorBytes - 1));
+  int64_t apart = reach + ((call.x.pitch - reach) & (kVectorBytes - 1));
+  // Lanes read several rows of a wide box at once, which must not all start in one bank.
+  if (cols > 2 * usual_cols && apart % (2 * kVectorBytes) == 0) apart += kVectorBytes;
   const bool dense = cols == call.cols && call.x.pitch < lesser<int64_t>(apart, 8 * kVectorBytes);
   pitch = narrow(dense ? call.x.pitch : apart);
   // Adjacent vectors of y then come from an odd number of vectors apart, and so from different banks.
