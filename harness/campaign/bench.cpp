@@ -47,7 +47,8 @@ std::optional<SlowKind> take_slowest_kind(Measured& calls) {
   std::string best;
   double best_score = 0;
   for (const auto& [trait, with] : by_trait) {
-    if (with.size() < 2 || with.size() == calls.size() || mean_percent(with) >= kFast) continue;
+    if (with.size() < 2 || with.size() == calls.size() || Distribution(percents_of(with)).median >= kFast)
+      continue;
     const double share = static_cast<double>(with.size()) / count;
     const double loss = (mean - mean_percent(with)) / (1 - share);
     const double score = loss * loss * share * (1 - share);
