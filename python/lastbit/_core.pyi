@@ -41,7 +41,12 @@ class Slot:
 
 class PlanGpu:
     def __init__(
-        self, index: int, enter: Callable[[], int], leave: Callable[[int], object], stream: Callable[[], int], /
+        self,
+        index: int,
+        enter: Callable[[], int],
+        leave: Callable[[int], object],
+        stream: Callable[[], int],
+        /,
     ) -> None: ...
 
 class Plan:
@@ -56,10 +61,7 @@ class Plan:
     ) -> None: ...
     def keep_apart(self, pairs: list[tuple[int, int]], check: Callable[[int, int, int], None], /) -> None: ...
     def launch_on(
-        self,
-        backend: str,
-        allocator: Callable[[int], Callable[[], object]],
-        seeds: dict[str, int]
+        self, backend: str, allocator: Callable[[int], Callable[[], object]], seeds: dict[str, int]
     ) -> None: ...
     def compute_by(self, compute: Callable[[list[Any]], None], /) -> None: ...
     def __call__(self, /, *arguments: object, **keywords: object) -> Any: ...
