@@ -11,7 +11,7 @@ LB_DEVICE const T& first_argument([[maybe_unused]] const T& argument) {
 #if defined(__HIP_DEVICE_COMPILE__)
   return *(const T*)__builtin_amdgcn_kernarg_segment_ptr();
 #else
-  return argument;
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): a kernel's argument outlives it.
 #endif
 }
 

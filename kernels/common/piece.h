@@ -23,7 +23,7 @@ LB_DEVICE uint8_t* global_at(std::uintptr_t address) {
 #elif defined(__HIP_DEVICE_COMPILE__)
   return (uint8_t*)reinterpret_cast<__attribute__((address_space(1))) uint8_t*>(address);
 #else
-  return reinterpret_cast<uint8_t*>(address);
+  return reinterpret_cast<uint8_t*>(address);  // NOLINT(performance-no-int-to-ptr)
 #endif
 }
 

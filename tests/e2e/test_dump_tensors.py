@@ -258,7 +258,7 @@ def test_identify_tells_what_a_dump_shows(dump):
     text = dump(["mx_quantize"], tensors, "--json", "r.json", command="identify")
     conventions = read_json("r.json")["conventions"]
     told = {name: found["values"][0] for name, found in conventions.items() if found["status"] == "told"}
-    assert told == {"to": "e4m3", "rule": "floor", "nonfinite": "poison"}
+    assert told == {"to": "e4m3", "rule": "floor", "nonfinite": "poison", "ties": "even"}
     assert "Matching presets: ocp, torchao" in text
     dump(["mx_quantize", *read_json("r.json")["settings"]], tensors)
 

@@ -238,7 +238,7 @@ class DynamicScaler {
     const float multiplier = fabsf(group.multiplier);
     const float quotient = divide_by_reciprocal(dividend, in_range(group.scale, group.scale), multiplier);
     const bool corrected = recipe_.apply == LB_APPLY_DIVIDE && quotient == quotient;
-    // Poison is 0 in FP4, which has no NaN.
+    // NOLINTNEXTLINE(misc-redundant-expression): a NaN scale poisons, which is 0 in FP4.
     const bool zero = group.scale == 0 || (group.scale != group.scale && code_bits() == 4);
     return zero ? 0 : corrected ? quotient : dividend * multiplier;
   }
