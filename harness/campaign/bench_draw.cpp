@@ -88,7 +88,7 @@ std::optional<std::size_t> draw_shape(const Space& space, Params& params, Rng& r
   if (rng.one_in(20)) {
     growing = 0;  // A few rows.
   } else if (inner_first.size() > 2 && width <= 4096 && rng.one_in(2)) {
-    growing = 2;  // Square matrices, as attention's scores are.
+    growing = 2;  // Square matrices, as a sequence's scores are.
     set(1, width);
   }
   for (std::size_t turn = 0; turn < inner_first.size(); ++turn) {

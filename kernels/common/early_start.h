@@ -14,7 +14,7 @@
 
 namespace lb {
 
-// The first statement of every kernel. After it, all earlier work in the stream is done and visible.
+// Every kernel calls it before it touches global memory. After it, the stream's earlier work is all visible.
 LB_DEVICE void await_earlier_kernels() {
 #if LB_LAUNCH_ATTRIBUTES && LB_PTX_ARCH >= 900
   asm volatile("griddepcontrol.wait;" : : : "memory");

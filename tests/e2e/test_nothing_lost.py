@@ -106,5 +106,7 @@ def test_junit_names_differ_and_reports_have_a_date(lastbit):
 def test_a_check_of_all_our_kernels_is_brief_unless_verbose(lastbit):
     check = ["check", "--backend", "emu", "--cases", 10]
     assert "elements in all" not in lastbit(*check).stdout
-    assert lastbit(*check, "--verbose").stdout.count("elements in all") == 10
+    assert lastbit(*check, "--verbose").stdout.count("elements in all") == len(
+        list(ROOT.glob("kernels/plugin/ops/*.cpp"))
+    )
     assert "  defaults  " in lastbit(*CHECK, "does-nothing", "--verbose", status=1).stdout

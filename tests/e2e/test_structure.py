@@ -24,10 +24,9 @@ HARNESS_LAYERS = {
 }
 KERNEL_LAYERS = {
     "common": "",
-    "softmax": "common rows",
-    **dict.fromkeys(
-        ["rows", "cast", "dynamic", "mx", "nvfp4", "pack_scales", "transpose", "plugin"], "common"
-    ),
+    **dict.fromkeys(["rows", "cast", "dequantize", "pack_scales", "transpose", "plugin"], "common"),
+    **dict.fromkeys(["softmax", "quantize"], "common rows"),
+    **dict.fromkeys(["dynamic", "glu", "mx", "norm", "nvfp4"], "common rows quantize"),
 }
 
 
@@ -155,14 +154,20 @@ def test_the_worked_example_names_real_files():
 def test_every_kernel_first_awaits_the_kernels_before_it():
     """One that does not races with them on a GPU from sm_90, and passes everywhere else.
 
-    Only gather_early() may come before, since it touches no global memory.
+    Only gather_early() may come before, since it touches no global memory. G is Groups, which awaits.
     """
     firsts = [
         (path.name, first)
         for pattern in ("*.cu", "*.h")
         for path in (ROOT / "kernels").glob(f"*/{pattern}")
         if path.parent.name != "plugin"
-        for first in re.findall(r"__global__[^{]*\{\s*(?:.*gather_early.*\s*)?([^;]*;)", path.read_text())
+        for first in re.findall(
+            r"__global__[^{]*\{\s*(?:.*(?:gather_early|using ).*\s*)?([^;]*;)", path.read_text()
+        )
     ]
     assert len(firsts) > 20
-    assert [found for found in firsts if found[1] != "await_earlier_kernels();"] == []
+    awaits = ("await_earlier_kernels();", "const G groups(source, plan);", "G(source, plan).")
+    assert [found for found in firsts if not found[1].startswith(awaits)] == []
+    assert re.search(
+        r"await_earlier_kernels\(\);\s*fetched_ =", (ROOT / "kernels/quantize/groups.h").read_text()
+    )

@@ -41,6 +41,7 @@ TEST(ChunkGrid, PlacesTheLastChunkOfAMatrixOfTwoToThe38Elements) {
   // A thread takes its indexes for constants, so it must not be inlined where they are set.
   ChunkPlace (*volatile place)(const Grid&, int) = [](const Grid& of, int step) { return of.place(step); };
   emu::lb_emu_block_index.x = static_cast<unsigned>(grid.shape().blocks - 1);
+  emu::lb_emu_block_shape.x = Grid::kThreads;
   emu::lb_emu_thread_index.x = 3;
   EXPECT_EQ(place(grid, 0).row, rows - 1);
   EXPECT_EQ(place(grid, 0).col, 24);
