@@ -71,13 +71,13 @@ TEST_F(TooLargeAGrid, LeavesAmaxAlone) {
 TEST_F(TooLargeAGrid, LeavesScratchAlone) {
   const lb_softmax_args softmax{.size = sizeof softmax,
                                 .batch = 1,
-                                .rows = 64,
-                                .cols = int64_t{1} << 42,
+                                .rows = 1 << 22,
+                                .cols = 1 << 30,
                                 .dtype = LB_F32,
                                 .x = in,
                                 .y = out,
                                 .scratch = data,
-                                .scratch_bytes = 4096};
+                                .scratch_bytes = SIZE_MAX};
   expect_refused(lb_softmax(&softmax, nullptr));
   const lb_dynamic_quantize_args quantize{.size = sizeof quantize,
                                           .rows = 1 << 20,
