@@ -13,6 +13,8 @@ struct Dropout {
   Flash2Dropout flash2;
   float kept_factor;
   float dropped_factor;
+  uint32_t changed_bits;  // The same for a 16-bit code: which bits a drop changes,
+  uint32_t changed_to;    // and to what.
 };
 
 // 1 in each half of `pair` that is above the threshold, which is under 2^16.

@@ -93,7 +93,7 @@ LB_DEVICE const Argument& outside_registers(const Argument& argument) {
   __syncthreads();
   return *reinterpret_cast<const Argument*>(copy);
 #else
-  return argument;
+  return argument;  // NOLINT(bugprone-return-const-ref-from-parameter): it outlives the kernel.
 #endif
 }
 
@@ -136,7 +136,7 @@ inline bool is_small(const Lines& shape) { return shape.lines * shape.cols <= Tu
 template <auto Kernel, class Held, class Problem>
 std::optional<lb_status> launch_teams(const Problem& problem, int most_threads, bool ragged,
                                       lb_stream stream) {
-  constexpr int kSteps = Held::Run::kSteps;
+  constexpr int kSteps = Held::kSteps;
   const int64_t chunks = greater<int64_t>(problem.shape.cols / kChunk, 1);
   // On an H200, bf16 at 1024x32768 reaches 84% of a copy's speed in 4 blocks of 128 threads, and 76% in 2 of
   // 256. Lanes go in pairs, which store whole sectors.
@@ -156,7 +156,7 @@ std::optional<lb_status> launch_teams(const Problem& problem, int most_threads, 
 template <auto Kernel, class Held, class Problem>
 lb_status launch_long_rows(const Problem& problem, void* scratch, lb_stream stream) {
   constexpr int kThreads = SweepPlan::kThreads;
-  return launch_sweeps<Kernel>(problem.shape.lines, problem.shape.cols, kThreads * Held::Run::kSteps * kChunk,
+  return launch_sweeps<Kernel>(problem.shape.lines, problem.shape.cols, kThreads * Held::kSteps * kChunk,
                                4 * kThreads * Held::shared_words(problem, kThreads),
                                problem.reduces() ? 2 : 0, scratch, stream, problem);
 }

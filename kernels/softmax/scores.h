@@ -6,19 +6,16 @@
 
 namespace lb::ops::softmax {
 
-using softmax_passes::Band;
-
-// A slot holds scores, and then their terms. Whole rows also have no masks and no dropout.
-template <int Steps, Fit Known>
+// A slot holds scores, and then their terms. Plain rows have no band, no mask and no dropout.
+template <int Steps, Fit Known, bool Plain>
 class Scores {
-  static constexpr bool kPlain = Known == Fit::whole;
-
  public:
+  static constexpr int kSteps = Steps;
   using Run = HeldRun<Steps, 32, 1, Known>;
 
   template <class Index>
   LB_DEVICE static Band<Index> band(const Problem& problem, int64_t line, Index cols) {
-    if (kPlain || !problem.banded) return {0, cols};
+    if (Plain || !problem.banded) return {0, cols};
     return problem.fits_int ? problem.band<int>(line, cols) : problem.band<int64_t>(line, cols);
   }
 
@@ -31,7 +28,7 @@ class Scores {
   // Bits come before the loads, while registers are free.
   LB_DEVICE Scores(const Problem& problem, const Span& span, const Band<int>& band, bool will_finish)
       : problem_(problem), band_(band), run_(span, problem.y, problem.log2_unit, band.first, band.last) {
-    if (!kPlain && (masked() || (will_finish && problem.dropout.drops))) find_bits(will_finish);
+    if (!Plain && (masked() || (will_finish && problem.dropout.drops))) find_bits(will_finish);
   }
 
   LB_DEVICE float load() {
@@ -46,34 +43,25 @@ class Scores {
     return peak;
   }
 
-  // A masked score's term is too small to count, or to give any result but 0.
   LB_DEVICE int64_t terms(float peak) {
     int64_t sum = 0;
-    const auto add = [&](const auto& term) {
+    problem_.with_term(peak, [&](const auto& term) {
       run_.for_each([&](const auto& slot) {
         update(slot, [&](float& value, int /*i*/) {
-          // fmaxf also removes the NaNs of a row that is empty or poisoned.
-          value = term(fmaxf(value - peak, problem_.lowest), problem_.c);
+          value = term(value);
           sum += static_cast<int64_t>(value);
         });
       });
-    };
-    if (problem_.fast) {
-      add([](float d, float c) { return fast_term(d, c); });
-    } else {
-      add([](float d, float c) { return exact_term(d, c); });
-    }
+    });
     return sum;
   }
 
-  // No term is negative or infinite, so the factor alone makes the results of an empty or a poisoned row.
   LB_DEVICE void finish(float peak, float total) {
-    const bool ordinary = magnitude_bits(peak) < kInfBits;
-    const bool empty = peak == minus_inf();
-    float factor = ordinary ? exact_reciprocal(total) : empty ? problem_.empty_value : float_of(kNanBits);
-    if constexpr (!kPlain) {
-      // The pair is a NaN in every format.
-      if (problem_.banded) fill_hidden(empty && problem_.empty_value != 0 ? 0x7FFF7FFF : 0);
+    float factor = problem_.factor(peak, total);
+    if constexpr (!Plain) {
+      const bool ordinary = is_ordinary(peak);
+      const bool empty = peak == minus_inf();
+      if (problem_.banded) fill_hidden(problem_.hidden_pair(peak));
       // Bits choose what is dropped in an ordinary row, and what is masked, and so +0, in a poisoned one.
       if (ordinary ? problem_.dropout.drops : masked() && !empty) {
         const float if_clear = ordinary ? factor * problem_.dropout.dropped_factor : 0;
@@ -121,7 +109,7 @@ class Scores {
     });
   }
 
-  LB_DEVICE bool masked() const { return !kPlain && problem_.mask.data != nullptr; }
+  LB_DEVICE bool masked() const { return !Plain && problem_.mask.data != nullptr; }
   LB_DEVICE ColumnBits<Run> visible() const { return {run_, kVisible}; }
 
   LB_DEVICE void find_bits(bool will_finish) const {

@@ -46,12 +46,13 @@ struct Pair {
 };
 
 // A slot holds y, and dy or 0 where that passes no gradient, as they are packed.
-template <class Codec, Fit Known>
+template <class Codec, Fit Known, int Steps = 64 / Codec::kBits>
 class Gradients {
   static constexpr int kBits = Codec::kBits;
 
  public:
-  using Run = HeldRun<64 / kBits, kBits, 2, Known>;
+  static constexpr int kSteps = Steps;
+  using Run = HeldRun<Steps, kBits, 2, Known>;
 
   template <class Index>
   LB_DEVICE static Band<Index> band(const Problem& /*problem*/, int64_t /*line*/, Index cols) {
@@ -166,45 +167,47 @@ class Gradients {
 };
 
 // The bounds leave each thread the fewest registers that nvcc can do with.
-template <class Codec, Fit Known>
+template <class Codec, Fit Known, int Steps>
 inline constexpr int kThreads = Known == Fit::any    ? (Codec::kBits == 16 ? 640 : 768)
-                                : Codec::kBits == 16 ? 896
+                                : Codec::kBits == 16 ? (Steps == 2 ? 640 : 896)
                                                      : 1024;
 
-template <class Codec, Fit Known>
-__global__ void __launch_bounds__((kThreads<Codec, Known>))
+template <class Codec, Fit Known, int Steps>
+__global__ void __launch_bounds__((kThreads<Codec, Known, Steps>), Codec::kBits == 16 && Steps == 2 ? 2 : 1)
     resident(TeamPlan plan, Problem problem, Ahead ahead) {
   Team team = gather_early(plan, ahead);
   await_earlier_kernels();
-  in_team<Gradients<Codec, Known>>(team, problem, ahead);
-}
-
-template <class Codec>
-__global__ void __launch_bounds__(SweepPlan::kThreads, 2) swept(SweepPlan plan, Problem problem) {
-  await_earlier_kernels();
-  in_sweeps<Gradients<Codec, Fit::any>>(plan, problem);
+  in_team<Gradients<Codec, Known, Steps>>(team, problem, ahead);
 }
 
 template <class Codec, Fit Known>
-std::optional<lb_status> launch_resident(const Problem& problem, lb_stream stream) {
-  const bool ragged = !is_whole_run(problem.dx, Codec::kBits, problem.shape.cols);
-  return launch_teams<resident<Codec, Known>, Gradients<Codec, Known>>(problem, kThreads<Codec, Known>,
-                                                                       ragged, stream);
+__global__ void __launch_bounds__(SweepPlan::kThreads, Known == Fit::any ? 2 : 3)
+    swept(SweepPlan plan, Problem problem) {
+  await_earlier_kernels();
+  in_sweeps<Gradients<Codec, Known>>(plan, problem);
 }
 
-template <class Codec>
+template <class Codec, Fit Known, int Steps = 64 / Codec::kBits>
+std::optional<lb_status> launch_resident(const Problem& problem, lb_stream stream) {
+  const bool ragged = !is_whole_run(problem.dx, Codec::kBits, problem.shape.cols);
+  return launch_teams<resident<Codec, Known, Steps>, Gradients<Codec, Known, Steps>>(
+      problem, kThreads<Codec, Known, Steps>, ragged, stream);
+}
+
+template <class Codec, Fit Known>
 lb_status start(const Problem& problem, void* scratch, lb_stream stream) {
-  const auto is_alike = [&](const InputRows& input) {
-    return lies_alike(input, Codec::kBits, problem.dx, Codec::kBits);
-  };
+  const int64_t cols = problem.shape.cols;
   std::optional<lb_status> status;
-  // With nothing to reduce, a long row gains nothing from a cluster.
-  if (problem.reduces() || problem.shape.cols <= 8192) {
-    status = is_alike(problem.y) && is_alike(problem.dy) ? launch_resident<Codec, Fit::alike>(problem, stream)
-                                                         : launch_resident<Codec, Fit::any>(problem, stream);
+  if (Known == Fit::alike && 64 % cols == 0) {
+    // Rows that divide a cache line want more lanes. On an H200, 64 columns of bf16 reach 97% of a copy's
+    // speed in two steps, and 80% in four. 48 columns reach 86% and 92%.
+    status = launch_resident<Codec, Fit::alike, 2>(problem, stream);
+  } else if (problem.reduces() || cols <= 8192) {
+    // With nothing to reduce, a long row gains nothing from a cluster.
+    status = launch_resident<Codec, Known>(problem, stream);
   }
   return status ? *status
-                : launch_long_rows<swept<Codec>, Gradients<Codec, Fit::any>>(problem, scratch, stream);
+                : launch_long_rows<swept<Codec, Known>, Gradients<Codec, Known>>(problem, scratch, stream);
 }
 
 lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
@@ -235,8 +238,12 @@ lb_status run(const lb_softmax_backward_args* given, lb_stream stream) {
       .scale = args->scale == 0 ? 1 : args->scale,
       .rescale = 1 / (1 - args->dropout),
   };
-  return with_wide_codec(args->dtype,
-                         [&]<class Codec>(Codec) { return start<Codec>(problem, args->scratch, stream); });
+  const auto is_alike = [&](const InputRows& input) { return lies_alike(input, bits, dx, bits); };
+  return with_wide_codec(args->dtype, [&]<class Codec>(Codec) {
+    return is_alike(problem.y) && is_alike(problem.dy)
+               ? start<Codec, Fit::alike>(problem, args->scratch, stream)
+               : start<Codec, Fit::any>(problem, args->scratch, stream);
+  });
 }
 
 }  // namespace lb::ops::softmax_backward

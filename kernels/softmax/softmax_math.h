@@ -17,6 +17,8 @@ inline constexpr float kLowestExponent = -160;
 template <class Codec>
 class RunningPeak {
  public:
+  static constexpr uint32_t kMinusInfPair = std::is_same_v<Codec, Bf16> ? 0xFF80FF80 : 0xFC00FC00;
+
   // `scores` are what `codes` stand for.
   template <int Width>
   LB_DEVICE void add([[maybe_unused]] const Packed<Codec::kBits>& codes, const Floats& scores) {
@@ -47,8 +49,11 @@ class RunningPeak {
 
  private:
   float peak_ = minus_inf();
-  uint32_t pair_ = std::is_same_v<Codec, Bf16> ? 0xFF80FF80 : 0xFC00FC00;
+  uint32_t pair_ = kMinusInfPair;
 };
+
+// Whether the row with this peak is neither empty nor poisoned.
+LB_DEVICE bool is_ordinary(float peak) { return magnitude_bits(peak) < kInfBits; }
 
 // 2^(d * c) * kTermScale, for d * c from about kLowestExponent to 0.
 LB_DEVICE float exact_term(float d, float c) {
