@@ -242,8 +242,9 @@ def test_the_manual_has_every_command_and_option():
 
 
 def test_the_manual_is_short():
-    words = {str(page.relative_to(ROOT)): len(page.read_text().split()) for page in PAGES}
-    assert sum(words.values()) <= 29_000, words
+    generated = re.compile(r"<!-- bench.report -->.*<!-- end -->", re.DOTALL)
+    words = {str(page.relative_to(ROOT)): len(generated.sub("", page.read_text()).split()) for page in PAGES}
+    assert sum(words.values()) <= 28_500, words
 
 
 def test_the_version_is_the_projects(lastbit):
