@@ -3,7 +3,16 @@
 import functools
 from typing import Any
 
-from attention_kernels import flash, flash_backward, flex, flex_backward, sdpa, sdpa_backward, vllm_paged
+from attention_kernels import (
+    flash,
+    flash_backward,
+    flex,
+    flex_backward,
+    sdpa,
+    sdpa_backward,
+    vllm_paged,
+    vllm_prompt,
+)
 from judge import ENTRIES, Entry, main
 
 SOME = range(1, 1 << 17)
@@ -51,6 +60,9 @@ ATTENTION["vllm"] = Entry("paged_attention", vllm_paged, PAGED, VLLM)
 ATTENTION["vllm-window"] = Entry(
     "paged_attention", vllm_paged, PAGED | {"window_left": 37, "softcap": 30, "head_dim": 80}, VLLM
 )
+PROMPT = {name: PAGED[name] for name in ("batch", "heads", "kv_heads", "head_dim", "dtype", "layouts")}
+PROMPT |= {"rows": SOME, "cols": SOME, "where": lambda rows, cols: rows <= cols}
+ATTENTION["vllm-prompt"] = Entry("attention", vllm_prompt, PROMPT, VLLM)
 
 if __name__ == "__main__":
     ENTRIES.clear()

@@ -131,3 +131,15 @@ def vllm_paged(
     importlib.import_module("vllm.v1.attention.ops.triton_unified_attention").unified_attention(
         q, k_cache, v_cache, out_o, *queries, *keys, *options, 64, splits, partials, peaks, sums
     )
+
+
+def vllm_prompt(q: Tensor, k: Tensor, v: Tensor, out_o: Tensor, scale: float) -> None:
+    """The same kernel, on keys that are written to pages of 32 first."""
+    (batch, rows), cols, page = q.shape[:2], k.shape[1], 32
+    keys, values = (
+        torch.nn.functional.pad(x, (0, 0, 0, 0, 0, -cols % page)).view(-1, page, *x.shape[2:]) for x in (k, v)
+    )
+    counting = functools.partial(torch.arange, dtype=torch.int32, device=q.device)
+    table, offsets = counting(len(keys)).view(batch, -1), counting(batch + 1) * rows
+    lengths = offsets.new_full([batch], cols)
+    vllm_paged(q.flatten(0, 1), keys, values, table, offsets, lengths, out_o.flatten(0, 1), scale, 0, -1)

@@ -174,8 +174,9 @@ std::vector<Preset> presets(Variant variant) {
        {"order=bhsd", "align=top_left", "rng=unknown", "empty_row=zero", "unused=finite"},
        "scaled_dot_product_attention of PyTorch 2.11. Run against its four backends, on an H200."}};
   if (variant == Variant::forward)
-    all.push_back(
-        {"vllm", {"order=bshd", "align=bottom_right", "causal=1"}, "vLLM's kernels for a prompt. Not run."});
+    all.push_back({"vllm",
+                   {"order=bshd", "align=bottom_right", "causal=1"},
+                   "vLLM's kernels for a prompt. Run against the Triton one of 0.36.0."});
   return all;
 }
 
