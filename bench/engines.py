@@ -4,7 +4,7 @@ import itertools
 import site
 import sys
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -19,11 +19,6 @@ GROUP = 128
 RANGE = (1e-10, -float(E4M3_MAX), float(E4M3_MAX))  # The least amax, and the ends of the codes.
 
 Ways = dict[str, list[Function]]
-
-
-@cache
-def built_library(path: Path) -> Any:
-    return import_module("tvm_ffi").load_module(str(path))
 
 
 def vllm() -> Any:
@@ -90,7 +85,7 @@ class Engines:
         sys.path.append(str(Path(__file__).parents[1] / "examples/field"))
 
     def call(self, library: str, name: str, *arguments: object) -> None:
-        built_library(self.folder / f"{library}.so")[name](*arguments)
+        import_module("libraries").built_library(self.folder, library)[name](*arguments)
 
     def sglang_groups(self, row: Row, silu: int) -> list[Function]:
         return [

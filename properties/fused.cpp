@@ -6,6 +6,7 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
+#include "harness/draw/fill.h"
 #include "properties/accepted_ranges.h"
 #include "properties/dims.h"
 #include "properties/fills.h"
@@ -197,6 +198,8 @@ std::vector<Fact> explain_fused(const Call& call, const FusedValues& values, con
 }
 
 }  // namespace
+
+void fill_usual(Tensor& tensor, Rng& rng) { fill_normal(tensor, rng); }
 
 Tensor quantizer_edges(const Params& params, Rng& rng) {
   Tensor values(params.format("dtype"), shape_of_values(params));

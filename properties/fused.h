@@ -25,4 +25,7 @@ Axes quantizer_axes(const Params& params);
 std::vector<Preset> norm_quantize_presets();
 std::vector<Preset> glu_quantize_presets();
 
+// Standard normal values, as a Fill.
+void fill_usual(Tensor& tensor, Rng& rng);
+
 }  // namespace lastbit

@@ -3,23 +3,20 @@
 ENGINES names a folder that `python -m bench.prepare` made. Put its `packages` on PYTHONPATH.
 """
 
-import functools
-import importlib
 import os
 from typing import Any
 
 import torch
 from judge import ENTRIES, Entry, main
-from libraries import vllm
+from libraries import built_library, vllm
 from serving import FP8, codes_and_scales
 from torch import Tensor
 
 GROUP = 128
 
 
-@functools.cache
 def built(library: str) -> Any:
-    return importlib.import_module("tvm_ffi").load_module(f"{os.environ['ENGINES']}/{library}.so")
+    return built_library(os.environ["ENGINES"], library)
 
 
 def flashinfer_rms_norm(x: Tensor, weight: Tensor, out_y: Tensor, eps: float) -> None:

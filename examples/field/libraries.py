@@ -16,6 +16,12 @@ def load(package: str, library: str) -> None:
     torch.ops.load_library(Path(found.origin).parent / library)
 
 
+@functools.cache
+def built_library(folder: Path | str, name: str) -> Any:
+    """From a folder that bench.prepare made."""
+    return importlib.import_module("tvm_ffi").load_module(f"{folder}/{name}.so")
+
+
 def vllm() -> Any:
     load("vllm", "_C_stable_libtorch.abi3.so")
     return torch.ops._C

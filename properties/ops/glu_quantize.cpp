@@ -1,6 +1,5 @@
 #include <array>
 
-#include "harness/draw/fill.h"
 #include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/fused.h"
@@ -8,8 +7,6 @@
 
 namespace lastbit {
 namespace {
-
-void fill_usual(Tensor& tensor, Rng& rng) { fill_normal(tensor, rng); }
 
 // Every activation leaves 32 as it is, so `up` reaches the quantizer with only its exponent changed.
 void aim_at_quantizer(const Params& params, Tensors& inputs, Rng& rng) {

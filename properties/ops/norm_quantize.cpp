@@ -3,7 +3,6 @@
 
 #include "harness/base/parallel.h"
 #include "harness/base/text.h"
-#include "harness/draw/fill.h"
 #include "properties/dims.h"
 #include "properties/fills.h"
 #include "properties/fused.h"
@@ -39,8 +38,6 @@ void fill_near_one(Tensor& tensor, Rng& rng) {
   tensor.generate(
       [&](int64_t, int64_t) { return encode(tensor.format(), 1 + rng.normal() / 4, Overflow::saturate); });
 }
-
-void fill_usual(Tensor& tensor, Rng& rng) { fill_normal(tensor, rng); }
 
 // Wild weights or addends hide a row's statistics, and each input gets wild data half of the time.
 void calm_all_but_x(const Params& /*params*/, Tensors& inputs, Rng& rng) {
